@@ -1,0 +1,1 @@
+"""Turn Paddle dygraph code into one static program that does what the Python does."""

@@ -1,0 +1,1 @@
+"""Every private Paddle API and every patch, and nothing else."""

@@ -1,0 +1,321 @@
+"""Run Paddle's API in static mode, and read the ops that it makes into our graph.
+
+Paddle only ever appends straight-line ops to one scratch block. Control flow, and which block an
+op belongs to, exist on our side alone, so that an abandoned attempt is simply dropped.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+from paddle import _C_ops
+from paddle.base import core, framework
+from paddle.base.libpaddle import pir
+
+from ..errors import ConversionError, Location, user_location
+from ..ir import Block, Op, Operand, TensorType, Type, Var
+
+Value = paddle.pir.Value
+
+# Paddle keeps one current program for the whole process.
+RECORDING_LOCK = threading.RLock()
+
+_BOOKKEEPING = ("op_callstack", "stop_gradient", "persistable", "struct_name", "op_role")
+_thread = threading.local()
+
+
+class Template(NamedTuple):
+    """A PIR op, with the program that owns its memory."""
+
+    op: Any
+    program: Any
+
+
+class _Mark(NamedTuple):
+    """What holds for the ops of the scratch block since the last mark, up to `end`."""
+
+    end: int
+    location: Location | None
+    differentiable: bool
+
+
+def dtype_name(dtype: Any) -> str:
+    return str(dtype).removeprefix("paddle.")
+
+
+def type_of(tensor: Any) -> TensorType:
+    """The type of an eager tensor or of a PIR value."""
+    return TensorType(dtype_name(tensor.dtype), tuple(None if n < 0 else n for n in tensor.shape))
+
+
+def active() -> Recorder | None:
+    """The recorder that this thread is running under, if any."""
+    return getattr(_thread, "recorder", None)
+
+
+class Recorder:
+    """Appends the ops that Paddle's functions make to `block`. Get one from `recording`."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.lift: Callable[[Any], Any] = self._lift_as_constant  # eager tensor -> value
+        self.before_rebind: Callable[[Any], None] = lambda value: None
+        self._archive = paddle.static.Program()
+        self._scratch = paddle.static.Program()
+        self._pending = self._scratch.global_block()
+        self._marks: list[_Mark] = []
+        self._vars: dict[int, Operand] = {}
+        self._homes: dict[Var, Block] = {}
+        self._open = {block}
+
+    def var(self, value: Any) -> Var:
+        """The variable that a PIR value, or an eager tensor, stands for."""
+        if not isinstance(value, Value):
+            value = self.lift(value)
+        if value.hash() not in self._vars:
+            self.flush()
+        var = self._operand(value)
+        assert isinstance(var, Var)
+        return var
+
+    def value(self, var: Var, *, stop_gradient: bool = True) -> Any:
+        """A new PIR value that stands for a tensor variable, to hand to Paddle's functions."""
+        shape = [-1 if n is None else n for n in var.tensor.shape]
+        value = _C_ops.data("", shape, getattr(paddle, var.tensor.dtype), core.Place())
+        value.stop_gradient = stop_gradient
+        self._vars[value.hash()] = var
+        return value
+
+    def rebind(self, value: Any, var: Var) -> None:
+        """Make every reference to `value` stand for `var` from here on, shape included."""
+        self.flush()
+        self.before_rebind(value)
+        self._vars[value.hash()] = var
+        if type_of(value) != var.type:
+            value.set_type(self.value(var).type())
+
+    def add(
+        self,
+        name: str,
+        inputs: Sequence[Operand] = (),
+        types: Sequence[Type] = (),
+        blocks: Sequence[Block] = (),
+        **attrs: Any,
+    ) -> list[Var]:
+        """Append one of our own ops, and return its results."""
+        self.flush()
+        results = [Var(one) for one in types]
+        op = Op(name, list(inputs), list(results), attrs, list(blocks), user_location())
+        op.differentiable = paddle.is_grad_enabled()
+        self._append(op)
+        return results
+
+    def constant(self, array: Any) -> Any:
+        """A PIR value that holds a copy of a NumPy array, exactly."""
+        array = np.array(array)
+        kind = TensorType(array.dtype.name, array.shape)
+        return self.value(self.add("constant", types=[kind], value=array)[0])
+
+    @contextlib.contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Append to another block for a while."""
+        self.flush()
+        outer, self.block = self.block, block
+        opened = block not in self._open
+        self._open.add(block)
+        self._homes.update(dict.fromkeys(block.args, block))
+        try:
+            yield
+        finally:
+            self.flush()
+            self.block = outer
+            if opened:
+                self._open.remove(block)
+
+    def is_visible(self, var: Var) -> bool:
+        """Whether the current block may use `var`."""
+        return var not in self._homes or self._homes[var] in self._open
+
+    def flush(self) -> None:
+        """Move the ops that Paddle has made since the last flush into the current block."""
+        if not len(self._pending):
+            return
+        if not self._marks or self._marks[-1].end < len(self._pending):
+            self._note_op()
+        marks, self._marks = self._marks[::-1], []
+        archive, made = self._archive.global_block(), self._pending.ops
+        for source in made:
+            archive.move_op_to_block_end(source)
+        for position, source in enumerate(made):
+            while marks[-1].end <= position:
+                marks.pop()
+            self._read(source, marks[-1])
+
+    def _read(self, source: Any, mark: _Mark) -> None:
+        name, results = source.name(), source.results()
+        if name == "pd_op.data" and results[0].hash() in self._vars:
+            return
+        if source.num_regions() or name in ("pd_op.data", "builtin.parameter"):
+            raise ConversionError(
+                f"`{name.partition('.')[2]}` builds a static program by hand, which cannot be traced",
+                "Use Python's `if` and `while`, and create layers and parameters beforehand.",
+            )
+        inputs = [self._operand(value) for value in source.operands_source()]
+        if name == "builtin.combine":
+            self._vars[results[0].hash()] = tuple(var for var in inputs if isinstance(var, Var))
+            return
+        if name == "builtin.split":
+            assert isinstance(inputs[0], tuple)
+            self._vars.update(zip([value.hash() for value in results], inputs[0], strict=True))
+            return
+        outputs = [self._define(value) for value in results]
+        attrs = {key: value for key, value in source.attrs().items() if key not in _BOOKKEEPING}
+        op = Op(name, inputs, outputs, attrs, [], mark.location, mark.differentiable)
+        self._append(op)
+        if name == "pd_op.share_data_":
+            op.name = "detach"
+            return
+        op.template = Template(source, self._archive)
+        if name.endswith("_"):
+            op.reuses = pir.get_op_inplace_info(source)
+            self._spell_out_writes(op, results)
+
+    def _spell_out_writes(self, op: Op, results: list[Any]) -> None:
+        """Follow an in-place op with a `write` to each operand that it changes."""
+        if op.attrs.get("is_test") or op.attrs.get("use_global_stats"):
+            return  # Normalisation names its running statistics as outputs even when it only reads.
+        for output, operand in op.reuses.items():
+            new, target = op.outputs[output], op.inputs[operand]
+            if isinstance(new, Var) and isinstance(target, Var):
+                if len(new.tensor.shape) == len(target.tensor.shape):
+                    write = Op("write", [target, new], [], {}, [], op.location, op.differentiable)
+                    self._append(write)
+                    self._vars[results[output].hash()] = target
+
+    def _append(self, op: Op) -> None:
+        self.block.ops.append(op)
+        for var in op.results:
+            self._homes[var] = self.block
+
+    def _operand(self, value: Any) -> Operand:
+        if not value.initialized():
+            return None
+        try:
+            return self._vars[value.hash()]
+        except KeyError:
+            raise ConversionError(
+                "a graph value from another trace is used here",
+                "Code that is not converted must not keep the tensors that it is given.",
+            ) from None
+
+    def _define(self, value: Any) -> Operand:
+        defined: Operand
+        if not value.initialized():
+            return None
+        if value.is_dense_tensor_type():
+            defined = Var(type_of(value))
+        elif value.is_combine() or str(value.type()).startswith("vec["):
+            defined = tuple(Var(type_of(item)) for item in value.type().as_vec_type().as_list())
+        else:
+            raise ConversionError(
+                "only dense tensors can be traced: sparse tensors and tensor arrays cannot",
+                "Use a dense tensor, or a Python list of them.",
+            )
+        self._vars[value.hash()] = defined
+        return defined
+
+    def _lift_as_constant(self, tensor: Any) -> Any:
+        with eager_mode():
+            array = tensor.numpy()
+        return self.constant(array)
+
+    def _cast_argument(self, argument: Any) -> Any:
+        return self.lift(argument) if isinstance(argument, core.eager.Tensor) else argument
+
+    def _note_op(self) -> None:
+        self._marks.append(_Mark(len(self._pending), user_location(), paddle.is_grad_enabled()))
+
+
+@contextlib.contextmanager
+def recording(block: Block) -> Iterator[Recorder]:
+    """Put this thread in static mode, and record what it builds into `block`.
+
+    A pass makes new ops this way: `r.var(paddle.add(r.value(a), r.value(b)))`.
+    """
+    with RECORDING_LOCK, contextlib.ExitStack() as stack:
+        recorder = Recorder(block)
+        stack.enter_context(_thread_mode(None, recorder))
+        stack.enter_context(paddle.static.program_guard(recorder._scratch, paddle.static.Program()))
+        stack.enter_context(paddle.pir.core.static_op_arg_cast_guard(recorder._cast_argument))
+        stack.enter_context(_stack_hook())
+        try:
+            yield recorder
+            recorder.flush()
+        except BaseException as error:
+            # The traceback's frames hold PIR values, and printing a freed one ends the process.
+            error.__dict__.setdefault("_dy2st_programs", _Unpicklable()).append(recorder._archive)
+            raise
+        finally:
+            for source in recorder._pending.ops:
+                recorder._archive.global_block().move_op_to_block_end(source)
+
+
+class _Unpicklable(list[Any]):
+    """Keeps programs alive from an exception, and is left behind when that is copied."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, ()
+
+
+def eager_mode() -> contextlib.AbstractContextManager[None]:
+    """Leave static mode for a while, in this thread."""
+    return _thread_mode(getattr(_thread, "tracer", framework.global_var._dygraph_tracer_), None)
+
+
+@contextlib.contextmanager
+def _thread_mode(tracer: Any, recorder: Recorder | None) -> Iterator[None]:
+    # Paddle's own switch also sets the mode that new threads start in. Its __dict__ does not.
+    state = framework.global_var.__dict__
+    previous = state["_dygraph_tracer_"], active()
+    if previous[0] is not None:
+        _thread.tracer = previous[0]
+
+    def switch(tracer: Any, recorder: Recorder | None) -> None:
+        state["_dygraph_tracer_"], _thread.recorder = tracer, recorder
+        core._switch_tracer(tracer)
+
+    switch(tracer, recorder)
+    try:
+        yield
+    finally:
+        switch(*previous)
+
+
+@contextlib.contextmanager
+def _stack_hook() -> Iterator[None]:
+    """Learn of each op as it is made.
+
+    Paddle's C++ asks `traceback.extract_stack` for the whole stack after every op, which costs
+    ten times what the op does. Answering for it saves that, and tells us when to note the line.
+    """
+    original = traceback.extract_stack
+
+    def extract_stack(f: Any = None, limit: int | None = None) -> traceback.StackSummary:
+        caller, recorder = sys._getframe(1), active()
+        if recorder is None or f or {"extract_stack", "traceback"} & {*caller.f_code.co_names}:
+            return original(f or caller, limit)
+        recorder._note_op()
+        return traceback.StackSummary()
+
+    traceback.extract_stack = extract_stack
+    try:
+        yield
+    finally:
+        traceback.extract_stack = original

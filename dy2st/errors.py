@@ -1,0 +1,83 @@
+"""The errors that users see, and the source lines that they name."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from collections.abc import Iterable
+from types import FrameType
+from typing import NamedTuple
+
+# Packages that stand between a user's line and the op that it makes.
+_PLUMBING = frozenset({"dy2st", "paddle", "numpy", "contextlib", "functools", "decorator", "copy"})
+
+
+class Location(NamedTuple):
+    """A line of the user's code."""
+
+    filename: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.filename)}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.filename, self.line).rstrip()
+
+
+class Site(NamedTuple):
+    """A line that an error points at, and what was found there."""
+
+    location: Location | None
+    note: str = ""
+
+
+def user_location() -> Location | None:
+    """The innermost running line that belongs to neither dy2st nor Paddle."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING:
+            return Location(frame.f_code.co_filename, frame.f_lineno or 0)
+        frame = frame.f_back
+    return None
+
+
+class ConversionError(Exception):
+    """No single graph can do what this Python does.
+
+    The message gives the rule, the lines and values at odds with it, then the remedy. Without
+    `sites`, it points at the user's line that is running.
+    """
+
+    def __init__(self, rule: str, remedy: str = "", sites: Iterable[Site] | None = None) -> None:
+        self._rule, self._remedy = rule, remedy
+        found = [Site(user_location())] if sites is None else sites
+        self._sites = tuple(site for site in found if site.location is not None)
+        super().__init__("\n".join(filter(None, [rule, *_listing(self._sites), remedy])))
+
+    def __reduce__(self) -> tuple[type[ConversionError], tuple[str, str, tuple[Site, ...]]]:
+        return type(self), (self._rule, self._remedy, self._sites)
+
+
+class UndefinedVarError(ConversionError, TypeError):
+    """A name that only one branch of a tensor-dependent `if` binds is read afterwards."""
+
+
+class LoadError(ValueError):
+    """A file is not a model that can be loaded as asked."""
+
+
+def _listing(sites: tuple[Site, ...]) -> list[str]:
+    """One row a site, with the source's own indentation and the notes in a column."""
+    rows = [(str(at), at.text.expandtabs(4), note) for at, note in sites if at is not None]
+    if not rows:
+        return []
+    margin = min(len(text) - len(text.lstrip()) for _, text, _ in rows)
+    label_width = max(len(label) for label, _, _ in rows)
+    text_width = max(len(text) - margin if note else 0 for _, text, note in rows)
+    return [
+        f"  {label:{label_width}}  {text[margin:]:{text_width}}     {note}".rstrip()
+        for label, text, note in rows
+    ]

@@ -1,0 +1,1 @@
+"""Graph in, graph out: removing writes, clean-up and the backward pass."""

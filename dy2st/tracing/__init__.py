@@ -1,0 +1,1 @@
+"""Signatures, the program cache, guards and write-backs."""
