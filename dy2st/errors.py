@@ -34,11 +34,15 @@ class Site(NamedTuple):
     note: str = ""
 
 
+def is_users(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING
+
+
 def user_location() -> Location | None:
     """The innermost running line that belongs to neither dy2st nor Paddle."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING:
+        if is_users(frame):
             return Location(frame.f_code.co_filename, frame.f_lineno or 0)
         frame = frame.f_back
     return None

@@ -93,10 +93,11 @@ class Recorder:
         self._vars[value.hash()] = var
         return value
 
-    def rebind(self, value: Any, var: Var) -> None:
+    def rebind(self, value: Any, var: Var, *, quietly: bool = False) -> None:
         """Make every reference to `value` stand for `var` from here on, shape included."""
         self.flush()
-        self.before_rebind(value)
+        if not quietly:
+            self.before_rebind(value)
         self._vars[value.hash()] = var
         if type_of(value) != var.type:
             value.set_type(self.value(var).type())

@@ -1,0 +1,66 @@
+"""How a Layer keeps its parts and hooks, and the marks that Paddle's own decorators leave."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+from paddle.base import framework
+from paddle.jit.dy2static.program_translator import ProgramTranslator, StaticFunction
+from paddle.nn import decode
+from paddle.nn.layer import rnn
+
+PRE_HOOKS, POST_HOOKS = "_forward_pre_hooks", "_forward_post_hooks"
+PRE_HOOKS_WITH_KWARGS = "_forward_pre_hooks_with_kwargs_flag"
+POST_HOOKS_WITH_KWARGS = "_forward_post_hooks_with_kwargs_flag"
+TABLES = ("_parameters", "_sub_layers", "_buffers")
+
+# Paddle's converted layers are asked for their eager code, which Python's control flow can express.
+MODE_QUERIES = {
+    framework.in_dygraph_mode: True,
+    paddle.in_dynamic_mode: True,
+    framework.in_pir_mode: False,
+}
+CONVERTED_MODULES = (
+    rnn.__package__ or "",
+    decode.__name__,
+    "paddle.nn.utils",
+    "paddle.vision.models",
+    "paddle.distribution",
+)
+
+_TRANSLATOR = ProgramTranslator()
+_OPTIONS = "___jit_transform_options___"
+
+
+def table_holding(owner: Any, name: str) -> str | None:
+    """Which of a Layer's tables has `name`, unless its own dict does."""
+    if isinstance(owner, paddle.nn.Layer) and name not in (own := owner.__dict__):
+        for table in TABLES:
+            if name in own.get(table, ()):
+                return table
+    return None
+
+
+def is_enabled_in_paddle() -> bool:
+    """The state of `paddle.jit.enable_to_static`."""
+    return bool(_TRANSLATOR.enable_to_static)
+
+
+def is_marked_not_to_static(target: Any) -> bool:
+    """Whether `paddle.jit.not_to_static` was applied to a function or class."""
+    options = getattr(target, _OPTIONS, None)
+    return options is not None and not options.need_transform(options.ToStaticMode.AST)
+
+
+def without_paddles_to_static(target: Any) -> Any:
+    """The function or method that Paddle's `to_static` was given, if this is its result."""
+    return target.dygraph_function if isinstance(target, StaticFunction) else target
+
+
+def paddles_input_spec(target: Any) -> Any:
+    return target._input_spec if isinstance(target, StaticFunction) else None
+
+
+def shares_memory(first: Any, second: Any) -> bool:
+    return first is second or bool(first._is_shared_buffer_with(second))

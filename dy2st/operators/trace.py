@@ -1,0 +1,82 @@
+"""The state of the trace that this thread is running."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+from ..bridge.recorder import Recorder
+from ..errors import ConversionError, Location
+from .events import Events
+from .journal import Journal
+
+if TYPE_CHECKING:
+    from .attempts import Attempt
+    from .outside import Outside
+    from .recipes import Packer
+
+
+class PathEnded(BaseException):
+    """Every way through what was just traced raises, so nothing after it can run."""
+
+
+class Retrace(BaseException):
+    """The trace has learnt something that it needed to know from its start."""
+
+
+@dataclass(eq=False)
+class Trace:
+    recorder: Recorder
+    journal: Journal
+    outside: Outside
+    packer: Callable[[], Packer]
+    events: Events = field(default_factory=Events)
+    subject: CodeType | None = None  # the converted code of the function being traced
+    on_block: Callable[[Location, str], None] | None = None  # runs first in each staged block
+
+    attempts: list[Attempt] = field(default_factory=list)  # the `try` bodies we are in
+    caught_refusal: ConversionError | None = None  # one that the user's `except` swallowed
+    mentions: list[tuple[Any, Callable[[Any], str]]] = field(default_factory=list)
+
+    # By id, with the object first to keep that id taken.
+    twins: dict[int, list[Any]] = field(default_factory=dict)  # containers that may be this one
+    sealed: dict[int, tuple[Any, str]] = field(default_factory=dict)  # why it may not change
+    unordered: dict[int, Any] = field(default_factory=dict)  # dicts whose key order is uncertain
+    has_runs: bool = False  # whether any list's length has come to depend on a tensor
+
+    loop_depth: int = 0
+    loop_hints: dict[Any, Any] = field(default_factory=dict)
+
+
+class _Current(threading.local):
+    trace: Trace | None = None
+
+
+_current = _Current()
+
+
+def running() -> Trace | None:
+    """The current trace. A converted closure may outlive it, and is then plain Python."""
+    return _current.trace
+
+
+def current() -> Trace:
+    if _current.trace is None:
+        raise ConversionError(
+            "a graph value is used after its trace has ended",
+            "Code that is not converted must not keep the tensors that it is given.",
+        )
+    return _current.trace
+
+
+@contextlib.contextmanager
+def tracing(trace: Trace | None) -> Iterator[None]:
+    outer, _current.trace = _current.trace, trace
+    try:
+        yield
+    finally:
+        _current.trace = outer
