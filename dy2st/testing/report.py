@@ -1,0 +1,114 @@
+"""A Markdown report from which someone else can reproduce a mismatch."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import platform
+import re
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+
+from dy2st.decorator import to_static
+from dy2st.errors import ConversionError
+
+_PACKAGES = ("dy2st", "numpy", "onnx", "onnxruntime")
+_LARGEST_LITERAL = 256
+
+
+def write_report(
+    path: Path,
+    problem: str,
+    subject: Any,
+    function: Callable[..., Any],
+    inputs: Sequence[tuple[Any, ...]],
+    options: Mapping[str, Any],
+) -> None:
+    """Write the report to `path`, and large inputs and a Layer's weights beside it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sections = {
+        "Difference": _fenced(problem, "text"),
+        "Versions": _fenced(_versions(), "text"),
+        "Source": _fenced(_source(function), "python"),
+        "Transformed code": _fenced(_transformed(function), "python"),
+        "To reproduce": _fenced(_script(path, subject, inputs, options), "python"),
+    }
+    body = "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(f"# Converted code differs from eager\n{body}", encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _fenced(text: str, language: str) -> str:
+    """A code block that no backticks in `text` can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _versions() -> str:
+    lines = [f"Python {platform.python_version()} on {platform.platform()}"]
+    lines.append(f"paddle {paddle.__version__} on {paddle.get_device()}")
+    lines += [f"{p} {found.version}" for p in _PACKAGES for found in metadata.distributions(name=p)]
+    return "\n".join(dict.fromkeys(lines))
+
+
+def _source(function: Callable[..., Any]) -> str:
+    try:
+        return textwrap.dedent(
+            inspect.getsource(function if inspect.isroutine(function) else type(function))
+        )
+    except (OSError, TypeError):
+        return "# The source is not available."
+
+
+def _transformed(function: Callable[..., Any]) -> str:
+    try:
+        return str(to_static(function).code)
+    except ConversionError as error:
+        return textwrap.indent(str(error), "# ")
+
+
+def _script(
+    path: Path, subject: Any, inputs: Sequence[tuple[Any, ...]], options: Mapping[str, Any]
+) -> str:
+    arrays: dict[str, Any] = {}
+    calls = [f"    {_literal(args, arrays)}," for args in inputs]
+    lines = ["from math import inf, nan", "", "import dy2st", "import numpy as np", "import paddle"]
+    lines += ["", "# `subject` is the function or Layer above."]
+    if isinstance(subject, paddle.nn.Layer):
+        weights = path.with_suffix(".pdparams")
+        paddle.save(subject.state_dict(), str(weights))
+        lines.append(f"subject.set_state_dict(paddle.load({weights.name!r}))")
+        lines.append("subject.train()" if subject.training else "subject.eval()")
+    if arrays:
+        np.savez(path.with_suffix(".npz"), **arrays)
+        lines.append(f"arrays = np.load({path.with_suffix('.npz').name!r})")
+    keywords = "".join(f", {name}={value!r}" for name, value in options.items())
+    lines += ["inputs = [", *calls, "]", f"dy2st.testing.assert_same(subject, inputs{keywords})"]
+    return "\n".join(lines)
+
+
+def _literal(value: Any, arrays: dict[str, Any]) -> str:
+    """Python that rebuilds `value`. Arrays too large to read are added to `arrays`."""
+    if isinstance(value, paddle.Tensor):
+        return f"paddle.to_tensor({_literal(value.numpy(), arrays)})"
+    if isinstance(value, np.ndarray):
+        if 0 < value.size <= _LARGEST_LITERAL:
+            return f"np.array({value.tolist()!r}, {value.dtype.name!r})"
+        arrays[name := f"input_{len(arrays)}"] = value
+        return f"arrays[{name!r}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{k!r}: {_literal(v, arrays)}' for k, v in value.items())}}}"
+    if isinstance(value, list | tuple):
+        items = ", ".join(_literal(item, arrays) for item in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    return repr(value)
