@@ -111,8 +111,8 @@ def _backpropagate(result: Any) -> None:
 def _record(parts: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     seen: dict[str, Any] = {}
     for path, part in parts:
-        if callable(part) and not reach.has_attributes(part):
-            continue  # a function is replaced by its converted form, which is no difference
+        if callable(part):
+            continue  # converting a function or a Layer is no change of state
         while path in seen:  # two functions may each have a variable of this name
             path += "'"
         seen[path] = _copy(part)
