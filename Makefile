@@ -1,0 +1,40 @@
+# Every target sets up what it needs in $(VENV). An environment that is already there is added to.
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= 2
+
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+# The tests' tensors are tiny, and the benchmarks compare one thread with one thread.
+export OMP_NUM_THREADS := 1
+
+.PHONY: demo test lint format benchmarks install
+
+demo: install
+	$(BIN)/python examples/demo.py
+
+test: install
+	$(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: install
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+benchmarks: install
+	$(BIN)/python -m benchmarks.conformance
+	$(BIN)/python -m benchmarks.speed --chart docs/speed.svg
+	$(BIN)/python -m benchmarks.scale
+
+install: $(INSTALLED)
+
+$(INSTALLED): setup.cfg pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[onnx,dev]'
+	touch $@

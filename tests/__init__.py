@@ -1,0 +1,1 @@
+"""The tests mirror the source tree, and eager Paddle is their oracle."""

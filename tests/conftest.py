@@ -1,0 +1,22 @@
+"""What every test starts from."""
+
+import os
+
+# Paddle reads this on import. The tests' tensors are tiny, and the tests run side by side.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import numpy as np
+import paddle
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def same_start():
+    """Give each test the same random numbers, and blame the one that breaks eager mode."""
+    paddle.seed(0)
+    np.random.seed(0)
+    with paddle.enable_grad():
+        yield
+    if not paddle.in_dynamic_mode():
+        paddle.disable_static()
+        pytest.fail("The test left Paddle in static mode")
