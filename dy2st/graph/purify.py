@@ -170,7 +170,7 @@ class _Rewriter:
         for var in leaving:
             value = Var(var.type)
             op.outputs.append(value)
-            self._versions[var] = _Version(value if op.differentiable else self._graft(var, value))
+            self._versions[var] = _Version(value)
 
     def _write(self, write: Op) -> None:
         target, new = write.uses

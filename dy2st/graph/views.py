@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import paddle
 
 from ..bridge.recorder import recording
+from ..bridge.slices import with_slice
 from ..ir import Block, Op, Var
 
 _IDENTITIES = frozenset({"detach", "custom_gradient"})
@@ -196,20 +197,25 @@ def write_through(block: Block, view: View, base: Var, new: Var) -> Var:
             whole = paddle.transpose(part, [order.index(axis) for axis in range(whole.ndim)])
         elif kind in _RETYPINGS:
             whole = getattr(paddle, _RETYPINGS[kind])(part)
+        elif kind == "diagonal":
+            whole = _with_diagonal(whole, part, op.attrs)
+        elif kind == "unbind":
+            axes = [op.attrs["axis"] % whole.ndim]
+            whole = with_slice(whole, part, [[view.position], [view.position + 1], [1]], axes, axes)
         else:
-            whole = _scatter(recorder, view, whole, part)
+            axes, bounds = op.attrs["axes"], [recorder.value(var) for var in op.uses[1:]]
+            if kind == "slice":
+                bounds.append([1] * len(axes))
+            whole = with_slice(whole, part, bounds, axes, op.attrs.get("decrease_axis", ()))
         return recorder.var(whole)
 
 
-def _scatter(recorder: Any, view: View, whole: Any, part: Any) -> Any:
-    """Invert any selection, by taking it of the elements' own numbers."""
+def _with_diagonal(whole: Any, part: Any, attrs: dict[str, Any]) -> Any:
+    """Find the diagonal's places by taking it of the elements' own numbers."""
     shape = _sizes(whole)
     numbers = paddle.arange(math.prod(shape), dtype="int64").reshape(shape)
-    chosen = replay(recorder.block, view, recorder.var(numbers))
-    for var in recorder.block.ops[-1].results:
-        var.type = type(var.tensor)("int64", var.tensor.shape)
-    places = recorder.value(chosen).flatten()
-    return paddle.index_put(whole.flatten(), [places], part.flatten()).reshape(shape)
+    places = paddle.diagonal(numbers, attrs["offset"], attrs["axis1"], attrs["axis2"])
+    return paddle.index_put(whole.flatten(), [places.flatten()], part.flatten()).reshape(shape)
 
 
 def reshape_like(block: Block, var: Var, like: Var) -> Var:
