@@ -37,7 +37,8 @@ def difference(eager: Observation, converted: Observation, tolerance: Tolerance)
 
 
 def _same_error(expected: Exception | None, actual: Exception | None) -> bool:
-    if type(expected) is not type(actual):
+    # By name, since a class that the subject defines is a new one on each side.
+    if repr(type(expected)) != repr(type(actual)):
         return False
     # Paddle words its own errors differently in its two modes.
     return expected is None or not has_users_text(expected) or str(expected) == str(actual)

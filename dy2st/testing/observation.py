@@ -127,9 +127,9 @@ def _copy(value: Any) -> Any:
         return TensorCopy(dtype, readable.numpy().copy())
     if isinstance(value, np.ndarray):
         return value.copy()
-    if value is None or isinstance(
-        value, numbers.Number | np.generic | str | bytes | enum.Enum | range | paddle.dtype
-    ):
+    if isinstance(value, enum.Enum | paddle.dtype):
+        return Kind(repr(value))
+    if value is None or isinstance(value, numbers.Number | np.generic | str | bytes | range):
         return value
     if isinstance(value, set | frozenset):
         return Kind(f"the set {{{', '.join(sorted(repr(_copy(item)) for item in value))}}}")

@@ -1,0 +1,8 @@
+"""The measurements behind docs/performance.md. Run each as `python -m benchmarks.NAME`."""
+
+import os
+import warnings
+
+# Paddle reads this on import. Every contender gets one thread.
+os.environ["OMP_NUM_THREADS"] = "1"
+warnings.filterwarnings("ignore")

@@ -1,0 +1,1 @@
+"""Ordinary dygraph programs, and the judge that compares their conversions with eager."""

@@ -1,0 +1,167 @@
+"""Judge a converter, or an exporter, on one program. Any other exception is the converter's."""
+
+import contextlib
+import dataclasses
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import paddle
+
+from dy2st import errors
+from dy2st.testing import reach
+from dy2st.testing.checkpoint import restoring
+from dy2st.testing.comparison import Tolerance, difference
+from dy2st.testing.observation import observe
+
+
+class WrongResultError(AssertionError):
+    """The converted program silently did something else than eager."""
+
+
+class NotStaticError(AssertionError):
+    """The results are right, but they do not come from one program for each signature."""
+
+
+class NotExportableError(Exception):
+    """The program is no pure function from tensors to tensors, so a file cannot stand for it."""
+
+
+def judge_conversion(item, convert, refusal=errors.ConversionError, static=True):
+    """Check `convert(subject, input_spec)` against eager."""
+    subject, inputs = item.build()
+    with restoring(subject):
+        expected = [_observe(item, subject, subject, args) for args in inputs]
+    failures = [call.error for call in expected if call.error]
+    assert bool(failures) == item.raises, f"The case is broken: eager raised {failures}"
+
+    subject, inputs = item.build()
+    with restoring(subject), contextlib.suppress(*[refusal] * item.may_refuse):
+        converted = convert(subject, item.spec and item.spec())
+        for index, (args, eager) in enumerate(zip(inputs, expected, strict=True)):
+            actual = _observe(item, subject, converted, args)
+            found = difference(eager, actual, Tolerance(item.tol, item.tol))
+            if found and actual.error:
+                raise actual.error
+            if found:
+                raise WrongResultError(f"On inputs[{index}], {found}")
+        if static:
+            _check_static(item, converted)
+
+
+def judge_export(item, export):
+    """Check `export(subject, input_spec)`, a function from tensors to arrays, against eager."""
+    subject, inputs = item.build()
+    expected = _pure_results(item, subject, inputs)
+    subject, inputs = item.build()
+    described = item.spec() if item.spec else inputs[0]
+    spec = [paddle.static.InputSpec(x.shape, x.dtype, f"in{i}") for i, x in enumerate(described)]
+    with restoring(subject):
+        run = export(subject, spec)
+    tolerance = Tolerance(*[max(item.tol, 1e-4)] * 2)
+    for index, (args, results) in enumerate(zip(inputs, expected, strict=True)):
+        if found := difference(_returning(results), _returning(run(*args)), tolerance):
+            raise WrongResultError(f"On inputs[{index}], {found}")
+
+
+def run_saved(stem):
+    """Run a saved model with Paddle alone."""
+    loaded = paddle.jit.load(str(stem))
+    return lambda *args: [t.numpy() for t in _leaves(loaded(*args))]
+
+
+def run_onnx(path):
+    """Run an ONNX file with ONNX Runtime alone."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(str(path), options)
+    names = [one.name for one in session.get_inputs()]
+    return lambda *args: session.run(None, {n: args[int(n[len("in") :])].numpy() for n in names})
+
+
+def _observe(item, subject, call, args):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        observation = observe(subject, call, args, item.grad)
+    if item.prints:
+        observation.seen["printed"] = printed.getvalue()
+    return observation
+
+
+def _returning(arrays):
+    return observe(None, lambda: [paddle.to_tensor(np.asarray(a)) for a in arrays], (), False)
+
+
+def _leaves(value):
+    containers = list | tuple | dict
+    return [
+        part
+        for path, part in reach.walk(value, "result")
+        if path.startswith("result")
+        and not (isinstance(part, containers) or dataclasses.is_dataclass(part))
+    ]
+
+
+def _signatures(inputs):
+    def describe(leaf):
+        return (leaf.shape, leaf.dtype) if isinstance(leaf, paddle.Tensor | np.ndarray) else leaf
+
+    return len({repr([describe(leaf) for leaf in _leaves(args)]) for args in inputs})
+
+
+def _check_static(item, converted):
+    _, inputs = item.build()
+    programs = getattr(converted, "forward", converted).get_traced_count()
+    signatures = 1 if item.spec else _signatures(inputs)
+    if programs > signatures:
+        raise NotStaticError(f"{programs} programs for {signatures} signatures")
+    if any(name.endswith("hooks") and hooks for name, hooks in vars(converted).items()):
+        return  # the outermost Layer's own hooks run in Python
+    entered = []
+
+    def watch(frame, event, _):
+        code = frame.f_code
+        is_a_layers = code.co_name == "forward" and "dy2st" not in Path(code.co_filename).parts
+        if event == "call" and (
+            is_a_layers or code.co_filename == item.source.__code__.co_filename
+        ):
+            entered.append(code.co_name)
+
+    for args in inputs:
+        with contextlib.suppress(*[Exception] * item.raises), paddle.no_grad():
+            converted(*args)
+            sys.setprofile(watch)
+            try:
+                converted(*args)
+            finally:
+                sys.setprofile(None)
+    if entered:
+        raise NotStaticError(f"`{entered[0]}` ran again on a repeated call")
+
+
+def _pure_results(item, subject, inputs):
+    if item.train or item.raises or item.prints or item.may_refuse:
+        raise NotExportableError("it trains, raises, prints or may be refused")
+    if not all(isinstance(arg, paddle.Tensor) for args in inputs for arg in args):
+        raise NotExportableError("it takes more than tensors")
+    if not item.spec and _signatures(inputs) > 1:
+        raise NotExportableError("it takes several signatures")
+
+    def results():
+        return [_leaves(subject(*[arg.clone() for arg in args])) for args in inputs]
+
+    with restoring(subject), paddle.no_grad():
+        if item.grad and any(
+            observe(subject, subject, args, False).error for args in item.inputs()
+        ):
+            raise NotExportableError("it cannot run without gradients")
+        first = results()
+        if len(set(map(len, first))) > 1 or not all(paddle.is_tensor(t) for r in first for t in r):
+            raise NotExportableError("it returns more than a fixed number of tensors")
+        first = [[t.numpy().copy() for t in result] for result in first]
+        for before, after in zip(first, results(), strict=True):
+            if difference(_returning(before), _returning(after), Tolerance(0, 0)):
+                raise NotExportableError("it has state, or draws random numbers")
+    return first
