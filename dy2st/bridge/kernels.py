@@ -1,0 +1,44 @@
+"""Paddle's ops and facts that its public functions hide, or wrap in checks that eager lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from paddle import _C_ops
+from paddle.base import core, framework
+from paddle.base.libpaddle import pir
+
+
+def run(name: str, *args: Any) -> Any:
+    """Make the op `pd_op.<name>`, from its operands and then its attributes."""
+    return getattr(_C_ops, name)(*args)
+
+
+def set_shape(value: Any, shape: Sequence[int | None]) -> None:
+    """Change what Paddle believes of a value's dimensions."""
+    value.set_type(pir.create_shaped_type(value.type(), [-1 if n is None else n for n in shape]))
+
+
+def producer(value: Any) -> str:
+    """The name of the op that made a value."""
+    return str(value.get_defining_op().name())
+
+
+def current_place() -> Any:
+    """The device that new tensors go to, in the form that `Tensor.place` has."""
+    place = core.Place()
+    place.set_place(framework._current_expected_place_())
+    return place
+
+
+_NO_AMP = core.AmpLevel.O0
+
+
+def amp_state() -> Hashable:
+    """All that decides which casts `paddle.amp.auto_cast` adds in this thread."""
+    state = core._get_amp_attrs()
+    if state._amp_level == _NO_AMP:
+        return None
+    lists = tuple(frozenset(names) for names in core._get_amp_op_list())
+    return int(state._amp_level), state._amp_dtype, state._use_promote, lists

@@ -1,0 +1,81 @@
+"""Changes to Paddle that hold during a trace, and only in the thread that is tracing."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from paddle.base import data_feeder, framework
+
+from .recorder import active, eager_mode
+
+PARAMETER = framework.EagerParamBase
+
+_ABSENT: Any = object()
+
+
+class Patch(NamedTuple):
+    """A stand-in for a method of a class, or for a function of a module."""
+
+    owner: Any
+    name: str
+    replacement: Callable[..., Any]
+
+
+@contextlib.contextmanager
+def patched(patches: Iterable[Patch]) -> Iterator[None]:
+    """Install patches for a while. `routed` keeps one from affecting other threads."""
+    undo = []
+    try:
+        for owner, name, replacement in patches:
+            undo.append((owner, name, vars(owner).get(name, _ABSENT)))
+            setattr(owner, name, replacement)
+        yield
+    finally:
+        for owner, name, original in reversed(undo):
+            if original is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
+
+
+def routed(owner: Any, name: str, replacement: Callable[..., Any]) -> Patch:
+    """A patch that calls `replacement` in a thread that records, and the original elsewhere."""
+    original = getattr(owner, name, None)
+
+    def route(*args: Any, **kwargs: Any) -> Any:
+        if active() is not None:
+            return replacement(*args, **kwargs)
+        if original is None:
+            raise TypeError(f"{owner.__name__} has no {name}")
+        return original(*args, **kwargs)
+
+    route.__name__ = route.__qualname__ = name
+    return Patch(owner, name, route)
+
+
+def methods_of(owner: type) -> list[str]:
+    """The names of the methods that a class defines itself, in Python or in C++."""
+    return [name for name, member in vars(owner).items() if inspect.isroutine(member)]
+
+
+def library_patches(to_tensor: Callable[..., Any]) -> list[Patch]:
+    """Make Paddle's wrappers decide as they do in eager mode."""
+    amp = importlib.import_module("paddle.amp.auto_cast")
+    creation = importlib.import_module("paddle.tensor.creation")
+    return [
+        # The argument checks run in static mode only, and reject much that the kernels accept.
+        routed(data_feeder, "in_dygraph_mode", lambda: True),
+        # Only the eager branch of `auto_cast` asks whether the device supports it.
+        routed(amp, "in_pir_mode", lambda: False),
+        routed(amp, "_dygraph_tracer", _eager_tracer),
+        routed(creation, "_to_tensor_static", to_tensor),
+    ]
+
+
+def _eager_tracer() -> Any:
+    with eager_mode():
+        return framework._dygraph_tracer()

@@ -1,0 +1,26 @@
+"""Tensors, numbers and NumPy arrays that behave while tracing as they do in eager mode."""
+
+from ...bridge.kernels import amp_state
+from .arrays import Array
+from .attributes import get_attribute, set_attribute
+from .library import call_library, override
+from .methods import eager_behaviour
+from .numeric import is_staged, predicate
+from .scalars import Scalar, scalar
+from .shapes import length_of, shape_of
+
+__all__ = [
+    "Array",
+    "Scalar",
+    "amp_state",
+    "call_library",
+    "eager_behaviour",
+    "get_attribute",
+    "is_staged",
+    "length_of",
+    "override",
+    "predicate",
+    "scalar",
+    "set_attribute",
+    "shape_of",
+]

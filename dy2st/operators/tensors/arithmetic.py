@@ -1,0 +1,98 @@
+"""A tensor's operators, with the promotion that eager mode does in C++."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...bridge.kernels import run
+from .arrays import Array
+from .scalars import BITWISE, Scalar, apply, as_dtype
+from .values import TENSORS, cast, constant, dtype_of, is_exact, lift, reshape
+
+_NUMBERS = (Scalar, int, float, complex, np.generic)
+
+
+def tensor_operator(name: str, left: Any, right: Any) -> Any:
+    if left is None or right is None:
+        return name == "ne" if name in ("eq", "ne") else NotImplemented
+    if _is_number(right) and name != "matmul":
+        return _with_number(name, lift(left), right, reflected=False)
+    if _is_number(left) and name != "matmul":
+        return _with_number(name, lift(right), left, reflected=True)
+    if not all(isinstance(item, (*TENSORS, Array, np.ndarray)) for item in (left, right)):
+        return NotImplemented
+    left, right = _tensor(left), _tensor(right)
+    if name == "matmul":
+        return run("matmul", left, right, False, False)
+    if name == "floordiv" and is_exact(dtype_of(left)) == is_exact(dtype_of(right)):
+        if 0 in (left.ndim, right.ndim):  # Here alone, a 0-d operand widens the other.
+            widest = dtype_of(max(left, right, key=lambda value: value.element_size()))
+            left, right = cast(left, widest), cast(right, widest)
+    return apply(name, left, right)
+
+
+def _is_number(item: Any) -> bool:
+    return isinstance(item, _NUMBERS) or (isinstance(item, Array) and item.is_number)
+
+
+def _tensor(item: Any) -> Any:
+    if isinstance(item, np.ndarray):
+        return constant(item)
+    return item.value if isinstance(item, Array) else lift(item)
+
+
+def _python_kind(number: Any) -> type | None:
+    """What promotes a tensor: bools and NumPy's scalars, but for float64, only take its dtype."""
+    if isinstance(number, Scalar):
+        return number.kind
+    if isinstance(number, Array):
+        return float if number.dtype == np.float64 else None
+    if isinstance(number, np.integer):
+        return None
+    return next((kind for kind in (bool, int, float, complex) if isinstance(number, kind)), None)
+
+
+def promoted(name: str, dtype: str, number: Any) -> str:
+    """The dtype in which a tensor meets a number."""
+    kind = _python_kind(number)
+    if name in BITWISE:
+        return dtype
+    if kind is complex and "complex" not in dtype:
+        return "complex128" if dtype == "float64" else "complex64"
+    if is_exact(dtype) and (kind is float or name == "truediv"):
+        return "float32"
+    return "int64" if dtype == "bool" and kind is int else dtype
+
+
+def _with_number(name: str, tensor: Any, number: Any, *, reflected: bool) -> Any:
+    dtype = promoted(name, dtype_of(tensor), number)
+    tensor = cast(tensor, dtype)
+    if type(number) in (int, float):
+        if name == "pow" and not reflected:
+            return run("pow", tensor, number)
+        if terms := _linear(name, number, reflected, dtype):
+            return run("scale", tensor, *terms, True)
+    other = cast(number.value, dtype) if isinstance(number, Array) else as_dtype(number, dtype)
+    if name == "floordiv" and tensor.ndim == 0:
+        other = reshape(other, [1])  # Eager's result has shape [1] too.
+    return apply(name, other, tensor) if reflected else apply(name, tensor, other)
+
+
+def _linear(name: str, number: float, reflected: bool, dtype: str) -> tuple[float, float] | None:
+    """The factor and bias of one `scale` op, unless its float32 attributes would lose digits."""
+    if name == "truediv" and not reflected and number:
+        terms = (1 / number, 0.0)
+    elif name == "sub":
+        terms = (-1.0, number) if reflected else (1.0, -number)
+    elif name in ("add", "mul"):
+        terms = (1.0, number) if name == "add" else (number, 0.0)
+    else:
+        return None
+    if not all(math.isfinite(term) and abs(term) < 1e38 for term in terms):
+        return None
+    if dtype in ("float32", "float16", "bfloat16") or all(float(np.float32(t)) == t for t in terms):
+        return float(terms[0]), float(terms[1])
+    return None

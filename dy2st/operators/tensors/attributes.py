@@ -1,0 +1,76 @@
+"""The attributes of tensors, as converted code reads and sets them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+
+from ...bridge.kernels import current_place
+from ...bridge.recorder import Value
+from ...errors import ConversionError
+from .arrays import Array, unwrapped
+from .inplace import detach_in_place, store
+from .scalars import Scalar
+from .shapes import shape_of, size_of
+from .values import detach, lift
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "shape": shape_of,
+    "size": size_of,
+    "data": detach,
+    "T": lambda x: x.T if x.ndim > 1 else x,
+    "mT": lambda x: x.mT,
+    "ndim": lambda x: x.ndim,
+    "dtype": lambda x: x.dtype,
+    "place": lambda x: current_place(),
+    "is_cuda": lambda x: current_place().is_gpu_place(),
+}
+_EAGER_ONLY = frozenset(
+    "grad grad_ grad_fn is_leaf strides offset layout inplace_version name".split()
+)
+
+
+def get_attribute(item: Any, name: str) -> Any:
+    """`item.name`, for a staged value."""
+    if isinstance(item, Array):
+        return getattr(item, name)
+    if isinstance(item, Scalar):
+        getattr(item.kind(), name)  # Raises for what a Python number lacks.
+        if name in ("real", "numerator"):
+            return +item
+        if name not in vars(Scalar):
+            raise ConversionError(f"`.{name}` of a run-time number is not supported")
+        return getattr(item, name)
+    if name in _READERS:
+        return _READERS[name](lift(item))
+    if name == "device":
+        return _device()
+    if name in _EAGER_ONLY and isinstance(item, Value):
+        raise ConversionError(
+            f"a tensor has no `.{name}` while it is being traced",
+            "Read it outside the converted function. For gradients, use `paddle.grad`.",
+        )
+    return getattr(item, name)
+
+
+def _device() -> Any:
+    return paddle.device.Device(paddle.get_device().replace("gpu", "cuda"))
+
+
+def set_attribute(item: Any, name: str, new: Any) -> None:
+    """`item.name = new`, for a staged value."""
+    if isinstance(item, Scalar):
+        setattr(item.kind(), name, new)
+    elif isinstance(item, Array) or name not in ("stop_gradient", "requires_grad", "data"):
+        raise ConversionError(
+            f"`.{name}` cannot be set on a tensor or an array while it is being traced",
+            "Keep the information in a variable, or set it outside the converted function.",
+        )
+    elif name == "data":
+        store(detach(lift(item)), detach(unwrapped(new)))
+    elif bool(new) == (name == "stop_gradient"):
+        detach_in_place(lift(item))
+    else:
+        lift(item).stop_gradient = False

@@ -1,0 +1,167 @@
+"""In-place functions, as an out-of-place op and then a `write`.
+
+In static mode Paddle's own versions only warn, and leave their target as it was.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+
+from ...bridge.kernels import run
+from ...bridge.recorder import Value
+from ...errors import ConversionError
+from .creation import to_tensor
+from .indexing import set_item
+from .scalars import Scalar
+from .values import become, cast, constant, copy, detach, dims, dtype_of, may_match, overwrite
+
+# These change how a tensor reads its memory, and not the memory.
+_RESHAPING = ("reshape", "squeeze", "unsqueeze", "flatten", "transpose", "t")
+_OTHER_NAMES = {"clamp": "clip", "mul": "multiply", "sub": "subtract", "div": "divide"}
+
+
+def store(target: Any, new: Any) -> Any:
+    """Give `target` new contents, and their shape and dtype if those differ."""
+    if dtype_of(target) == dtype_of(new) and may_match(dims(target), dims(new)):
+        return overwrite(target, new)
+    return become(target, copy(new))
+
+
+def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The in-place twin of the function `name`."""
+
+    def twin(*args: Any, **kwargs: Any) -> Any:
+        position = int(name == "where")
+        target = args[position] if len(args) > position else kwargs.get("x", kwargs.get("input"))
+        new = function(*args, **kwargs)
+        if name in _RESHAPING:
+            return become(target, new)
+        if name != "cumsum" and not may_match(dims(target), dims(new)):
+            raise ValueError(
+                f"The shape of broadcast output {new.shape} is different from that of "
+                f"inplace tensor {target.shape} in the Inplace operation."
+            )
+        return store(target, new)
+
+    return twin
+
+
+def out_of_place(name: str) -> Callable[..., Any] | None:
+    """The function that computes what `name` stores."""
+    stem = _OTHER_NAMES.get(name[:-1], name[:-1])
+    return _SOURCES.get(stem) or getattr(paddle, stem, None) or getattr(F, stem, None)
+
+
+def _like(x: Any, make: Callable[..., Any], **options: Any) -> Any:
+    shape = run("shape64", x) if None in dims(x) else x.shape
+    return make(shape=shape, dtype=x.dtype, **options)
+
+
+def _normal(x: Any, mean: Any = 0.0, std: Any = 1.0, name: Any = None) -> Any:
+    return _like(x, paddle.tensor.random.gaussian, mean=mean, std=std)
+
+
+def _uniform(x: Any, min: Any = -1.0, max: Any = 1.0, seed: int = 0, name: Any = None) -> Any:
+    return _like(x, paddle.uniform, min=min, max=max, seed=seed)
+
+
+def _bernoulli(x: Any, p: Any = 0.5, name: Any = None) -> Any:
+    return cast(_uniform(x, 0.0, 1.0) <= p, dtype_of(x))
+
+
+def _log_normal(x: Any, mean: Any = 1.0, std: Any = 2.0, name: Any = None) -> Any:
+    return paddle.exp(_normal(x, mean, std))
+
+
+def _cauchy(x: Any, loc: Any = 0, scale: Any = 1, name: Any = None) -> Any:
+    return paddle.tan((_normal(x) - 0.5) * np.pi) * scale + loc
+
+
+def _fill_diagonal(x: Any, value: Any, offset: int = 0, wrap: bool = False) -> Any:
+    return run("fill_diagonal", x, value, offset, wrap if x.ndim == 2 else True)
+
+
+def fill_diagonal_tensor(x: Any, y: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
+    return run(
+        "fill_diagonal_tensor", x, y.reshape([1, -1]) if y.ndim == 1 else y, offset, dim1, dim2
+    )
+
+
+_SOURCES: dict[str, Callable[..., Any]] = {
+    "normal": _normal,
+    "uniform": _uniform,
+    "bernoulli": _bernoulli,
+    "log_normal": _log_normal,
+    "cauchy": _cauchy,
+    "exponential": lambda x, lam=1.0, name=None: run("exponential_", copy(x), lam),
+    "fill_diagonal": _fill_diagonal,
+    "fill_diagonal_tensor": fill_diagonal_tensor,
+    "apply": lambda x, func: func(x),
+}
+
+
+def fill(x: Any, value: Any) -> Any:
+    if not isinstance(value, Scalar | int | float):
+        raise TypeError(f"The type of 'value'  must be int or float, but received {type(value)}.")
+    set_item(x, ..., value)
+    return x
+
+
+def copy_from(x: Any, source: Any, blocking: bool = True) -> Any:
+    if dtype_of(x) != dtype_of(source):
+        raise RuntimeError(f"a {dtype_of(source)} tensor cannot be copied to a {dtype_of(x)} one")
+    return store(x, source)
+
+
+def set_value(x: Any, value: Any) -> None:
+    new = detach(value) if isinstance(value, Value) else constant(value)
+    if not may_match(dims(x), dims(new)):
+        raise AssertionError(f"Variable Shape not match: {x.shape} is set to {new.shape}")
+    if dtype_of(x) != dtype_of(new):
+        raise AssertionError(f"Variable dtype not match: {x.dtype} is set to {new.dtype}")
+    with paddle.no_grad():
+        overwrite(x, new)
+
+
+def detach_in_place(x: Any) -> Any:
+    become(x, detach(x)).stop_gradient = True
+    return x
+
+
+def assign(x: Any, output: Any = None) -> Any:
+    if isinstance(x, Value) and not isinstance(x, Scalar):
+        new = copy(x)
+    else:
+        items = x if isinstance(x, list | tuple | np.ndarray) else [x]
+        new = to_tensor(items, "float64" if _holds_floats(items) else None)
+    return new if output is None else store(output, new)
+
+
+def _holds_floats(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return any(map(_holds_floats, item))
+    return isinstance(item, float) or (isinstance(item, Scalar) and item.kind is float)
+
+
+def refused(name: str) -> Callable[..., Any]:
+    def refuse(*args: Any, **kwargs: Any) -> Any:
+        raise ConversionError(
+            f"`{name}` acts on a tensor's memory or autograd state, which a graph does not have",
+            "Call it outside the converted function.",
+        )
+
+    return refuse
+
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "fill_": fill,
+    "zero_": lambda x: fill(x, 0),
+    "copy_": copy_from,
+    "set_value": set_value,
+    "detach_": detach_in_place,
+}

@@ -1,0 +1,167 @@
+"""The methods of tensors while a trace runs.
+
+A graph value gets eager's methods. An eager tensor becomes a graph value before any method runs:
+in static mode, its own C++ methods would end the process.
+"""
+
+from __future__ import annotations
+
+import collections.abc
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import paddle
+
+from ...bridge.kernels import current_place, run
+from ...bridge.patches import PARAMETER, Patch, library_patches, methods_of, patched, routed
+from ...bridge.recorder import Value, eager_mode
+from ...errors import ConversionError
+from . import inplace
+from .arithmetic import tensor_operator
+from .arrays import to_array, unwrapped
+from .attributes import set_attribute
+from .creation import dtype_named, to_tensor
+from .indexing import get_item, set_item
+from .library import call_library, in_place_version
+from .scalars import mention, operator_methods, scalar
+from .shapes import length_of
+from .values import cast, copy, detach, lift, refuse_python_value, reshape
+
+# What an eager tensor can answer without reading its items.
+_HARMLESS = frozenset(
+    "__init__ __new__ __hash__ __len__ dim ndimension element_size is_dense is_dist is_sparse "
+    "is_sparse_coo is_sparse_csr is_selected_rows is_contiguous is_same_shape get_strides stride "
+    "data_ptr _is_initialized _numel _inplace_version _is_shared_buffer_with _use_gpudnn "
+    "_is_shared_underline_tensor_with _is_dense_tensor_hold_allocation".split()
+)
+_REFUSED = "backward register_hook clear_gradient clear_grad gradient retain_grads data_ptr".split()
+
+
+def _item(x: Any, *position: Any) -> Any:
+    source = reshape(x, [-1]) if len(position) == 1 else x
+    return scalar(get_item(source, unwrapped(position)) if position else x)
+
+
+def _rows(x: Any) -> Iterator[Any]:
+    if x.ndim and x.shape[0] < 0:
+        raise ConversionError(
+            "this tensor is unpacked or iterated by code that needs its length, which is not "
+            "known until the graph runs",
+            "Loop over it with `for`, index it, or give that dimension a fixed size.",
+        )
+    return (get_item(x, i) for i in range(x.shape[0] if x.ndim else 0))
+
+
+def _tolist(x: Any) -> Any:
+    return [_tolist(row) for row in _rows(x)] if x.ndim else scalar(x)
+
+
+def _to(x: Any, *args: Any, **kwargs: Any) -> Any:
+    """Let eager mode read the arguments, on a tensor of the same dtype."""
+
+    def sample(item: Any) -> Any:
+        return paddle.zeros([1], item.dtype) if isinstance(item, Value) else item
+
+    with eager_mode():
+        before = sample(x)
+        after = before.to(*map(sample, args), **{key: sample(v) for key, v in kwargs.items()})
+    if str(after.place) != str(current_place()):
+        raise ConversionError(
+            f"a tensor is moved to {after.place}, but a graph runs on one device",
+            "Move it outside the converted function.",
+        )
+    return x if after is before else copy(x, dtype_named(after.dtype))
+
+
+def _requires_grad(x: Any, requires_grad: bool = True) -> Any:
+    set_attribute(x, "requires_grad", requires_grad)
+    return x
+
+
+def _needs(wanted: str) -> Callable[..., Any]:
+    return lambda *args, **kwargs: refuse_python_value(wanted)
+
+
+def _unwrapping(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return function(*unwrapped(args), **{key: unwrapped(v) for key, v in kwargs.items()})
+
+    return method
+
+
+def _value_methods() -> dict[str, Callable[..., Any]]:
+    in_place = [name for name in methods_of(paddle.Tensor) if name[-1] == "_" and name[0] != "_"]
+    return {
+        **operator_methods(tensor_operator, "matmul"),
+        **{name: _unwrapping(in_place_version(name)) for name in [*in_place, *inplace.METHODS]},
+        **{name: inplace.refused(name) for name in _REFUSED},
+        "__getitem__": _unwrapping(get_item),
+        "__setitem__": _unwrapping(set_item),
+        "__iter__": _rows,
+        "__len__": length_of,
+        "__bool__": _needs("bool"),
+        "__int__": _needs("int"),
+        "__index__": _needs("int"),
+        "__float__": _needs("float"),
+        "__complex__": _needs("complex"),
+        "__array__": _needs("array for NumPy"),
+        "__format__": lambda x, spec: mention(x, lambda tensor: format(tensor, spec)),
+        "__str__": lambda x: mention(x, str),
+        "__repr__": lambda x: mention(x, repr),
+        "__deepcopy__": lambda x, memo: copy(detach(x)),
+        "item": _item,
+        "tolist": _tolist,
+        "numpy": to_array,
+        "detach": detach,
+        "clone": lambda x: copy(x),
+        "astype": lambda x, dtype: cast(x, dtype_named(dtype)),
+        "contiguous": lambda x: x,
+        "is_contiguous": lambda x: True,
+        "cpu": lambda x: x if current_place().is_cpu_place() else run("memcpy", x, 0),
+        "to": _unwrapping(_to),
+        "apply": lambda x, func: func(x),
+        "requires_grad_": _requires_grad,
+        "fill_diagonal_tensor": _unwrapping(inplace.fill_diagonal_tensor),
+    }
+
+
+def _lifting(name: str) -> Callable[..., Any]:
+    def method(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        value = lift(tensor)
+        if not hasattr(value, name):
+            return inplace.refused(name)()
+        if name.startswith("__"):
+            return getattr(value, name)(*args, **kwargs)
+        result = call_library(getattr(value, name), args, kwargs)
+        return tensor if result is value else result
+
+    return method
+
+
+@functools.cache
+def _patches() -> list[Patch]:
+    tensor_methods = [name for name in methods_of(paddle.Tensor) if name not in _HARMLESS]
+    return [
+        *library_patches(to_tensor),
+        *(routed(Value, name, method) for name, method in _value_methods().items()),
+        *(routed(paddle.Tensor, name, _lifting(name)) for name in tensor_methods),
+        *(
+            routed(PARAMETER, name, _lifting(name))
+            for name in ("__str__", "__repr__", "__deepcopy__")
+        ),
+    ]
+
+
+@contextlib.contextmanager
+def eager_behaviour() -> Iterator[None]:
+    """Make tensor code mean what it does in eager mode. Enter it inside `recording`."""
+    patches = _patches()
+    if vars(patches[0].owner)[patches[0].name] is patches[0].replacement:
+        yield  # An outer trace has installed them.
+        return
+    # A tensor is no `Iterable`. Asking before `__iter__` appears makes Python remember that.
+    issubclass(Value, collections.abc.Iterable)
+    with patched(patches):
+        yield

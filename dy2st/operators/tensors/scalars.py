@@ -1,0 +1,336 @@
+"""Python numbers whose value is known only at run time."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ...bridge.kernels import run
+from ...bridge.recorder import Value
+from ...errors import ConversionError
+from .values import (
+    TENSORS,
+    cast,
+    constant,
+    copy,
+    detach,
+    dtype_of,
+    lift,
+    only_element,
+    raise_if,
+    refuse_python_value,
+    reshape,
+)
+
+DTYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64"}
+_KINDS = {dtype: kind for kind, dtype in DTYPES.items()}
+
+ARITHMETIC = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "elementwise_pow",
+}
+COMPARISONS = {
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less_than",
+    "le": "less_equal",
+    "gt": "greater_than",
+    "ge": "greater_equal",
+}
+BITWISE = {
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}
+OPERATORS = ARITHMETIC | COMPARISONS | BITWISE
+
+_KEEPS_SIGN = ("add", "mul", "truediv", "floordiv", "mod", "pow")
+_LONGEST_PRODUCT = 64
+
+
+def apply(name: str, left: Any, right: Any) -> Any:
+    """The op for one of Python's operators."""
+    arithmetic_shift = [True] if name.endswith("shift") else []
+    return run(OPERATORS[name], left, right, *arithmetic_shift)
+
+
+def python_operator(name: str) -> Callable[[Any, Any], Any]:
+    return getattr(operator, f"__{name}__")  # type: ignore[no-any-return]
+
+
+def define_operators(owner: type, binary: Callable[[str, Any, Any], Any], *more: str) -> None:
+    """Give a class Python's binary operators, each a call of `binary(name, left, right)`."""
+    for name, method in operator_methods(binary, *more).items():
+        setattr(owner, name, method)
+
+
+def operator_methods(binary: Callable[[str, Any, Any], Any], *more: str) -> dict[str, Any]:
+    def pair(name: str) -> dict[str, Any]:
+        methods = {f"__{name}__": lambda self, other: binary(name, self, other)}
+        if name not in COMPARISONS:
+            methods[f"__r{name}__"] = lambda self, other: binary(name, other, self)
+        return methods
+
+    return {key: method for name in (*OPERATORS, *more) for key, method in pair(name).items()}
+
+
+def mention(value: Any, render: Callable[[Any], str]) -> str:
+    from .. import text  # It stores Scalars, so it cannot be imported before them.
+
+    return text.mention(value, render)
+
+
+class Scalar(Value):  # type: ignore[misc,valid-type]
+    """A `bool`, `int` or `float`, held in a 0-d value of 64 bits that nothing writes to."""
+
+    def __init__(self, value: Any, *, nonnegative: bool = False) -> None:
+        super().__init__(value)
+        self.kind: type = _KINDS[dtype_of(value)]
+        self.nonnegative = nonnegative or self.kind is bool  # Saves run-time checks.
+
+    @property
+    def tensor(self) -> Any:
+        """The same value, with a tensor's operators."""
+        return Value(self)
+
+    def __neg__(self) -> Scalar:
+        return _binary("mul", self, -1)  # type: ignore[no-any-return]
+
+    def __pos__(self) -> Scalar:
+        return scalar(self, int) if self.kind is bool else self
+
+    def __abs__(self) -> Scalar:
+        return +self if self.nonnegative else Scalar(run("abs", self), nonnegative=True)
+
+    def __invert__(self) -> Scalar:
+        operator.invert(self.kind())
+        return _binary("sub", -1, self)  # type: ignore[no-any-return]
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def __trunc__(self) -> Scalar:
+        return scalar(self, int)
+
+    def __floor__(self) -> Scalar:
+        return self._rounded("floor")
+
+    def __ceil__(self) -> Scalar:
+        return self._rounded("ceil")
+
+    def __round__(self, ndigits: int | None = None) -> Scalar:
+        if ndigits is None:
+            return self._rounded("round", 0)
+        if self.kind is not float and operator.index(ndigits) >= 0:
+            return +self
+        if not 0 <= operator.index(ndigits) <= 11:
+            raise ConversionError(
+                "a run-time number can be rounded only to between 0 and 11 digits",
+                "Scale the number, round it to an integer, and scale it back.",
+            )
+        return _round_to(self, 10.0**ndigits)
+
+    def _rounded(self, op: str, *attrs: Any) -> Scalar:
+        if self.kind is not float:
+            return +self
+        return scalar(Scalar(run(op, self, *attrs), nonnegative=self.nonnegative), int)
+
+    def is_integer(self) -> Any:
+        return self % 1 == 0
+
+    def __bool__(self) -> NoReturn:
+        refuse_python_value("bool")
+
+    def __index__(self) -> NoReturn:
+        refuse_python_value("int")
+
+    __int__ = __index__
+
+    def __float__(self) -> NoReturn:
+        refuse_python_value("float")
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse_python_value("number for NumPy")
+
+    def __hash__(self) -> NoReturn:
+        raise ConversionError(
+            "a number that is not known until the graph runs is used as a key, or put in a set",
+            "Index a list or a tensor with it, or compare it with each key in turn.",
+        )
+
+    def _not_a_container(self, *args: Any) -> NoReturn:
+        raise TypeError(f"'{self.kind.__name__}' object is not a sequence")
+
+    __len__ = __iter__ = __getitem__ = __setitem__ = _not_a_container
+
+    def __copy__(self) -> Scalar:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Scalar:
+        return self
+
+    def __format__(self, spec: str) -> str:
+        format(self.kind(), spec)
+        return mention(self, lambda tensor: format(tensor.item(), spec))
+
+    def __repr__(self) -> str:
+        return format(self, "")
+
+    __str__ = __repr__
+
+
+def kind_of(item: Any) -> type | None:
+    """The Python type of a number, staged or not, or of a real tensor's elements."""
+    if isinstance(item, Scalar):
+        return item.kind
+    if isinstance(item, TENSORS):
+        dtype = dtype_of(item)
+        if "complex" in dtype:
+            return None
+        return bool if dtype == "bool" else int if "int" in dtype else float
+    for kind, family in ((bool, np.bool_), (int, np.integer), (float, np.floating)):
+        if isinstance(item, kind | family):
+            return kind
+    return None
+
+
+def scalar(item: Any, kind: type | None = None) -> Scalar:
+    """A number, or the element of a tensor, as a Scalar. `kind` converts as calling it would."""
+    own = kind_of(item)
+    if own is None:
+        raise ConversionError(
+            "only a bool, an int or a real float can be a run-time Python number",
+            "Keep this value in a tensor.",
+        )
+    kind = kind or own
+    if not isinstance(item, TENSORS):
+        number = kind(item)
+        return Scalar(constant(np.array(number, DTYPES[kind])), nonnegative=number >= 0)
+    if not isinstance(item, Scalar):
+        error = ValueError("only one element tensors can be converted to Python scalars")
+        element = only_element(lift(item), error)
+        element = element if element.stop_gradient and own is not float else detach(element)
+        item = Scalar(copy(reshape(element, []), DTYPES[own]))
+    if own is float and kind is int:
+        too_big = OverflowError("cannot convert float infinity to integer")
+        not_a_number = (item != item, ValueError("cannot convert float NaN to integer"))
+        raise_if(run("logical_not", abs(item) < 2.0**63), too_big, not_a_number)
+    return item if own is kind else Scalar(cast(item, DTYPES[kind]), nonnegative=item.nonnegative)
+
+
+def as_dtype(number: Any, dtype: str) -> Any:
+    """A number, staged or not, as a 0-d value."""
+    return cast(number.tensor, dtype) if isinstance(number, Scalar) else constant(number, dtype)
+
+
+def is_nonnegative(number: Any) -> bool:
+    return number.nonnegative if isinstance(number, Scalar) else bool(number >= 0)
+
+
+def check(condition: Any, error: BaseException) -> None:
+    """Raise where a condition holds, whether that is known now or at run time."""
+    if isinstance(condition, Value):
+        raise_if(condition, error)
+    elif condition:
+        raise error
+
+
+def _binary(name: str, left: Any, right: Any) -> Any:
+    other = right if isinstance(left, Scalar) else left
+    if isinstance(other, np.ndarray | np.float32 | np.float16):
+        from .arrays import array_operator  # Arrays are made of Scalars.
+
+        return array_operator(name, left, right)
+    if not isinstance(other, Scalar) and (isinstance(other, TENSORS) or not kind_of(other)):
+        return NotImplemented
+    kinds = [kind_of(left) or int, kind_of(right) or int]
+    # Python itself says what type comes out, and which pairs are errors.
+    result = type(python_operator(name)(kinds[0](1), kinds[1](1)))
+    working = float if float in (*kinds, result) else int
+    if kinds == [bool, bool] and name in ("and", "or", "xor"):
+        return Scalar(run(f"logical_{name}", as_dtype(left, "bool"), as_dtype(right, "bool")))
+    if name in ("truediv", "floordiv", "mod"):
+        check(right == 0, _error_from(name, kinds[0](1), kinds[1](0)))
+    elif name.endswith("shift") and not is_nonnegative(right):
+        check(right < 0, ValueError("negative shift count"))
+    elif name == "pow":
+        return _power(left, right, working)
+    if working is int and not isinstance(other, Scalar) and not -(2**63) <= other < 2**63:
+        if name not in COMPARISONS:
+            raise ConversionError(
+                f"{other} does not fit in the 64 bits that a run-time int has", "Use a float."
+            )
+        working = float
+    value = apply(name, as_dtype(left, DTYPES[working]), as_dtype(right, DTYPES[working]))
+    signless = name in _KEEPS_SIGN and is_nonnegative(right)
+    return Scalar(value, nonnegative=signless and (name == "mod" or is_nonnegative(left)))
+
+
+def _error_from(name: str, left: Any, right: Any) -> ZeroDivisionError:
+    """Python's own error, whose text varies with the types and the version."""
+    try:
+        python_operator(name)(left, right)
+    except ZeroDivisionError as error:
+        return ZeroDivisionError(*error.args)
+    raise AssertionError(name)
+
+
+def _power(base: Any, exponent: Any, kind: type) -> Scalar:
+    is_known = not isinstance(exponent, Scalar)
+    if kind is int and is_known and 0 <= exponent <= _LONGEST_PRODUCT:
+        return _product(+base, int(exponent))  # The kernel goes through a float.
+    if kind is int and not is_known:
+        if not exponent.nonnegative:
+            rule = "an int to a negative power is a float, but here the result has to be an int"
+            raise_if(exponent < 0, ConversionError(rule, "Make the base a float."))
+    else:
+        kind = float
+        if not is_nonnegative(exponent):
+            _check_both(base == 0, exponent < 0, _error_from("pow", 0.0, -1))
+        if not is_nonnegative(base) and kind_of(exponent) is float:
+            rule = "a negative number to a fractional power is complex, which is not supported"
+            _check_both(base < 0, exponent % 1 != 0, ConversionError(rule, "Use `abs`."))
+    value = apply("pow", as_dtype(base, DTYPES[kind]), as_dtype(exponent, DTYPES[kind]))
+    return Scalar(value, nonnegative=is_nonnegative(base))
+
+
+def _check_both(first: Any, second: Any, error: BaseException) -> None:
+    staged = [test for test in (first, second) if isinstance(test, Scalar)]
+    if all(test for test in (first, second) if not isinstance(test, Scalar)):
+        check(first & second if len(staged) == 2 else staged[0], error)
+
+
+def _product(base: Scalar, exponent: int) -> Scalar:
+    if exponent < 2:
+        return base if exponent else scalar(1)
+    half = _product(base, exponent // 2)
+    square = Scalar(half * half, nonnegative=True)
+    return square * base if exponent % 2 else square  # type: ignore[no-any-return]
+
+
+def _round_to(number: Any, scale: float) -> Scalar:
+    """Python rounds the exact product, so what the float product lost must settle a tie."""
+    scaled = number * scale
+    spread = number * (2.0**27 + 1)
+    high = spread - (spread - number)
+    lost = (high * scale - scaled) + (number - high) * scale
+    is_tie = abs(scaled - Scalar(run("round", scaled, 0))) == 0.5
+    nudged = scaled + is_tie * ((lost > 0) - (lost < 0)) * 0.25
+    rounded = Scalar(run("round", nudged, 0)) / scale
+    return Scalar(run("where", abs(scaled) < 2.0**52, rounded, number))
+
+
+define_operators(Scalar, _binary)

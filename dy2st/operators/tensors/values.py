@@ -1,0 +1,138 @@
+"""The few steps on graph values that the rest of this package is built from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import paddle
+
+from ...bridge import kernels
+from ...bridge.kernels import run
+from ...bridge.recorder import Recorder, Value, active, dtype_name, type_of
+from ...errors import ConversionError
+from ...ir import Block, Shape, TensorType
+
+TENSORS = (Value, paddle.Tensor)
+
+
+def recorder() -> Recorder:
+    if (found := active()) is None:
+        raise ConversionError(
+            "a graph value is used after its trace has ended, or from another thread",
+            "Return the tensor from the converted function, and use that.",
+        )
+    return found
+
+
+def lift(item: Any) -> Any:
+    """The graph value for an eager tensor. Anything else stays as it is."""
+    return recorder().lift(item) if isinstance(item, paddle.Tensor) else item
+
+
+def dtype_of(value: Any) -> str:
+    return dtype_name(value.dtype)
+
+
+def dims(value: Any) -> Shape:
+    return tuple(None if n < 0 else n for n in value.shape)
+
+
+def count(value: Any) -> int | None:
+    """The number of elements, if it is known."""
+    shape = value.shape
+    return None if min(shape, default=0) < 0 and 0 not in shape else math.prod(shape)
+
+
+def is_exact(dtype: str) -> bool:
+    return dtype == "bool" or "int" in dtype
+
+
+def cast(value: Any, dtype: str) -> Any:
+    """A value in a dtype: the same one if it has it already."""
+    return value if dtype_of(value) == dtype else run("cast", value, getattr(paddle, dtype))
+
+
+def copy(value: Any, dtype: str | None = None) -> Any:
+    """A value that later writes to `value` do not reach."""
+    return run("assign", value) if dtype in (None, dtype_of(value)) else cast(value, str(dtype))
+
+
+def reshape(value: Any, shape: Sequence[int]) -> Any:
+    return value if list(value.shape) == list(shape) else run("reshape", value, list(shape))
+
+
+def constant(data: Any, dtype: str | None = None) -> Any:
+    """Numbers as a graph value, exactly: Paddle's own constants pass through a float."""
+    if dtype == "bfloat16":
+        return cast(constant(data, "float32"), dtype)
+    with np.errstate(all="ignore"):
+        array = np.asarray(data)
+        return recorder().constant(array if dtype is None else array.astype(dtype))
+
+
+def detach(value: Any) -> Any:
+    var = recorder().var(value)
+    return recorder().value(recorder().add("detach", [var], [var.type])[0])
+
+
+def with_dims(value: Any, shape: Sequence[int | None]) -> Any:
+    """Set the shape of a new value, where we know it better than Paddle's inference does."""
+    if dims(value) != tuple(shape):
+        kernels.set_shape(value, shape)
+        recorder().var(value).type = TensorType(dtype_of(value), tuple(shape))
+    return value
+
+
+def may_match(first: Shape, second: Shape) -> bool:
+    pairs = zip(first, second, strict=False)
+    return len(first) == len(second) and all(a == b or None in (a, b) for a, b in pairs)
+
+
+def overwrite(target: Any, new: Any) -> Any:
+    """Put `new` in the memory of `target`, where its views and aliases see it."""
+    assert type_of(target).dtype == type_of(new).dtype and may_match(dims(target), dims(new))
+    recorder().add("write", [recorder().var(target), recorder().var(new)])
+    if not new.stop_gradient and paddle.is_grad_enabled():
+        target.stop_gradient = False
+    return target
+
+
+def become(target: Any, new: Any) -> Any:
+    """Make `target` another tensor, of any shape and dtype, and leave its memory alone."""
+    recorder().rebind(target, recorder().var(new))
+    return target
+
+
+def raise_if(condition: Any, error: BaseException, *rarer: tuple[Any, BaseException]) -> None:
+    """Raise at run time. `rarer` tells other errors apart, at no cost unless `condition` holds."""
+    from .. import effects  # It stores Scalars, so it cannot be imported before them.
+
+    if not rarer:
+        return effects.raise_if(condition, error)
+    test, failing = recorder().var(condition), Block()
+    with recorder().inside(failing):
+        for case in (*rarer, (condition, error)):
+            effects.raise_if(*case)
+    recorder().add("if", [test], blocks=[failing, Block()])
+
+
+def only_element(value: Any, error: BaseException) -> Any:
+    """Check that a tensor has one element, now if its size is known and else at run time."""
+    size = count(value)
+    if size == 1:
+        return value
+    if size is not None:
+        raise error
+    raise_if(run("not_equal", run("numel", value), constant(1)), error)
+    return reshape(value, [])
+
+
+def refuse_python_value(wanted: str) -> NoReturn:
+    raise ConversionError(
+        f"a Python {wanted} is needed here, but the value is not known until the graph runs",
+        "The code that asks for it is not converted. Keep the value in tensor operations, "
+        "or pass it to the function as a Python argument.",
+    )
