@@ -1,0 +1,151 @@
+"""From a function to its converted code, once for each code object."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+import warnings
+import weakref
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType
+from typing import Generic, TypeVar
+
+import gast
+
+from .analyses.depth import MAX_DEPTH
+from .compiling import bare, compile_enclosed, enclose, inner_codes
+from .errors import TooDeep
+from .passes.base import Pass
+from .pipeline import PASSES
+from .source import Source, find_source
+from .unit import Unit
+
+_T = TypeVar("_T")
+_FRAMES_A_LEVEL = 12  # the most that any walk spends on one level of the user's tree
+
+
+class _ByIdentity(Generic[_T]):
+    """A weak table of code objects, which compare equal even when they come from two files."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[CodeType], _T]] = {}
+
+    def get(self, code: CodeType) -> _T | None:
+        entry = self._entries.get(id(code))
+        return entry[1] if entry else None
+
+    def put(self, code: CodeType, value: _T) -> None:
+        key, entries = id(code), self._entries
+        entries[key] = weakref.ref(code, lambda _: entries.pop(key, None)), value
+
+
+_conversions: _ByIdentity[Converted] = _ByIdentity()
+_products: _ByIdentity[bool] = _ByIdentity()
+_lock = threading.RLock()
+
+
+def convert(function: FunctionType) -> Converted:
+    """Convert the function's own code, or raise `SourceUnavailable` or `TooDeep`."""
+    code = function.__code__
+    converted = _conversions.get(code)
+    if converted is None:
+        with _workspace(code.co_filename, code.co_firstlineno):
+            converted = _conversions.get(code) or Converted(find_source(function), code)
+            _conversions.put(code, converted)
+    return converted
+
+
+def is_converted(code: CodeType) -> bool:
+    """Whether `code` came out of `convert`, as that of a nested function or lambda may have."""
+    return bool(_products.get(code))
+
+
+class Converted:
+    """A converted function, not yet tied to a closure or to operators.
+
+    `source` is the user's text and `first_line` its place in the file. `generated` holds the
+    variable names that conversion made up, and `results` those that hold a return value.
+    """
+
+    def __init__(self, source: Source, original: CodeType) -> None:
+        self._source, self._free = source, original.co_freevars
+        self.source, self.first_line = source.text, original.co_firstlineno
+
+        unit = self._new_unit()
+        for rewrite in PASSES:
+            rewrite(unit).run()
+        self._operators = unit.operators
+        self.generated, self.results = frozenset(unit.generated), frozenset(unit.results)
+
+        function = bare(gast.gast_to_ast(unit.root))
+        function.lineno = self.first_line
+        module = enclose(function, source.owner, [*self._free, unit.operators])
+        code = compile_enclosed(module, source.owner, original.co_filename, original.co_flags)
+        self.code = code.replace(co_name=original.co_name)
+        _register(self.code)
+
+    def bind(self, function: FunctionType, operators: object) -> FunctionType:
+        """The converted twin of `function`, sharing its globals, cells and defaults."""
+        cells = dict(zip(self._free, function.__closure__ or (), strict=True))
+        cells[self._operators] = CellType(operators)
+        closure = tuple(cells[name] for name in self.code.co_freevars)
+        twin = FunctionType(
+            self.code, function.__globals__, function.__name__, function.__defaults__, closure
+        )
+        twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
+        return twin
+
+    @functools.cached_property
+    def text(self) -> str:
+        """The code as it is just before the last pass."""
+        return self._replay(PASSES[-2:-1])[0][1]
+
+    @functools.cached_property
+    def stages(self) -> list[tuple[str, str]]:
+        """The name of each pass, and the code after it."""
+        return self._replay(PASSES)
+
+    def _new_unit(self) -> Unit:
+        root = gast.ast_to_gast(self._source.node)
+        if not isinstance(root, gast.Lambda):
+            root.decorator_list = []
+        return Unit(root, self._source.owner, self._free)
+
+    def _replay(self, shown: list[type[Pass]]) -> list[tuple[str, str]]:
+        from .printer import to_text  # Most programs never print, and need not import astor.
+
+        with _workspace(self.code.co_filename, self.first_line):
+            unit, stages = self._new_unit(), []
+            for rewrite in PASSES:
+                rewrite(unit).run()
+                if rewrite in shown:
+                    stages.append((rewrite.__name__, to_text(unit.root)))
+        return stages
+
+
+def _register(code: CodeType) -> None:
+    _products.put(code, True)
+    for inner in inner_codes(code):
+        _register(inner)
+
+
+@contextlib.contextmanager
+def _workspace(filename: str, line: int) -> Iterator[None]:
+    """Give the walks room to recurse, and silence the warnings that the import gave already."""
+    with _lock, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        limit = sys.getrecursionlimit()
+        raised = limit + MAX_DEPTH * _FRAMES_A_LEVEL
+        sys.setrecursionlimit(raised)
+        try:
+            yield
+        except (RecursionError, SyntaxError) as error:
+            if isinstance(error, SyntaxError) and "too many statically nested" not in error.msg:
+                raise
+            message = "the converted code is nested too deeply for Python to compile"
+            raise TooDeep(message, filename, getattr(error, "lineno", None) or line) from None
+        finally:
+            if sys.getrecursionlimit() == raised:
+                sys.setrecursionlimit(limit)

@@ -1,0 +1,1 @@
+"""The rewrites, one a file. Each opens with an example that runs as a doctest."""

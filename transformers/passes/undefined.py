@@ -1,0 +1,73 @@
+"""Reads of variables that may be unbound."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import gast
+
+from ..analyses.assignment import unsure_reads
+from ..nodes import Block, Node, assign, load, located
+from ..unit import Unit
+from .base import Pass
+
+
+class CheckUnbound(Pass):
+    """Check each read that may find a sentinel in place of a value, and let `del` leave one.
+
+    >>> show(CheckUnbound, '''
+    ... if ready: y = 1
+    ... z = y
+    ... del z''')
+    if ready:
+        y = 1
+    z = d2s.bound(y)
+    z = d2s.Undefined('z')
+    """
+
+    def __init__(self, unit: Unit) -> None:
+        super().__init__(unit)
+        self.unsure: dict[Node, str] = {}
+
+    def rewrite(self, function: Node) -> None:
+        if not self.scope.native and not isinstance(function, gast.Lambda):
+            found = unsure_reads(self.scope)
+            self.unsure.update(found)
+            self.unit.unsure[self.scope].update(found.values())
+        super().rewrite(function)
+
+    def members(self, definition: Node) -> None:
+        """A class body can read a sentinel too, but its `del` and `+=` bind its own names."""
+        for statement in definition.body:
+            if not isinstance(statement, (gast.Delete, gast.AugAssign)):
+                self.visit(statement)
+
+    def check(self, name: Node) -> Node:
+        return self.unit.call("bound", name, load(name.id))
+
+    def visit_Name(self, node: Node) -> Node:
+        return self.check(node) if node in self.unsure and type(node.ctx) is gast.Load else node
+
+    def visit_AugAssign(self, node: Node) -> Block:
+        target = node.target
+        checks = assign([target.id], self.check(target), node) if target in self.unsure else []
+        return [*checks, self.descend(node)]
+
+    def visit_Delete(self, node: Node) -> Block:
+        done = []
+        for target in _flatten(node.targets):
+            if target in self.unsure:
+                done.append(located(gast.Expr(self.check(target)), node))
+            if getattr(target, "id", None) in self.scope.variables and not self.scope.native:
+                done += self.unit.undefined(target.id, node)
+            else:
+                done.append(located(gast.Delete([self.visit(target)]), node))
+        return done
+
+
+def _flatten(targets: list[Node]) -> Iterator[Node]:
+    for target in targets:
+        if isinstance(target, (gast.Tuple, gast.List)):
+            yield from _flatten(target.elts)
+        else:
+            yield target
