@@ -1,0 +1,236 @@
+"""The array operations that rules are written in. Each emits nothing where nothing changes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from .builder import Builder, Value
+from .registry import Unsupported
+from .schemas import numpy_dtype
+
+# PIR passes a list of integers as one tensor, or as a vector of tensors of one element.
+Integers: TypeAlias = Value | Sequence[Value | int]
+
+END = 2**63 - 1
+
+
+def vector(graph: Builder, items: Integers) -> Value:
+    """The integers, end to end, as one int64 vector."""
+    parts = [
+        flatten(item.to("int64")) if isinstance(item, Value) else graph.constant([item], "int64")
+        for item in ([items] if isinstance(items, Value) else items)
+    ]
+    return concat(parts, 0) if parts else graph.constant([], "int64")
+
+
+def integers(graph: Builder, items: Integers, what: str = "axis") -> list[int]:
+    """Integers that ONNX needs to know beforehand."""
+    constant = vector(graph, items).constant
+    if constant is None:
+        raise Unsupported(f"with `{what}` known only at run time")
+    return [int(n) for n in constant]
+
+
+def axis_of(x: Value, axis: Value | int) -> int:
+    """An axis of `x`, counted from the front."""
+    return integers(x.graph, [axis])[0] % max(x.rank, 1)
+
+
+def number(x: Value) -> float | None:
+    """What a constant of one element holds."""
+    return None if x.constant is None or x.constant.size != 1 else x.constant.item()
+
+
+def size(x: Value, axis: int) -> Value:
+    """One dimension, as an int64 scalar."""
+    if x.shape[axis] is not None:
+        return x.graph.constant(x.shape[axis], "int64")
+    return x.graph.Gather(x.graph.Shape(x), axis)
+
+
+def shape_of(x: Value, start: int = 0, end: int | None = None) -> Value:
+    if None not in x.shape[start:end]:
+        return x.graph.constant(x.shape[start:end], "int64")
+    return x.graph.Shape(x, start=start, end=x.rank if end is None else end)
+
+
+def count(x: Value, axes: Iterable[int] | None = None) -> Value:
+    """How many elements the axes span, as an int64 scalar."""
+    sizes = [size(x, axis) for axis in (range(x.rank) if axes is None else axes)]
+    return math.prod(sizes[1:], start=sizes[0]) if sizes else x.graph.constant(1, "int64")
+
+
+def reshape(x: Value, shape: Integers) -> Value:
+    """As in NumPy: a 0 is a length, and does not copy one."""
+    target = vector(x.graph, shape)
+    if target.constant is not None and tuple(target.constant) == x.shape:
+        return x
+    # ONNX Runtime fuses only the plain form, and ONNX forbids the other beside a -1.
+    plain = target.constant is not None and 0 not in target.constant
+    attrs = {} if plain else {"allowzero": 1}
+    return x.graph.Reshape(x, target, rank=target.shape[0], **attrs)
+
+
+def reshape_like(x: Value, other: Value) -> Value:
+    y = reshape(x, shape_of(other))
+    return y if y is x else known_as(y, other.shape)
+
+
+def known_as(x: Value, shape: Sequence[int | None]) -> Value:
+    """Note the dimensions of `x` that inference has missed."""
+    x.shape = tuple(b if a is None else a for a, b in zip(x.shape, shape, strict=True))
+    return x
+
+
+def flatten(x: Value) -> Value:
+    return x if x.rank == 1 else reshape(x, [-1])
+
+
+def scalar(x: Value) -> Value:
+    return reshape(x, [])
+
+
+def unsqueeze(x: Value, *axes: int) -> Value:
+    return x.graph.Unsqueeze(x, axes) if axes else x
+
+
+def squeeze(x: Value, *axes: int) -> Value:
+    return x.graph.Squeeze(x, axes) if axes else x
+
+
+def along(x: Value, axis: int, rank: int) -> Value:
+    """A vector, shaped to broadcast along one axis of a tensor of that rank."""
+    return unsqueeze(x, *range(1, rank - axis % rank))
+
+
+def transpose(x: Value, perm: Iterable[int]) -> Value:
+    perm = [axis % x.rank for axis in perm]
+    return x if perm == sorted(perm) else x.graph.Transpose(x, perm=perm)
+
+
+def move_axis(x: Value, source: int, destination: int) -> Value:
+    perm = list(range(x.rank))
+    perm.insert(destination % x.rank, perm.pop(source))
+    return transpose(x, perm)
+
+
+def concat(parts: Sequence[Value], axis: int) -> Value:
+    return parts[0] if len(parts) == 1 else parts[0].graph.Concat(*parts, axis=axis)
+
+
+def stack(parts: Sequence[Value], axis: int) -> Value:
+    return concat([unsqueeze(part, axis) for part in parts], axis)
+
+
+def take(x: Value, index: Value | int | Sequence[int], axis: int = 0) -> Value:
+    return x.graph.Gather(x, index, axis=axis)
+
+
+def unstack(x: Value, axis: int) -> list[Value]:
+    length = x.shape[axis]
+    if length is None:
+        raise Unsupported("along a dimension known only at run time")
+    return [take(x, i, axis) for i in range(length)]
+
+
+def narrow(x: Value, axis: int, start: Value | int, end: Value | int = END, step: int = 1) -> Value:
+    bounds = (vector(x.graph, [bound]) for bound in (start, end))
+    y = x.graph.Slice(x, *bounds, [axis], [step], rank=x.rank)
+    return known_as(y, [None if i == axis % x.rank else n for i, n in enumerate(x.shape)])
+
+
+def flip(x: Value, axis: int) -> Value:
+    return narrow(x, axis, -1, -END, -1)
+
+
+def expand(x: Value, shape: Integers) -> Value:
+    """Broadcast `x` and `shape` against each other."""
+    target = vector(x.graph, shape)
+    if target.constant is not None and tuple(target.constant) == x.shape:
+        return x
+    return x.graph.Expand(x, target)
+
+
+def expand_like(x: Value, other: Value) -> Value:
+    return expand(x, shape_of(other))
+
+
+def broadcast(values: Sequence[Value]) -> list[Value]:
+    widest = values[0]
+    for x in values[1:]:
+        widest = expand_like(widest, x)
+    return [widest, *(expand_like(x, widest) for x in values[1:])]
+
+
+def full(graph: Builder, shape: Integers, fill: float, dtype: str) -> Value:
+    target, item = vector(graph, shape), graph.constant([fill], dtype).constant
+    assert item is not None
+    if target.constant is not None and math.prod(target.constant.tolist()) <= 64:
+        return graph.constant(np.full(target.constant, item[0]))
+    return graph.ConstantOfShape(target, value=item)
+
+
+def full_like(x: Value, fill: float, dtype: str | None = None) -> Value:
+    return known_as(full(x.graph, shape_of(x), fill, dtype or x.dtype), x.shape)
+
+
+def arange(end: Value) -> Value:
+    return end.graph.Range(0, end, 1)
+
+
+def positions(x: Value, axis: int) -> Value:
+    """The index of each element along an axis, shaped to broadcast against `x`."""
+    return along(arange(size(x, axis)), axis, x.rank)
+
+
+def lowest(dtype: str) -> float:
+    if "float" in dtype:
+        return -math.inf
+    return 0 if dtype == "bool" else int(np.iinfo(numpy_dtype(dtype)).min)
+
+
+def reduce(op: str, x: Value, axes: Iterable[int], keepdim: bool = False) -> Value:
+    """`ReduceSum` or one of its kind. No axes means no reduction."""
+    axes = sorted({axis % x.rank for axis in axes}) if x.rank else []
+    return x.graph.node(op, x, axes, keepdims=int(keepdim))[0] if axes else x
+
+
+def total(x: Value, axes: Iterable[int] | None = None, keepdim: bool = False) -> Value:
+    return reduce("ReduceSum", x, range(x.rank) if axes is None else axes, keepdim)
+
+
+def nonzero(mask: Value) -> Value:
+    """The positions where a vector is true."""
+    return squeeze(mask.graph.NonZero(mask), 0)
+
+
+def top(x: Value, k: Value | int, axis: int = -1, *, largest: bool = True) -> list[Value]:
+    """The first `k` in sorted order, and their positions. Equal elements keep their order."""
+    k = vector(x.graph, [k])
+    return x.graph.node("TopK", x, k, outputs=2, axis=axis, largest=int(largest))
+
+
+def fail(index: Value, text: str) -> Value:
+    """True for each `index` of 0. Any other fails at run time, in a node named for `text`."""
+    graph = index.graph
+    passed = Value(graph, "bool", index.shape)
+    return graph.emit("Gather", [graph.constant([True]), index], [passed], f"raise {text}")[0]
+
+
+def not_negative(index: Value) -> Value:
+    """An index for an op that fails on a negative one, where ONNX would count from the end."""
+    index = index.to("int64")
+    return index.graph.Where(index < 0, END, index)
+
+
+def owners(lengths: Value) -> Value:
+    """For runs of these lengths laid end to end, the run that each position falls in."""
+    graph, lengths = lengths.graph, lengths.to("int64")
+    marks = full(graph, [total(lengths) + 1], 0, "int64")
+    ends = graph.CumSum(lengths, 0)
+    marks = graph.ScatterElements(marks, ends, full_like(ends, 1), reduction="add")
+    return narrow(graph.CumSum(marks, 0), 0, 0, -1)

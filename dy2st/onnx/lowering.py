@@ -1,0 +1,183 @@
+"""Walk a graph, and hand each op to its rule. Control flow is lowered here."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+
+from ..errors import ConversionError, Site
+from ..ir import Block, ListType, Op, Operand, Var, flat
+from .arrays import full, known_as, reshape
+from .builder import Builder, Value
+from .registry import Unsupported, rule_for
+from .schemas import element_type
+
+
+def lower_block(graph: Builder, body: Block) -> None:
+    """Fill the builder's scope, or raise one error for all the ops that cannot be lowered."""
+    lowering = _Lowering(graph, _rankless(body))
+    graph.scope.inputs = lowering.declare(body.args)
+    graph.scope.outputs = lowering.block(body)
+    if lowering.refused:
+        names = dict.fromkeys(site.note for site in lowering.refused)
+        raise ConversionError(
+            f"ONNX has no lowering for {', '.join(names)}",
+            "Write these with other ops, or use `dy2st.save`, which keeps Paddle's own.",
+            lowering.refused,
+        )
+
+
+class _Lowering:
+    def __init__(self, graph: Builder, rankless: set[Var]) -> None:
+        self.graph = graph
+        self.rankless = rankless
+        self.values: dict[Var, Value] = {}
+        self.omitted: dict[Var, Op] = {}
+        self.refused: dict[Site, None] = {}
+
+    def declare(self, variables: Sequence[Var]) -> list[Value]:
+        for var in variables:
+            dtype, shape = var.tensor.dtype, var.tensor.shape
+            if _is_complex(var):
+                dtype, shape = _real_dtype(var), (*shape, 2)
+            is_sequence = isinstance(var.type, ListType)
+            self.values[var] = Value(self.graph, dtype, shape, is_sequence=is_sequence)
+            if var in self.rankless:
+                self.graph.rankless.add(self.values[var])
+        return [self.values[var] for var in variables]
+
+    def block(self, block: Block) -> list[Value]:
+        for op in block.ops:
+            self.graph.location = op.location
+            if op.name == "if":
+                self.branch(op)
+            elif op.name == "while":
+                self.loop(op)
+            elif op.name == "undefined":
+                self.undefined(op.results[0])
+            else:
+                try:
+                    self.apply_rule(op)
+                except Unsupported as error:
+                    self.refuse(op, str(error))
+                    self.declare(op.results)
+        return [self.value(var) for var in block.results]
+
+    def branch(self, op: Op) -> None:
+        scopes = {}
+        for name, block in zip(("then_branch", "else_branch"), op.blocks, strict=True):
+            with self.graph.subgraph() as scopes[name]:
+                scopes[name].outputs = self.block(block)
+        self.graph.emit("If", [self.value(op.uses[0])], self.declare(op.results), "If", **scopes)
+
+    def loop(self, op: Op) -> None:
+        (block,) = op.blocks
+        trip, running = Value(self.graph, "int64", ()), Value(self.graph, "bool", ())
+        with self.graph.subgraph([trip, running, *self.declare(block.args)]) as body:
+            body.outputs = self.block(block)
+            body.outputs[0] = self.pinned(body.outputs[0], ())
+        test, *initial = (self.value(var) for var in op.uses)
+        inputs = [None, self.pinned(test, ()), *initial]
+        self.graph.emit("Loop", inputs, self.declare(op.results), body=body)
+
+    def undefined(self, var: Var) -> None:
+        (kind,) = self.declare([var])
+        if kind.is_sequence:
+            self.graph.emit("SequenceEmpty", [], [kind], dtype=element_type(kind.dtype))
+        else:
+            zeros = full(self.graph, [1 if n is None else n for n in kind.shape], 0, kind.dtype)
+            self.graph.emit("Identity", [zeros], [kind])
+
+    def apply_rule(self, op: Op) -> None:
+        rule = rule_for(op.name)
+        if rule is None:
+            raise Unsupported
+        if not rule.takes_complex and any(map(_is_complex, op.uses + op.results)):
+            raise Unsupported("on complex tensors")
+        attrs = {"result": op.results[0].tensor if op.results else None, **op.attrs}
+        attrs["is_complex"] = any(map(_is_complex, op.uses[:1]))
+        operands = [self.operand(operand, pin=not rule.elementwise) for operand in op.inputs]
+        keywords = {name: attrs[name] for name in rule.keywords & attrs.keys()}
+        try:
+            made = rule.function(self.graph, *operands, **keywords)
+        except onnx.shape_inference.InferenceError as error:
+            raise Unsupported(f"on these operands ({error})") from error
+        outputs = made if isinstance(made, tuple) else (made,)
+        for position, output in enumerate(op.outputs):
+            given = outputs[position] if position < len(outputs) else None
+            if given is None:
+                self.omitted.update(dict.fromkeys(flat([output]), op))
+            elif output is not None:
+                values = given if isinstance(given, list) else [given]
+                for var, value in zip(flat([output]), values, strict=True):
+                    self.bind(var, value)
+
+    def operand(self, operand: Operand, *, pin: bool) -> Any:
+        if not isinstance(operand, Var):
+            return None if operand is None else [self.operand(var, pin=pin) for var in operand]
+        value = self.value(operand)
+        return self.pinned(value, value.shape) if pin and operand in self.rankless else value
+
+    def value(self, var: Var) -> Value:
+        if var in self.omitted:
+            self.refuse(self.omitted.pop(var), "with its working values read")
+            self.declare([var])
+        return self.values[var]
+
+    def pinned(self, value: Value, shape: Any) -> Value:
+        if value in self.graph.rankless:
+            return self.graph.Reshape(value, shape)
+        return reshape(value, shape)
+
+    def bind(self, var: Var, value: Value) -> None:
+        declared = var.tensor
+        if not value.is_sequence and not _is_complex(var):
+            value = value.to(declared.dtype)
+            if {value.shape, declared.shape} == {(), (1,)}:
+                value = reshape(value, [1] * len(declared.shape))
+            elif value.rank == len(declared.shape):
+                known_as(value, declared.shape)
+        if var in self.rankless:
+            self.graph.rankless.add(value)
+        self.values[var] = value
+
+    def refuse(self, op: Op, form: str) -> None:
+        name = op.name.removeprefix("pd_op.").removesuffix("_")
+        self.refused[Site(op.location, f"`{name}` {form}".rstrip())] = None
+
+
+def _is_complex(var: Var) -> bool:
+    return var.tensor.dtype.startswith("complex")
+
+
+def _real_dtype(var: Var) -> str:
+    return "float32" if var.tensor.dtype == "complex64" else "float64"
+
+
+def _rankless(body: Block) -> set[Var]:
+    """The tensors of type `[1]` that control flow may fill with one of shape `[]`."""
+    flows: defaultdict[Var, list[Var]] = defaultdict(list)
+    pending: list[Var] = []
+    for op in body.walk():
+        if op.name == "if":
+            joins = [(block.results, op.results) for block in op.blocks]
+        elif op.name == "while":
+            sources = op.uses[1:], op.blocks[0].results[1:]
+            joins = [(one, into) for one in sources for into in (op.blocks[0].args, op.results)]
+        else:
+            joins = []
+            if (rule := rule_for(op.name)) and rule.elementwise:
+                for var in op.uses:
+                    flows[var] += op.results
+        for source, target in (pair for join in joins for pair in zip(*join, strict=True)):
+            (pending if source.tensor.shape == () else flows[source]).append(target)
+    found = set()
+    while pending:
+        var = pending.pop()
+        if var not in found and var.tensor.shape == (1,) and not isinstance(var.type, ListType):
+            found.add(var)
+            pending += flows[var]
+    return found

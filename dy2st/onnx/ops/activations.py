@@ -1,0 +1,159 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+from ..arrays import along, flatten, reduce, reshape, scalar, shape_of, size
+from ..builder import Builder, Value
+from ..registry import lowers
+from .functions import expm1, log1p
+
+
+def _is_double(x: Value) -> bool:
+    """ONNX Runtime has most activations in single precision only."""
+    return x.dtype == "float64"
+
+
+@lowers("pd_op.relu", elementwise=True)
+def relu(graph: Builder, x: Value) -> Value:
+    return graph.Relu(x) if x.dtype in ("float16", "float32", "float64") else graph.Max(x, 0)
+
+
+@lowers("pd_op.relu6", elementwise=True)
+def relu6(graph: Builder, x: Value) -> Value:
+    return graph.Clip(x, 0, 6)
+
+
+@lowers("pd_op.hardtanh", elementwise=True)
+def hardtanh(graph: Builder, x: Value, *, t_min: float, t_max: float) -> Value:
+    return graph.Clip(x, t_min, t_max)
+
+
+@lowers("pd_op.leaky_relu", elementwise=True)
+def leaky_relu(graph: Builder, x: Value, *, negative_slope: float) -> Value:
+    if _is_double(x):
+        return graph.Where(x < 0, x * negative_slope, x)
+    return graph.LeakyRelu(x, alpha=negative_slope)
+
+
+@lowers("pd_op.prelu")
+def prelu(graph: Builder, x: Value, slope: Value, *, data_format: str, mode: str) -> Value:
+    if mode == "all":
+        slope = scalar(slope)
+    elif mode == "channel":
+        slope = along(flatten(slope), 1 if data_format[1] == "C" else -1, x.rank)
+    return graph.Where(x < 0, x * slope, x) if _is_double(x) else graph.PRelu(x, slope)
+
+
+@lowers("pd_op.thresholded_relu", elementwise=True)
+def thresholded_relu(graph: Builder, x: Value, *, threshold: float, value: float) -> Value:
+    return graph.Where(x > threshold, x, value)
+
+
+@lowers("pd_op.elu", elementwise=True)
+def elu(graph: Builder, x: Value, *, alpha: float) -> Value:
+    if _is_double(x):
+        return graph.Where(x > 0, x, alpha * expm1(graph, x))
+    return graph.Elu(x, alpha=alpha)
+
+
+@lowers("pd_op.celu", elementwise=True)
+def celu(graph: Builder, x: Value, *, alpha: float) -> Value:
+    return graph.Where(x > 0, x, alpha * expm1(graph, x / alpha))
+
+
+@lowers("pd_op.selu", elementwise=True)
+def selu(graph: Builder, x: Value, *, scale: float, alpha: float) -> Value:
+    return scale * elu(graph, x, alpha=alpha)
+
+
+@lowers("pd_op.gelu", elementwise=True)
+def gelu(graph: Builder, x: Value, *, approximate: bool) -> Value:
+    return graph.Gelu(x, approximate="tanh" if approximate else "none")
+
+
+@lowers("pd_op.sigmoid", elementwise=True)
+def sigmoid(graph: Builder, x: Value) -> Value:
+    return graph.Sigmoid(x if x.is_float else x.to("float32"))
+
+
+@lowers("pd_op.logsigmoid", elementwise=True)
+def logsigmoid(graph: Builder, x: Value) -> Value:
+    return graph.Min(x, 0) - log1p(graph, graph.Exp(-graph.Abs(x)))
+
+
+@lowers("pd_op.hardsigmoid", elementwise=True)
+def hardsigmoid(graph: Builder, x: Value, *, slope: float, offset: float) -> Value:
+    if _is_double(x):
+        return graph.Clip(x * slope + offset, 0, 1)
+    return graph.HardSigmoid(x, alpha=slope, beta=offset)
+
+
+@lowers("pd_op.hardswish", elementwise=True)
+def hardswish(graph: Builder, x: Value) -> Value:
+    return x * hardsigmoid(graph, x, slope=1 / 6, offset=0.5)
+
+
+@lowers("pd_op.silu", "pd_op.swish", elementwise=True)
+def silu(graph: Builder, x: Value) -> Value:
+    return x * graph.Sigmoid(x)
+
+
+@lowers("pd_op.swiglu")
+def swiglu(graph: Builder, x: Value, y: Value | None) -> Value:
+    if y is None:
+        x, y = graph.node("Split", x, outputs=2, axis=-1, num_outputs=2)
+    return silu(graph, x) * y
+
+
+@lowers("pd_op.softplus", elementwise=True)
+def softplus(graph: Builder, x: Value, *, beta: float, threshold: float) -> Value:
+    scaled = x * beta
+    smooth = log1p(graph, graph.Exp(scaled)) if _is_double(x) else graph.Softplus(scaled)
+    return graph.Where(scaled > threshold, x, smooth / beta)
+
+
+@lowers("pd_op.mish", elementwise=True)
+def mish(graph: Builder, x: Value) -> Value:
+    return x * graph.Tanh(softplus(graph, x, beta=1, threshold=20))
+
+
+@lowers("pd_op.softsign", elementwise=True)
+def softsign(graph: Builder, x: Value) -> Value:
+    return x / (1 + graph.Abs(x))
+
+
+@lowers("pd_op.softshrink", elementwise=True)
+def softshrink(graph: Builder, x: Value, *, threshold: float) -> Value:
+    return x - graph.Clip(x, -threshold, threshold)
+
+
+@lowers("pd_op.hardshrink", elementwise=True)
+def hardshrink(graph: Builder, x: Value, *, threshold: float) -> Value:
+    return x * (graph.Abs(x) > threshold).to(x.dtype)
+
+
+@lowers("pd_op.tanh_shrink", elementwise=True)
+def tanh_shrink(graph: Builder, x: Value) -> Value:
+    return x - graph.Tanh(x)
+
+
+@lowers("pd_op.stanh", elementwise=True)
+def stanh(graph: Builder, x: Value, *, scale_a: float, scale_b: float) -> Value:
+    return scale_b * graph.Tanh(scale_a * x)
+
+
+@lowers("pd_op.softmax")
+def softmax(graph: Builder, x: Value, *, axis: int) -> Value:
+    return graph.Softmax(x if x.rank else flatten(x), axis=axis)
+
+
+@lowers("pd_op.log_softmax")
+def log_softmax(graph: Builder, x: Value, *, axis: int) -> Value:
+    return graph.LogSoftmax(x if x.rank else flatten(x), axis=axis)
+
+
+@lowers("pd_op.maxout")
+def maxout(graph: Builder, x: Value, *, groups: int, axis: int) -> Value:
+    axis %= x.rank
+    shape = [shape_of(x, 0, axis), size(x, axis) / groups, groups, shape_of(x, axis + 1)]
+    return reduce("ReduceMax", reshape(x, shape), [axis + 1])

@@ -1,0 +1,203 @@
+"""Elementwise arithmetic, comparisons and logic."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ...ir import TensorType
+from ..arrays import expand_like, number, scalar
+from ..builder import Builder, Value
+from ..registry import Unsupported, lowers
+from ..schemas import numpy_dtype
+
+
+def promoted(x: Value, y: Value) -> tuple[Value, Value]:
+    if x.dtype == y.dtype:
+        return x, y
+    floats = [one.dtype for one in (x, y) if one.is_float]
+    dtype = max(floats) if floats else np.promote_types(x.dtype, y.dtype).name
+    return x.to(dtype), y.to(dtype)
+
+
+def _floor_divide(g: Builder, x: Value, y: Value) -> Value:
+    if x.is_float:
+        return g.Round((x - _remainder(g, x, y)) / y)
+    return (x - x % y) / y
+
+
+def _remainder(g: Builder, x: Value, y: Value) -> Value:
+    if not x.is_float:
+        return x % y
+    rest = g.Mod(x, y, fmod=1)
+    return g.Where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest + y, rest)
+
+
+def trunc(g: Builder, x: Value) -> Value:
+    return g.Where(x < 0, g.Ceil(x), g.Floor(x)) if x.is_float else x
+
+
+def is_negative(x: Value) -> Value:
+    """The sign bit, which -0.0 has too."""
+    return (x < 0) | (1 / x < 0) if x.is_float else x < 0
+
+
+def _ignoring_nan(op: str) -> Callable[[Builder, Value, Value], Value]:
+    def extreme(g: Builder, x: Value, y: Value) -> Value:
+        both = g.node(op, x, y)[0]
+        return g.Where(g.IsNaN(x), y, g.Where(g.IsNaN(y), x, both)) if x.is_float else both
+
+    return extreme
+
+
+def _bitwise(op: str) -> Callable[..., Value]:
+    return lambda g, *xs: g.node(op if xs[0].dtype == "bool" else f"Bitwise{op}", *xs)[0]
+
+
+def _power_of_two(g: Builder, exponent: Value) -> Value:
+    return g.Pow(g.constant(2, "int64"), exponent.to("int64"))
+
+
+_BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
+    "add": lambda g, x, y: x + y,
+    "subtract": lambda g, x, y: x - y,
+    "multiply": lambda g, x, y: x * y,
+    "floor_divide": _floor_divide,
+    "trunc_divide": lambda g, x, y: trunc(g, x / y),
+    "remainder": _remainder,
+    "elementwise_pow": lambda g, x, y: g.Pow(x, y),
+    "maximum": lambda g, x, y: g.Max(x, y),
+    "minimum": lambda g, x, y: g.Min(x, y),
+    "fmax": _ignoring_nan("Max"),
+    "fmin": _ignoring_nan("Min"),
+    "heaviside": lambda g, x, y: g.Where(g.Equal(x, 0), y, (x > 0).to(x.dtype)),
+    "copysign": lambda g, x, y: g.Abs(x) * (1 - 2 * is_negative(y).to(x.dtype)),
+    "equal": lambda g, x, y: g.Equal(x, y),
+    "not_equal": lambda g, x, y: ~g.Equal(x, y),
+    "less_than": lambda g, x, y: x < y,
+    "less_equal": lambda g, x, y: x <= y,
+    "greater_than": lambda g, x, y: x > y,
+    "greater_equal": lambda g, x, y: x >= y,
+    "logical_and": lambda g, x, y: x.to("bool") & y.to("bool"),
+    "logical_or": lambda g, x, y: x.to("bool") | y.to("bool"),
+    "logical_xor": lambda g, x, y: x.to("bool") ^ y.to("bool"),
+    "bitwise_and": _bitwise("And"),
+    "bitwise_or": _bitwise("Or"),
+    "bitwise_xor": _bitwise("Xor"),
+    "bitwise_left_shift": lambda g, x, y: x.to("int64") * _power_of_two(g, y),
+}
+
+
+def _binary(
+    function: Callable[[Builder, Value, Value], Value], graph: Builder, x: Value, y: Value
+) -> Value:
+    return function(graph, *promoted(x, y))
+
+
+for _name, _function in _BINARY.items():
+    lowers(f"pd_op.{_name}", elementwise=True)(functools.partial(_binary, _function))
+lowers("pd_op.bitwise_not", elementwise=True)(_bitwise("Not"))
+
+
+@lowers("pd_op.logical_not", elementwise=True)
+def logical_not(graph: Builder, x: Value) -> Value:
+    return ~x.to("bool")
+
+
+@lowers("pd_op.divide", elementwise=True)
+def divide(graph: Builder, x: Value, y: Value, *, result: TensorType) -> Value:
+    return x.to(result.dtype) / y.to(result.dtype)
+
+
+@lowers("pd_op.bitwise_right_shift", elementwise=True)
+def bitwise_right_shift(graph: Builder, x: Value, y: Value, *, is_arithmetic: bool) -> Value:
+    if not is_arithmetic:
+        raise Unsupported("with `is_arithmetic=False`")
+    return _floor_divide(graph, x.to("int64"), _power_of_two(graph, graph.Min(y, 62)))
+
+
+@lowers("pd_op.cast", elementwise=True)
+def cast(graph: Builder, x: Value, *, result: TensorType) -> Value:
+    return x.to(result.dtype)
+
+
+@lowers("pd_op.assign", "pd_op.share_data", "detach", elementwise=True, takes_complex=True)
+def assign(graph: Builder, x: Value) -> Value:
+    return x
+
+
+@lowers("pd_op.assign_out", elementwise=True)
+def assign_out(graph: Builder, x: Value, overwritten: Value) -> Value:
+    return x
+
+
+@lowers("pd_op.scale", elementwise=True)
+def scale(graph: Builder, x: Value, factor: Value, *, bias: float, bias_after_scale: bool) -> Value:
+    factor, offset = scalar(factor.to(x.dtype)), graph.constant(bias).to(x.dtype)
+    if bias and not bias_after_scale:
+        x = x + offset
+    if number(factor) != 1:
+        x = x * factor
+    return x + offset if bias and bias_after_scale else x
+
+
+@lowers("pd_op.increment", elementwise=True)
+def increment(graph: Builder, x: Value, *, value: float) -> Value:
+    return x + value
+
+
+@lowers("pd_op.add_n", elementwise=True)
+def add_n(graph: Builder, xs: list[Value]) -> Value:
+    return sum(xs[1:], xs[0])
+
+
+@lowers("pd_op.pow", elementwise=True)
+def power(graph: Builder, x: Value, *, y: float) -> Value:
+    if y in (1, 2, 3):
+        return math.prod([x] * (int(y) - 1), start=x)
+    return graph.Pow(x, graph.constant(y, x.dtype if x.is_float else "float64"))
+
+
+@lowers("pd_op.clip", elementwise=True)
+def clip(graph: Builder, x: Value, low: Value, high: Value) -> Value:
+    if not x.is_float:  # Paddle passes the limits of an integer dtype as floats, rounded outwards.
+        limits = np.iinfo(numpy_dtype(x.dtype))
+        low, high = (
+            graph.constant(int(min(max(known, limits.min), limits.max)))
+            if (known := number(bound)) is not None
+            else bound
+            for bound in (low, high)
+        )
+    return graph.Clip(x, scalar(low.to(x.dtype)), scalar(high.to(x.dtype)))
+
+
+@lowers("pd_op.lerp", elementwise=True)
+def lerp(graph: Builder, x: Value, y: Value, weight: Value) -> Value:
+    return x + weight * (y - x)
+
+
+@lowers("pd_op.where", elementwise=True)
+def where(graph: Builder, condition: Value, x: Value, y: Value) -> Value:
+    return graph.Where(condition, *promoted(x, y))
+
+
+@lowers("pd_op.masked_fill")
+def masked_fill(graph: Builder, x: Value, mask: Value, value: Value) -> Value:
+    return graph.Where(mask, value.to(x.dtype), x)
+
+
+@lowers("pd_op.isclose")
+def isclose(
+    graph: Builder, x: Value, y: Value, rtol: Value, atol: Value, *, equal_nan: bool
+) -> Value:
+    x, y, rtol, atol = (one.to("float64") for one in (x, y, scalar(rtol), scalar(atol)))
+    close = graph.Equal(x, y) | (graph.Abs(x - y) <= atol + rtol * graph.Abs(y))
+    return close | (graph.IsNaN(x) & graph.IsNaN(y)) if equal_nan else close
+
+
+@lowers("pd_op.expand_as")
+def expand_as(graph: Builder, x: Value, y: Value | None, *, target_shape: list[int]) -> Value:
+    return expand_like(x, y) if y else graph.Expand(x, target_shape)

@@ -1,0 +1,213 @@
+"""Convolutions, pooling, and ops that move pixels between space and channels."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from .. import arrays
+from ..arrays import Integers, arange, integers, move_axis, reshape, shape_of, size, take, unsqueeze
+from ..builder import Builder, Value
+from ..registry import Unsupported, lowers
+
+
+def channels_first(x: Value, data_format: str, compute: Callable[[Value], Value]) -> Value:
+    """Apply a function of NCHW tensors to one in either layout."""
+    if data_format.endswith("C") and x.rank > 2:
+        return move_axis(compute(move_axis(x, -1, 1)), 1, -1)
+    return compute(x)
+
+
+def _pads(paddings: list[int], spatial: int, algorithm: str = "EXPLICIT") -> list[int]:
+    """All the leading pads, then all the trailing ones."""
+    if algorithm == "VALID":
+        return [0] * 2 * spatial
+    return paddings * 2 if len(paddings) == spatial else paddings[::2] + paddings[1::2]
+
+
+def _padding(paddings: list[int], spatial: int, algorithm: str) -> dict[str, Any]:
+    if algorithm == "SAME":
+        return {"auto_pad": "SAME_UPPER"}
+    return {"pads": _pads(paddings, spatial, algorithm)}
+
+
+@lowers("pd_op.conv2d", "pd_op.conv3d", "pd_op.depthwise_conv2d")
+def conv(
+    graph: Builder,
+    x: Value,
+    weight: Value,
+    *,
+    strides: list[int],
+    paddings: list[int],
+    padding_algorithm: str,
+    dilations: list[int],
+    groups: int,
+    data_format: str,
+) -> Value:
+    attrs = _padding(paddings, x.rank - 2, padding_algorithm)
+    if padding_algorithm != "SAME":  # Paddle ignores the dilation there.
+        attrs["dilations"] = dilations
+    return channels_first(
+        x, data_format, lambda x: graph.Conv(x, weight, strides=strides, group=groups, **attrs)
+    )
+
+
+@lowers("pd_op.conv2d_transpose", "pd_op.conv3d_transpose", "pd_op.depthwise_conv2d_transpose")
+def conv_transpose(
+    graph: Builder,
+    x: Value,
+    weight: Value,
+    given_size: Integers = (),
+    *,
+    output_size: Integers = (),
+    strides: list[int],
+    paddings: list[int],
+    output_padding: list[int],
+    padding_algorithm: str,
+    dilations: list[int],
+    groups: int,
+    data_format: str,
+) -> Value:
+    if padding_algorithm == "SAME":
+        raise Unsupported('with `padding="SAME"`')
+    spatial, wanted = x.rank - 2, arrays.vector(graph, given_size or output_size)
+    attrs = {"strides": strides, "dilations": dilations, "group": groups}
+    pads = _pads(paddings, spatial, padding_algorithm)
+
+    def compute(x: Value) -> Value:
+        if not wanted.shape[0]:
+            extra = output_padding or [0] * spatial
+            return graph.ConvTranspose(x, weight, pads=pads, output_padding=extra, **attrs)
+        y = graph.ConvTranspose(
+            x, weight, pads=pads, output_padding=[n - 1 for n in strides], **attrs
+        )
+        return graph.Slice(y, [0] * spatial, wanted, range(2, x.rank), rank=x.rank)
+
+    return channels_first(x, data_format, compute)
+
+
+def _adaptive_pool(x: Value, lengths: list[int], kind: str) -> Value:
+    graph, spatial = x.graph, list(zip(x.shape[2:], lengths, strict=True))
+    if set(lengths) == {1} and x.dtype != "float64":
+        return graph.node(f"Global{kind}Pool", x)[0]
+    if all(n and n % length == 0 for n, length in spatial) and x.dtype != "float64":
+        window = [(n or 0) // length for n, length in spatial]
+        return graph.node(f"{kind}Pool", x, kernel_shape=window, strides=window)[0]
+    for axis, length in enumerate(lengths, 2):
+        n, cells = size(x, axis), unsqueeze(arange(graph.constant(length)), 1)
+        starts, ends = cells * n / length, ((cells + 1) * n + length - 1) / length
+        if kind == "Max":  # Short windows repeat their last element.
+            index = graph.Min(starts + arange((n + length - 1) / length + 1), ends - 1)
+            x = arrays.reduce("ReduceMax", take(x, index, axis), [axis + 1])
+        else:
+            inside = (arange(n) >= starts) & (arange(n) < ends)
+            weights = arrays.transpose(inside.to(x.dtype) / (ends - starts).to(x.dtype), [1, 0])
+            x = move_axis(move_axis(x, axis, -1) @ weights, -1, axis)
+    return x
+
+
+@lowers("pd_op.pool2d", "pd_op.pool3d")
+def pool(
+    graph: Builder,
+    x: Value,
+    given_size: Integers = (),
+    *,
+    kernel_size: Integers = (),
+    strides: list[int],
+    paddings: list[int],
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    global_pooling: bool,
+    adaptive: bool,
+    padding_algorithm: str,
+) -> Value:
+    kind = "Max" if pooling_type == "max" else "Average"
+    window = integers(graph, given_size or kernel_size, "kernel_size")
+    if adaptive or global_pooling:
+        lengths = [1] * len(window) if global_pooling else window
+        return channels_first(x, data_format, lambda x: _adaptive_pool(x, lengths, kind))
+    attrs = _padding(paddings, len(window), padding_algorithm)
+    attrs.update(kernel_shape=window, strides=strides, ceil_mode=int(ceil_mode))
+    if kind == "Average":
+        attrs["count_include_pad"] = int(not exclusive)
+    return channels_first(x, data_format, lambda x: graph.node(f"{kind}Pool", x, **attrs)[0])
+
+
+@lowers("pd_op.max_pool2d_with_index", "pd_op.max_pool3d_with_index")
+def max_pool_with_index(
+    graph: Builder,
+    x: Value,
+    *,
+    kernel_size: list[int],
+    strides: list[int],
+    paddings: list[int],
+    adaptive: bool,
+    ceil_mode: bool,
+) -> tuple[Value, ...]:
+    if adaptive:
+        return (_adaptive_pool(x, kernel_size, "Max"),)
+    attrs = {"kernel_shape": kernel_size, "strides": strides, "pads": _pads(paddings, x.rank - 2)}
+    y, index = graph.node("MaxPool", x, outputs=2, rank=None, ceil_mode=int(ceil_mode), **attrs)
+    return y, index % arrays.count(x, range(2, x.rank))  # ONNX counts across channels too.
+
+
+@lowers("pd_op.unfold")
+def unfold(
+    graph: Builder,
+    x: Value,
+    *,
+    kernel_sizes: list[int],
+    strides: list[int],
+    paddings: list[int],
+    dilations: list[int],
+) -> Value:
+    x = graph.Pad(x, paddings, None, [2, 3])
+    for i in (1, 0):
+        taps = graph.constant([[tap * dilations[i]] for tap in range(kernel_sizes[i])])
+        last = size(x, i + 2) - dilations[i] * (kernel_sizes[i] - 1)
+        x = take(x, taps + graph.Range(0, last, strides[i]), i + 2)
+    x = arrays.transpose(x, [0, 1, 2, 4, 3, 5])
+    return reshape(x, [size(x, 0), arrays.count(x, [1, 2, 3]), arrays.count(x, [4, 5])])
+
+
+@lowers("pd_op.fold")
+def fold(
+    graph: Builder,
+    x: Value,
+    *,
+    output_sizes: list[int],
+    kernel_sizes: list[int],
+    strides: list[int],
+    paddings: list[int],
+    dilations: list[int],
+) -> Value:
+    attrs = {"strides": strides, "pads": paddings, "dilations": dilations}
+    return graph.Col2Im(x, output_sizes, kernel_sizes, **attrs)
+
+
+@lowers("pd_op.pixel_shuffle")
+def pixel_shuffle(graph: Builder, x: Value, *, upscale_factor: int, data_format: str) -> Value:
+    shuffle = functools.partial(graph.DepthToSpace, blocksize=upscale_factor, mode="CRD")
+    return channels_first(x, data_format, shuffle)
+
+
+@lowers("pd_op.pixel_unshuffle")
+def pixel_unshuffle(graph: Builder, x: Value, *, downscale_factor: int, data_format: str) -> Value:
+    def compute(x: Value, n: int = downscale_factor) -> Value:
+        height, width = size(x, 2) / n, size(x, 3) / n
+        y = arrays.transpose(
+            reshape(x, [shape_of(x, 0, 2), height, n, width, n]), [0, 1, 3, 5, 2, 4]
+        )
+        return reshape(y, [size(x, 0), size(x, 1) * n * n, height, width])
+
+    return channels_first(x, data_format, compute)
+
+
+@lowers("pd_op.channel_shuffle")
+def channel_shuffle(graph: Builder, x: Value, *, groups: int, data_format: str) -> Value:
+    axis = 1 if data_format == "NCHW" else 3
+    channel = arange(size(x, axis))
+    return take(x, channel % groups * (size(x, axis) / groups) + channel / groups, axis)

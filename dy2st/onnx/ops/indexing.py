@@ -1,0 +1,110 @@
+"""Reading by slices, indices and masks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .. import arrays
+from ..arrays import Integers, axis_of, flatten, not_negative, take, unsqueeze, vector
+from ..builder import Builder, Value
+from ..registry import lowers
+
+
+def sliced(
+    x: Value, axes: Sequence[int], starts: Integers, ends: Integers, steps: Integers | None = None
+) -> Value:
+    if not axes:
+        return x
+    graph = x.graph
+    steps = vector(graph, steps or [1] * len(axes))
+    y = graph.Slice(x, vector(graph, starts), vector(graph, ends), axes, steps, rank=x.rank)
+    cut = {axis % x.rank for axis in axes}
+    return arrays.known_as(y, [None if i in cut else n for i, n in enumerate(x.shape)])
+
+
+@lowers("pd_op.slice")
+def slice_(
+    graph: Builder,
+    x: Value,
+    starts: Integers,
+    ends: Integers,
+    *,
+    axes: list[int],
+    decrease_axis: list[int],
+) -> Value:
+    """An axis that is dropped is gathered, which is faster and fails when out of range."""
+    starts, ends = vector(graph, starts), vector(graph, ends)
+    kept = [i for i, axis in enumerate(axes) if axis not in decrease_axis]
+    if decrease_axis:
+        x = sliced(x, [axes[i] for i in kept], take(starts, kept), take(ends, kept))
+    else:
+        x = sliced(x, axes, starts, ends)
+    for axis in sorted(decrease_axis, reverse=True):
+        x = take(x, take(starts, axes.index(axis)), axis)
+    return x
+
+
+@lowers("pd_op.strided_slice")
+def strided_slice(
+    graph: Builder, x: Value, starts: Integers, ends: Integers, steps: Integers, *, axes: list[int]
+) -> Value:
+    return sliced(x, axes, starts, ends, steps)
+
+
+@lowers("pd_op.crop")
+def crop(graph: Builder, x: Value, shape: Integers, offsets: Integers) -> Value:
+    starts, lengths = vector(graph, offsets), vector(graph, shape)
+    return sliced(x, range(x.rank), starts, graph.Where(lengths < 0, arrays.END, starts + lengths))
+
+
+@lowers("pd_op.gather")
+def gather(graph: Builder, x: Value, index: Value, axis: Value) -> Value:
+    return take(x, flatten(index) if index.rank == 2 else index, axis_of(x, axis))
+
+
+@lowers("pd_op.index_select")
+def index_select(graph: Builder, x: Value, index: Value, *, axis: int) -> Value:
+    return take(x, flatten(index), axis)
+
+
+@lowers("pd_op.gather_nd")
+def gather_nd(graph: Builder, x: Value, index: Value) -> Value:
+    if index.shape[-1] == 1:
+        return take(x, arrays.squeeze(index, -1))
+    return graph.GatherND(x, index.to("int64"))
+
+
+@lowers("pd_op.take_along_axis")
+def take_along_axis(graph: Builder, x: Value, index: Value, *, axis: int) -> Value:
+    return graph.GatherElements(x, index, axis=axis)
+
+
+@lowers("pd_op.index_sample")
+def index_sample(graph: Builder, x: Value, index: Value) -> Value:
+    return graph.GatherElements(x, not_negative(index), axis=1)
+
+
+@lowers("pd_op.embedding")
+def embedding(graph: Builder, index: Value, table: Value, *, padding_idx: int) -> Value:
+    rows = take(table, not_negative(index))
+    if padding_idx < 0:
+        return rows
+    return graph.Where(unsqueeze(graph.Equal(index, padding_idx), -1), 0, rows)
+
+
+@lowers("pd_op.masked_select")
+def masked_select(graph: Builder, x: Value, mask: Value) -> Value:
+    x, mask = arrays.broadcast([x, mask])
+    return take(flatten(x), arrays.nonzero(flatten(mask)))
+
+
+@lowers("pd_op.nonzero")
+def nonzero(graph: Builder, x: Value) -> Value:
+    if not x.rank:
+        return arrays.full(graph, [x.to("bool").to("int64"), 0], 0, "int64")
+    return arrays.transpose(graph.NonZero(x.to("bool")), [1, 0])
+
+
+@lowers("pd_op.multiplex")
+def multiplex(graph: Builder, xs: list[Value], index: Value) -> Value:
+    return graph.GatherND(arrays.stack(xs, 1), not_negative(index), batch_dims=1)

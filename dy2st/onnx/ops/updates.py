@@ -1,0 +1,183 @@
+"""Writing by slices, indices and masks."""
+
+from __future__ import annotations
+
+from ...ir import TensorType
+from .. import arrays
+from ..arrays import (
+    Integers,
+    arange,
+    expand,
+    expand_like,
+    flatten,
+    reshape,
+    shape_of,
+    size,
+    take,
+    unsqueeze,
+    vector,
+)
+from ..builder import Builder, Value
+from ..registry import Unsupported, lowers
+from .creation import assign_value
+from .indexing import sliced
+
+
+def _fitted(values: Value, shape: Value) -> Value:
+    """Broadcast to a shape, which may have fewer leading ones than `values`."""
+    return expand(arrays.squeeze(values, *range(values.rank - (shape.shape[0] or 0))), shape)
+
+
+def scatter_nd(x: Value, index: Value, values: Value, reduction: str = "none") -> Value:
+    return x.graph.ScatterND(x, index.to("int64"), values, reduction=reduction)
+
+
+def put_along(x: Value, index: Value, values: Value, axis: int, reduction: str = "none") -> Value:
+    dtype = "float32" if x.dtype.endswith("float16") and reduction != "none" else x.dtype
+    y = x.graph.ScatterElements(
+        x.to(dtype), index, values.to(dtype), axis=axis, reduction=reduction
+    )
+    return y.to(x.dtype)
+
+
+def put_slices(x: Value, index: Value, values: Value, axis: int, reduction: str = "none") -> Value:
+    """Write whole slices. Unlike `ScatterND`, this is safe for an index that repeats."""
+    index = expand_like(arrays.along(flatten(index), axis, x.rank), values)
+    return put_along(x, index, values, axis, reduction)
+
+
+@lowers("pd_op.set_value_with_tensor")
+def set_slice(
+    graph: Builder,
+    x: Value,
+    values: Value,
+    starts: Integers,
+    ends: Integers,
+    steps: Integers,
+    *,
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+) -> Value:
+    values = values.to(x.dtype)
+    if not axes:
+        return _fitted(values, shape_of(x))
+    chosen = {}
+    for i, axis in enumerate(axes):
+        start, end, step = (take(vector(graph, one), [i]) for one in (starts, ends, steps))
+        everything = arange(size(x, axis))
+        if axis in decrease_axes:
+            chosen[axis] = take(everything, start)
+        else:
+            chosen[axis] = sliced(everything, [0], start, end, step)
+    lengths = [size(chosen[i], 0) if i in chosen else size(x, i) for i in range(x.rank)]
+    if values.rank and (decrease_axes or none_axes):
+        seen: list[Value | int] = [n for i, n in enumerate(lengths) if i not in decrease_axes]
+        for axis in none_axes:
+            seen.insert(axis - sum(dropped < axis for dropped in decrease_axes), 1)
+        values = reshape(_fitted(values, vector(graph, seen)), lengths)
+    else:
+        values = _fitted(values, vector(graph, lengths))
+    depth = max(axes) + 1
+    grids = [
+        expand(arrays.along(chosen.get(i) or arange(size(x, i)), i, depth), lengths[:depth])
+        for i in range(depth)
+    ]
+    return scatter_nd(x, arrays.stack(grids, -1), values)
+
+
+@lowers("pd_op.set_value")
+def set_slice_to_constant(
+    graph: Builder,
+    x: Value,
+    *bounds: Integers,
+    axes: list[int],
+    decrease_axes: list[int],
+    none_axes: list[int],
+    shape: list[int],
+    values: list[float],
+) -> Value:
+    kind = TensorType(x.dtype, tuple(shape) if len(values) != 1 else ())
+    constant = assign_value(graph, values=values, result=kind)
+    return set_slice(
+        graph, x, constant, *bounds, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
+    )
+
+
+@lowers("pd_op.index_put")
+def index_put(
+    graph: Builder, x: Value, indices: list[Value], values: Value, *, accumulate: bool
+) -> Value:
+    values, mask = values.to(x.dtype), indices[0]
+    if len(indices) == 1 and mask.dtype == "bool" and set(values.shape) <= {1}:
+        mask, values = unsqueeze(mask, *range(mask.rank, x.rank)), arrays.scalar(values)
+        return graph.Where(mask, x + values if accumulate else values, x)
+    columns = []
+    for index in indices:
+        is_mask = index.dtype == "bool"
+        columns += arrays.unstack(graph.NonZero(index), 0) if is_mask else [index.to("int64")]
+    index = arrays.stack(arrays.broadcast(columns), -1)
+    values = _fitted(values, vector(graph, [shape_of(index, 0, -1), shape_of(x, len(columns))]))
+    return scatter_nd_add(graph, x, index, values) if accumulate else scatter_nd(x, index, values)
+
+
+@lowers("pd_op.scatter_nd_add")
+def scatter_nd_add(graph: Builder, x: Value, index: Value, values: Value) -> Value:
+    """`ScatterND` adds from several threads at once, so the leading axes are made one instead."""
+    depth = index.shape[-1]
+    if depth is None:
+        raise Unsupported("with an index whose depth is known only at run time")
+    rows = reshape(arange(arrays.count(x, range(depth))), shape_of(x, 0, depth))
+    rows = flatten(graph.GatherND(rows, index.to("int64")))
+    slices = reshape(x, [arrays.count(x, range(depth)), shape_of(x, depth)])
+    values = reshape(values, [size(rows, 0), shape_of(x, depth)])
+    return arrays.reshape_like(put_slices(slices, rows, values, 0, "add"), x)
+
+
+@lowers("pd_op.scatter")
+def scatter(graph: Builder, x: Value, index: Value, values: Value, *, overwrite: bool) -> Value:
+    index = flatten(index)
+    values = unsqueeze(values, 0) if values.rank < x.rank else values
+    values = arrays.narrow(values, 0, 0, size(index, 0))
+    if overwrite:
+        return put_slices(x, index, values, 0)
+    return put_slices(put_slices(x, index, arrays.full_like(values, 0), 0), index, values, 0, "add")
+
+
+@lowers("pd_op.index_add")
+def index_add(graph: Builder, x: Value, index: Value, values: Value, *, axis: int) -> Value:
+    return put_slices(x, index, values, axis, "add")
+
+
+@lowers("pd_op.put_along_axis")
+def put_along_axis(
+    graph: Builder,
+    x: Value,
+    index: Value,
+    values: Value,
+    *,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+) -> Value:
+    values = sliced(values.to(x.dtype), range(x.rank), [0] * x.rank, shape_of(index))
+    if reduce == "assign":
+        return put_along(x, index, values, axis)
+    reduction = {"multiply": "mul", "amax": "max", "amin": "min", "mean": "add"}.get(reduce, reduce)
+    if not include_self:
+        neutral = arrays.full_like(values, reduction == "mul")
+        x = put_along(x, index, neutral if reduction in ("add", "mul") else values, axis)
+    y = put_along(x, index, values, axis, reduction)
+    if reduce != "mean":
+        return y
+    counts = arrays.full_like(x, include_self)
+    return y / graph.Max(put_along(counts, index, arrays.full_like(values, 1), axis, "add"), 1)
+
+
+@lowers("pd_op.fill_diagonal")
+def fill_diagonal(graph: Builder, x: Value, *, value: float, offset: int, wrap: bool) -> Value:
+    if x.rank != 2:
+        raise Unsupported("on more than two dimensions")
+    row, column = arrays.positions(x, 0), arrays.positions(x, 1)
+    row = row % (size(x, 1) + 1) if wrap else row
+    return graph.Where(graph.Equal(row + offset, column) & (row < size(x, 1)), value, x)

@@ -1,0 +1,50 @@
+"""The table from an op's name to the rule that lowers it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Unsupported(Exception):
+    """Raised by a rule for a form of its op that it cannot lower: "with a run-time `axis`"."""
+
+
+class Rule(NamedTuple):
+    """A function of the builder, the op's operands, and by keyword the attributes that it wants.
+
+    It may also ask for `result`, the type of the op's first result, and `is_complex`, which says
+    that of its first operand. It returns a value for each
+    output, a list for a vector of them, and may leave out trailing ones that only Paddle's own
+    kernels read. Results are cast to their declared dtypes.
+    """
+
+    function: Callable[..., Any]
+    keywords: frozenset[str]
+    elementwise: bool  # it does not depend on the ranks of its operands
+    takes_complex: bool  # a complex tensor is a real one with a last axis of 2
+
+
+RULES: dict[str, Rule] = {}
+
+
+def lowers(
+    *names: str, elementwise: bool = False, takes_complex: bool = False
+) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        parameters = inspect.signature(function).parameters.values()
+        keywords = frozenset(one.name for one in parameters if one.kind is one.KEYWORD_ONLY)
+        for name in names:
+            assert name not in RULES, f"{name} has two rules"
+            RULES[name] = Rule(function, keywords, elementwise, takes_complex)
+        return function
+
+    return register
+
+
+def rule_for(name: str) -> Rule | None:
+    """An op whose name ends in `_` is as pure as its twin, and shares its rule."""
+    return RULES.get(name.removesuffix("_"))
