@@ -9,10 +9,12 @@ from paddle import _C_ops
 from paddle.base import core, framework
 from paddle.base.libpaddle import pir
 
+_OPS = vars(_C_ops)  # Not the module itself, whose calls a trace intercepts.
+
 
 def run(name: str, *args: Any) -> Any:
     """Make the op `pd_op.<name>`, from its operands and then its attributes."""
-    return getattr(_C_ops, name)(*args)
+    return _OPS[name](*args)
 
 
 def set_shape(value: Any, shape: Sequence[int | None]) -> None:

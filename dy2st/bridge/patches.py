@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+import paddle
+from paddle import _C_ops
 from paddle.base import data_feeder, framework
 
-from .recorder import active, eager_mode
+from .recorder import Value, active, eager_mode
 
 PARAMETER = framework.EagerParamBase
 
@@ -22,7 +25,7 @@ class Patch(NamedTuple):
 
     owner: Any
     name: str
-    replacement: Callable[..., Any]
+    replacement: Any
 
 
 @contextlib.contextmanager
@@ -74,6 +77,54 @@ def library_patches(to_tensor: Callable[..., Any]) -> list[Patch]:
         routed(amp, "_dygraph_tracer", _eager_tracer),
         routed(creation, "_to_tensor_static", to_tensor),
     ]
+
+
+def shape_patches(
+    mark: Callable[[Any, list[int]], list[int]], operand: Callable[[Any], Any], marker: type
+) -> list[Patch]:
+    """Let `mark` put `marker`s in shapes, and have `operand` turn them into graph values."""
+    read = Value.shape.fget
+    has_values, as_values = paddle.utils._contain_var, paddle.utils.get_int_tensor_list
+
+    def shape(value: Any) -> list[int]:
+        sizes: list[int] = read(value)
+        return mark(value, sizes) if -1 in sizes and active() is not None else sizes
+
+    return [
+        Patch(Value, "shape", property(shape)),
+        routed(paddle.utils, "check_shape", lambda shape: None),
+        routed(
+            paddle.utils,
+            "_contain_var",
+            lambda items: has_values(items) or any(isinstance(item, marker) for item in items),
+        ),
+        routed(
+            paddle.utils,
+            "get_int_tensor_list",
+            lambda items, *args, **kwargs: as_values(operand(items), *args, **kwargs),
+        ),
+    ]
+
+
+@contextlib.contextmanager
+def intercepting_ops(intercept: Callable[..., Any]) -> Iterator[None]:
+    """Send Paddle's calls of its ops to `intercept(name, op, args, kwargs)`.
+
+    Changing the module's class does in one step what would take a thousand patches.
+    """
+
+    class Intercepting(types.ModuleType):
+        def __getattribute__(self, name: str) -> Any:
+            op = super().__getattribute__(name)
+            if name[0] == "_" or active() is None or not callable(op):
+                return op
+            return lambda *args, **kwargs: intercept(name, op, args, kwargs)
+
+    original, _C_ops.__class__ = type(_C_ops), Intercepting
+    try:
+        yield
+    finally:
+        _C_ops.__class__ = original
 
 
 def _eager_tracer() -> Any:

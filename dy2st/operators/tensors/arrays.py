@@ -34,6 +34,7 @@ from .values import (
     lift,
     refuse_python_value,
 )
+from .wrappers import real
 
 _REDUCTIONS = ("sum", "prod", "mean", "max", "min", "any", "all", "argmax", "argmin")
 _UFUNC_OPERATORS = {
@@ -225,7 +226,7 @@ def unwrapped(item: Any) -> Any:
         return slice(*unwrapped((item.start, item.stop, item.step)))
     if type(item) in (list, tuple, paddle.Size):
         return (tuple if type(item) is tuple else list)(map(unwrapped, item))
-    return lift(item)
+    return lift(real(item))
 
 
 def array_operator(name: str, left: Any, right: Any) -> Any:

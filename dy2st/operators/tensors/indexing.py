@@ -17,7 +17,7 @@ from ...bridge.kernels import run
 from ...bridge.recorder import Value
 from .creation import to_tensor
 from .scalars import Scalar, as_dtype, check, kind_of, scalar
-from .shapes import dimension, reshaped, shape_of
+from .shapes import broadcast, dimension, reshaped, shape_of
 from .values import (
     cast,
     constant,
@@ -57,13 +57,13 @@ def set_item(x: Any, key: Any, new: Any) -> None:
     if parsed.picks:
         new = _put(_view(x, parsed), parsed.picks, new)
     elif parsed.new_axes and count(new) != 1:
-        new = _broadcast(new, _view(x, parsed))
+        new = _spread(new, _view(x, parsed))
     if parsed.new_axes and new.ndim and count(new) != 1:
         new = run("squeeze", new, parsed.new_axes)
     if parsed.points or parsed.ranges:
         new = _set_slices(x, parsed, new)
     elif not parsed.picks or new.ndim != x.ndim:
-        new = _broadcast(new, x)
+        new = _spread(new, x)
     overwrite(x, new)
 
 
@@ -257,21 +257,11 @@ def _pick(view: Any, picks: dict[int, Any]) -> Any:
         return run("gather", view, _integers(item), axis)
     else:
         columns = _columns(view, picks)
-        axes, points = list(columns), run("stack", _aligned([*columns.values()]), -1)
+        axes, points = list(columns), run("stack", broadcast([*columns.values()]), -1)
     picked = run("gather_nd", _to_front(view, axes)[0], points)
     rank, place = points.ndim - 1, _place(axes)
     order = [*range(rank, rank + place), *range(rank), *range(rank + place, picked.ndim)]
     return _transposed(picked, order)
-
-
-def _aligned(columns: list[Any]) -> list[Any]:
-    shapes = {dims(column) for column in columns}
-    if len(columns) == 1 or (len(shapes) == 1 and None not in dims(columns[0])):
-        return columns
-    zeros = run("full_like", columns[0], 0, paddle.int64, paddle.framework.core.Place())
-    for column in columns[1:]:
-        zeros = run("multiply", zeros, column)
-    return [run("add", zeros, column) for column in columns]
 
 
 def _assigned(new: Any, dtype: str) -> Any:
@@ -296,7 +286,7 @@ def _check_fits(new: Any, shape: list[int | None]) -> None:
             raise ValueError(f"a value of shape {new.shape} cannot be assigned to shape {shape}")
 
 
-def _broadcast(new: Any, like: Any) -> Any:
+def _spread(new: Any, like: Any) -> Any:
     new = _fitted(new, like.ndim)
     _check_fits(new, list(dims(like)))
     if dims(new) == dims(like) and None not in dims(like):
@@ -338,10 +328,10 @@ def _put(view: Any, picks: dict[int, Any], new: Any) -> Any:
     if not others and _is_mask(item) and count(new) == 1:
         mask, after = _checked_mask(view, axis, item), view.ndim - axis - item.ndim
         mask = run("unsqueeze", mask, list(range(item.ndim, item.ndim + after))) if after else mask
-        return run("where", _broadcast(mask, view), _broadcast(reshape(new, []), view), view)
+        return run("where", _spread(mask, view), _spread(reshape(new, []), view), view)
     columns = _columns(view, picks)
     axes = list(columns)
-    indices = _aligned([_in_range(view, axis, column) for axis, column in columns.items()])
+    indices = broadcast([_in_range(view, axis, column) for axis, column in columns.items()])
     rank, place = indices[0].ndim, _place(axes)
     total = rank + view.ndim - len(axes)
     new = _fitted(new, total)

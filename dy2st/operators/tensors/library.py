@@ -16,6 +16,7 @@ from ...errors import ConversionError
 from . import functions, inplace, numeric
 from .arrays import unwrapped
 from .scalars import Scalar, kind_of
+from .shapes import product
 from .values import cast, dtype_of, is_exact, recorder
 
 # The stand-ins that `eager_behaviour` installs know Scalars.
@@ -30,7 +31,7 @@ _STATIC_ONLY = re.compile(
 # Functions in which a number is an operand, and so takes the dtype of the tensor beside it.
 _ELEMENTWISE = frozenset(
     "add subtract multiply divide pow remainder mod floor_divide maximum minimum equal not_equal "
-    "less_than less_equal greater_than greater_equal where masked_fill clip clamp lerp "
+    "less_than less_equal greater_than greater_equal masked_fill clip clamp lerp "
     "index_fill put_along_axis".split()
 )
 
@@ -68,10 +69,16 @@ def call_library(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
             function, args = function.__func__, (function.__self__, *args)
     if function is paddle.is_tensor:
         return _REPLACEMENTS[function](*args, **kwargs)
+    if isinstance(getattr(function, "__self__", None), paddle.Size):
+        is_numel = function.__name__ == "numel"
+        return product(function.__self__) if is_numel else function(*args, **kwargs)
     args = [unwrapped(arg) for arg in args]
     kwargs = {key: unwrapped(arg) for key, arg in kwargs.items()}
     try:
-        return _call(function, args, kwargs)
+        if (out := kwargs.get("out")) is None:
+            return _call(function, args, kwargs)
+        del kwargs["out"]  # Static mode would ignore it.
+        return _stored(out, _call(function, args, kwargs))
     except ConversionError:
         raise
     except Exception as error:
@@ -84,6 +91,12 @@ def call_library(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
             "If an argument is a run-time number, pass a Python one. "
             "Otherwise write the step with other functions, or do it outside the converted code.",
         ) from error
+
+
+def _stored(out: Any, result: Any) -> Any:
+    if isinstance(out, Value):
+        return inplace.store(out, result)
+    return tuple(_stored(*pair) for pair in zip(out, result, strict=True))
 
 
 def _call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -14,8 +14,17 @@ from typing import Any
 
 import paddle
 
-from ...bridge.kernels import current_place, run
-from ...bridge.patches import PARAMETER, Patch, library_patches, methods_of, patched, routed
+from ...bridge.kernels import current_place, producer, run
+from ...bridge.patches import (
+    PARAMETER,
+    Patch,
+    intercepting_ops,
+    library_patches,
+    methods_of,
+    patched,
+    routed,
+    shape_patches,
+)
 from ...bridge.recorder import Value, eager_mode
 from ...errors import ConversionError
 from . import inplace
@@ -27,7 +36,8 @@ from .indexing import get_item, set_item
 from .library import call_library, in_place_version
 from .scalars import mention, operator_methods, scalar
 from .shapes import length_of
-from .values import cast, copy, detach, lift, refuse_python_value, reshape
+from .values import cast, copy, detach, dims, lift, refuse_python_value, reshape
+from .wrappers import Unknown, make_op, marked_shape, operand, real
 
 # What an eager tensor can answer without reading its items.
 _HARMLESS = frozenset(
@@ -36,6 +46,7 @@ _HARMLESS = frozenset(
     "data_ptr _is_initialized _numel _inplace_version _is_shared_buffer_with _use_gpudnn "
     "_is_shared_underline_tensor_with _is_dense_tensor_hold_allocation".split()
 )
+_REORDERING = ("pd_op.transpose", "pd_op.slice", "pd_op.strided_slice", "pd_op.diagonal")
 _REFUSED = "backward register_hook clear_gradient clear_grad gradient retain_grads data_ptr".split()
 
 
@@ -75,6 +86,15 @@ def _to(x: Any, *args: Any, **kwargs: Any) -> Any:
     return x if after is before else copy(x, dtype_named(after.dtype))
 
 
+def _contiguous(x: Any) -> Any:
+    """The tensor itself if its items lie in order, and else a copy."""
+    if producer(x) not in _REORDERING:
+        return x
+    if None in dims(x) or producer(x) == "pd_op.transpose":
+        return copy(x)
+    return reshape(run("reshape", x, [-1]), x.shape)  # This too copies only if it has to.
+
+
 def _requires_grad(x: Any, requires_grad: bool = True) -> Any:
     set_attribute(x, "requires_grad", requires_grad)
     return x
@@ -94,7 +114,7 @@ def _unwrapping(function: Callable[..., Any]) -> Callable[..., Any]:
 def _value_methods() -> dict[str, Callable[..., Any]]:
     in_place = [name for name in methods_of(paddle.Tensor) if name[-1] == "_" and name[0] != "_"]
     return {
-        **operator_methods(tensor_operator, "matmul"),
+        **operator_methods(lambda name, a, b: tensor_operator(name, real(a), real(b)), "matmul"),
         **{name: _unwrapping(in_place_version(name)) for name in [*in_place, *inplace.METHODS]},
         **{name: inplace.refused(name) for name in _REFUSED},
         "__getitem__": _unwrapping(get_item),
@@ -117,7 +137,7 @@ def _value_methods() -> dict[str, Callable[..., Any]]:
         "detach": detach,
         "clone": lambda x: copy(x),
         "astype": lambda x, dtype: cast(x, dtype_named(dtype)),
-        "contiguous": lambda x: x,
+        "contiguous": _contiguous,
         "is_contiguous": lambda x: True,
         "cpu": lambda x: x if current_place().is_cpu_place() else run("memcpy", x, 0),
         "to": _unwrapping(_to),
@@ -145,6 +165,7 @@ def _patches() -> list[Patch]:
     tensor_methods = [name for name in methods_of(paddle.Tensor) if name not in _HARMLESS]
     return [
         *library_patches(to_tensor),
+        *shape_patches(marked_shape, operand, Unknown),
         *(routed(Value, name, method) for name, method in _value_methods().items()),
         *(routed(paddle.Tensor, name, _lifting(name)) for name in tensor_methods),
         *(
@@ -163,5 +184,5 @@ def eager_behaviour() -> Iterator[None]:
         return
     # A tensor is no `Iterable`. Asking before `__iter__` appears makes Python remember that.
     issubclass(Value, collections.abc.Iterable)
-    with patched(patches):
+    with patched(patches), intercepting_ops(make_op):
         yield

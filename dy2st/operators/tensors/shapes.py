@@ -11,7 +11,7 @@ import paddle
 
 from ...bridge.kernels import run
 from .scalars import Scalar
-from .values import TENSORS, count, dims, lift
+from .values import TENSORS, constant, count, dims, lift, with_dims
 
 
 def _tensor(item: Any) -> Any:
@@ -59,3 +59,36 @@ def reshaped(value: Any, shape: Sequence[Any]) -> Any:
     if not any(isinstance(n, Scalar) for n in shape) and dims(value) == tuple(shape):
         return value
     return run("reshape", value, [n.tensor if isinstance(n, Scalar) else n for n in shape])
+
+
+def broadcast(values: Sequence[Any]) -> list[Any]:
+    """Expand values to their common shape, for the kernels that do not broadcast."""
+    rank = max(value.ndim for value in values)
+    shapes = [(1,) * (rank - value.ndim) + dims(value) for value in values]
+    common: list[int | None] = []
+    for sizes in zip(*shapes, strict=True):
+        known = set(sizes) - {1, None}
+        if len(known) > 1:
+            raise ValueError(f"shapes {[value.shape for value in values]} do not broadcast")
+        common.append(known.pop() if known else None if None in sizes else 1)
+    shaping = [value for value in values if count(value) != 1]
+    is_settled = len(shaping) == 1 and shaping[0].ndim == rank
+    target = common if None not in common else _common_shape(shaping, rank)
+
+    def expanded(value: Any) -> Any:
+        if dims(value) == tuple(common) and (None not in common or is_settled):
+            return value
+        return with_dims(run("expand", value, target), common)
+
+    return [expanded(value) for value in values]
+
+
+def _common_shape(values: Sequence[Any], rank: int) -> Any:
+    common = None
+    for value in values:
+        padded = run("unsqueeze", value, [0] * (rank - value.ndim)) if value.ndim < rank else value
+        shape = run("shape64", padded)
+        if common is not None:
+            shape = run("where", run("equal", common, constant(1)), shape, common)
+        common = shape
+    return common

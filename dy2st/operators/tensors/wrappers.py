@@ -1,0 +1,102 @@
+"""What Paddle's own Python functions see of a graph value, and what they hand to its ops.
+
+They get -1 for an unknown dimension, since many test for that. But many others compute with it
+unawares, so this -1 remembers what it stands for, and turns into that where it reaches an op.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+import paddle
+
+from ...bridge.recorder import Value
+from ...errors import ConversionError
+from .scalars import Scalar, python_operator
+from .shapes import dimension
+from .values import constant, dtype_of, lift
+
+
+class Unknown(int):
+    """What a sum or product of dimensions comes to if each unknown one is -1."""
+
+    staged: Callable[[], Scalar]
+
+    def __new__(cls, number: int, staged: Callable[[], Scalar]) -> Unknown:
+        self = super().__new__(cls, number)
+        self.staged = staged
+        return self
+
+    def __float__(self) -> NoReturn:
+        raise ConversionError(
+            "this Paddle function needs the size of a dimension that is not known until it runs",
+            "Give that dimension a fixed size.",
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unknown, (int(self), self.staged)
+
+
+def _compute(name: str, left: Any, right: Any) -> Any:
+    if not (isinstance(left, int | float) and isinstance(right, int | float)):
+        return NotImplemented
+    operator = python_operator(name)
+
+    def staged() -> Any:
+        return operator(real(left), real(right))
+
+    if name in ("truediv", "pow") or isinstance(left, float) or isinstance(right, float):
+        return staged()
+    return Unknown(operator(int(left), int(right) or int(isinstance(right, Unknown))), staged)
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    setattr(Unknown, f"__{_name}__", lambda a, b, name=_name: _compute(name, a, b))
+    setattr(Unknown, f"__r{_name}__", lambda a, b, name=_name: _compute(name, b, a))
+
+
+def real(number: Any) -> Any:
+    return number.staged() if isinstance(number, Unknown) else number
+
+
+def marked_shape(value: Any, shape: list[int]) -> list[int]:
+    """`Value.shape`, given what Paddle says it is."""
+    for axis, size in enumerate(shape):
+        if size < 0:
+            shape[axis] = Unknown(size, lambda axis=axis: dimension(value, axis))  # type: ignore[misc]
+    return shape
+
+
+def operand(item: Any) -> Any:
+    """An argument of an op, with graph values for all that is staged in it."""
+    if isinstance(item, list | tuple):
+        if not any(isinstance(part, Unknown | Value | paddle.Tensor) for part in item):
+            return item
+        return [operand(part) for part in item]
+    item = real(item)
+    return item.tensor if isinstance(item, Scalar) else lift(item)
+
+
+# Static mode passes these numbers to the kernel as float32, and eager mode as they are.
+_NARROWED = {"scale": (1,), "clip": (1, 2), "full_like": (1,), "pad": (2,)}
+
+
+def make_op(name: str, op: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
+    """Every call of an op from Paddle's Python comes through here."""
+    operands = [operand(arg) for arg in args]
+    for position in _NARROWED.get(name, ()):
+        if position < len(operands) and _loses_digits(number := operands[position]):
+            if name == "full_like" or dtype_of(operands[0]) in ("float64", "int32", "int64"):
+                operands[position] = constant([number])
+    if name == "full" and type(operands[1]) is int and float(operands[1]) != operands[1]:
+        return paddle.expand(constant(operands[1]).cast(operands[2]), operands[0])
+    return op(*operands, **{key: operand(arg) for key, arg in kwargs.items()})
+
+
+def _loses_digits(number: Any) -> bool:
+    if not isinstance(number, int | float) or number != number:
+        return False
+    with np.errstate(over="ignore"):
+        return float(np.float32(number)) != number
