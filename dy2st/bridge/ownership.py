@@ -32,6 +32,9 @@ class Plan:
     """What the writer must do. A place is an op's operand, or a block's result, by position."""
 
     copies: set[tuple[Op | Block, int]] = field(default_factory=set)
+    # Paddle may free a loop's initial value as the loop starts, whoever else holds it. These need
+    # a variable of their own, though not a buffer.
+    lent: set[tuple[Op | Block, int]] = field(default_factory=set)
     # List results of `if` and `while` that are an outer array, changed in place, on every path.
     # Paddle copies a carried array on each iteration, so these are not handed to it.
     in_place: set[Var] = field(default_factory=set)
@@ -117,7 +120,9 @@ class _Planner:
                 # Paddle overwrites the variable of a loop's first test, and reuses the buffer of
                 # the body's.
                 keeps = [True, *(arg in self._wanted for arg in loop.args)]
-                self._hand_over(op, op.uses, keeps, list(map(movable, op.uses)))
+                moves = list(map(movable, op.uses))
+                self._hand_over(op, op.uses, keeps, moves)
+                self.plan.lent.update((op, at) for at, move in enumerate(moves) if not move)
                 self.block(loop, self._wanted.intersection(loop.args), keeps)
                 self._after_while(op)
                 owned.update(var for var, kept in zip(op.results, keeps[1:], strict=True) if kept)

@@ -151,6 +151,11 @@ class _Writer:
         carried = [var not in self._plan.in_place for var in op.results]
         self._values.update(zip(loop.args + op.results, initial * 2, strict=True))
         args, results = _chosen(loop.args, carried), _chosen(op.results, carried)
+        for position, arg in enumerate(loop.args):
+            place = op, position + 1
+            if carried[position] and place in self._plan.lent and place not in self._plan.copies:
+                lend = _C_ops.assign if isinstance(arg.type, ListType) else _C_ops.share_data_
+                initial[position] = lend(initial[position])
         starts = [self._as(v, var) for v, var in zip(_chosen(initial, carried), args, strict=True)]
         made = pir.build_while_op(test, starts)
         with made.body() as body:
