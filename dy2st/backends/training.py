@@ -1,0 +1,122 @@
+"""Run a graph on Paddle's executor, as one step of eager mode's autograd."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import paddle
+
+from ..bridge import training
+from ..graph.backward import gradient_graph, split_gradients
+from ..graph.optimize import optimize
+from ..ir import Graph
+from . import paddle as inference
+
+Tensor = Any
+
+
+def compile_graph(graph: Graph, overwritten: Sequence[int] = ()) -> TrainingExecutable:
+    """`overwritten` are the inputs that the caller will write to straight after each call."""
+    return TrainingExecutable(graph, overwritten)
+
+
+class _Call(NamedTuple):
+    """What one call leaves for its backward pass."""
+
+    inputs: list[Tensor]
+    versions: list[int]
+    saved: list[Tensor]
+    reached: list[int]  # the positions of the inputs that have a gradient
+    seed_types: list[tuple[list[int], Any]]
+
+
+class TrainingExecutable:
+    """A forward program whose results have gradients, and a backward one, built on first use."""
+
+    def __init__(self, graph: Graph, overwritten: Sequence[int]) -> None:
+        optimize(graph, training=True)
+        self._graph, self._overwritten = graph, frozenset(overwritten)
+        self._split = split_gradients(graph.copy())
+        self._forward = inference.compile_graph(self._split.forward)
+        self._higher_orders: dict[tuple[int, ...], TrainingExecutable] = {}
+
+    @property
+    def program(self) -> Any:
+        return self._forward.program
+
+    def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
+        split, count = self._split, len(self._graph.body.results)
+        outputs = self._forward(inputs)
+        results, saved = outputs[:count], outputs[count + split.flag_count :]
+        # An input that this path did not use stays out of the autograd graph, as in eager mode.
+        reached = self._reached(outputs[count : count + split.flag_count])
+        if not reached:
+            return results
+        held = [
+            tensor.clone() if position in self._overwritten else training.hold(tensor)
+            for position, tensor in enumerate(inputs)
+        ]
+        seeded = [results[position] for position in split.seeded]
+        seed_types = [(result.shape, result.dtype) for result in seeded]
+        call = _Call(held, training.versions(held), saved, reached, seed_types)
+        sources = [inputs[position] for position in reached]
+        attached = training.attach(seeded, sources, functools.partial(self._pull_back, call))
+        for position, result in zip(split.seeded, attached, strict=True):
+            results[position] = result
+        return results
+
+    def _reached(self, flags: list[Tensor]) -> list[int]:
+        raised = [flag.item() for flag in flags]
+        return [at for at, flag in self._split.targets.items() if flag is None or raised[flag]]
+
+    def _pull_back(self, call: _Call, seeds: Sequence[Tensor]) -> list[Tensor]:
+        """The gradients of the inputs that `call` reached. A seed is None for an unused result."""
+        split, given = self._split, [seed is not None for seed in seeds]
+        self._check_unchanged(call, split.kept)
+        if not any(given):
+            return [training.no_gradient(call.inputs[at]) for at in call.reached]
+        filled = [
+            paddle.zeros(*kind) if seed is None else seed
+            for seed, kind in zip(seeds, call.seed_types, strict=True)
+        ]
+        flags = [self._truths[one] for one in given] if len(given) > 1 else []
+        kept = [call.inputs[position] for position in split.kept]
+        outputs = self._backward([*filled, *call.saved, *kept, *flags])
+        reached = call.reached if all(given) else self._reached(outputs[len(split.targets) :])
+        if paddle.is_grad_enabled():  # `create_graph=True`
+            outputs = self._recompute(call, seeds)
+        gradients = dict(zip(split.targets, outputs, strict=False))
+        if reached == call.reached:
+            return [gradients[at] for at in reached]
+        return [
+            gradients[at] if at in reached else training.no_gradient(call.inputs[at])
+            for at in call.reached
+        ]
+
+    def _recompute(self, call: _Call, seeds: Sequence[Tensor]) -> list[Tensor]:
+        """The gradients with a history of their own, which the saved values cannot give them."""
+        self._check_unchanged(call, range(len(call.inputs)))
+        given = {at: s for at, s in zip(self._split.seeded, seeds, strict=True) if s is not None}
+        if (key := tuple(given)) not in self._higher_orders:
+            graph = gradient_graph(self._graph, key, list(self._split.targets))
+            self._higher_orders[key] = compile_graph(graph)
+        return self._higher_orders[key]([*call.inputs, *given.values()])
+
+    def _check_unchanged(self, call: _Call, positions: Iterable[int]) -> None:
+        versions = training.versions(call.inputs)
+        for position in positions if versions != call.versions else ():
+            if versions[position] != call.versions[position]:
+                raise RuntimeError(
+                    f"`{self._graph.inputs[position].name}` was modified in place after the "
+                    "converted function ran, and the gradients need its earlier value."
+                )
+
+    @functools.cached_property
+    def _backward(self) -> inference.Executable:
+        return inference.compile_graph(self._split.backward)
+
+    @functools.cached_property
+    def _truths(self) -> tuple[Tensor, Tensor]:
+        return paddle.to_tensor(False), paddle.to_tensor(True)

@@ -1,0 +1,94 @@
+"""Paddle's gradient rule for each of its ops."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Container, Iterator, Mapping
+from typing import Any
+
+import paddle
+from paddle import _C_ops
+from paddle.base import core
+from paddle.base.libpaddle import pir
+
+from ..ir import Block, Op, Operand, Var, flat
+from .recorder import Recorder, recording
+
+# Their other results are statistics, which Paddle does not mark as such.
+_NORMALISATIONS = ("pd_op.batch_norm", "pd_op.sync_batch_norm")
+
+
+@contextlib.contextmanager
+def recording_gradients(block: Block) -> Iterator[Recorder]:
+    """Like `recording`, but deaf to the caller's `auto_cast` and `no_grad`."""
+    with paddle.amp.auto_cast(enable=False), paddle.enable_grad(), recording(block) as recorder:
+        yield recorder
+
+
+def has_rule(op: Op) -> bool:
+    return bool(core.has_vjp(op.template.op))
+
+
+def differentiable_inputs(op: Op) -> list[Var]:
+    """The operands that eager mode would send a gradient to."""
+    if has_rule(op):
+        marks = op.template.op.get_input_grad_semantics()
+        operands = [operand for operand, mark in zip(op.inputs, marks, strict=True) if mark]
+    else:
+        dialect, _, name = op.name.rstrip("_").partition(".")
+        eager_has_one = name.endswith("_grad") or hasattr(_C_ops, f"{name}_grad")
+        operands = op.inputs if eager_has_one or dialect != "pd_op" else []
+    return [var for var in flat(operands) if var.type.is_inexact]
+
+
+def differentiable_outputs(op: Op) -> list[Var]:
+    outputs = op.outputs[:1] if op.name.startswith(_NORMALISATIONS) else op.outputs
+    return [var for var in flat(outputs) if var.type.is_inexact]
+
+
+def reads_only_shape(op: Op, position: int) -> bool:
+    """Whether a kernel ignores the elements of one of its operands."""
+    source = op.template.op
+    return bool(source.is_no_need_buffer(source.operand_source(position)))
+
+
+def apply_rule(
+    recorder: Recorder,
+    op: Op,
+    seeds: Mapping[Var, Var],
+    wanted: Container[Var],
+    literal: Callable[[Var], Op | None],
+) -> list[tuple[Var, Var]]:
+    """Record the ops that take the gradients of `op`'s results to those of its `wanted` operands.
+
+    `literal` gives the op that defines a variable, if it has no operands. Paddle infers shapes
+    from an axis or a size only when it can see that op.
+    """
+
+    def value(var: Var) -> Any:
+        if (source := literal(var)) and source.template is not None:
+            options = pir.CloneOptions(False, True, False)
+            return source.template.op.clone(pir.IrMapping(), options).result(0)
+        return recorder.value(var, stop_gradient=False)
+
+    def values(operand: Operand, make: Callable[[Var], Any] = value) -> list[Any]:
+        return [pir.fake_value()] if operand is None else [make(var) for var in flat([operand])]
+
+    source = op.template.op
+    marks = source.get_input_grad_semantics()
+    targets = [
+        list(flat([operand])) for operand, mark in zip(op.inputs, marks, strict=True) if mark
+    ]
+    gradients = core.call_vjp(
+        source,
+        [values(operand) for operand in op.inputs],
+        [values(operand) for operand in op.outputs],
+        [values(operand, lambda var: value(seeds[var])) for operand in op.outputs],
+        [[var not in wanted for var in group] or [True] for group in targets],
+    )
+    return [
+        (var, recorder.var(gradient))
+        for group, found in zip(targets, gradients, strict=False)
+        for var, gradient in zip(group, found, strict=False)
+        if var in wanted and gradient is not None and gradient.initialized()
+    ]

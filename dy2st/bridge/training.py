@@ -1,0 +1,78 @@
+"""A node of our own in eager mode's autograd graph.
+
+It is a PyLayer rather than the node that `run_program` makes. That one costs as much, but ties a
+scope and an interpreter to each pending call, and must know its inputs before the forward has run.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import paddle
+from paddle import _C_ops
+
+Tensor = paddle.Tensor
+# From the gradient of each result, or None, to that of each source, or None.
+Pullback = Callable[[Sequence[Any]], Sequence[Any]]
+
+
+class _Call:
+    """What one node holds. Nothing else may, for its death tells that the node is spent."""
+
+    __slots__ = ("__weakref__", "pullback")
+
+    def __init__(self, pullback: Pullback) -> None:
+        self.pullback = pullback
+
+
+class ConvertedFunction(paddle.autograd.PyLayer):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, outcome: Callable[[], Any], *sources: Any) -> Any:
+        context.set_materialize_grads(False)
+        context.call, results = outcome()
+        return results
+
+    @staticmethod
+    def backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
+        return tuple(context.call.pullback(seeds))
+
+
+def attach(results: list[Any], sources: Sequence[Any], pullback: Pullback) -> list[Any]:
+    """Make `results` differentiable functions of `sources`."""
+    call = _Call(pullback)
+    alive = weakref.ref(call)
+
+    def refuse_second_run(_: Any) -> None:
+        # Paddle drops a PyLayer's context after one `backward`, and would then follow a null.
+        if alive() is None:
+            raise RuntimeError(
+                "`backward()` cannot go through one call of a converted function twice, even with "
+                "`retain_graph=True`. Add the losses up first, or use `paddle.grad`."
+            )
+
+    attached: list[Any] = ConvertedFunction.apply(lambda: (call, results), *sources)
+    attached[0]._register_grad_hook(refuse_second_run)
+    return attached
+
+
+def hold(tensor: Any) -> Any:
+    """`tensor`, or an alias with its present history.
+
+    If the tensor itself were held, writing a result into it would close a cycle through the
+    autograd graph, which no collector sees.
+    """
+    if tensor.stop_gradient:
+        return tensor.detach()
+    return tensor if tensor.is_leaf else _C_ops.reshape(tensor, tensor.shape)
+
+
+def versions(tensors: Sequence[Any]) -> list[int]:
+    """How often each tensor has been written in place."""
+    return [tensor._inplace_version() for tensor in tensors]
+
+
+def no_gradient(source: Any) -> Any:
+    """What to pass back to a source that gets nothing. Some ops crash when they are sent None."""
+    return None if source.is_leaf else paddle.zeros_like(source)

@@ -1,0 +1,79 @@
+"""What the backward pass may ask about the forward one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import paddle
+
+from ...ir import Block, Op, Var
+from .builder import INDEX, Builder, is_static, rename
+
+_LITERALS = frozenset({"constant", "pd_op.full", "pd_op.full_int_array"})
+
+
+class Forward:
+    """Adds ops to the forward pass that note a small fact, so that a large value can be freed."""
+
+    def __init__(self, build: Builder, body: Block) -> None:
+        self.body = body
+        self._inputs = set(body.args)
+        self._build = build
+        self._literals = {op.results[0]: op for op in body.walk() if op.name in _LITERALS}
+        self._facts: dict[tuple[Var, str], Var] = {}
+        self._notes: dict[Var, list[Op]] = {}
+        self._trips: dict[Op, Var] = {}
+
+    def literal(self, var: Var) -> Op | None:
+        """The op that defines `var`, if it is cheaper to run again than to save."""
+        return self._literals.get(var)
+
+    def is_input(self, var: Var) -> bool:
+        return var in self._inputs
+
+    def note(self, var: Var, topic: str, measure: Callable[[Var], Var]) -> Var:
+        """`measure(var)`, computed as soon as `var` is."""
+        if (var, topic) not in self._facts:
+            with self._build.block() as block:
+                self._facts[var, topic] = measure(var)
+            self._notes.setdefault(var, []).extend(block.ops)
+        return self._facts[var, topic]
+
+    def shape(self, var: Var) -> Var | list[int | None]:
+        if is_static(var):
+            return list(var.tensor.shape)
+        return self.note(var, "shape", lambda var: self._build.call(paddle.shape, var))
+
+    def length(self, items: Var) -> Var:
+        return self.note(items, "length", self._build.length)
+
+    def trips(self, loop: Op) -> Var:
+        """How many times a loop's body ran."""
+        if loop not in self._trips:
+            [body] = loop.blocks
+            count, self._trips[loop] = Var(INDEX), Var(INDEX)
+            with self._build.block() as step:
+                body.results.append(self._build.shift(count, 1))
+            body.args.append(count)
+            body.ops += step.ops
+            loop.inputs.append(self.note(loop.uses[0], "zero", lambda _: self._build.index(0)))
+            loop.outputs.append(self._trips[loop])
+        return self._trips[loop]
+
+    def repeat_literals(self, backward: Block) -> None:
+        """Give a backward block its own copies of the forward literals that it uses."""
+        names: dict[Var, Var] = {}
+        used = [self._literals[var] for var in backward.captures() if var in self._literals]
+        backward.ops[:0] = Block(ops=used).copy(names).ops
+        rename(backward, names)
+
+    def blocks(self) -> list[Block]:
+        return [self.body, *(block for op in self.body.walk() for block in op.blocks)]
+
+    def insert_notes(self) -> None:
+        """Put each note after the definition of its variable."""
+        for block in self.blocks():
+            ops = [note for var in block.args for note in self._notes.get(var, ())]
+            for op in block.ops:
+                ops += [op, *(note for var in op.results for note in self._notes.get(var, ()))]
+            block.ops = ops

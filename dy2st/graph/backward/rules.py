@@ -1,0 +1,107 @@
+"""The gradients of tensor ops: Paddle's own rules, and PyLayers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+
+import paddle
+
+from ...bridge import gradients
+from ...errors import ConversionError, Site
+from ...ir import Op, Var, flat, renamed
+from .activity import differentiable_inputs
+from .builder import rename
+from .cotangents import Algebra, Cotangent, Cotangents
+
+Terms = list[tuple[Var, Var]]  # (an operand, something to add to its gradient)
+
+
+def pull_back(found: Cotangents, op: Op) -> None:
+    """Pass the gradients of an op's results on to its operands."""
+    algebra, build = found.algebra, found.algebra.build
+    wanted = found.active.intersection(differentiable_inputs(op))
+    if not wanted:
+        return
+    known = {var: found[var] for var in op.results if var in found}
+    present = functools.reduce(algebra.either, [seed.present for seed in known.values()])
+    seeds = {
+        var: seed.value if seed.present is present else algebra.or_zeros(seed)
+        for var, seed in known.items()
+    }
+    # Most rules never look at the gradients of side results, so zeros are made only on demand.
+    blanks = {var: Var(var.type) for var in op.results if var not in known}
+    rule = _RULES.get(op.name, _paddle_rule)
+    with build.block() as block:
+        terms = rule(algebra, op, seeds | blanks, wanted)
+    block.results = [term for _, term in terms]
+    used = block.captures() if blanks else []
+    zeros = {blank: algebra.zeros(var) for var, blank in blanks.items() if blank in used}
+    rename(block, zeros)
+    for made in block.walk():
+        made.location = made.location if op.blocks else op.location
+    build.extend(block.ops)
+    for (var, _), term in zip(terms, block.results, strict=True):
+        found.add(var, Cotangent(term, present))
+
+
+def _paddle_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
+    if not gradients.has_rule(op):
+        name = op.name.partition(".")[2]
+        order = "second " if name.endswith("_grad") else ""
+        raise ConversionError(
+            f"Paddle has no {order}gradient for `{name.removesuffix('_grad')}` in a static graph",
+            "Detach its operands, or give it a gradient with a `paddle.autograd.PyLayer`.",
+            [Site(op.location)],
+        )
+    build = algebra.build
+    with build.block() as block:
+        terms = gradients.apply_rule(build.recorder, op, seeds, wanted, algebra.forward.literal)
+    forward_values = {*op.uses, *op.results}
+    for made in block.ops:
+        for position, operand in enumerate(made.inputs):
+            group = list(flat([operand]))
+            if group and forward_values.issuperset(group):
+                if gradients.reads_only_shape(made, position):
+                    hollow = {var: _hollow(algebra, var) for var in group}
+                    made.inputs[position] = renamed(operand, hollow)
+    build.extend(block.ops)
+    return terms
+
+
+def _hollow(algebra: Algebra, var: Var) -> Var:
+    """A tensor with the shape of a forward one, which then need not be saved."""
+    if algebra.forward.is_input(var):
+        return var
+    empty = algebra.build.call(paddle.empty, algebra.forward.shape(var), var.tensor.dtype)
+    return algebra.build.fit(empty, var.type)
+
+
+def _custom_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
+    block = op.blocks[0].copy({})
+    rename(block, dict(zip(block.args, [seeds[var] for var in op.results], strict=True)))
+    algebra.build.extend(block.ops)
+    withheld = {var for made in block.ops if made.name == "undefined" for var in made.results}
+    terms = zip(flat(op.inputs[:1]), block.results, strict=True)
+    return [(var, term) for var, term in terms if var in wanted and term not in withheld]
+
+
+def _copy_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
+    return [(op.uses[0], seeds[op.results[0]])]
+
+
+def _add_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
+    """An operand that was not broadcast gets the result's gradient as it is."""
+    [result] = op.results
+    whole = {var for var in wanted if var.type == result.type and None not in var.tensor.shape}
+    terms = [(var, seeds[result]) for var in op.uses if var in whole]
+    return terms + (_paddle_rule(algebra, op, seeds, wanted - whole) if wanted - whole else [])
+
+
+_RULES: dict[str, Callable[[Algebra, Op, Mapping[Var, Var], set[Var]], Terms]] = {
+    "custom_gradient": _custom_rule,
+    "pd_op.assign": _copy_rule,
+    "pd_op.assign_out_": _copy_rule,
+    "pd_op.add": _add_rule,
+    "pd_op.add_": _add_rule,
+}

@@ -1,0 +1,123 @@
+"""A graph as two: the forward one, and the one that `loss.backward()` runs later."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...ir import Block, Graph, Input, Op, Var
+from ..optimize import optimize
+from .activity import active_variables
+from .builder import FLAG, rename
+from .cotangents import Cotangent
+from .inner import expand_gradients
+from .tapes import require_tensors
+from .transform import reversing
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """The two halves, and how they fit together.
+
+    `forward` returns the original results, then the flags, then the saved values. `backward` takes
+    a seed for each of `seeded`, the saved values, the inputs in `kept`, and, if there are several
+    seeds, whether each was given. It returns a gradient for each of `targets`, then the flags.
+
+    A flag says whether the taken path gave an input a gradient. The forward's flags suppose that
+    every seed will be given, and the backward has flags only if one may not be.
+    """
+
+    forward: Graph
+    backward: Graph
+    seeded: list[int]  # the positions of the results that have a gradient
+    targets: dict[int, int | None]  # the position of an input that has one -> that of its flag
+    flag_count: int
+    kept: list[int]
+
+
+def split_gradients(graph: Graph) -> Split:
+    """Differentiate a pure graph, which becomes the forward half."""
+    body = graph.body
+    sources = [var for var, one in zip(body.args, graph.inputs, strict=True) if one.requires_grad]
+    active = active_variables(body.ops, sources)
+    seeded = {position: var for position, var in enumerate(body.results) if var in active}
+    seeds = [Var(var.type) for var in seeded.values()]
+    given = [Var(FLAG) for _ in seeds] if len(seeds) > 1 else []
+    terms = [Cotangent(seed, given[at] if given else None, True) for at, seed in enumerate(seeds)]
+
+    backward = Block(seeds + given)
+    with reversing(body, active, backward) as reversal:
+        found = reversal.walk(body.ops, list(zip(seeded.values(), terms, strict=True)))
+    reached = {position: found[var] for position, var in enumerate(body.args) if var in found}
+    flags = list(dict.fromkeys(term.present for term in reached.values() if term.present))
+    backward.results = [term.value for term in reached.values()] + (flags if given else [])
+    foreseen = _foresee(backward, flags, given) if flags else Block()
+
+    captures = backward.captures()
+    require_tensors(captures, backward)
+    backward.args = seeds + captures + given
+    half = _graph(backward.copy({}))
+    optimize(half)
+    saved, kept = _keep_needed(half, len(seeds), captures, body.args)
+
+    body.ops += foreseen.ops
+    body.results += foreseen.results + saved
+    optimize(graph)
+    targets = {at: term.present and flags.index(term.present) for at, term in reached.items()}
+    return Split(graph, half, list(seeded), targets, len(flags), kept)
+
+
+def gradient_graph(graph: Graph, seeded: Sequence[int], targets: Sequence[int]) -> Graph:
+    """One differentiable graph from the inputs, and then seeds, to the gradients of `targets`."""
+    body = graph.body.copy({})
+    _drop_effects(body)
+    ys, xs = tuple(body.results[at] for at in seeded), tuple(body.args[at] for at in targets)
+    seeds, gradients = tuple(Var(y.type) for y in ys), [Var(x.type) for x in xs]
+    body.ops.append(Op("grad", [ys, seeds, xs], [*gradients], {"create_graph": True}))
+    inputs = graph.inputs + [Input("seed", requires_grad=True) for _ in seeds]
+    whole = Graph(Block([*body.args, *seeds], body.ops, gradients), inputs)
+    expand_gradients(whole)
+    return whole
+
+
+def _graph(body: Block) -> Graph:
+    return Graph(body, [Input(f"backward_{position}") for position in range(len(body.args))])
+
+
+def _foresee(backward: Block, flags: list[Var], given: list[Var]) -> Block:
+    """Ops that compute `flags` before there are any seeds, on which flags never depend."""
+    block = Block(ops=backward.ops, results=flags).copy({})
+    _drop_effects(block)
+    names = {var: Var(var.type) for var in backward.args}
+    block.ops[:0] = [
+        Op("constant", [], [new], {"value": np.array(True)})
+        if var in given
+        else Op("undefined", [], [new])
+        for var, new in names.items()
+    ]
+    rename(block, names)
+    return block
+
+
+def _drop_effects(root: Block) -> None:
+    for block in [root, *(block for op in root.walk() for block in op.blocks)]:
+        block.ops = [op for op in block.ops if op.name not in ("print", "raise")]
+
+
+def _keep_needed(
+    half: Graph, start: int, captures: list[Var], inputs: list[Var]
+) -> tuple[list[Var], list[int]]:
+    """Leave `half` only the `captures` that it still uses: saved values first, then inputs."""
+    body, end = half.body, start + len(captures)
+    used = set(Block(ops=body.ops, results=body.results).captures())
+    needed = {
+        var: arg for var, arg in zip(captures, body.args[start:end], strict=True) if arg in used
+    }
+    positions = {var: position for position, var in enumerate(inputs)}
+    saved = [var for var in needed if var not in positions]
+    kept = [var for var in needed if var in positions]
+    body.args[start:end] = [needed[var] for var in saved + kept]
+    del half.inputs[len(body.args) :]
+    return saved, [positions[var] for var in kept]
