@@ -43,6 +43,9 @@ class _Effects:
 
     def __init__(self, graph: Graph) -> None:
         self.views = Views(graph.body)
+        if synonyms := self.views.synonyms():
+            _rename(graph.body, synonyms)
+            self.views = Views(graph.body)
         self.timeline = Timeline(graph.body, self.views.root)
         self.aliases = Aliases(graph.body, self.views, self.timeline)
         self.changed: set[Var] = set()
@@ -238,6 +241,14 @@ class _Rewriter:
         if len(have) == len(want) and all(n in (m, None) for m, n in zip(have, want, strict=True)):
             return contents
         return reshape_like(self._block, contents, self._latest(var))
+
+
+def _rename(block: Block, names: dict[Var, Var]) -> None:
+    for op in block.ops:
+        op.inputs = [renamed(operand, names) for operand in op.inputs]
+        for inner in op.blocks:
+            _rename(inner, names)
+    block.results = [names.get(var, var) for var in block.results]
 
 
 def _check_fit(write: Op, target: Var, new: Var) -> None:

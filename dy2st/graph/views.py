@@ -1,6 +1,8 @@
 """Which ops share memory with their operand in eager Paddle, and how to write through them.
 
 The tables were found by experiment. `split`, `unstack`, `expand` and indexing by arrays copy.
+Tracing marks two more with the attribute `view`: a `gather` that stands for `x[i]`, and a `reshape`
+that stands for `x.contiguous()`.
 """
 
 from __future__ import annotations
@@ -16,17 +18,19 @@ from ..bridge.recorder import recording
 from ..bridge.slices import with_slice
 from ..ir import Block, Op, Var
 
-_IDENTITIES = frozenset({"detach", "custom_gradient"})
+_IDENTITIES = frozenset({"detach", "custom_gradient", "contiguous"})
 _UNIT_RESHAPES = frozenset({"squeeze", "unsqueeze"})
 _RESHAPES = frozenset({"reshape", "flatten", "view_shape"})  # They copy where strides cannot do it.
-_SELECTIONS = frozenset({"slice", "strided_slice", "unbind", "diagonal"})
+_SELECTIONS = frozenset({"slice", "strided_slice", "select", "unbind", "diagonal"})
 _RETYPINGS = {"as_complex": "as_real", "as_real": "as_complex"}
 _OPAQUE = frozenset({"as_strided", "tensor_unfold", "view_dtype", "real", "imag"})
+_MARKED = {"gather": "select", "reshape": "contiguous"}
 _VIEWS = _IDENTITIES | _UNIT_RESHAPES | _RESHAPES | _SELECTIONS | {"transpose", *_RETYPINGS}
 
 
 def _kind(op: Op) -> str:
-    return op.name.removeprefix("pd_op.").removesuffix("_")
+    name = op.name.removeprefix("pd_op.").removesuffix("_")
+    return _MARKED[name] if op.attrs.get("view") else name
 
 
 class View(NamedTuple):
@@ -36,6 +40,7 @@ class View(NamedTuple):
     position: int
     base: Var
     root: Var  # the end of the chain of bases
+    dropped: list[int]  # the axes of `base` that an index removes
 
 
 class Views:
@@ -51,6 +56,14 @@ class Views:
 
     def root(self, var: Var) -> Var:
         return self.of[var].root if var in self.of else var
+
+    def synonyms(self) -> dict[Var, Var]:
+        """The results of `contiguous` that are the very tensor it was called on."""
+        found: dict[Var, Var] = {}
+        for var, view in self.of.items():
+            if _kind(view.op) == "contiguous":
+                found[var] = found.get(view.base, view.base)
+        return found
 
     def _visit(self, block: Block) -> None:
         for op in block.ops:
@@ -92,36 +105,52 @@ class Views:
         base = op.uses[position - len(op.results)] if kind == "custom_gradient" else op.uses[0]
         self.of.pop(var, None)  # A loop's body is visited again when its layouts change.
         shared: bool | None = kind not in _OPAQUE or None
-        if kind in _RESHAPES and base in self._scattered:
+        is_whole = kind == "reshape" and self._constant(op) == [0] * len(base.tensor.shape)  # x[:]
+        if kind in _RESHAPES and base in self._scattered and not is_whole:
             shared = _can_restride(base, self._strides.get(base), var)
+        elif kind == "contiguous" and base in self._scattered:
+            shared = _is_dense(base, self._strides.get(base))
         if shared is False:
             return
         if shared:
-            self.of[var] = View(op, position, base, self.root(base))
+            self.of[var] = View(op, position, base, self.root(base), self._dropped_axes(op))
         else:
             self.opaque[var] = base
-        if base in self._scattered or not _keeps_contiguity(op):
+        if base in self._scattered or not _keeps_contiguity(op, self._dropped_axes(op)):
             self._scattered.add(var)
             self._strides[var] = self._strides_after(op, base, var) if shared else None
+
+    def _constant(self, op: Op) -> Any:
+        """The value of an op's last operand, if it is known."""
+        maker = self._makers.get(op.uses[-1])
+        if maker is None or maker.name not in ("pd_op.full", "pd_op.full_int_array"):
+            return None
+        return maker.attrs["value"]
+
+    def _dropped_axes(self, op: Op) -> list[int]:
+        if _kind(op) == "select":
+            axes = [int(self._constant(op))]
+        else:
+            axes = (
+                [op.attrs["axis"]] if _kind(op) == "unbind" else op.attrs.get("decrease_axis", [])
+            )
+        return [axis % len(op.uses[0].tensor.shape) for axis in axes]
 
     def _strides_after(self, op: Op, base: Var, var: Var) -> list[int] | None:
         kind, shape = _kind(op), _static_shape(base)
         if shape is None:
             return None
         strides = self._strides.get(base) if base in self._scattered else _dense_strides(shape)
-        if strides is None or kind in _IDENTITIES:
+        if strides is None or kind in _IDENTITIES or kind == "reshape" and var.type == base.type:
             return strides
         if kind == "transpose":
             return [strides[axis] for axis in op.attrs["perm"]]
-        if kind in ("slice", "unbind"):
-            dropped = op.attrs["decrease_axis"] if kind == "slice" else [op.attrs["axis"]]
-            dropped = [axis % len(shape) for axis in dropped]
+        if kind in ("slice", "select", "unbind"):
+            dropped = self.of[var].dropped
             return [stride for axis, stride in enumerate(strides) if axis not in dropped]
-        if kind == "strided_slice":
-            maker = self._makers.get(op.uses[-1])
-            if maker is not None and maker.name == "pd_op.full_int_array":
-                steps = dict(zip(op.attrs["axes"], maker.attrs["value"], strict=True))
-                return [stride * steps.get(axis, 1) for axis, stride in enumerate(strides)]
+        if kind == "strided_slice" and (known := self._constant(op)):
+            steps = dict(zip(op.attrs["axes"], known, strict=True))
+            return [stride * steps.get(axis, 1) for axis, stride in enumerate(strides)]
         if kind in _UNIT_RESHAPES and _static_shape(var) is not None:
             kept = (stride for n, stride in zip(shape, strides, strict=True) if n != 1)
             return [1 if n == 1 else next(kept) for n in var.tensor.shape]
@@ -145,16 +174,25 @@ def _dense_strides(shape: list[int]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def _keeps_contiguity(op: Op) -> bool:
+def _keeps_contiguity(op: Op, dropped: list[int]) -> bool:
     kind = _kind(op)
     if kind == "slice":  # `x[i, j, a:b]`
         axes = list(op.attrs["axes"])
-        return axes == list(range(len(axes))) and set(axes[:-1]) <= set(op.attrs["decrease_axis"])
+        return axes == list(range(len(axes))) and set(axes[:-1]) <= set(dropped)
     if kind == "transpose":
         return list(op.attrs["perm"]) == sorted(op.attrs["perm"])
-    if kind == "unbind":
-        return bool(op.attrs["axis"] == 0)
+    if kind in ("select", "unbind"):
+        return dropped == [0]
     return kind not in _SELECTIONS and kind not in _OPAQUE
+
+
+def _is_dense(var: Var, strides: list[int] | None) -> bool | None:
+    shape = _static_shape(var)
+    if strides is None or shape is None:
+        return None
+    return all(
+        n == 1 or a == b for n, a, b in zip(shape, strides, _dense_strides(shape), strict=True)
+    )
 
 
 def _can_restride(base: Var, strides: list[int] | None, result: Var) -> bool | None:
@@ -199,14 +237,16 @@ def write_through(block: Block, view: View, base: Var, new: Var) -> Var:
             whole = getattr(paddle, _RETYPINGS[kind])(part)
         elif kind == "diagonal":
             whole = _with_diagonal(whole, part, op.attrs)
-        elif kind == "unbind":
-            axes = [op.attrs["axis"] % whole.ndim]
-            whole = with_slice(whole, part, [[view.position], [view.position + 1], [1]], axes, axes)
+        elif kind in ("select", "unbind"):
+            axes, start = view.dropped, view.position
+            if kind == "select":  # Its index is in range, but may count from the end.
+                start = recorder.value(op.uses[1]).astype("int64") % _sizes(whole)[axes[0]]
+            whole = with_slice(whole, part, [[start], [start + 1], [1]], axes, axes)
         else:
             axes, bounds = op.attrs["axes"], [recorder.value(var) for var in op.uses[1:]]
             if kind == "slice":
                 bounds.append([1] * len(axes))
-            whole = with_slice(whole, part, bounds, axes, op.attrs.get("decrease_axis", ()))
+            whole = with_slice(whole, part, bounds, axes, view.dropped)
         return recorder.var(whole)
 
 
