@@ -5,7 +5,9 @@ import __future__
 
 import ast
 import copy
-from collections.abc import Iterable, Iterator
+import inspect
+import sys
+from collections.abc import Container, Iterable, Iterator
 from types import CodeType
 
 from .nodes import Node
@@ -50,10 +52,33 @@ def enclose(
 
 def compile_enclosed(module: ast.Module, owner: str | None, filename: str, flags: int) -> CodeType:
     """The code of the function that `enclose` put in `module`."""
-    code = compile(module, filename, "exec", flags & _FUTURE_FLAGS, dont_inherit=True)
+    code: CodeType = compile(module, filename, "exec", flags & _FUTURE_FLAGS, dont_inherit=True)
     for _ in range(3 if owner else 2):
         *_, code = inner_codes(code)
     return code
+
+
+def named_after(original: CodeType, code: CodeType, generated: Container[str]) -> CodeType:
+    """`code` under the original's name, with no generated function in any qualified name."""
+    code = code.replace(co_name=original.co_name)
+    if sys.version_info < (3, 11):
+        return code
+    prefix = code.co_qualname
+
+    def rename(name: str) -> str:
+        *outer, last = name.removeprefix(prefix).split(".<locals>.")
+        parts = [*(part for part in outer if part not in generated), last]
+        return original.co_qualname + ".<locals>.".join(parts)
+
+    def renamed(part: CodeType) -> CodeType:
+        # A class body holds its qualified name as a constant too.
+        name = rename(part.co_qualname)
+        constants = [renamed(c) if isinstance(c, CodeType) else c for c in part.co_consts]
+        if not part.co_flags & inspect.CO_OPTIMIZED and part.co_qualname in constants:
+            constants[constants.index(part.co_qualname)] = name
+        return part.replace(co_qualname=name, co_consts=tuple(constants))
+
+    return renamed(code)
 
 
 def inner_codes(code: CodeType) -> Iterator[CodeType]:

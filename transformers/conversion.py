@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import sys
 import threading
@@ -15,10 +16,10 @@ from typing import Generic, TypeVar
 import gast
 
 from .analyses.depth import MAX_DEPTH
-from .compiling import bare, compile_enclosed, enclose, inner_codes
-from .errors import TooDeep
+from .compiling import bare, compile_enclosed, enclose, inner_codes, named_after
+from .errors import SourceUnavailable, TooDeep
 from .passes.base import Pass
-from .pipeline import PASSES
+from .pipeline import PASSES, printed_stages
 from .source import Source, find_source
 from .unit import Unit
 
@@ -41,7 +42,7 @@ class _ByIdentity(Generic[_T]):
         entries[key] = weakref.ref(code, lambda _: entries.pop(key, None)), value
 
 
-_conversions: _ByIdentity[Converted] = _ByIdentity()
+_conversions: _ByIdentity[Converted | SourceUnavailable | TooDeep] = _ByIdentity()
 _products: _ByIdentity[bool] = _ByIdentity()
 _lock = threading.RLock()
 
@@ -49,12 +50,23 @@ _lock = threading.RLock()
 def convert(function: FunctionType) -> Converted:
     """Convert the function's own code, or raise `SourceUnavailable` or `TooDeep`."""
     code = function.__code__
-    converted = _conversions.get(code)
-    if converted is None:
+    outcome = _conversions.get(code)
+    if outcome is None:
+        with _lock:
+            outcome = _conversions.get(code) or _attempt(function)
+            _conversions.put(code, outcome)
+    if isinstance(outcome, Exception):
+        raise copy.copy(outcome)
+    return outcome
+
+
+def _attempt(function: FunctionType) -> Converted | SourceUnavailable | TooDeep:
+    code = function.__code__
+    try:
         with _workspace(code.co_filename, code.co_firstlineno):
-            converted = _conversions.get(code) or Converted(find_source(function), code)
-            _conversions.put(code, converted)
-    return converted
+            return Converted(find_source(function), code)
+    except (SourceUnavailable, TooDeep) as error:
+        return copy.copy(error)  # without the traceback, whose frames would keep the code alive
 
 
 def is_converted(code: CodeType) -> bool:
@@ -83,7 +95,7 @@ class Converted:
         function.lineno = self.first_line
         module = enclose(function, source.owner, [*self._free, unit.operators])
         code = compile_enclosed(module, source.owner, original.co_filename, original.co_flags)
-        self.code = code.replace(co_name=original.co_name)
+        self.code = named_after(original, code, self.generated)
         _register(self.code)
 
     def bind(self, function: FunctionType, operators: object) -> FunctionType:
@@ -114,15 +126,8 @@ class Converted:
         return Unit(root, self._source.owner, self._free)
 
     def _replay(self, shown: list[type[Pass]]) -> list[tuple[str, str]]:
-        from .printer import to_text  # Most programs never print, and need not import astor.
-
         with _workspace(self.code.co_filename, self.first_line):
-            unit, stages = self._new_unit(), []
-            for rewrite in PASSES:
-                rewrite(unit).run()
-                if rewrite in shown:
-                    stages.append((rewrite.__name__, to_text(unit.root)))
-        return stages
+            return list(printed_stages(self._new_unit(), shown))
 
 
 def _register(code: CodeType) -> None:

@@ -10,24 +10,10 @@ import gast
 
 from ..nodes import DEFS, Names, Node, body_of, children, header, parameters
 
-# Calls that are done with a generator, or with a `key=` function, when they return.
-_CONSUMERS = frozenset(
-    {
-        "all",
-        "any",
-        "dict",
-        "frozenset",
-        "list",
-        "max",
-        "min",
-        "next",
-        "set",
-        "sorted",
-        "sum",
-        "tuple",
-    }
-)
-_CONSUMING_METHODS = frozenset({"extend", "join", "sort"})
+# Calls that are done with a `key=` function, or with a generator, when they return.
+_ORDERING = {"max", "min", "sort", "sorted"}
+_CONSUMING = _ORDERING | {"all", "any", "extend", "join", "next", "prod", "sum"}
+_CONSUMING |= {"dict", "frozenset", "list", "set", "tuple"}
 
 
 class Use(enum.Enum):
@@ -132,13 +118,12 @@ class _Collector:
         self.perhaps([node.msg])
 
     def visit_Call(self, node: Node) -> None:
-        function = node.func
-        if getattr(function, "id", None) in _CONSUMERS or (
-            getattr(function, "attr", None) in _CONSUMING_METHODS
-        ):
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+        if name in _CONSUMING:
             self.consumed.update(a for a in node.args[:1] if isinstance(a, gast.GeneratorExp))
+        if name in _ORDERING:
             self.consumed.update(k.value for k in node.keywords if k.arg == "key")
-        self.visit(function, *node.args, *node.keywords)
+        self.visit(node.func, *node.args, *node.keywords)
 
     def visit_Starred(self, node: Node) -> None:
         self.consumed.add(node.value)

@@ -96,8 +96,9 @@ class Liveness:
         if isinstance(node, TRIES):
             return self._try(node, live, targets)
         if isinstance(node, WITHS):
-            # Leaving may raise, and an exception may be swallowed.
-            inner = targets.through(targets.on_raise)._replace(on_raise=targets.on_raise | live)
+            inner = targets
+            for _ in node.items:  # Leaving each one may raise, and each may swallow an exception.
+                inner = inner.through(inner.on_raise)._replace(on_raise=inner.on_raise | live)
             entered = self._run(node.items[1:], self._block(node.body, live, inner))
             return self._run(node.items[:1], entered | live)
         return self._run([node], self._captured[node] if isinstance(node, gast.Raise) else live)

@@ -11,6 +11,7 @@ from .base import Pass
 class LowerAssertions(Pass):
     """Hand `assert` to an operator, which builds the message only on failure.
 
+    >>> from ..pipeline import show
     >>> show(LowerAssertions, "assert x.min() > 0, describe(x)")
     d2s.assert_(x.min() > 0, lambda: describe(x))
     """

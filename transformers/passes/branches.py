@@ -13,6 +13,7 @@ _SWITCH_TESTS = 3  # From this many tests on, a chain stays flat.
 class LowerBranches(StagingPass):
     """Make each arm of an `if` a function, and the `if` a call.
 
+    >>> from ..pipeline import show
     >>> show(LowerBranches, '''
     ... def clip(x):
     ...     if x > 1:

@@ -13,6 +13,7 @@ from .base import Pass
 class SplitComparisons(Pass):
     """Split a chained comparison, whose hidden `and` would call `bool` on a tensor.
 
+    >>> from ..pipeline import show
     >>> show(SplitComparisons, "ok = 0 < f(x) < top")
     ok = 0 < (middle_1 := f(x)) and middle_1 < top
     """

@@ -16,6 +16,7 @@ _COLLECTORS = {gast.ListComp: "list_of", gast.SetComp: "set_of", gast.DictComp: 
 class LowerComprehensions(Pass):
     """Hand each `for` clause to an operator, so that it can run over a tensor.
 
+    >>> from ..pipeline import show
     >>> show(LowerComprehensions, "[k * v for k, v in pairs if v]")
     d2s.list_of(d2s.each(pairs, lambda k, v: k * v, where=lambda k, v: v, target='k, v'))
     """

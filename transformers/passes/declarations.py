@@ -18,6 +18,7 @@ class DeclareVariables(Pass):
     Functions below that one declare it `nonlocal`. It starts as a sentinel if it may be read
     while unbound, or if nothing else would make it a variable there.
 
+    >>> from ..pipeline import show
     >>> show(DeclareVariables, '''
     ... def scale(x):
     ...     if x > 0:

@@ -43,6 +43,7 @@ class LowerExits(Pass):
     what follows stands under flat guards. Where paths meet, a name that one of them will never
     read is bound to a placeholder on it, and so cannot disagree with the others.
 
+    >>> from ..pipeline import show
     >>> show(LowerExits, '''
     ... def find(rows):
     ...     for row in rows:

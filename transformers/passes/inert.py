@@ -11,6 +11,7 @@ from .base import Pass
 class DropInert(Pass):
     """Drop what never runs: a variable's annotation, which `nonlocal` forbids, and `-O` asserts.
 
+    >>> from ..pipeline import show
     >>> show(DropInert, "total: float = 0.0; count: int")
     total = 0.0
     """

@@ -11,6 +11,7 @@ from .base import Pass
 class LowerLogic(Pass):
     """Hand logic to operators. Where only the truth is used, the operands need not merge.
 
+    >>> from ..pipeline import show
     >>> show(LowerLogic, "y = a or b if c and not d else e")
     y = d2s.if_exp(d2s.all_(c, lambda: d2s.not_(d)), lambda: d2s.or_(a, lambda: b), lambda: e)
     """

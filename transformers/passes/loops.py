@@ -11,6 +11,7 @@ from .staging import StagingPass
 class LowerLoops(StagingPass):
     """Make a loop's body a function, and the loop a call.
 
+    >>> from ..pipeline import show
     >>> show(LowerLoops, '''
     ... def total(rows, y):
     ...     for row in rows:

@@ -25,6 +25,7 @@ class _Case:
 class LowerMatches(Pass):
     """Turn `match` into an `if` chain. Only the structure of a subject is matched natively.
 
+    >>> from ..pipeline import show
     >>> show(LowerMatches, '''
     ... def describe(x):
     ...     match x:

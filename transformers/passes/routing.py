@@ -42,6 +42,7 @@ _DISPLAYS = (gast.Tuple, gast.List)
 class RouteAccesses(Pass):
     """Route calls, and reads and writes of anything but a local variable, through operators.
 
+    >>> from ..pipeline import show
     >>> show(RouteAccesses, "def step(self, x): self.total += scale(x[0])")
     def step(self, x):
         owner_1 = self
@@ -78,6 +79,13 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
         return node
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp
+
+    def members(self, definition: Node) -> None:
+        outer, inside = self.shadowed, nodes.walk_scope(definition.body)
+        self.shadowed |= written(n.target for n in inside if isinstance(n, gast.comprehension))
+        self.shadowed |= {parameter.name for parameter in definition.type_params}
+        super().members(definition)
+        self.shadowed = outer
 
     def visit_Name(self, node: Node, receiver: Node | None = None) -> Node:
         name, home = node.id, self.scope.home(node.id)

@@ -11,6 +11,7 @@ from .base import Pass
 class SpellOutSuper(Pass):
     """Give `super()` its arguments, which it cannot find in a generated function's frame.
 
+    >>> from ..pipeline import show
     >>> show(SpellOutSuper, "def forward(self, x): return super().forward(x)", owner="Block")
     def forward(self, x):
         return super(__class__, self).forward(x)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import gast
 
 from ..analyses.assignment import unsure_reads
-from ..nodes import Block, Node, assign, load, located
+from ..nodes import Block, Node, assign, load, located, walk_scope
 from ..unit import Unit
 from .base import Pass
 
@@ -15,6 +15,7 @@ from .base import Pass
 class CheckUnbound(Pass):
     """Check each read that may find a sentinel in place of a value, and let `del` leave one.
 
+    >>> from ..pipeline import show
     >>> show(CheckUnbound, '''
     ... if ready: y = 1
     ... z = y
@@ -28,6 +29,7 @@ class CheckUnbound(Pass):
     def __init__(self, unit: Unit) -> None:
         super().__init__(unit)
         self.unsure: dict[Node, str] = {}
+        self.class_level: set[Node] = set()
 
     def rewrite(self, function: Node) -> None:
         if not self.scope.native and not isinstance(function, gast.Lambda):
@@ -37,10 +39,11 @@ class CheckUnbound(Pass):
         super().rewrite(function)
 
     def members(self, definition: Node) -> None:
-        """A class body can read a sentinel too, but its `del` and `+=` bind its own names."""
-        for statement in definition.body:
-            if not isinstance(statement, (gast.Delete, gast.AugAssign)):
-                self.visit(statement)
+        """A class body could read a sentinel too."""
+        self.class_level.update(walk_scope(definition.body))
+        definition.body = self.block(definition.body)
+
+    visit_MatchValue = visit_MatchClass = visit_MatchMapping = Pass.keep
 
     def check(self, name: Node) -> Node:
         return self.unit.call("bound", name, load(name.id))
@@ -54,6 +57,8 @@ class CheckUnbound(Pass):
         return [*checks, self.descend(node)]
 
     def visit_Delete(self, node: Node) -> Block:
+        if node in self.class_level:
+            return [node]
         done = []
         for target in _flatten(node.targets):
             if target in self.unsure:

@@ -11,6 +11,7 @@ from .base import Pass
 class RebindWalruses(Pass):
     """Keep a walrus that has moved into a generated lambda writing to the user's variable.
 
+    >>> from ..pipeline import show
     >>> show(RebindWalruses, "ok = ready and (n := count())")
     ok = d2s.and_(ready, lambda: d2s.assign(lambda: n, count()))
     """
