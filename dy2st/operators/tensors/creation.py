@@ -11,6 +11,7 @@ from ...bridge.kernels import run
 from ...bridge.recorder import eager_mode
 from .scalars import Scalar
 from .values import TENSORS, cast, constant, copy, detach, dtype_of, lift
+from .wrappers import real
 
 
 def dtype_named(dtype: Any) -> str:
@@ -22,7 +23,7 @@ def dtype_named(dtype: Any) -> str:
 
 def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Any:
     wanted = dtype_named(dtype) if dtype else None
-    leaves = _leaves(data)
+    leaves = _leaves(data := _real(data))
     if not any(isinstance(leaf, TENSORS) for leaf in leaves):
         with eager_mode():
             tensor = paddle.to_tensor(data, dtype, paddle.CPUPlace())
@@ -35,6 +36,10 @@ def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Any:
         value = copy(detach(_stacked(data, wanted or _common_dtype(data, leaves))))
     value.stop_gradient = stop_gradient
     return value
+
+
+def _real(data: Any) -> Any:
+    return [_real(item) for item in data] if isinstance(data, list | tuple) else real(data)
 
 
 def _leaves(data: Any) -> list[Any]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import paddle
+import paddle.nn.functional as F
 
 from ...bridge.kernels import run
 from . import inplace
@@ -14,10 +16,17 @@ from .creation import dtype_named, to_tensor
 from .indexing import get_item
 from .scalars import Scalar, check, scalar
 from .shapes import broadcast, dimension, shape_of
-from .values import TENSORS, cast, dtype_of
+from .values import TENSORS, cast, dims, dtype_of
 
 # These get their arguments with Scalars still marked as such.
-REPLACEMENTS: dict[Any, Callable[..., Any]] = {paddle.assign: inplace.assign}
+REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    paddle.assign: inplace.assign,
+    paddle.as_strided: inplace.refused("as_strided"),
+    paddle.tolist: lambda x: x.tolist(),
+    paddle.signbit: lambda x, name=None: paddle.copysign(paddle.ones_like(x), x) < 0,
+    paddle.isposinf: lambda x, name=None: x == float("inf"),
+    paddle.isneginf: lambda x, name=None: x == -float("inf"),
+}
 
 
 def replaces(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -72,8 +81,7 @@ def _view(x: Any, *shape: Any, **named: Any) -> Any:
         target = [target]
     if isinstance(target, list | tuple):
         return run("reshape", x, plain(list(target)))
-    dtype = dtype_named(target)
-    return x if dtype == dtype_of(x) else run("view_dtype", x, getattr(paddle, dtype))
+    return x if dtype_named(target) == dtype_of(x) else inplace.refused("view(dtype)")()
 
 
 @replaces(paddle.view_as)
@@ -83,12 +91,12 @@ def _view_as(x: Any, other: Any, name: Any = None) -> Any:
 
 @replaces(paddle.unfold)
 def _unfold(x: Any, axis: int = 0, size: int = 1, step: int = 1, **named: Any) -> Any:
-    return run("tensor_unfold", x, named.get("dimension", axis), size, step)
-
-
-@replaces(paddle.as_strided)
-def _as_strided(x: Any, shape: Any, stride: Any, offset: int = 0, name: Any = None) -> Any:
-    return run("as_strided", x, shape, stride, offset)
+    axis = named.get("dimension", axis) % x.ndim
+    length = dimension(x, axis)
+    check(length < size, ValueError(f"a window of {size} does not fit in dimension {axis}"))
+    starts = paddle.arange(0, plain(length - size + 1), step, "int64")
+    windows = get_item(x, (*[slice(None)] * axis, starts.unsqueeze(1) + paddle.arange(size)))
+    return paddle.moveaxis(windows, axis + 1, -1)
 
 
 @replaces(paddle.narrow)
@@ -98,3 +106,61 @@ def _narrow(input: Any, dim: int, start: Any, length: Any) -> Any:
     outside = (start < 0) | (length < 0) | (start + length > size)
     check(outside, AssertionError(f"the range to keep does not lie within dimension {dim}"))
     return get_item(input, (*[slice(None)] * (dim % input.ndim), slice(start, start + length)))
+
+
+@replaces(paddle.tensor_split)
+def _tensor_split(x: Any = None, num_or_indices: Any = None, axis: int = 0, **named: Any) -> Any:
+    x, axis = named.get("input", x), named.get("dim", axis)
+    cuts = next((named[key] for key in _SECTIONS if key in named), num_or_indices)
+    if isinstance(size := dimension(x, axis), int):
+        return paddle.tensor_split(x, cuts, axis)
+    before = [slice(None)] * (axis % x.ndim)
+    if isinstance(cuts, int):
+        each, spare = divmod(size, cuts)
+        sizes = [each + (spare > k) for k in range(cuts)]
+        return paddle.split(x, plain(sizes), axis)
+    return [get_item(x, (*before, slice(*ends))) for ends in itertools.pairwise([0, *cuts, None])]
+
+
+_SECTIONS = ("indices_or_sections", "indices", "sections")
+REPLACEMENTS |= {
+    paddle.hsplit: lambda x, num_or_indices: _tensor_split(x, num_or_indices, int(x.ndim > 1)),
+    paddle.vsplit: lambda x, num_or_indices: _tensor_split(x, num_or_indices, 0),
+    paddle.dsplit: lambda x, num_or_indices: _tensor_split(x, num_or_indices, 2),
+}
+
+
+@replaces(F.local_response_norm)
+def _local_response_norm(
+    x: Any,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+    name: Any = None,
+) -> Any:
+    if None not in dims(x)[1:]:
+        return F.local_response_norm(x, size, alpha, beta, k, data_format)
+    axis = x.ndim - 1 if data_format[-1] == "C" else 1
+    margins = [0, 0] * axis + [size // 2, (size - 1) // 2] + [0, 0] * (x.ndim - axis - 1)
+    energy = _unfold(run("pad", x * x, margins, 0.0), axis, size, 1).mean(-1)
+    return x / (energy * alpha + k) ** beta
+
+
+@replaces(F.cosine_similarity)
+def _cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-8, dim: Any = None) -> Any:
+    axis = axis if dim is None else dim
+    if None not in (dims(x1)[axis], dims(x2)[axis]):
+        return F.cosine_similarity(x1, x2, axis, eps)
+    x1, x2 = broadcast([x1, x2])
+    norms = (x1 * x1).sum(axis) * (x2 * x2).sum(axis)
+    return (x1 * x2).sum(axis) / norms.clip(min=eps * eps).sqrt()
+
+
+@replaces(paddle.isin)
+def _isin(x: Any, test_x: Any, assume_unique: bool = False, invert: bool = False) -> Any:
+    if None not in dims(x) + dims(test_x):
+        return paddle.isin(x, test_x, assume_unique, invert)
+    found = (x.unsqueeze(-1) == test_x.flatten()).any(-1)
+    return ~found if invert else found

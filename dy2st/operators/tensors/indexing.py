@@ -19,6 +19,7 @@ from .creation import to_tensor
 from .scalars import Scalar, as_dtype, check, kind_of, scalar
 from .shapes import broadcast, dimension, reshaped, shape_of
 from .values import (
+    as_view,
     cast,
     constant,
     count,
@@ -26,9 +27,8 @@ from .values import (
     dtype_of,
     lift,
     overwrite,
-    recorder,
     reshape,
-    with_dims,
+    retype,
 )
 
 _END = 2**31 - 1  # Some kernels keep their bounds in 32 bits.
@@ -171,17 +171,15 @@ def _view(x: Any, key: _Key) -> Any:
             shape[axis] = _extent(shape[axis], plain[axis])
         flags = [1 if shape[axis] is not None else -1 for axis in axes]
         x = run("slice", x, axes, _vector([*starts]), _vector([*stops]), flags, dropped)
-        x = with_dims(x, [n for axis, n in enumerate(shape) if axis not in dropped])
+        x = retype(x, [n for axis, n in enumerate(shape) if axis not in dropped])
     return run("unsqueeze", x, key.new_axes) if key.new_axes else x
 
 
 def _select(x: Any, axis: int, index: Any) -> Any:
     """One `gather` counts from the end and checks its index. A `slice` needs ten ops for that."""
     index = constant(index) if isinstance(index, int) else _integers(index)
-    row = run("gather", x, index, axis)
-    recorder().flush()
-    recorder().block.ops[-1].attrs["view"] = True
-    return with_dims(row, dims(x)[:axis] + dims(x)[axis + 1 :])
+    row = as_view(run("gather", x, index, axis))
+    return retype(row, dims(x)[:axis] + dims(x)[axis + 1 :])
 
 
 def _integers(indices: Any) -> Any:
@@ -192,7 +190,7 @@ def _stride(x: Any, axis: int, bounds: tuple[Any, Any, Any]) -> Any:
     start, stop, step = (_vector([part]) for part in _span(x, axis, bounds))
     shape = list(dims(x))
     shape[axis] = _extent(shape[axis], bounds)
-    return with_dims(run("strided_slice", x, [axis], start, stop, step), shape)
+    return retype(run("strided_slice", x, [axis], start, stop, step), shape)
 
 
 def _extent(size: int | None, bounds: tuple[Any, Any, Any]) -> int | None:
@@ -291,7 +289,7 @@ def _spread(new: Any, like: Any) -> Any:
     _check_fits(new, list(dims(like)))
     if dims(new) == dims(like) and None not in dims(like):
         return new
-    return with_dims(run("expand", new, _vector(list(shape_of(like)))), dims(like))
+    return retype(run("expand", new, _vector(list(shape_of(like)))), dims(like))
 
 
 def _in_range(x: Any, axis: int, indices: Any) -> Any:

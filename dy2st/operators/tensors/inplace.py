@@ -37,7 +37,7 @@ def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
     def twin(*args: Any, **kwargs: Any) -> Any:
         position = int(name == "where")
-        target = args[position] if len(args) > position else kwargs.get("x", kwargs.get("input"))
+        target = args[position] if len(args) > position else kwargs.get("input", kwargs.get("x"))
         new = function(*args, **kwargs)
         if name in _RESHAPING:
             return become(target, new)
@@ -54,7 +54,8 @@ def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 def out_of_place(name: str) -> Callable[..., Any] | None:
     """The function that computes what `name` stores."""
     stem = _OTHER_NAMES.get(name[:-1], name[:-1])
-    return _SOURCES.get(stem) or getattr(paddle, stem, None) or getattr(F, stem, None)
+    found = _SOURCES.get(stem) or getattr(paddle, stem, None) or getattr(F, stem, None)
+    return found if callable(found) else None
 
 
 def _like(x: Any, make: Callable[..., Any], **options: Any) -> Any:
@@ -66,7 +67,7 @@ def _normal(x: Any, mean: Any = 0.0, std: Any = 1.0, name: Any = None) -> Any:
     return _like(x, paddle.tensor.random.gaussian, mean=mean, std=std)
 
 
-def _uniform(x: Any, min: Any = -1.0, max: Any = 1.0, seed: int = 0, name: Any = None) -> Any:
+def _uniform(x: Any, min: Any = 0, max: Any = 1.0, seed: int = 0, name: Any = None) -> Any:
     return _like(x, paddle.uniform, min=min, max=max, seed=seed)
 
 
@@ -80,6 +81,11 @@ def _log_normal(x: Any, mean: Any = 1.0, std: Any = 2.0, name: Any = None) -> An
 
 def _cauchy(x: Any, loc: Any = 0, scale: Any = 1, name: Any = None) -> Any:
     return paddle.tan((_normal(x) - 0.5) * np.pi) * scale + loc
+
+
+def _geometric(x: Any, probs: Any, name: Any = None) -> Any:
+    chances = cast(to_tensor(probs), dtype_of(x))
+    return paddle.log(_uniform(x, float(np.finfo(dtype_of(x)).tiny))) / paddle.log1p(-chances)
 
 
 def _fill_diagonal(x: Any, value: Any, offset: int = 0, wrap: bool = False) -> Any:
@@ -98,6 +104,7 @@ _SOURCES: dict[str, Callable[..., Any]] = {
     "bernoulli": _bernoulli,
     "log_normal": _log_normal,
     "cauchy": _cauchy,
+    "geometric": _geometric,
     "exponential": lambda x, lam=1.0, name=None: run("exponential_", copy(x), lam),
     "fill_diagonal": _fill_diagonal,
     "fill_diagonal_tensor": fill_diagonal_tensor,

@@ -17,7 +17,7 @@ from . import functions, inplace, numeric
 from .arrays import unwrapped
 from .scalars import Scalar, kind_of
 from .shapes import product
-from .values import cast, dtype_of, is_exact, recorder
+from .values import cast, dims, dtype_of, is_exact, recorder
 
 # The stand-ins that `eager_behaviour` installs know Scalars.
 _PATCHES = patches.__name__
@@ -82,13 +82,17 @@ def call_library(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     except ConversionError:
         raise
     except Exception as error:
-        if not _STATIC_ONLY.search(str(error)) or isinstance(error, IndexError):
+        given = [*args, *kwargs.values()]
+        is_dynamic = any(isinstance(arg, Value) and None in dims(arg) for arg in given)
+        # A wrapper's own check may have failed on a -1. An op's checks get sample sizes.
+        met_unknown = is_dynamic and ("-1" in str(error) or not str(error).startswith("("))
+        if not (met_unknown or _STATIC_ONLY.search(str(error))) or isinstance(error, IndexError):
             raise
         name = getattr(function, "__name__", type(function).__name__)
         cause = " ".join(str(error).split())[:300]
         raise ConversionError(
             f"Paddle cannot put this call of `{name}` in a graph: {cause}",
-            "If an argument is a run-time number, pass a Python one. "
+            "It may need a fixed size for a dimension, or a Python number for a run-time one. "
             "Otherwise write the step with other functions, or do it outside the converted code.",
         ) from error
 

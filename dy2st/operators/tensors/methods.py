@@ -14,7 +14,7 @@ from typing import Any
 
 import paddle
 
-from ...bridge.kernels import current_place, producer, run
+from ...bridge.kernels import current_place, run
 from ...bridge.patches import (
     PARAMETER,
     Patch,
@@ -36,18 +36,19 @@ from .indexing import get_item, set_item
 from .library import call_library, in_place_version
 from .scalars import mention, operator_methods, scalar
 from .shapes import length_of
-from .values import cast, copy, detach, dims, lift, refuse_python_value, reshape
+from .values import as_view, cast, copy, detach, lift, refuse_python_value, reshape
 from .wrappers import Unknown, make_op, marked_shape, operand, real
 
 # What an eager tensor can answer without reading its items.
 _HARMLESS = frozenset(
     "__init__ __new__ __hash__ __len__ dim ndimension element_size is_dense is_dist is_sparse "
-    "is_sparse_coo is_sparse_csr is_selected_rows is_contiguous is_same_shape get_strides stride "
+    "is_sparse_coo is_sparse_csr is_selected_rows is_contiguous get_strides stride "
     "data_ptr _is_initialized _numel _inplace_version _is_shared_buffer_with _use_gpudnn "
     "_is_shared_underline_tensor_with _is_dense_tensor_hold_allocation".split()
 )
-_REORDERING = ("pd_op.transpose", "pd_op.slice", "pd_op.strided_slice", "pd_op.diagonal")
-_REFUSED = "backward register_hook clear_gradient clear_grad gradient retain_grads data_ptr".split()
+_REFUSED = (
+    "backward register_hook clear_gradient clear_grad gradient retain_grads data_ptr stride"
+).split()
 
 
 def _item(x: Any, *position: Any) -> Any:
@@ -86,13 +87,10 @@ def _to(x: Any, *args: Any, **kwargs: Any) -> Any:
     return x if after is before else copy(x, dtype_named(after.dtype))
 
 
-def _contiguous(x: Any) -> Any:
-    """The tensor itself if its items lie in order, and else a copy."""
-    if producer(x) not in _REORDERING:
-        return x
-    if None in dims(x) or producer(x) == "pd_op.transpose":
-        return copy(x)
-    return reshape(run("reshape", x, [-1]), x.shape)  # This too copies only if it has to.
+def _with_item(x: Any, index: Any, values: Any) -> Any:
+    changed = copy(lift(x))
+    changed[index] = values
+    return changed
 
 
 def _requires_grad(x: Any, requires_grad: bool = True) -> Any:
@@ -137,7 +135,8 @@ def _value_methods() -> dict[str, Callable[..., Any]]:
         "detach": detach,
         "clone": lambda x: copy(x),
         "astype": lambda x, dtype: cast(x, dtype_named(dtype)),
-        "contiguous": _contiguous,
+        "contiguous": lambda x: as_view(run("reshape", x, [0] * x.ndim)),
+        "is_dense": lambda x: True,
         "is_contiguous": lambda x: True,
         "cpu": lambda x: x if current_place().is_cpu_place() else run("memcpy", x, 0),
         "to": _unwrapping(_to),
@@ -165,6 +164,7 @@ def _patches() -> list[Patch]:
     tensor_methods = [name for name in methods_of(paddle.Tensor) if name not in _HARMLESS]
     return [
         *library_patches(to_tensor),
+        routed(paddle.static, "setitem", _with_item),  # Paddle's own calls its transpiler.
         *shape_patches(marked_shape, operand, Unknown),
         *(routed(Value, name, method) for name, method in _value_methods().items()),
         *(routed(paddle.Tensor, name, _lifting(name)) for name in tensor_methods),

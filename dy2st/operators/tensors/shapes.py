@@ -11,7 +11,7 @@ import paddle
 
 from ...bridge.kernels import run
 from .scalars import Scalar
-from .values import TENSORS, constant, count, dims, lift, with_dims
+from .values import TENSORS, constant, count, dims, lift, retype
 
 
 def _tensor(item: Any) -> Any:
@@ -78,7 +78,7 @@ def broadcast(values: Sequence[Any]) -> list[Any]:
     def expanded(value: Any) -> Any:
         if dims(value) == tuple(common) and (None not in common or is_settled):
             return value
-        return with_dims(run("expand", value, target), common)
+        return retype(run("expand", value, target), common)
 
     return [expanded(value) for value in values]
 

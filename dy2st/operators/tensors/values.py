@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 import numpy as np
 import paddle
 
-from ...bridge import kernels
 from ...bridge.kernels import run
 from ...bridge.recorder import Recorder, Value, active, dtype_name, type_of
 from ...errors import ConversionError
@@ -78,11 +77,20 @@ def detach(value: Any) -> Any:
     return recorder().value(recorder().add("detach", [var], [var.type])[0])
 
 
-def with_dims(value: Any, shape: Sequence[int | None]) -> Any:
-    """Set the shape of a new value, where we know it better than Paddle's inference does."""
-    if dims(value) != tuple(shape):
-        kernels.set_shape(value, shape)
-        recorder().var(value).type = TensorType(dtype_of(value), tuple(shape))
+def retype(value: Any, shape: Sequence[int | None], dtype: str | None = None) -> Any:
+    """Set the type of a new value, where we know it better than Paddle's inference does."""
+    wanted = TensorType(dtype or dtype_of(value), tuple(shape))
+    if type_of(value) != wanted:
+        var = recorder().var(value)
+        var.type = wanted
+        value.set_type(recorder().value(var).type())
+    return value
+
+
+def as_view(value: Any) -> Any:
+    """Mark the op just made as one whose eager counterpart may share its operand's memory."""
+    recorder().flush()
+    recorder().block.ops[-1].attrs["view"] = True
     return value
 
 

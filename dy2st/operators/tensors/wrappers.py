@@ -6,6 +6,7 @@ unawares, so this -1 remembers what it stands for, and turns into that where it 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ import paddle
 
 from ...bridge.recorder import Value
 from ...errors import ConversionError
+from .inference import build
 from .scalars import Scalar, python_operator
 from .shapes import dimension
 from .values import constant, dtype_of, lift
@@ -35,8 +37,16 @@ class Unknown(int):
             "Give that dimension a fixed size.",
         )
 
+    __int__ = __float__
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Unknown, (int(self), self.staged)
+        return Unknown, (self.real, self.staged)
 
 
 def _compute(name: str, left: Any, right: Any) -> Any:
@@ -49,7 +59,7 @@ def _compute(name: str, left: Any, right: Any) -> Any:
 
     if name in ("truediv", "pow") or isinstance(left, float) or isinstance(right, float):
         return staged()
-    return Unknown(operator(int(left), int(right) or int(isinstance(right, Unknown))), staged)
+    return Unknown(operator(left.real, right.real or int(name in ("floordiv", "mod"))), staged)
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
@@ -92,7 +102,8 @@ def make_op(name: str, op: Callable[..., Any], args: tuple[Any, ...], kwargs: An
                 operands[position] = constant([number])
     if name == "full" and type(operands[1]) is int and float(operands[1]) != operands[1]:
         return paddle.expand(constant(operands[1]).cast(operands[2]), operands[0])
-    return op(*operands, **{key: operand(arg) for key, arg in kwargs.items()})
+    options = {key: operand(arg) for key, arg in kwargs.items()}
+    return build(name, functools.partial(op, **options), operands)
 
 
 def _loses_digits(number: Any) -> bool:
