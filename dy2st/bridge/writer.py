@@ -16,6 +16,7 @@ from paddle.base.libpaddle import pir
 from ..errors import Location
 from ..ir import Block, Graph, ListType, Op, Operand, TensorType, Type, Var, flat
 from . import callbacks
+from .joins import without_ragged_joins
 from .ownership import overwritten, plan_copies
 from .recorder import recording
 
@@ -43,13 +44,17 @@ def write(graph: Graph, *, portable: bool = False, prefix: str = "") -> Written:
     own passes: `raise` is an assertion, and `print` is left out. Any other is for `Executable`.
     """
     with building(paddle.static.Program()) as program:
-        return _Writer(graph, Written(program), portable, prefix).write()
+        return _Writer(without_ragged_joins(graph), Written(program), portable, prefix).write()
 
 
 @contextlib.contextmanager
 def building(program: Any) -> Iterator[Any]:
     """Make Paddle's functions append to `program`."""
-    with recording(Block()), paddle.static.program_guard(program, paddle.static.Program()):
+    with (
+        paddle.amp.auto_cast(enable=False),
+        recording(Block()),
+        paddle.static.program_guard(program, paddle.static.Program()),
+    ):
         yield program
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import compress
 
 from ..ir import Block, Graph, Op, Var
@@ -16,18 +17,20 @@ def remove_dead_code(graph: Graph) -> None:
         block.ops = [op for op in block.ops if op in live]
         for op in block.ops:
             pending += op.blocks
-            if op.name == "if":
-                kept = [var in live for var in op.results]
-                op.outputs = list(compress(op.outputs, kept))
-                for branch in op.blocks:
-                    branch.results = list(compress(branch.results, kept))
-            elif op.name == "while":
-                [loop] = op.blocks
-                kept = [var in live for var in loop.args]
-                op.outputs = list(compress(op.outputs, kept))
-                op.inputs = list(compress(op.inputs, [True, *kept]))
-                loop.args = list(compress(loop.args, kept))
-                loop.results = list(compress(loop.results, [True, *kept]))
+            if op.name in ("if", "while"):
+                deciding = op.blocks[0].args or op.results
+                keep_results(op, [var in live for var in deciding])
+
+
+def keep_results(op: Op, kept: Sequence[bool]) -> None:
+    """Leave an `if` or a `while` with only some of its results."""
+    op.outputs = list(compress(op.outputs, kept))
+    if op.name == "while":
+        op.blocks[0].args = list(compress(op.blocks[0].args, kept))
+        kept = [True, *kept]
+        op.inputs = list(compress(op.inputs, kept))
+    for block in op.blocks:
+        block.results = list(compress(block.results, kept))
 
 
 def _live(body: Block) -> set[Var | Op]:

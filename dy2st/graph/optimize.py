@@ -3,14 +3,33 @@
 from __future__ import annotations
 
 from ..ir import Graph
+from .branches import simplify_branches
 from .common_subexpressions import merge_common_subexpressions
+from .constant_folding import fold_constants
 from .dead_code import remove_dead_code
 from .gradient_marks import drop_gradient_marks
+from .identities import remove_identities
+from .loop_invariants import hoist_loop_invariants
+from .selects import select_small_branches
+
+_PASSES = (
+    drop_gradient_marks,
+    remove_dead_code,
+    fold_constants,
+    remove_identities,
+    merge_common_subexpressions,
+    simplify_branches,
+    remove_dead_code,
+    select_small_branches,
+    hoist_loop_invariants,
+    merge_common_subexpressions,
+    remove_dead_code,
+)
+_CHANGE_GRADIENTS = (drop_gradient_marks, select_small_branches)
 
 
 def optimize(graph: Graph, *, training: bool = False) -> None:
     """Simplify a graph in place. With `training`, its gradients stay as they are too."""
-    if not training:
-        drop_gradient_marks(graph)
-    merge_common_subexpressions(graph)
-    remove_dead_code(graph)
+    for run in _PASSES:
+        if not (training and run in _CHANGE_GRADIENTS):
+            run(graph)

@@ -2,9 +2,54 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Sequence
+from typing import Any
 
-from ..ir import Block, Graph, Op, Var, renamed
+import numpy as np
+import paddle
+
+from ..bridge import kernels
+from ..bridge.recorder import Recorder, recording
+from ..ir import Block, Graph, Op, TensorType, Var, renamed
+
+LARGEST_CONSTANT = 1 << 14  # elements; a larger one is cheaper to make than to keep
+
+
+def size(var: Var) -> int | None:
+    """How many elements a tensor has, if that is known."""
+    if not isinstance(var.type, TensorType) or None in var.type.shape:
+        return None
+    return math.prod(n or 0 for n in var.type.shape)
+
+
+def can_stand_for(new: Var, old: Var) -> bool:
+    """Whether ops that were made for `old` suit `new`, given that the values are equal."""
+    ours, theirs = new.tensor.shape, old.tensor.shape
+    return len(ours) == len(theirs) and all(
+        wanted in (None, n) for n, wanted in zip(ours, theirs, strict=True)
+    )
+
+
+def literal(op: Op) -> Any:
+    """The array that an op spells out, or None."""
+    if op.name == "constant":
+        return op.attrs["value"] if op.results[0].tensor.dtype != "bfloat16" else None
+    if op.name not in ("pd_op.full", "pd_op.full_int_array"):
+        return None
+    [result], value = op.results, op.attrs["value"]
+    count, dtype = size(result), result.tensor.dtype
+    if op.name == "pd_op.full_int_array":
+        return np.array(value, dtype)
+    if count is None or count > LARGEST_CONSTANT or not isinstance(value, int | float):
+        return None
+    # Out of range, NumPy and C++ convert a number differently.
+    if dtype in ("bool", "float64") or (dtype == "float32" and not 1e38 < abs(value) < math.inf):
+        return np.full(result.tensor.shape, value, dtype)  # type: ignore[arg-type]
+    if dtype in ("int32", "int64") and abs(value) < 2**31:
+        return np.full(result.tensor.shape, int(value), dtype)  # type: ignore[arg-type]
+    return None
 
 
 class Rewriter:
@@ -13,31 +58,79 @@ class Rewriter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.makers: dict[Var, Op] = {}
-        self._names: dict[Var, Var] = {}
-        self._ops: list[Op] = []
+        self.names: dict[Var, Var] = {}  # what replaces a variable in the ops still to come
+        self.ops: list[Op] = []  # of the current block, so far
+        self._current: Op | None = None
+        self._recorder: Recorder | None = None
+        self._contexts = contextlib.ExitStack()
 
     def run(self) -> None:
-        self.block(self.graph.body)
+        with self._contexts:
+            self.block(self.graph.body)
+
+    def enter(self, op: Op) -> None:
+        """Called before the blocks of an op are visited."""
 
     def rewrite(self, op: Op) -> Sequence[Var] | None:
         """Variables that replace the op's results, or None to keep the op."""
         raise NotImplementedError
 
     def block(self, block: Block) -> None:
-        outer, self._ops, names = self._ops, [], self._names
+        outer, self.ops, names = self.ops, [], self.names
         for op in block.ops:
-            op.inputs = [renamed(operand, names) for operand in op.inputs]
-            for inner in op.blocks:
-                self.block(inner)
+            if names:
+                op.inputs = [renamed(operand, names) for operand in op.inputs]
+            if op.blocks:
+                self.enter(op)
+                for inner in op.blocks:
+                    self.block(inner)
+            self._current = op
             replacements = self.rewrite(op)
             if replacements is None:
                 self.emit(op)
             else:
                 names.update(zip(op.results, replacements, strict=True))
         block.results = [names.get(var, var) for var in block.results]
-        block.ops, self._ops = self._ops, outer
+        block.ops, self.ops = self.ops, outer
 
     def emit(self, *ops: Op) -> None:
         """Put ops before the one being rewritten."""
-        self._ops += ops
-        self.makers.update({var: op for op in ops for var in op.results})
+        self.ops += ops
+        for op in ops:
+            for var in op.results:
+                self.makers[var] = op
+
+    def made_by(self, var: Var, name: str) -> Op | None:
+        """The op that defines `var`, if it is Paddle's op of that name and passes gradients."""
+        op = self.makers.get(var)
+        return op if op and op.name == f"pd_op.{name}" and passes_gradients(op) else None
+
+    def known(self, var: Var) -> Any:
+        """The value of `var` as an array, or None."""
+        return literal(self.makers[var]) if var in self.makers else None
+
+    def constant(self, array: Any) -> Var:
+        var = Var(TensorType(array.dtype.name, array.shape))
+        self.emit(Op("constant", [], [var], {"value": array}))
+        return var
+
+    def call(self, name: str, *args: Any) -> Var:
+        """Emit Paddle's op `name`, given its operands as variables and then its attributes."""
+        if self._recorder is None:
+            self._contexts.enter_context(paddle.amp.auto_cast(enable=False))
+            self._recorder = self._contexts.enter_context(recording(Block()))
+        recorder = self._recorder
+        values = [recorder.value(arg) if isinstance(arg, Var) else arg for arg in args]
+        recorder.var(kernels.run(name, *values))
+        made = [op for op in recorder.block.ops if op.name != "write"]
+        recorder.block.ops.clear()
+        assert self._current is not None
+        for op in made:
+            op.location, op.differentiable = self._current.location, self._current.differentiable
+        self.emit(*made)
+        return made[-1].results[0]
+
+
+def passes_gradients(op: Op) -> bool:
+    """False for an op under `no_grad`, which is more than its value: it is also a `detach`."""
+    return op.differentiable or not any(var.type.is_inexact for var in op.results)
