@@ -11,6 +11,7 @@ import paddle
 import paddle.nn.functional as F
 
 from ...bridge.kernels import run
+from ...bridge.recorder import eager_mode
 from . import inplace
 from .creation import dtype_named, to_tensor
 from .indexing import get_item
@@ -47,6 +48,16 @@ def plain(item: Any) -> Any:
 @replaces(paddle.to_tensor)
 def _to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True) -> Any:
     return to_tensor(data, dtype, stop_gradient)
+
+
+@replaces(paddle.Tensor)
+def _construct(*args: Any, **kwargs: Any) -> Any:
+    if args and isinstance(args[0], TENSORS):
+        return to_tensor(args[0])
+    with eager_mode():
+        tensor = paddle.Tensor(*args, **kwargs)
+        data, stop_gradient = tensor.numpy(), tensor.stop_gradient
+    return to_tensor(data, None, stop_gradient)
 
 
 @replaces(paddle.is_tensor)

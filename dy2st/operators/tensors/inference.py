@@ -25,6 +25,9 @@ _TRUSTED = frozenset(
     "embedding layer_norm softmax split split_with_num flatten conv2d depthwise_conv2d".split()
 )
 
+# Ops whose result changes with each size in their list, and that forget the other dimensions.
+_GROWING = frozenset({"pad3d", "tile", "affine_grid"})
+
 # The operand whose length decides the rank of the result.
 _SETS_RANK = dict.fromkeys(("full", "empty", "gaussian", "uniform"), 0) | dict.fromkeys(
     ("reshape", "expand", "tile", "unsqueeze", "gather_nd"), 1
@@ -63,6 +66,8 @@ def build(name: str, op: Callable[..., Any], args: list[Any]) -> Any:
         made = _build_dynamic(name, op, args)
     else:
         made = op(*args)
+    if name in _GROWING and any(isinstance(arg, list) and _values(arg) for arg in args):
+        retype(made, _shape_for_any_sizes(op, args))
     if name in _DTYPES or name in _SHAPES:
         results = made if isinstance(made, list | tuple) else [made]
         for position, dtype in _DTYPES[name](args).items() if name in _DTYPES else ():
@@ -99,6 +104,17 @@ def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> Any:
             _refuse(name)
         retype(value, [a if a == b else None for a, b in zip(dims(value), other, strict=True)])
     return made
+
+
+def _shape_for_any_sizes(op: Callable[..., Any], args: list[Any]) -> list[int | None]:
+    """What is known of a result's shape, although a list of sizes holds run-time ones."""
+
+    def sample(arg: Any, size: int) -> Any:
+        return [size if _values(n) else n for n in arg] if isinstance(arg, list) else arg
+
+    with recorder().inside(Block()):
+        first, second = (dims(op(*(sample(arg, size) for arg in args))) for size in (1, 2))
+    return [a if a == b else None for a, b in zip(first, second, strict=True)]
 
 
 def _sampled(

@@ -13,7 +13,7 @@ import paddle.nn.functional as F
 from ...bridge import kernels, patches
 from ...bridge.recorder import Value
 from ...errors import ConversionError
-from . import functions, inplace, numeric
+from . import functions, inplace, numeric, sizes
 from .arrays import unwrapped
 from .scalars import Scalar, kind_of
 from .shapes import product
@@ -82,11 +82,7 @@ def call_library(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     except ConversionError:
         raise
     except Exception as error:
-        given = [*args, *kwargs.values()]
-        is_dynamic = any(isinstance(arg, Value) and None in dims(arg) for arg in given)
-        # A wrapper's own check may have failed on a -1. An op's checks get sample sizes.
-        met_unknown = is_dynamic and ("-1" in str(error) or not str(error).startswith("("))
-        if not (met_unknown or _STATIC_ONLY.search(str(error))) or isinstance(error, IndexError):
+        if not _is_static_modes_doing(error, [*args, *kwargs.values()]):
             raise
         name = getattr(function, "__name__", type(function).__name__)
         cause = " ".join(str(error).split())[:300]
@@ -97,6 +93,19 @@ def call_library(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         ) from error
 
 
+def _is_static_modes_doing(error: Exception, args: list[Any]) -> bool:
+    """Whether a call that failed might have worked in eager mode."""
+    if isinstance(error, IndexError):
+        return False
+    given = [item for arg in args for item in (arg if isinstance(arg, list | tuple) else [arg])]
+    text = str(error)
+    if any(isinstance(item, Scalar) for item in given) or _STATIC_ONLY.search(text):
+        return True
+    # A wrapper's own check may have met a -1. The errors of ops begin with their kind in brackets.
+    is_dynamic = any(isinstance(item, Value) and None in dims(item) for item in given)
+    return is_dynamic and ("-1" in text or not text.startswith("("))
+
+
 def _stored(out: Any, result: Any) -> Any:
     if isinstance(out, Value):
         return inplace.store(out, result)
@@ -104,18 +113,18 @@ def _stored(out: Any, result: Any) -> Any:
 
 
 def _call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    if isinstance(function, types.FunctionType) and function in _REPLACEMENTS:
+    if isinstance(function, types.FunctionType | type) and function in _REPLACEMENTS:
         return _opaque(_REPLACEMENTS[function](*args, **kwargs))
     if getattr(function, "__module__", None) == _PATCHES:
         return function(*args, **kwargs)
     given = [*args, *kwargs.values()]
     tensors = [arg for arg in given if type(arg) is Value and dtype_of(arg) != "bool"]
-    is_operand = getattr(function, "__name__", "").strip("_") in _ELEMENTWISE
+    name = getattr(function, "__name__", "").strip("_")
 
     def adapted(arg: Any) -> Any:
-        if isinstance(arg, Scalar) and tensors and arg.kind is not bool:
+        if isinstance(arg, Scalar) and tensors and not name.endswith("close"):
             dtype = dtype_of(tensors[0])
-            if (is_operand and arg.kind is int) or (arg.kind is float and not is_exact(dtype)):
+            if not is_exact(dtype) if arg.kind is float else name in _ELEMENTWISE:
                 return cast(arg.tensor, dtype)
         return functions.plain(arg)
 
@@ -131,4 +140,4 @@ def _opaque(result: Any) -> Any:
     return result
 
 
-_REPLACEMENTS = _in_place_functions() | functions.REPLACEMENTS
+_REPLACEMENTS = _in_place_functions() | functions.REPLACEMENTS | sizes.REPLACEMENTS

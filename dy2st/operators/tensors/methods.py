@@ -37,7 +37,7 @@ from .library import call_library, in_place_version
 from .scalars import mention, operator_methods, scalar
 from .shapes import length_of
 from .values import as_view, cast, copy, detach, lift, refuse_python_value, reshape
-from .wrappers import Unknown, make_op, marked_shape, operand, real
+from .wrappers import Unknown, make_op, marked_shape, op_is_reading, operand, real
 
 # What an eager tensor can answer without reading its items.
 _HARMLESS = frozenset(
@@ -115,10 +115,10 @@ def _value_methods() -> dict[str, Callable[..., Any]]:
         **operator_methods(lambda name, a, b: tensor_operator(name, real(a), real(b)), "matmul"),
         **{name: _unwrapping(in_place_version(name)) for name in [*in_place, *inplace.METHODS]},
         **{name: inplace.refused(name) for name in _REFUSED},
-        "__getitem__": _unwrapping(get_item),
+        "__getitem__": lambda x, key: x if op_is_reading.get() else get_item(x, unwrapped(key)),
         "__setitem__": _unwrapping(set_item),
         "__iter__": _rows,
-        "__len__": length_of,
+        "__len__": lambda x: 1 if op_is_reading.get() else length_of(x),
         "__bool__": _needs("bool"),
         "__int__": _needs("int"),
         "__index__": _needs("int"),

@@ -6,6 +6,7 @@ unawares, so this -1 remembers what it stands for, and turns into that where it 
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -18,7 +19,7 @@ from ...errors import ConversionError
 from .inference import build
 from .scalars import Scalar, python_operator
 from .shapes import dimension
-from .values import constant, dtype_of, lift
+from .values import constant, dtype_of, lift, reshape
 
 
 class Unknown(int):
@@ -89,6 +90,10 @@ def operand(item: Any) -> Any:
     return item.tensor if isinstance(item, Scalar) else lift(item)
 
 
+# An op that wants a list of ints and gets a tensor reads it as a sequence, and ends the process
+# if that raises. So while an op reads its arguments, every tensor is a sequence of itself.
+op_is_reading = contextvars.ContextVar("op_is_reading", default=False)
+
 # Static mode passes these numbers to the kernel as float32, and eager mode as they are.
 _NARROWED = {"scale": (1,), "clip": (1, 2), "full_like": (1,), "pad": (2,)}
 
@@ -96,6 +101,9 @@ _NARROWED = {"scale": (1,), "clip": (1, 2), "full_like": (1,), "pad": (2,)}
 def make_op(name: str, op: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
     """Every call of an op from Paddle's Python comes through here."""
     operands = [operand(arg) for arg in args]
+    if name == "pool2d" and isinstance(sizes := operands[1], list):
+        # Its wrapper gives the known sizes one dimension, and the op wants all alike.
+        sizes[:] = [reshape(size, []) if isinstance(size, Value) else size for size in sizes]
     for position in _NARROWED.get(name, ()):
         if position < len(operands) and _loses_digits(number := operands[position]):
             if name == "full_like" or dtype_of(operands[0]) in ("float64", "int32", "int64"):
@@ -103,7 +111,15 @@ def make_op(name: str, op: Callable[..., Any], args: tuple[Any, ...], kwargs: An
     if name == "full" and type(operands[1]) is int and float(operands[1]) != operands[1]:
         return paddle.expand(constant(operands[1]).cast(operands[2]), operands[0])
     options = {key: operand(arg) for key, arg in kwargs.items()}
-    return build(name, functools.partial(op, **options), operands)
+    return build(name, functools.partial(_calling, op, options), operands)
+
+
+def _calling(op: Callable[..., Any], options: dict[str, Any], *operands: Any) -> Any:
+    token = op_is_reading.set(True)
+    try:
+        return op(*operands, **options)
+    finally:
+        op_is_reading.reset(token)
 
 
 def _loses_digits(number: Any) -> bool:

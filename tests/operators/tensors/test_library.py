@@ -1,0 +1,90 @@
+import numpy as np
+import paddle
+import pytest
+
+import dy2st
+
+X = np.linspace(-3, 4, 24, dtype="float32").reshape(2, 3, 4)
+IMAGES = tuple(
+    np.random.RandomState(0).rand(*s).astype("float32") for s in [(2, 4, 2, 4), (1, 8, 4, 2)]
+)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "paddle.to_tensor(2**60 + 1), paddle.to_tensor(np.array([0.1])), paddle.to_tensor([0.1, 2])",
+        "paddle.to_tensor([n, 1]), paddle.to_tensor([[r], [n]]), paddle.to_tensor(r, 'float64')",
+        "paddle.to_tensor([x.sum(), 2.5]), paddle.to_tensor(n > 1), paddle.assign([1.5, 2])",
+        "paddle.full([2], 2**60 + 1, 'int64'), paddle.Tensor(np.ones(2)), paddle.is_tensor(n)",
+        "(x.astype('float64').clip(0.1, 0.7) - 0.1) * 1e12, paddle.ones([1], 'float64') * 0.1",
+        "x.clip(min=r), x.clip(max=n), x.masked_fill(x > 0, r), x.pow(n), x.scale(r, r)",
+        "paddle.full([n], r), paddle.full([2], n), paddle.arange(n), paddle.arange(0, n, r)",
+        "x.topk(n), x.reshape([n, -1]), x.tile([n]), x.roll(n, 2), x.split([n, -1], 2)",
+        "paddle.where(x > 0, r, x), paddle.where(x > 0, n, 0), paddle.linspace(0, r, n)",
+        "F.pad(x, [0, n]), F.pad(x, [0, 0, n, 1]), F.pad(x, [0, n], mode='reflect')",
+        "x.triu(n), x.tril(diagonal=-n), x.repeat_interleave(n, 1), x.narrow(2, n, 1)",
+        "F.interpolate(x[None], size=[n, 5]), F.adaptive_avg_pool2d(x[None], [n, 1])",
+        "x.view([6, 4]), x.view(n, -1), x.view_as(x.T), x.unfold(2, 2, 1), paddle.tolist(x[0, 0])",
+        "[(y, y.dtype) for y in (x.equal_all(x), *x.argmax(0).unique(return_counts=True))]",
+        "y = paddle.linalg.slogdet(x[:, :, :3] + paddle.eye(3)); y, y.shape",
+        "y = x.astype('int64'); paddle.gcd(y * 6, y + n), paddle.lcm(y, y + 1)",
+    ],
+)
+def test_functions_take_run_time_numbers_and_exact_constants(same, body):
+    same("n, r = i.item(), f.item(); " + body, x=X, i=(1, 2), f=np.array(0.3))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "x.cumsum()",
+        "paddle.fft.rfft(x).abs()",
+        "F.pixel_shuffle(x, 2)",
+        "F.local_response_norm(x, 3)",
+        "F.cosine_similarity(x, x * x)",
+        "F.layer_norm(x, x.shape[2:])",
+        "F.avg_pool2d(x, x.shape[2:])",
+        "F.max_pool1d(x[0], x.shape[3])",
+        "paddle.linalg.cov(x[0, 0])",
+        "paddle.where(x[:1] > 0.5, x, x[0, 0])",
+        "x.take_along_axis(x[:1].argsort(), -1)",
+        "x.masked_scatter(x > 0.5, x * 2)",
+        "x.tensor_split(3, 1)[-1]",
+        "paddle.signbit(x - 0.5)",
+        "paddle.isin(x, x[0, 0])",
+        "x[:1].squeeze(0)",
+        "x.flatten()[: x.shape.numel() // 2]",
+    ],
+)
+def test_an_unknown_dimension_is_never_taken_for_minus_one(same, call):
+    same(f"y = {call}; y, list(y.shape)", x=IMAGES, dynamic=True)
+
+
+def test_padding_by_run_time_sizes_leaves_the_other_dimensions_known(same):
+    same("y = F.pad(x[None], [0, i.item(), 1, 1]); ['a'] * y.shape[1], y", x=X, i=(0, 2))
+
+
+def test_a_squeeze_whose_rank_would_change_is_refused(define):
+    subject = dy2st.to_static(define("x", "x.squeeze()"), [paddle.static.InputSpec([None, 1, 2])])
+    assert subject(paddle.ones([3, 1, 2])).shape == [3, 2]
+    with pytest.raises(dy2st.ConversionError, match="another rank"):
+        subject(paddle.ones([1, 1, 2]))
+
+
+@pytest.mark.parametrize(
+    "body", ["x.unbind()", "x.unstack()", "x.backward()", "F.max_pool1d(x[None], 2, x.shape[0])"]
+)
+def test_what_only_static_mode_cannot_do_is_refused(define, body):
+    subject = dy2st.to_static(define("x", body), [paddle.static.InputSpec([None, 4])])
+    with pytest.raises(dy2st.ConversionError, match=r"subject_\d+\.py:2"):
+        subject(paddle.ones([2, 4]))
+
+
+@pytest.mark.parametrize("body", ["x.reshape([5])", "x @ x", "x + x.astype('int64')"])
+def test_an_error_that_eager_has_too_keeps_its_type(define, body):
+    subject, x = define("x", body), paddle.to_tensor(X)
+    with pytest.raises((ValueError, TypeError)) as expected:
+        subject(x)
+    with pytest.raises(expected.type):
+        dy2st.to_static(subject)(x)
