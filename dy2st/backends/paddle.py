@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from ..bridge.executor import Executable
 from ..bridge.writer import write
+from ..graph.in_place import reuse_dead_operands
 from ..graph.optimize import optimize
+from ..graph.ready_constants import ready_constants
 from ..ir import Graph
+
+_PASSES = (optimize, ready_constants, reuse_dead_operands)
 
 
 def compile_graph(graph: Graph) -> Executable:
     """Compile a pure graph for calls that need no gradients. The graph is changed."""
-    optimize(graph)
+    for run in _PASSES:
+        run(graph)
     return Executable(write(graph))

@@ -17,14 +17,25 @@ from ..ir import Block, ListType, Op, Var, flat
 
 _LIST_UPDATES = frozenset({"list.append", "list.pop", "list.set"})
 
-# Ops whose results may share memory with an operand, or with every other call.
-_BORROWING = frozenset({"constant", "undefined", "detach", "custom_gradient"}) | {
+# Kernels whose results never share memory with an operand. Views do, and so may any kernel when it
+# has nothing to do, so one that is not listed is taken to.
+_ALLOCATING = frozenset(
     f"pd_op.{name}"
-    for name in (
-        *("as_complex", "as_real", "as_strided", "index_select_strided", "memcpy", "set"),
-        *("share_data", "tensor_unfold", "view_dtype", "view_shape", "view_slice"),
-    )
-}
+    for name in """abs add all any arange argmax argmin argsort assign assign_value batch_norm
+    bitwise_and bitwise_not bitwise_or bitwise_xor bmm cast ceil clip concat conv2d
+    conv2d_transpose cos cumsum depthwise_conv2d divide dot dropout elementwise_pow embedding equal
+    erf exp expand flatten flip floor floor_divide full full_int_array full_like full_with_tensor
+    gather gather_nd gelu greater_equal greater_than group_norm hardsigmoid hardswish index_put
+    index_select isfinite isinf isnan layer_norm leaky_relu less_equal less_than linear_v2 log
+    log_softmax logical_and logical_not logical_or logical_xor logsumexp matmul max maximum mean
+    min minimum multiply nonzero not_equal numel one_hot p_norm pool2d pow prod put_along_axis relu
+    relu6 remainder reshape rsqrt scale scatter set_value set_value_with_tensor shape shape64
+    sigmoid sign silu sin slice softmax split split_with_num sqrt square squeeze stack
+    strided_slice subtract sum swish take_along_axis tanh tile topk transpose tril triu unsqueeze
+    where add_n batch_norm_grad concat_grad conv2d_grad embedding_grad gather_grad gelu_grad
+    layer_norm_grad linear_v2_grad matmul_grad multiply_grad relu_grad sigmoid_grad softmax_grad
+    tanh_grad transpose_grad""".split()
+)
 
 
 @dataclass
@@ -50,6 +61,13 @@ def plan_copies(body: Block, *, exclusive: bool) -> Plan:
 def overwritten(op: Op) -> Iterable[int]:
     """The positions of the operands that an op's kernel changes."""
     return (0,) if op.name in _LIST_UPDATES else op.reuses.values()
+
+
+def allocates(op: Op) -> bool:
+    """Whether an op leaves nothing that shares memory with an operand, bar those it overwrites."""
+    if op.template is None:
+        return op.name.startswith("list.") or op.name in ("print", "raise")
+    return op.name.removesuffix("_") in _ALLOCATING
 
 
 def _wanted(body: Block, exclusive: bool) -> set[Var]:
@@ -126,15 +144,17 @@ class _Planner:
                 self.block(loop, self._wanted.intersection(loop.args), keeps)
                 self._after_while(op)
                 owned.update(var for var, kept in zip(op.results, keeps[1:], strict=True) if kept)
-            elif op.name in _BORROWING:
-                self._shared.update(op.uses)
             else:
                 for position in overwritten(op):
                     if not all(map(movable, flat([op.inputs[position]]))):
                         self.plan.copies.add((op, position))
                 if op.name in _LIST_UPDATES:
                     self._arrays[op.results[0]] = self._array(op, 0, op.uses[0]) or op.results[0]
-                owned.update(op.results)
+                if allocates(op):
+                    owned.update(op.results)
+                else:
+                    self._shared.update(op.uses)
+                    owned.update(flat(op.outputs[position] for position in op.reuses))
             for var in self._reads(op):
                 remaining[var] -= 1
         self._hand_over(block, block.results, taken, list(map(movable, block.results)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +17,9 @@ from paddle.base.libpaddle import pir
 from ..errors import Location
 from ..ir import Block, Graph, ListType, Op, Operand, TensorType, Type, Var, flat
 from . import callbacks
+from .buffers import kept_buffers
 from .joins import without_ragged_joins
+from .logs import ERRORS_ONLY, THRESHOLD
 from .ownership import overwritten, plan_copies
 from .recorder import recording
 
@@ -33,18 +36,19 @@ class Written:
     inputs: list[Any] = field(default_factory=list)  # a PIR value for each graph input
     results: list[Any] = field(default_factory=list)  # distinct, and sharing memory with nothing
     constants: dict[str, Any] = field(default_factory=dict)  # arrays, by `builtin.parameter` name
+    has_lists: bool = False
     callbacks: list[callbacks.Callback] = field(default_factory=list)
     locations: dict[str, Location] = field(default_factory=dict)  # by an op's call stack
 
 
-def write(graph: Graph, *, portable: bool = False, prefix: str = "") -> Written:
-    """Input `i` is a `pd_op.data` named `{prefix}x{i}`, or a `builtin.parameter` if it is a list.
+def write(graph: Graph, *, portable: bool = False) -> Written:
+    """Input `i` is a `pd_op.data` named `x{i}`.
 
     The program never overwrites an input. A `portable` one needs no Python and survives Paddle's
     own passes: `raise` is an assertion, and `print` is left out. Any other is for `Executable`.
     """
     with building(paddle.static.Program()) as program:
-        return _Writer(without_ragged_joins(graph), Written(program), portable, prefix).write()
+        return _Writer(without_ragged_joins(graph), Written(program), portable).write()
 
 
 @contextlib.contextmanager
@@ -55,14 +59,18 @@ def building(program: Any) -> Iterator[Any]:
         recording(Block()),
         paddle.static.program_guard(program, paddle.static.Program()),
     ):
-        yield program
+        level, THRESHOLD.value = THRESHOLD.value, ERRORS_ONLY
+        try:
+            yield program
+        finally:
+            THRESHOLD.value = level
 
 
 class _Writer:
-    def __init__(self, graph: Graph, written: Written, portable: bool, prefix: str) -> None:
+    def __init__(self, graph: Graph, written: Written, portable: bool) -> None:
         self._body, self._written, self._portable = graph.body, written, portable
-        self._prefix = prefix
         self._plan = plan_copies(graph.body, exclusive=portable)
+        self._kept = set() if portable else kept_buffers(graph.body, self._plan)
         self._values: dict[Var, Any] = {}
         self._types: dict[Type, Any] = {}
         self._constants: dict[tuple[TensorType, bytes], Any] = {}
@@ -71,11 +79,7 @@ class _Writer:
 
     def write(self) -> Written:
         for position, var in enumerate(self._body.args):
-            name = f"{self._prefix}x{position}"
-            is_list = isinstance(var.type, ListType)
-            self._values[var] = (
-                self._parameter(name, var.type) if is_list else _data(name, var.type)
-            )
+            self._values[var] = _data(f"x{position}", var.type)
             self._written.inputs.append(self._values[var])
         self._written.results = self._block(self._body)
         return self._written
@@ -114,6 +118,8 @@ class _Writer:
         for value, output in zip(made.results(), op.outputs, strict=True):
             if isinstance(output, Var):
                 self._values[output] = self._typed(value, output.type)
+                if output in self._kept:
+                    value.persistable = True
             elif output:
                 value.set_type(pir.create_vec_type([self._type(var.type) for var in output]))
                 self._values.update(zip(output, _C_ops.builtin_split(value), strict=True))
@@ -165,10 +171,16 @@ class _Writer:
         made = pir.build_while_op(test, starts)
         with made.body() as body:
             self._bind(args, body.args())
+            if not self._portable:
+                callbacks.append_signal_check(self._signal_flag)
             test, *following = self._block(loop)
             pairs = zip(_chosen(following, carried), args, strict=True)
             pir.cf_yield([test, *(self._as(value, var) for value, var in pairs)])
         self._bind(results, made.as_operation().results())
+
+    @functools.cached_property
+    def _signal_flag(self) -> Any:
+        return self._parameter(callbacks.SIGNAL_FLAG, _SCALAR)
 
     def _as(self, value: Any, var: Var) -> Any:
         """`value`, with the type of the variable that it lands in if Paddle would check that."""
@@ -252,6 +264,7 @@ class _Writer:
 
     def _undefined(self, kind: Type) -> Any:
         if isinstance(kind, ListType):
+            self._written.has_lists = True
             return self._typed(_new_array(kind), kind)
         shape = [1 if n is None else n for n in kind.shape]
         if self._portable:
@@ -267,7 +280,7 @@ class _Writer:
                 return _C_ops.full(array.shape, number, getattr(paddle, dtype), core.Place())
         key = kind, array.tobytes()
         if key not in self._constants:
-            name = f"{self._prefix}constant{len(self._constants)}"
+            name = f"constant{len(self._constants)}"
             self._written.constants[name] = array
             self._constants[key] = self._parameter(name, kind)
         return self._constants[key]

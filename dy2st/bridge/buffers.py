@@ -1,0 +1,61 @@
+"""Let small temporaries keep their memory from one run of their op to the next.
+
+Allocating a tensor, and handing it to Paddle's collector thread afterwards, costs several times
+what a small kernel does. A kept buffer is overwritten when its op runs again, so its value must
+be dead by then: it may reach neither the next iteration of a loop nor the caller.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ..ir import Block, TensorType, Var, flat
+from .ownership import Plan, allocates
+
+_LARGEST = 1 << 14  # elements in one buffer
+_BUDGET = 1 << 17  # elements in one program
+
+
+def kept_buffers(body: Block, plan: Plan) -> set[Var]:
+    escaping = _escaping(body, plan)
+    sizes = {
+        var: math.prod(n or 0 for n in var.type.shape)
+        for op in body.walk()
+        if op.template is not None and allocates(op) and not op.reuses
+        for var in op.results
+        if isinstance(var.type, TensorType) and None not in var.type.shape and var not in escaping
+    }
+    kept, total = set[Var](), 0
+    for var in sorted(sizes, key=sizes.__getitem__):
+        total += sizes[var]
+        if sizes[var] > _LARGEST or total > _BUDGET:
+            break
+        kept.add(var)
+    return kept
+
+
+def _escaping(body: Block, plan: Plan) -> set[Var]:
+    def uncopied(block: Block, position: int) -> list[Var]:
+        return [] if (block, position) in plan.copies else [block.results[position]]
+
+    pending = [var for position in range(len(body.results)) for var in uncopied(body, position)]
+    sources: dict[Var, list[Var]] = {}  # the variables whose buffer one may be in
+    for op in body.walk():
+        if op.name == "if":
+            for position, result in enumerate(op.results):
+                sources[result] = [var for b in op.blocks for var in uncopied(b, position)]
+        elif op.name == "while":
+            pending += op.uses + op.blocks[0].results
+        elif not allocates(op):
+            pending += op.uses
+        for output, operand in op.reuses.items():
+            if (op, operand) not in plan.copies:
+                for result in flat([op.outputs[output]]):
+                    sources[result] = list(flat([op.inputs[operand]]))
+    escaping = set[Var]()
+    while pending:
+        var = pending.pop()
+        if var not in escaping:
+            escaping.add(var)
+            pending += sources.get(var, ())
+    return escaping

@@ -1,0 +1,69 @@
+"""The life of Paddle's interpreters.
+
+`run_program` builds one for each program and scope, with a thread for each block that has run, and
+keeps it in a table for the whole process. The table points into the program and the scope, has no
+lock, and can only be emptied whole. Emptying it makes every live program build its interpreter
+again, so that is put off until there is a fair amount to gain.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+
+from paddle.base import core
+
+_SPARE_THREADS = 128
+
+
+class Interpreters:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()  # held for each run
+        self.running = 0  # more than 1 when a callback calls a program
+        self.era = 0  # Interpreters that were built in an earlier era are gone.
+        self._built = 0
+        self._new_threads = 0
+        self._dropped: list[object] = []
+
+    def make_room(self, threads: int) -> None:
+        """Call, with the lock, before the first run of a new program.
+
+        Programs that are built again do not count, or a large working set would never settle.
+        """
+        if self._new_threads > _SPARE_THREADS or self._is_littered():
+            self._clear()
+        self._new_threads += threads
+
+    def keep(self, owner: object, *parts: object) -> None:
+        """Keep what a new interpreter points to, until `owner` and the interpreter are gone."""
+        self._built += 1
+        weakref.finalize(owner, self._drop, self.era, parts).atexit = False
+
+    def _drop(self, era: int, parts: object) -> None:
+        if era != self.era:
+            return
+        self._dropped.append(parts)
+        # The garbage collector may call this anywhere, so it must not wait.
+        if self.lock.acquire(blocking=False):
+            try:
+                self.tidy()
+            finally:
+                self.lock.release()
+
+    def tidy(self) -> None:
+        """Call with the lock."""
+        if self._is_littered():
+            self._clear()
+
+    def _is_littered(self) -> bool:
+        return 4 * len(self._dropped) > self._built
+
+    def _clear(self) -> None:
+        if not self.running:
+            core.clear_executor_cache()
+            self.era += 1
+            self._built = self._new_threads = 0
+            self._dropped.clear()
+
+
+INTERPRETERS = Interpreters()
