@@ -8,6 +8,9 @@ from typing import Any
 from paddle import _C_ops
 from paddle.base import core, framework
 from paddle.base.libpaddle import pir
+from paddle.pir.core import convert_np_dtype_to_dtype_, vartype_to_datatype
+
+from .recorder import dtype_name
 
 _OPS = vars(_C_ops)  # Not the module itself, whose calls a trace intercepts.
 
@@ -25,6 +28,15 @@ def set_shape(value: Any, shape: Sequence[int | None]) -> None:
 def producer(value: Any) -> str:
     """The name of the op that made a value."""
     return str(value.get_defining_op().name())
+
+
+def dtype_named(dtype: Any) -> str:
+    """Any spelling of a dtype that Paddle accepts, as the graph spells it."""
+    if isinstance(dtype, core.VarDesc.VarType):
+        dtype = vartype_to_datatype[dtype]
+    elif not isinstance(dtype, core.DataType):
+        dtype = convert_np_dtype_to_dtype_(dtype)
+    return dtype_name(dtype)
 
 
 def current_place() -> Any:

@@ -118,7 +118,12 @@ def intercepting_ops(intercept: Callable[..., Any]) -> Iterator[None]:
             op = super().__getattribute__(name)
             if name[0] == "_" or active() is None or not callable(op):
                 return op
-            return lambda *args, **kwargs: intercept(name, op, args, kwargs)
+
+            def call(*args: Any, **kwargs: Any) -> Any:
+                return intercept(name, op, args, kwargs)
+
+            call.__name__, call.__module__ = name, _C_ops.__name__
+            return call
 
     original, _C_ops.__class__ = type(_C_ops), Intercepting
     try:

@@ -230,8 +230,8 @@ def unwrapped(item: Any) -> Any:
 
 
 def array_operator(name: str, left: Any, right: Any) -> Any:
-    known = Array | Scalar | np.ndarray | np.generic | int | float | complex | list | tuple
-    if not (isinstance(left, known) and isinstance(right, known)):  # type: ignore[arg-type]
+    known = (Array, Scalar, np.ndarray, np.generic, int, float, complex, list, tuple)
+    if not (isinstance(left, known) and isinstance(right, known)):
         return NotImplemented
     if name in COMPARISONS:
         working = _outcome(np.add, left, right)

@@ -7,18 +7,11 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ...bridge.kernels import run
+from ...bridge.kernels import dtype_named, run
 from ...bridge.recorder import eager_mode
 from .scalars import Scalar
 from .values import TENSORS, cast, constant, copy, detach, dtype_of, lift
 from .wrappers import real
-
-
-def dtype_named(dtype: Any) -> str:
-    """Any spelling of a dtype that Paddle accepts, as the graph spells it."""
-    name = str(dtype).removeprefix("paddle.") if isinstance(dtype, paddle.dtype) else dtype
-    name = "bfloat16" if name == "bfloat16" else np.dtype(name).name
-    return "bfloat16" if name == "uint16" else name
 
 
 def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Any:

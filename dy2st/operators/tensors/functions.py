@@ -10,23 +10,24 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge.kernels import run
+from ...bridge.kernels import dtype_named, run
 from ...bridge.recorder import eager_mode
+from ...ir import Block, Var
 from . import inplace
-from .creation import dtype_named, to_tensor
+from .creation import to_tensor
 from .indexing import get_item
 from .scalars import Scalar, check, scalar
 from .shapes import broadcast, dimension, shape_of
-from .values import TENSORS, cast, dims, dtype_of
+from .values import TENSORS, cast, dims, dtype_of, recorder
 
 # These get their arguments with Scalars still marked as such.
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     paddle.assign: inplace.assign,
     paddle.as_strided: inplace.refused("as_strided"),
     paddle.tolist: lambda x: x.tolist(),
-    paddle.signbit: lambda x, name=None: paddle.copysign(paddle.ones_like(x), x) < 0,
-    paddle.isposinf: lambda x, name=None: x == float("inf"),
-    paddle.isneginf: lambda x, name=None: x == -float("inf"),
+    paddle.signbit: lambda x: paddle.copysign(paddle.ones_like(x), x) < 0,
+    paddle.isposinf: lambda x: x == float("inf"),
+    paddle.isneginf: lambda x: x == -float("inf"),
 }
 
 
@@ -175,3 +176,27 @@ def _isin(x: Any, test_x: Any, assume_unique: bool = False, invert: bool = False
         return paddle.isin(x, test_x, assume_unique, invert)
     found = (x.unsqueeze(-1) == test_x.flatten()).any(-1)
     return ~found if invert else found
+
+
+@replaces(paddle.gcd)
+def _gcd(x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
+    """Euclid's algorithm, as a loop of ours."""
+    pair = broadcast([abs(aliases.get("input", x)), abs(aliases.get("other", y))])
+    graph = recorder()
+    initial = [graph.var(value) for value in ((pair[1] != 0).any(), *pair)]
+    body = Block([Var(var.type) for var in initial[1:]])
+    with graph.inside(body):
+        a, b = map(graph.value, body.args)
+        is_done = b == 0
+        rest = a % (b + cast(is_done, dtype_of(b)))
+        body.results = [
+            graph.var(v) for v in ((rest != 0).any(), run("where", is_done, a, b), rest)
+        ]
+    return graph.value(graph.add("while", initial, [var.type for var in body.args], [body])[0])
+
+
+@replaces(paddle.lcm)
+def _lcm(x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
+    x, y = aliases.get("input", x), aliases.get("other", y)
+    divisor = _gcd(x, y)
+    return abs(x * y) // (divisor + cast(divisor == 0, dtype_of(divisor)))

@@ -37,7 +37,9 @@ def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
     def twin(*args: Any, **kwargs: Any) -> Any:
         position = int(name == "where")
-        target = args[position] if len(args) > position else kwargs.get("input", kwargs.get("x"))
+        target: Any = (
+            args[position] if len(args) > position else kwargs.get("input", kwargs.get("x"))
+        )
         new = function(*args, **kwargs)
         if name in _RESHAPING:
             return become(target, new)

@@ -14,7 +14,7 @@ from typing import Any
 
 import paddle
 
-from ...bridge.kernels import current_place, run
+from ...bridge.kernels import current_place, dtype_named, run
 from ...bridge.patches import (
     PARAMETER,
     Patch,
@@ -31,7 +31,7 @@ from . import inplace
 from .arithmetic import tensor_operator
 from .arrays import to_array, unwrapped
 from .attributes import set_attribute
-from .creation import dtype_named, to_tensor
+from .creation import to_tensor
 from .indexing import get_item, set_item
 from .library import call_library, in_place_version
 from .scalars import mention, operator_methods, scalar

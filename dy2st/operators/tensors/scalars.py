@@ -90,7 +90,7 @@ def mention(value: Any, render: Callable[[Any], str]) -> str:
     return text.mention(value, render)
 
 
-class Scalar(Value):  # type: ignore[misc,valid-type]
+class Scalar(Value):  # type: ignore[misc]
     """A `bool`, `int` or `float`, held in a 0-d value of 64 bits that nothing writes to."""
 
     def __init__(self, value: Any, *, nonnegative: bool = False) -> None:
@@ -318,7 +318,7 @@ def _product(base: Scalar, exponent: int) -> Scalar:
         return base if exponent else scalar(1)
     half = _product(base, exponent // 2)
     square = Scalar(half * half, nonnegative=True)
-    return square * base if exponent % 2 else square  # type: ignore[no-any-return]
+    return square * base if exponent % 2 else square
 
 
 def _round_to(number: Any, scale: float) -> Scalar:

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 import paddle
 
+from ...bridge.kernels import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
 from .inference import build
@@ -104,6 +105,8 @@ def make_op(name: str, op: Callable[..., Any], args: tuple[Any, ...], kwargs: An
     if name == "pool2d" and isinstance(sizes := operands[1], list):
         # Its wrapper gives the known sizes one dimension, and the op wants all alike.
         sizes[:] = [reshape(size, []) if isinstance(size, Value) else size for size in sizes]
+    if name == "batch_norm":  # Only in eager mode does this one update the running statistics.
+        name, op = "batch_norm_", functools.partial(run, "batch_norm_")
     for position in _NARROWED.get(name, ()):
         if position < len(operands) and _loses_digits(number := operands[position]):
             if name == "full_like" or dtype_of(operands[0]) in ("float64", "int32", "int64"):
