@@ -20,8 +20,9 @@ from .executor import Executable
 from .recorder import type_of
 from .writer import Written, building, write
 
+_OWN = "dy2st."  # Keeps the names of our constants apart from those of the user's weights.
 # Stock Paddle cannot read an empty file of weights, and its predictor cannot do without one.
-PLACEHOLDER = "dy2st.placeholder"
+PLACEHOLDER = f"{_OWN}placeholder"
 
 
 def serialize(
@@ -31,9 +32,12 @@ def serialize(
 
     Captured inputs become parameters of their own names.
     """
-    written = write(graph, portable=True, prefix="dy2st.")
-    constants = dict(written.constants)
+    written = write(graph, portable=True)
+    constants = {_OWN + name: array for name, array in written.constants.items()}
     with building(written.program) as program:
+        for op in program.global_block().ops:
+            if op.name() == "builtin.parameter":
+                op.set_str_attr("parameter_name", _OWN + op.str_attr("parameter_name"))
         for column, (value, name) in enumerate(zip(written.results, output_names, strict=True)):
             # The predictor merges equal values, and then loses one of their fetches. It leaves
             # alone a value that is written in place.

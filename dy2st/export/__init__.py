@@ -1,0 +1,7 @@
+"""Files: writing a converted function for deployment, and opening one again."""
+
+from .loading import formats, load
+from .onnx_format import export_onnx
+from .paddle_format import save
+
+__all__ = ["export_onnx", "formats", "load", "save"]

@@ -1,0 +1,175 @@
+"""A loaded model: what it takes and gives, and the checks on a call."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+
+from ..bridge.recorder import dtype_name
+
+Bounds = Mapping[str, Mapping[str, int]]  # a dimension's name -> its "min" and "max", if any
+
+
+class Port(NamedTuple):
+    """An input or output. A dimension is a size, a name, or None if it has neither."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | str | None, ...] | None  # None if even the rank is unknown
+
+    def __str__(self) -> str:
+        sizes = ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
+        return f"{self.name}: {self.dtype}[{', '.join(map(str, sizes))}]"
+
+
+class Contents(NamedTuple):
+    """What the reader of a format finds in a file."""
+
+    inputs: list[Port]
+    outputs: list[Port]
+    bounds: Bounds
+    params: Callable[[], dict[str, NDArray[Any]]]
+    run: Callable[[list[Any]], list[Any]]
+
+
+class Sizes:
+    """The sizes that named dimensions have taken in one call, or in one `shapes=`."""
+
+    def __init__(self, bounds: Bounds) -> None:
+        self._bounds = bounds
+        self._seen: dict[str, tuple[int, str]] = {}
+
+    def match(self, port: Port, shape: Sequence[int | None]) -> None:
+        """Raise ValueError unless a shape fits an input. None leaves a dimension open."""
+        if port.shape is None:
+            return
+        if len(shape) != len(port.shape):
+            raise ValueError(f"input `{port}` has {len(port.shape)} dimensions, not {list(shape)}")
+        for axis, (wanted, size) in enumerate(zip(port.shape, shape, strict=True)):
+            if size is not None and (problem := self._problem(port.name, axis, wanted, size)):
+                raise ValueError(f"dimension {axis} of input `{port}` is {size}, but {problem}")
+
+    def _problem(self, name: str, axis: int, wanted: int | str | None, size: int) -> str | None:
+        if not isinstance(wanted, str):
+            return None if wanted in (None, size) else f"must be {wanted}"
+        bounds = self._bounds.get(wanted, {})
+        if size < bounds.get("min", size):
+            return f"`{wanted}` must be at least {bounds['min']}"
+        if size > bounds.get("max", size):
+            return f"`{wanted}` must be at most {bounds['max']}"
+        first, where = self._seen.setdefault(wanted, (size, f"dimension {axis} of `{name}`"))
+        return None if size == first else f"`{wanted}` is {first} in {where}"
+
+    def applied(self, port: Port) -> Port:
+        """The port, with sizes for the names that have one."""
+        known: dict[int | str | None, int] = {name: n for name, (n, _) in self._seen.items()}
+        return port._replace(shape=port.shape and tuple(known.get(n, n) for n in port.shape))
+
+
+class Model:
+    """What `load` returns. Call it with tensors or arrays, by position or by input name.
+
+    Nested arguments are taken depth first. It returns one tensor, or a list if there are several.
+    """
+
+    def __init__(self, path: Path, format: str, contents: Contents) -> None:
+        self.path, self.format = path, format
+        self.inputs, self.outputs, self.bounds = contents.inputs, contents.outputs, contents.bounds
+        self._contents = contents
+
+    @functools.cached_property
+    def params(self) -> dict[str, NDArray[Any]]:
+        """The weights by name, as read-only arrays."""
+        arrays = {name: array.view() for name, array in self._contents.params().items()}
+        for array in arrays.values():
+            array.flags.writeable = False
+        return arrays
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        sizes, tensors = Sizes(self.bounds), []
+        for port, value in zip(self.inputs, self._arrange(args, kwargs), strict=True):
+            tensors.append(_as_tensor(port, value))
+            sizes.match(port, tensors[-1].shape)
+        results = self._contents.run(tensors)
+        return results[0] if len(results) == 1 else results
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return f"<{self.format} model {self.path.name} ({inputs}) -> ({outputs})>"
+
+    def _arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        names, values = [port.name for port in self.inputs], list(_leaves(args))
+        rest = names[len(values) :]
+        if len(values) > len(names) or kwargs.keys() != set(rest):
+            given = " and ".join([f"{len(values)} by position", *(f"`{key}`" for key in kwargs)])
+            raise TypeError(f"{self.path.name} takes the inputs {names}, but was given {given}")
+        return values + [kwargs[name] for name in rest]
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(item)
+    elif value is not None:
+        yield value
+
+
+def _as_tensor(port: Port, value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = paddle.to_tensor(value)
+    if not isinstance(value, paddle.Tensor):
+        raise TypeError(f"input `{port}` must be a tensor or an array, not {type(value).__name__}")
+    if dtype_name(value.dtype) != port.dtype:
+        raise TypeError(f"input `{port}` was given a tensor of {dtype_name(value.dtype)}")
+    return value
+
+
+def checked_bounds(recorded: Any) -> Bounds:
+    """The bounds that a file records, if they have the right form."""
+    if not isinstance(recorded, dict) or not all(
+        isinstance(one, dict) and all(isinstance(one.get(key, 0), int) for key in ("min", "max"))
+        for one in recorded.values()
+    ):
+        raise ValueError("the bounds of its dimensions are damaged")
+    return recorded
+
+
+def bind(contents: Contents, shapes: Mapping[str, Sequence[int | None]]) -> Contents:
+    """Give sizes to the unknown dimensions of some inputs, and to their namesakes everywhere."""
+    sizes, ports = Sizes(contents.bounds), {port.name: port for port in contents.inputs}
+    for name, given in shapes.items():
+        if name not in ports:
+            raise ValueError(f"`shapes` names `{name}`, but the inputs are {list(ports)}")
+        if not isinstance(given, list | tuple) or not all(map(_is_size, given)):
+            raise ValueError(f"the shape for `{name}` must be a list of sizes, not {given!r}")
+        shape = [None if n in (None, -1) else int(n) for n in given]
+        sizes.match(ports[name], shape)
+        before = ports[name].shape or [None] * len(shape)
+        merged = tuple(old if new is None else new for old, new in zip(before, shape, strict=True))
+        ports[name] = ports[name]._replace(shape=merged)
+    return contents._replace(
+        inputs=[sizes.applied(port) for port in ports.values()],
+        outputs=[sizes.applied(port) for port in contents.outputs],
+    )
+
+
+def _is_size(value: Any) -> bool:
+    return value is None or (isinstance(value, numbers.Integral) and int(value) >= -1)
+
+
+def require_static(inputs: list[Port]) -> None:
+    for port in inputs:
+        for axis, size in enumerate([None] if port.shape is None else port.shape):
+            if not isinstance(size, int):
+                named = f" (`{size}`)" if size else ""
+                raise ValueError(
+                    f"dimension {axis}{named} of input `{port}` is unknown, and static=True. "
+                    f'Give its size in `shapes={{"{port.name}": [...]}}`.'
+                )

@@ -1,0 +1,176 @@
+"""Write and read ONNX files."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+
+from ..backends.onnx_session import locations, open_session, reason, require, write_model
+from ..bridge.arrays import view_of
+from ..graph.optimize import optimize
+from ..tracing import snapshot as tracing
+from ..tracing.specs import Dim
+from . import naming
+from .files import replacing
+from .layout import CHANNEL_AXES, relayout
+from .model import Contents, Port, checked_bounds
+from .verification import verify_file
+
+_BOUNDS_KEY = "dy2st.bounds"
+# What other exporters call a dimension that has no name.
+_NAMELESS = frozenset({"", "?", "None", "-1"})
+
+
+def export_onnx(
+    subject: Any,
+    path: str | os.PathLike[str],
+    input_spec: Any = None,
+    *,
+    dynamic_shapes: Any = None,
+    dynamic_axes: Mapping[str, naming.Axes] | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    input_layout: str | None = None,
+    verify: bool = True,
+) -> None:
+    """Write a function or Layer, control flow included, as one ONNX file.
+
+    `dynamic_axes` is `dynamic_shapes` keyed by the names in the file. `input_layout` is the layout
+    in which the file takes images; `input_spec` and the axes stay in the subject's own. `verify`
+    opens the file in ONNX Runtime before it is put in place, and if `input_spec` holds example
+    tensors, compares it with eager on them.
+    """
+    onnx = require("onnx")
+    if verify:
+        require("onnxruntime")
+    from ..onnx import lower
+
+    target = Path(path)
+    naming.check_names(input_names, output_names)
+    if input_layout not in (None, *CHANNEL_AXES):
+        raise ValueError(f"`input_layout` must be 'NCHW' or 'NHWC', not {input_layout!r}")
+    if dynamic_axes is not None and dynamic_shapes is not None:
+        raise ValueError("give `dynamic_shapes` or `dynamic_axes`, not both")
+    given, outputs = list(input_names or ()), list(output_names or ())
+
+    defaults = tracing.input_names(subject, input_spec)
+    naming.check_count("input_names", given, defaults)
+    passed = [*given, *naming.unique(defaults[len(given) :], [*given, *outputs])]
+    input_axes, output_axes = naming.split_axes(dynamic_axes or {}, passed, outputs)
+    naming.check_covered(given, defaults, input_axes)
+    snapshot = tracing.snapshot(
+        subject, input_spec, dynamic_shapes, dynamic_axes=input_axes or None
+    )
+    naming.check_covered(given, defaults, [i for i, axes in snapshot.dims.items() if axes])
+
+    graph = snapshot.graph
+    outputs = naming.output_labels(graph, outputs, passed)
+    naming.check_known(output_axes, passed, outputs)
+
+    orders = relayout(graph, input_layout) if input_layout else {}
+    if input_layout and not orders:
+        warnings.warn("`input_layout` has no effect: no input has four dimensions", stacklevel=2)
+    optimize(graph)
+    model = lower(
+        graph,
+        input_names=naming.input_labels(graph, passed, outputs),
+        output_names=outputs,
+        weights={i: view_of(one.weight) for i, one in enumerate(graph.inputs) if i >= len(passed)},
+        dim_names={
+            i: {orders[i].index(axis) if i in orders else axis: d.name for axis, d in axes.items()}
+            for i, axes in snapshot.dims.items()
+        },
+    )
+    for output in model.graph.output:
+        _name_axes(output, output_axes.get(output.name, {}))
+    if bounds := naming.bounds_of(snapshot.dims):
+        model.metadata_props.add(key=_BOUNDS_KEY, value=json.dumps(bounds))
+
+    with replacing(target, f"{target.name}.data") as draft:
+        write_model(model, draft)
+        onnx.checker.check_model(draft, full_check=True)
+        if verify:
+            verify_file(draft, model, snapshot, orders, locations(graph))
+
+
+def _name_axes(output: Any, dims: Mapping[int, Dim]) -> None:
+    shape = output.type.tensor_type.shape.dim
+    for axis, dim in dims.items():
+        if not -len(shape) <= axis < len(shape):
+            raise ValueError(
+                f"`dynamic_axes` names axis {axis} of `{output.name}`, "
+                f"which has {len(shape)} dimensions"
+            )
+        if not shape[axis].HasField("dim_value"):
+            shape[axis].dim_param = dim.name
+
+
+def read(path: Path) -> Contents:
+    """Open an ONNX file, or raise ValueError."""
+    onnx = require("onnx")
+    require("onnxruntime")
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output or not model.opset_import:
+        raise ValueError("it is not an ONNX model, or it is cut off")
+    try:
+        session = open_session(path)
+    except Exception as error:
+        raise ValueError(f"ONNX Runtime rejects it: {reason(error)}") from error
+
+    stored = {tensor.name for tensor in model.graph.initializer}
+    inputs = [_port(value) for value in model.graph.input if value.name not in stored]
+    outputs = [_port(value) for value in model.graph.output]
+    recorded = {entry.key: entry.value for entry in model.metadata_props}
+    bounds = checked_bounds(json.loads(recorded.get(_BOUNDS_KEY, "{}")))
+    tensors, folder = model.graph.initializer, str(path.absolute().parent)
+
+    def params() -> dict[str, NDArray[Any]]:
+        return {tensor.name: onnx.numpy_helper.to_array(tensor, folder) for tensor in tensors}
+
+    def run(tensors: list[Any]) -> list[Any]:
+        feed = {port.name: view_of(one) for port, one in zip(inputs, tensors, strict=True)}
+        try:
+            return list(map(_to_tensors, session.run(None, feed)))
+        except Exception as error:
+            raise RuntimeError(f"{path.name} failed: {error}") from None
+
+    return Contents(inputs, outputs, bounds, params, run)
+
+
+def _port(value: Any) -> Port:
+    if not value.type.HasField("tensor_type"):
+        return Port(value.name, str(value.type.WhichOneof("value")).removesuffix("_type"), None)
+    tensor = value.type.tensor_type
+    dtype = require("onnx").helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+    shape = tuple(map(_size, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return Port(value.name, dtype, shape)
+
+
+def _size(dim: Any) -> int | str | None:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return int(dim.dim_value)
+    return None if dim.dim_param in _NAMELESS else str(dim.dim_param)
+
+
+def _to_tensors(value: Any) -> Any:
+    """A result as tensors. Strings and maps, which Paddle cannot hold, stay as they are."""
+    if isinstance(value, list):
+        return list(map(_to_tensors, value))
+    return (
+        paddle.to_tensor(value)
+        if isinstance(value, np.ndarray) and value.dtype.kind != "O"
+        else value
+    )
