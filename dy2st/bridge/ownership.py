@@ -60,7 +60,15 @@ def plan_copies(body: Block, *, exclusive: bool) -> Plan:
 
 def overwritten(op: Op) -> Iterable[int]:
     """The positions of the operands that an op's kernel changes."""
-    return (0,) if op.name in _LIST_UPDATES else op.reuses.values()
+    return (0,) if op.name in _LIST_UPDATES else () if _only_reads(op) else op.reuses.values()
+
+
+def _only_reads(op: Op) -> bool:
+    """Batch normalisation hands back its running statistics even when it leaves them alone."""
+    if op.name != "pd_op.batch_norm_":
+        return False
+    is_test = op.attrs["is_test"] and not op.attrs["trainable_statistics"]
+    return bool(is_test or op.attrs["use_global_stats"])
 
 
 def allocates(op: Op) -> bool:
@@ -150,7 +158,10 @@ class _Planner:
                         self.plan.copies.add((op, position))
                 if op.name in _LIST_UPDATES:
                     self._arrays[op.results[0]] = self._array(op, 0, op.uses[0]) or op.results[0]
-                if allocates(op):
+                if _only_reads(op):
+                    self._shared.update(flat(op.inputs[at] for at in op.reuses.values()))
+                    owned.add(op.results[0])
+                elif allocates(op):
                     owned.update(op.results)
                 else:
                     self._shared.update(op.uses)

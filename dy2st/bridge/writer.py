@@ -295,7 +295,9 @@ class _Writer:
                 self._parameter_op = sample.get_defining_op()
         made = self._parameter_op.clone(pir.IrMapping(), _WITH_OPERANDS)
         made.set_str_attr("parameter_name", name)
-        self._written.program.global_block().move_op(made, 0)
+        first = self._written.program.global_block().front()
+        if first.id() != made.id():  # Moving an op before itself ends the process.
+            made.move_before(first)
         return self._typed(made.result(0), kind)
 
     # Types

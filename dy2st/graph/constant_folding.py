@@ -95,7 +95,8 @@ class _Folder(Rewriter):
             args = [*map(tensors, op.inputs)]
             attrs = [op.attrs[key] for key in _ATTRIBUTES[name]]
             if name == "slice":
-                args.insert(1, attrs.pop(0))
+                bounds = [np.ravel(bound).tolist() for bound in args[1:]]
+                args[1:] = attrs.pop(0), *bounds
             if "place" in op.attrs:
                 attrs[-1] = kernels.current_place()
             try:

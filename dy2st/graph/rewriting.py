@@ -15,6 +15,7 @@ from ..bridge.recorder import Recorder, recording
 from ..ir import Block, Graph, Op, TensorType, Var, renamed
 
 LARGEST_CONSTANT = 1 << 14  # elements; a larger one is cheaper to make than to keep
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def size(var: Var) -> int | None:
@@ -45,7 +46,9 @@ def literal(op: Op) -> Any:
     if count is None or count > LARGEST_CONSTANT or not isinstance(value, int | float):
         return None
     # Out of range, NumPy and C++ convert a number differently.
-    if dtype in ("bool", "float64") or (dtype == "float32" and not 1e38 < abs(value) < math.inf):
+    if dtype in ("bool", "float64") or (
+        dtype == "float32" and not _FLOAT32_MAX < abs(value) < math.inf
+    ):
         return np.full(result.tensor.shape, value, dtype)  # type: ignore[arg-type]
     if dtype in ("int32", "int64") and abs(value) < 2**31:
         return np.full(result.tensor.shape, int(value), dtype)  # type: ignore[arg-type]
