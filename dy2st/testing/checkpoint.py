@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from dy2st.testing import reach
+from . import reach
 
 _ABSENT = object()
 

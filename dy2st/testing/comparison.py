@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dy2st.testing.observation import Kind, Observation, TensorCopy, has_users_text
+from .observation import Kind, Observation, TensorCopy, has_users_text
 
 _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2, "float64": 1e-7, "complex128": 1e-7}
 _USUAL_TOLERANCE = 1e-5

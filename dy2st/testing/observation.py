@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-from dy2st import errors
-from dy2st.testing import reach
+from .. import errors
+from . import reach
 
 
 class TensorCopy(NamedTuple):

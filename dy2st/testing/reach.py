@@ -13,7 +13,7 @@ from typing import Any
 
 import paddle
 
-from dy2st.static_function import StaticFunction
+from ..static_function import StaticFunction
 
 Parts = Iterator[tuple[str, Any]]
 

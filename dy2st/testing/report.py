@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 import paddle
 
-from dy2st.decorator import to_static
-from dy2st.errors import ConversionError
+from ..decorator import to_static
+from ..errors import ConversionError
+from ..static_function import source_function
 
 _PACKAGES = ("dy2st", "numpy", "onnx", "onnxruntime")
 _LARGEST_LITERAL = 256
@@ -26,7 +27,6 @@ def write_report(
     path: Path,
     problem: str,
     subject: Any,
-    function: Callable[..., Any],
     inputs: Sequence[tuple[Any, ...]],
     options: Mapping[str, Any],
 ) -> None:
@@ -35,8 +35,8 @@ def write_report(
     sections = {
         "Difference": _fenced(problem, "text"),
         "Versions": _fenced(_versions(), "text"),
-        "Source": _fenced(_source(function), "python"),
-        "Transformed code": _fenced(_transformed(function), "python"),
+        "Source": _fenced(_source(subject), "python"),
+        "Transformed code": _fenced(_transformed(subject), "python"),
         "To reproduce": _fenced(_script(path, subject, inputs, options), "python"),
     }
     body = "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())
@@ -61,18 +61,16 @@ def _versions() -> str:
     return "\n".join(dict.fromkeys(lines))
 
 
-def _source(function: Callable[..., Any]) -> str:
+def _source(subject: Any) -> str:
     try:
-        return textwrap.dedent(
-            inspect.getsource(function if inspect.isroutine(function) else type(function))
-        )
-    except (OSError, TypeError):
+        return textwrap.dedent(inspect.getsource(source_function(subject)))
+    except (OSError, ConversionError):
         return "# The source is not available."
 
 
-def _transformed(function: Callable[..., Any]) -> str:
+def _transformed(subject: Any) -> str:
     try:
-        return str(to_static(function).code)
+        return str(to_static(source_function(subject)).code)
     except ConversionError as error:
         return textwrap.indent(str(error), "# ")
 

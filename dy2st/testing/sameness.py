@@ -7,21 +7,24 @@ import copy
 import functools
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import paddle
 
-from dy2st.decorator import enable_to_static, to_static
-from dy2st.errors import ConversionError
-from dy2st.static_function import StaticFunction
-from dy2st.testing import reach
-from dy2st.testing.checkpoint import restoring
-from dy2st.testing.comparison import Tolerance, difference
-from dy2st.testing.isolation import CrashError, in_child_process
-from dy2st.testing.observation import Observation, has_users_text, observe
-from dy2st.testing.report import write_report
+from ..bridge import layers
+from ..decorator import to_static
+from ..errors import ConversionError
+from ..static_function import StaticFunction
+from ..tracing import switch
+from ..tracing.coverage import watch_branches
+from . import reach
+from .checkpoint import restoring
+from .comparison import Tolerance, difference
+from .isolation import CrashError, in_child_process
+from .observation import Observation, has_users_text, observe
+from .report import write_report
 
 Inputs = Sequence[tuple[Any, ...]]
 
@@ -50,7 +53,7 @@ def assert_same(
         inputs: One tuple of arguments for each call.
         grad: Also compare the gradients of float arguments and of parameters. Without it, the
             calls run under `paddle.no_grad()`.
-        backend: The backend to check, as for `to_static`.
+        backend: The backend to check. The default is a converted subject's own, else Paddle's.
         rtol: The relative tolerance for floats. The default follows the dtype: 1e-5 for float32.
         atol: The absolute tolerance, with the same default.
         isolate: Run in a forked process, so that a native crash is an `AssertionError`.
@@ -78,7 +81,7 @@ def assert_same(
             options = {"grad": grad, "backend": backend, "rtol": rtol, "atol": atol}
             options |= {"isolate": isolate, "all_branches": all_branches}
             given = {k: v for k, v in options.items() if v is not None and v is not False}
-            write_report(Path(report), str(failure), subject, _plain(subject), calls, given)
+            write_report(Path(report), str(failure), subject, calls, given)
         raise
 
 
@@ -111,7 +114,8 @@ def _check(
     with restoring(subject, inputs), _converting(False):
         expected = [observe(subject, subject, args, grad) for args in inputs]
     _warn_if_vacuous(expected)
-    with restoring(subject, inputs), _converting(True), _watching(all_branches) as branches:
+    watching = watch_branches() if all_branches else contextlib.nullcontext()
+    with restoring(subject, inputs), _converting(True), watching as branches:
         converted = _converted(subject, backend)
         for index, (args, eager) in enumerate(zip(inputs, expected, strict=True)):
             actual = observe(subject, converted, args, grad)
@@ -130,36 +134,29 @@ def _warn_if_vacuous(eager: Sequence[Observation]) -> None:
         warnings.warn(f"Every eager call failed: {eager[0].error!r}", stacklevel=4)
 
 
-def _watching(all_branches: bool) -> contextlib.AbstractContextManager[Any]:
-    if not all_branches:
-        return contextlib.nullcontext()
-    from dy2st.tracing.coverage import watch_branches
-
-    return watch_branches()
-
-
 @contextlib.contextmanager
-def _converting(flag: bool) -> Any:
-    enable_to_static(flag)
+def _converting(is_on: bool) -> Iterator[None]:
+    """Set our switch and Paddle's, so that neither side is compared with itself."""
+    ours, paddles = dict(vars(switch.state)), layers.TRANSLATOR.enable_to_static
+    switch.state.is_on = layers.TRANSLATOR.enable_to_static = is_on
     try:
         yield
     finally:
-        enable_to_static(True)
+        layers.TRANSLATOR.enable_to_static = paddles
+        vars(switch.state).clear()
+        vars(switch.state).update(ours)
 
 
-def _plain(subject: Any) -> Callable[..., Any]:
-    function = subject.forward if isinstance(subject, paddle.nn.Layer) else subject
-    plain: Callable[..., Any] = (
-        function.dygraph_function if isinstance(function, StaticFunction) else function
-    )
-    return plain
-
-
-def _converted(subject: Any, backend: str | None) -> Callable[..., Any]:
-    """The subject converted afresh, so that a cache of its own is left alone."""
-    function: Callable[..., Any] = to_static(_plain(subject), backend=backend)
-    if not isinstance(subject, paddle.nn.Layer):
-        return function
-    vars(subject)["forward"] = function
-    layer: Callable[..., Any] = subject
-    return layer
+def _converted(subject: Any, backend: str | None) -> Any:
+    """The subject converted afresh with its own options, so that its cache is left alone."""
+    is_layer = isinstance(subject, paddle.nn.Layer)
+    function = subject.forward if is_layer else subject
+    options = {}
+    if isinstance(function, StaticFunction):
+        function, options = function.dygraph_function, dict(vars(function._options))
+    if backend not in (None, options.get("backend")):
+        options |= {"backend": backend, "freeze_params": False}
+    static = to_static(function, **options)
+    if is_layer:
+        vars(subject)["forward"] = static
+    return subject if is_layer else static
