@@ -1,1 +1,35 @@
 """Turn Paddle dygraph code into one static program that does what the Python does."""
+
+from paddle.static import InputSpec
+
+from . import testing
+from .decorator import (
+    enable_to_static,
+    ignore_module,
+    not_to_static,
+    set_code_level,
+    set_verbosity,
+    to_static,
+)
+from .errors import ConversionError, LoadError, UndefinedVarError
+from .export import export_onnx, formats, load, save
+from .tracing.specs import Dim
+
+__all__ = [
+    "ConversionError",
+    "Dim",
+    "InputSpec",
+    "LoadError",
+    "UndefinedVarError",
+    "enable_to_static",
+    "export_onnx",
+    "formats",
+    "ignore_module",
+    "load",
+    "not_to_static",
+    "save",
+    "set_code_level",
+    "set_verbosity",
+    "testing",
+    "to_static",
+]

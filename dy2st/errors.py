@@ -56,7 +56,7 @@ class ConversionError(Exception):
     """
 
     def __init__(self, rule: str, remedy: str = "", sites: Iterable[Site] | None = None) -> None:
-        self._rule, self._remedy = rule, remedy
+        self._rule, self._remedy, self._is_at_caller = rule, remedy, sites is None
         found = [Site(user_location())] if sites is None else sites
         self._sites = tuple(site for site in found if site.location is not None)
         super().__init__("\n".join(filter(None, [rule, *_listing(self._sites), remedy])))

@@ -29,7 +29,7 @@ CONVERTED_MODULES = (
     "paddle.distribution",
 )
 
-_TRANSLATOR = ProgramTranslator()
+TRANSLATOR = ProgramTranslator()  # only for its flag, which `paddle.jit.enable_to_static` sets
 _OPTIONS = "___jit_transform_options___"
 
 
@@ -40,11 +40,6 @@ def table_holding(owner: Any, name: str) -> str | None:
             if name in own.get(table, ()):
                 return table
     return None
-
-
-def is_enabled_in_paddle() -> bool:
-    """The state of `paddle.jit.enable_to_static`."""
-    return bool(_TRANSLATOR.enable_to_static)
 
 
 def is_marked_not_to_static(target: Any) -> bool:
@@ -64,3 +59,13 @@ def paddles_input_spec(target: Any) -> Any:
 
 def shares_memory(first: Any, second: Any) -> bool:
     return first is second or bool(first._is_shared_buffer_with(second))
+
+
+def overwrite(target: Any, value: Any) -> None:
+    """Write through to a tensor's memory, as an in-place op would, views and autograd included."""
+    is_constant = value.stop_gradient or (target.is_leaf and not target.stop_gradient)
+    with paddle.set_grad_enabled(paddle.is_grad_enabled() and not is_constant):
+        if is_constant and target.is_contiguous() and not target._offset():
+            paddle.assign(value, target)
+        else:
+            target[...] = value

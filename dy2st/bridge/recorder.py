@@ -140,6 +140,10 @@ class Recorder:
             if opened:
                 self._open.remove(block)
 
+    def open_blocks(self) -> list[Block]:
+        self.flush()
+        return list(self._open)
+
     def is_visible(self, var: Var) -> bool:
         """Whether the current block may use `var`."""
         return var not in self._homes or self._homes[var] in self._open

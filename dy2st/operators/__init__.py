@@ -1,1 +1,1 @@
-"""What generated code calls."""
+"""What generated code calls, and the state of a trace. `generated` has the names it sees."""

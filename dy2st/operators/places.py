@@ -16,16 +16,17 @@ from .sentinels import MISSING
 class Place:
     """One changeable part of `owner`. `get` and `set` go round any code of the user's."""
 
-    __slots__ = ("key", "owner")
+    __slots__ = ("_identity", "key", "owner")
 
     def __init__(self, owner: Any, key: Any = None) -> None:
         self.owner, self.key = owner, key
+        self._identity = (type(self), id(owner), key)
 
     def __hash__(self) -> int:
-        return hash((id(self.owner), self.key))
+        return hash(self._identity)
 
     def __eq__(self, other: Any) -> bool:
-        return type(other) is type(self) and other.owner is self.owner and other.key == self.key
+        return bool(self._identity == other._identity)
 
     def get(self) -> Any:
         raise NotImplementedError
@@ -101,23 +102,35 @@ class Order(Place):
 class Attribute(Place):
     """An attribute that an object itself holds: in its dict, in a slot, or in a Layer's tables."""
 
-    __slots__ = ()
+    __slots__ = ("table",)
+
+    def __init__(self, owner: Any, key: str) -> None:
+        super().__init__(owner, key)
+        self.table: dict[str, Any] | None = None
+        is_slot = type(class_attribute(type(owner), key)) is types.MemberDescriptorType
+        if not is_slot and not isinstance(owner, type):
+            own, name = instance_dict(owner), layers.table_holding(owner, key)
+            self.table = own[name] if name else own
+            self._identity = (Item, id(self.table), key)  # `vars(owner)[key]` is the same place
 
     def get(self) -> Any:
-        if slot := self._slot():
-            return getattr(self.owner, self.key) if _is_filled(slot, self.owner) else MISSING
-        return self._table().get(self.key, MISSING)
+        if self.table is not None:
+            return self.table.get(self.key, MISSING)
+        if isinstance(self.owner, type):
+            return self.owner.__dict__.get(self.key, MISSING)
+        try:
+            return object.__getattribute__(self.owner, self.key)
+        except AttributeError:
+            return MISSING
 
     def set(self, value: Any) -> None:
-        owner, name = self.owner, self.key
-        if isinstance(owner, type) or self._slot():
-            base: Any = type if isinstance(owner, type) else object
-            if value is not MISSING:
-                base.__setattr__(owner, name, value)
-            elif self.get() is not MISSING:
-                base.__delattr__(owner, name)
-        else:
-            Item(self._table(), name).set(value)
+        base: Any = type if isinstance(self.owner, type) else object
+        if self.table is not None:
+            Item(self.table, self.key).set(value)
+        elif value is not MISSING:
+            base.__setattr__(self.owner, self.key, value)
+        elif self.get() is not MISSING:
+            base.__delattr__(self.owner, self.key)
 
     def replay(self, value: Any) -> None:
         if value is MISSING or not isinstance(self.owner, paddle.nn.Layer):
@@ -127,15 +140,6 @@ class Attribute(Place):
 
     def label(self, owner: str) -> str:
         return f"{owner}.{self.key}"
-
-    def _slot(self) -> Any:
-        found = class_attribute(type(self.owner), self.key)
-        return found if type(found) is types.MemberDescriptorType else None
-
-    def _table(self) -> Any:
-        table = layers.table_holding(self.owner, self.key)
-        own = instance_dict(self.owner)
-        return own[table] if table else own
 
 
 class Contents(Place):
@@ -200,8 +204,6 @@ def class_attribute(cls: type, name: str) -> Any:
 
 
 def instance_dict(owner: Any) -> Any:
-    if isinstance(owner, type):
-        return owner.__dict__
     with contextlib.suppress(AttributeError):
         return object.__getattribute__(owner, "__dict__")
     return {}
@@ -213,11 +215,3 @@ def dict_base(owner: Any) -> Any:
 
 def _sequence_base(owner: Any) -> Any:
     return next(base for base in (list, set, collections.deque) if isinstance(owner, base))
-
-
-def _is_filled(slot: Any, owner: Any) -> bool:
-    try:
-        slot.__get__(owner)
-    except AttributeError:
-        return False
-    return True

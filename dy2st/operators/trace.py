@@ -6,11 +6,12 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..bridge.recorder import Recorder
 from ..errors import ConversionError, Location
+from ..ir import Block
 from .events import Events
 from .journal import Journal
 
@@ -33,6 +34,7 @@ class Trace:
     recorder: Recorder
     journal: Journal
     outside: Outside
+    operators: ModuleType  # what generated code knows as `d2s`
     packer: Callable[[], Packer]
     events: Events = field(default_factory=Events)
     subject: CodeType | None = None  # the converted code of the function being traced
@@ -40,6 +42,7 @@ class Trace:
 
     attempts: list[Attempt] = field(default_factory=list)  # the `try` bodies we are in
     caught_refusal: ConversionError | None = None  # one that the user's `except` swallowed
+    sourceless: dict[CodeType, str] = field(default_factory=dict)  # and why, for each
     mentions: list[tuple[Any, Callable[[Any], str]]] = field(default_factory=list)
 
     # By id, with the object first to keep that id taken.
@@ -48,8 +51,24 @@ class Trace:
     unordered: dict[int, Any] = field(default_factory=dict)  # dicts whose key order is uncertain
     has_runs: bool = False  # whether any list's length has come to depend on a tensor
 
+    speculating: bool = False  # a loop is staged on trial, and can still be unrolled
     loop_depth: int = 0
     loop_hints: dict[Any, Any] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def effects(self) -> Iterator[list[Any]]:
+        """Collect what the code inside does that can be seen from outside the call."""
+        self.recorder.flush()
+        found: list[Any] = []
+        ops, page = self.recorder.block.ops, self.journal.pages[-1]
+        start, earlier, page.lines = len(ops), page.lines, {}
+        try:
+            yield found
+        finally:
+            written, page.lines = page.lines, earlier | page.lines
+        self.recorder.flush()
+        found += [place for place in written if self.outside.has(place.owner)]
+        found += [op for op in Block(ops=ops[start:]).walk() if op.name in ("print", "write")]
 
 
 class _Current(threading.local):

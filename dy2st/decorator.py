@@ -1,0 +1,161 @@
+"""`to_static`, and the switches around it."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+import sys
+import types
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import paddle
+
+from .bridge import layers
+from .compilation import Options
+from .operators import conversions, libraries
+from .static_function import StaticFunction
+from .tracing import switch
+
+_T = TypeVar("_T")
+
+
+def to_static(
+    function: Any = None,
+    input_spec: Any = None,
+    build_strategy: Any = None,
+    backend: str | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    freeze_params: bool = False,
+    full_graph: bool = True,
+) -> Any:
+    """Make a function, method, callable object or Layer run as one static program.
+
+    Args:
+        function: The subject. A Layer is changed in place and returned. Without one, the result
+            is a decorator.
+        input_spec: A list by position, or a dict by parameter name, that nests like the
+            arguments. A dimension that an `InputSpec` gives as None may have any size.
+        build_strategy: Accepted for Paddle's callers, and not used.
+        backend: None (also "paddle" or "CINN") for eager's own kernels, or "onnxruntime".
+        dynamic_shapes: Nests like `input_spec`, with `{axis: Dim}` or None for each tensor.
+        freeze_params: On ONNX Runtime, fold the parameters into the program.
+        full_graph: If False, warn once and run eagerly where conversion is refused.
+    """
+    options = Options(input_spec, dynamic_shapes, backend, freeze_params, full_graph)
+    if function is None:
+        return functools.partial(_decorate, options=options)
+    return _decorate(function, options)
+
+
+def _decorate(subject: Any, options: Options) -> Any:
+    if isinstance(subject, paddle.nn.Layer):
+        vars(subject)["forward"] = _decorate(subject.forward, options)
+        return subject
+    if isinstance(subject, (staticmethod, classmethod)):
+        return _Rebound(type(subject), _decorate(subject.__func__, options))
+    if isinstance(subject, StaticFunction):
+        if options == Options():
+            return subject
+        subject = subject.dygraph_function
+    if isinstance(subject, type) or not callable(subject):
+        what = f"the class {subject.__name__}" if isinstance(subject, type) else repr(subject)
+        raise TypeError(f"to_static takes a function, a method or a Layer object, not {what:.80}")
+    subject = layers.without_paddles_to_static(subject)
+    if isinstance(subject, types.MethodType):
+        function = subject.__func__
+        static = StaticFunction(function, options, (subject.__self__,))
+        static._specs()  # A spec that does not fit the parameters is an error now.
+        return static
+    return StaticFunction(subject, options)
+
+
+class _Rebound:
+    """`to_static` above `staticmethod` or `classmethod`."""
+
+    def __init__(self, kind: type, static: StaticFunction) -> None:
+        self._kind, self._static = kind, static
+
+    def __get__(self, instance: Any, owner: type) -> StaticFunction:
+        return self._static if self._kind is staticmethod else self._static.__get__(owner)
+
+
+def not_to_static(function: _T | None = None) -> Any:
+    """Have a function, or a Layer's `forward`, traced as it is, without being converted."""
+    if function is None:
+        return not_to_static
+    setattr(getattr(function, "__func__", function), conversions.NOT_TO_STATIC, True)
+    return function
+
+
+def ignore_module(modules: Iterable[types.ModuleType]) -> None:
+    """Have the functions of these modules, and of their submodules, traced as they are."""
+    given = [modules] if isinstance(modules, types.ModuleType) else list(modules)
+    for module in given:
+        if not isinstance(module, types.ModuleType):
+            raise TypeError(f"ignore_module takes a list of modules, not of {module!r}")
+    libraries.ignored.update(module.__name__ for module in given)
+
+
+def enable_to_static(flag: bool) -> None:
+    """With False, every static function runs its Python instead."""
+    if not isinstance(flag, bool):
+        raise TypeError(f"enable_to_static takes True or False, not {flag!r}")
+    switch.turn(flag)
+
+
+def set_code_level(level: int | None = 100, also_to_stdout: bool = False) -> None:
+    """Log each traced function's code after pass number `level`.
+
+    From 100 up it is the code that `.code` shows, 0 is the source, and None or -1 logs nothing.
+    """
+    _check_level(level)
+    conversions.Settings.code_level = None if level is None or level < 0 else level
+    _show(conversions.code_logger, logging.INFO, also_to_stdout)
+
+
+def set_verbosity(level: int | None = 0, also_to_stdout: bool = False) -> None:
+    """0 logs nothing, 1 each conversion and new trace, and 2 also keeps our frames in errors."""
+    _check_level(level)
+    threshold = {0: logging.WARNING, 1: logging.INFO}.get(max(level or 0, 0), logging.DEBUG)
+    _show(conversions.logger, threshold, also_to_stdout)
+
+
+def _check_level(level: Any) -> None:
+    if level is not None and type(level) is not int:
+        raise TypeError(f"a level is a whole number, not {level!r}")
+
+
+class _Console(logging.Handler):
+    """Shows what was asked for, in a program that has not set up logging itself."""
+
+    to_stdout = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self.to_stdout or not logging.getLogger().hasHandlers():
+            print(self.format(record), file=sys.stdout if self.to_stdout else sys.stderr)
+
+
+_console = _Console()
+
+
+def _show(logger: logging.Logger, threshold: int, to_stdout: bool) -> None:
+    logger.setLevel(threshold)
+    _console.to_stdout = to_stdout
+    conversions.logger.addHandler(_console)
+
+
+def _read_environment() -> None:
+    for name, apply in (
+        ("TRANSLATOR_CODE_LEVEL", set_code_level),
+        ("TRANSLATOR_VERBOSITY", set_verbosity),
+    ):
+        if given := os.environ.get(name, "").strip():
+            if not given.removeprefix("-").isdecimal():
+                raise ValueError(f"{name} must be a whole number, not {given!r}")
+            apply(int(given))
+
+
+_read_environment()

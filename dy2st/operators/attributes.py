@@ -1,0 +1,193 @@
+"""Reading and writing attributes, as Python would, with the user's descriptors converted."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from typing import Any
+
+import paddle
+
+from ..errors import ConversionError
+from . import calls, choices, containers, tensors, writes
+from .conversions import is_convertible
+from .libraries import is_library
+from .paths import Feed
+from .places import Attribute, Item, class_attribute, instance_dict
+from .sentinels import MISSING, Opaque
+from .trace import current
+
+TENSOR_METHODS: dict[str, Any] = {}  # those that take Python code, from the modules that trace it
+
+_LAYER = paddle.nn.Layer
+# What only the eager tensor behind an input of the graph can answer.
+_OF_THE_EAGER_TENSOR = ("name", "trainable", "persistable", "is_leaf", "need_clip", "regularizer")
+
+
+def load(owner: Any, name: str) -> Any:
+    if type(owner) is choices.Choice:
+        owner = owner.without(lambda one: one is None, _lacks(None, name))
+        if type(owner) is choices.Choice and any(map(choices.is_number, owner.options)):
+            owner = owner.without(choices.is_number, _lacks(0, name))
+        if type(owner) is choices.Choice:
+            return owner.apply(lambda one: load(one, name))
+    if tensors.is_staged(owner):
+        return _of_tensor(owner, name)
+    if isinstance(owner, types.ModuleType):
+        return _of_module(owner, name)
+    if isinstance(owner, type):
+        found = _inherited(owner, name)
+        return getattr(owner, name) if _is_descriptor(found) or found is MISSING else found
+    if type(owner) is super:
+        return _through_super(owner, name)
+    if isinstance(owner, Opaque) or not (instance_dict(owner) or _is_heap(type(owner))):
+        return getattr(owner, name)
+    try:
+        if is_convertible(method := class_attribute(type(owner), "__getattribute__")):
+            return calls.callee(method)(owner, name)
+        return look_up(owner, name)
+    except AttributeError:
+        fallback = class_attribute(type(owner), "__getattr__")
+        if fallback is MISSING or fallback is _LAYER.__getattr__:
+            raise
+    return calls.callee(fallback)(owner, name)
+
+
+def look_up(owner: Any, name: str) -> Any:
+    """`object.__getattribute__`, with a Layer's tables too."""
+    if name == "__dict__":
+        return current().outside.own_dict(owner)
+    found = _inherited(type(owner), name)
+    if _is_data_descriptor(found):
+        return _get(found, owner)
+    is_slot = type(found) is types.MemberDescriptorType
+    if found is not MISSING and not is_slot and name not in instance_dict(owner):
+        if name != "forward" and is_library(getattr(found, "__module__", None) or "__main__"):
+            return _get(found, owner)
+    value = containers.read(Attribute(owner, name), shadowing=found is not MISSING and not is_slot)
+    if found is MISSING or is_slot:
+        return containers.present(value, lambda: _lacks(owner, name))
+    return containers.or_else(value, lambda: _get(found, owner))
+
+
+def store(owner: Any, name: str, value: Any) -> None:
+    """`owner.name = value`, or `del owner.name` for MISSING."""
+    owner = choices.sole(owner, "set an attribute of")
+    if tensors.is_staged(owner):
+        return _set_on_tensor(owner, name, value)
+    if isinstance(owner, types.ModuleType):
+        current().outside.anchor(vars(owner), owner.__name__)
+        return writes.write(Item(vars(owner), name), value)
+    arguments = (name,) if value is MISSING else (name, value)
+    method = class_attribute(type(owner), "__delattr__" if value is MISSING else "__setattr__")
+    if type(method) is types.FunctionType:
+        calls.callee(method)(owner, *arguments)
+    else:
+        put(owner, name, value)
+
+
+def put(owner: Any, name: str, value: Any = MISSING) -> None:
+    """`object.__setattr__` and `object.__delattr__`."""
+    found = class_attribute(type(owner), name)
+    arguments = () if value is MISSING else (value,)
+    if _is_data_descriptor(found):
+        setter = None
+        if isinstance(found, property):
+            setter = found.fdel if value is MISSING else found.fset
+        setter = setter or (found.__delete__ if value is MISSING else found.__set__)
+        calls.callee(setter)(owner, *arguments)
+        return
+    if found is MISSING and not hasattr(owner, "__dict__"):
+        raise _lacks(owner, name)
+    if isinstance(owner, type):
+        current().outside.anchor(owner, owner.__name__)
+    place = Attribute(owner, name)
+    if value is MISSING:
+        containers.present(containers.read(place), lambda: _lacks(owner, name))
+    writes.write(place, value)
+
+
+def _inherited(cls: type, name: str) -> Any:
+    """What a class has under a name, with each class of the user's on the way guarded."""
+    for base in cls.__mro__:
+        if is_library(base.__module__) and name != "forward":
+            found = base.__dict__.get(name, MISSING)
+        else:
+            current().outside.anchor(base, base.__name__)
+            found = containers.read(Attribute(base, name))
+        if found is not MISSING:
+            return found
+    return MISSING
+
+
+def _get(found: Any, owner: Any) -> Any:
+    if isinstance(found, property) and found.fget:
+        return calls.callee(found.fget)(owner)
+    if isinstance(found, functools.cached_property):
+        value = calls.callee(found.func)(owner)
+        writes.write(Attribute(owner, found.attrname or ""), value)
+        return value
+    if not _is_descriptor(found):
+        return found
+    getter = type(found).__get__
+    return (calls.callee(getter) if is_convertible(getter) else getter)(found, owner, type(owner))
+
+
+def _through_super(proxy: Any, name: str) -> Any:
+    owner, order = proxy.__self__, proxy.__self_class__.__mro__
+    later = order[order.index(proxy.__thisclass__) + 1 :]
+    found = next((base.__dict__[name] for base in later if name in base.__dict__), None)
+    return _get(found, owner) if isinstance(found, property) else getattr(proxy, name)
+
+
+def _of_module(module: types.ModuleType, name: str) -> Any:
+    if is_library(module.__name__) and not (module is sys and name.startswith("std")):
+        return getattr(module, name)
+    current().outside.anchor(vars(module), module.__name__)
+    value = containers.read(Item(vars(module), name))
+    return containers.or_else(value, lambda: getattr(module, name))
+
+
+def _feed_of(tensor: Any) -> Feed | None:
+    if isinstance(tensor, (tensors.Scalar, tensors.Array)):
+        return None
+    return current().outside.feed_of(tensor)
+
+
+def _of_tensor(tensor: Any, name: str) -> Any:
+    if name in TENSOR_METHODS and type(tensor) is paddle.pir.Value:
+        return functools.partial(TENSOR_METHODS[name], tensor)
+    is_custom = not hasattr(paddle.Tensor, name) and not hasattr(type(tensor), name)
+    if (name in _OF_THE_EAGER_TENSOR or is_custom) and (feed := _feed_of(tensor)):
+        if hasattr(feed.example, name):
+            return current().outside.meet(feed.path.attribute(name), getattr(feed.example, name))
+    return tensors.get_attribute(tensor, name)
+
+
+def _set_on_tensor(tensor: Any, name: str, value: Any) -> None:
+    if name in ("stop_gradient", "requires_grad") and (feed := _feed_of(tensor)):
+        stops = bool(value) == (name == "stop_gradient")
+        if len(current().journal.pages) > 1 and stops == feed.requires_grad:
+            raise ConversionError(
+                f"a tensor cannot decide whether `{feed.path.label}.{name}` is changed",
+                "Use `.detach()`, which leaves the caller's tensor as it is.",
+            )
+        feed.stop_gradient, feed.requires_grad = stops, feed.requires_grad or not stops
+    tensors.set_attribute(tensor, name, value)
+
+
+def _is_descriptor(value: Any) -> bool:
+    return hasattr(type(value), "__get__")
+
+
+def _is_data_descriptor(value: Any) -> bool:
+    return hasattr(type(value), "__set__") and type(value) is not types.MemberDescriptorType
+
+
+def _is_heap(cls: type) -> bool:
+    return bool(cls.__flags__ & (1 << 9)) or cls is types.SimpleNamespace
+
+
+def _lacks(owner: Any, name: str) -> AttributeError:
+    return AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")

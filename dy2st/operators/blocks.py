@@ -1,0 +1,185 @@
+"""Tracing one staged block: run it, keep what it wrote, and undo it."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import types
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import ConversionError, Location, Site
+from ..ir import Block, Var
+from . import blame, forms, runs
+from .effects import raised_at, stage_raise
+from .journal import restore
+from .places import Binding, Cell, Contents, Order, Place, Untracked
+from .scopes import Scope, is_simple
+from .sentinels import Conflict
+from .statements import Statement
+from .trace import PathEnded, current
+
+DEEPEST = 256  # staged blocks inside one another, calls included
+
+
+@dataclass
+class Outcome:
+    """What running a block left behind."""
+
+    block: Block
+    function: Any
+    values: dict[Place, Any] = field(default_factory=dict)
+    lines: dict[Place, Location | None] = field(default_factory=dict)
+    raises: bool = False
+
+
+def result_cell() -> Cell:
+    """A nameless variable, for the value of a block's function."""
+    return Cell(types.CellType(None))
+
+
+def trace_block(
+    statement: Statement, block: Block, function: Callable[[], Any], result: Cell, arm: str
+) -> Outcome:
+    trace, outcome = current(), Outcome(block, function)
+    if len(trace.journal.pages) > DEEPEST:
+        raise ConversionError(
+            f"tensor-dependent control flow is nested more than {DEEPEST} deep",
+            "A recursion must end on a Python value. Write one that ends on a tensor as a loop.",
+            [Site(statement.location)],
+        )
+    cells: dict[Place, Any] = {cell: cell.get() for cell in statement.cells.values()}
+    with trace.recorder.inside(block), trace.journal.page() as page:
+        try:
+            if trace.on_block and statement.kind in ("if", "while", "for") and statement.functions:
+                assert statement.location
+                trace.on_block(statement.location, arm)
+            result.set(function())
+        except PathEnded:
+            outcome.raises = True
+        except (ConversionError, RecursionError):
+            raise
+        except Exception as error:
+            # Eager would raise this too, but only for the inputs that come this way.
+            if trace.speculating and not _is_deliberate(error):
+                raise ConversionError(str(error)) from error
+            stage_raise(error, raised_at(error))
+            outcome.raises = True
+        finally:
+            places = (*statement.carried, *page.before, result)
+            outcome.values = {place: statement.settled(place, place.get()) for place in places}
+            outcome.lines = page.lines
+            restore(page.before)
+            restore(cells)
+    return outcome
+
+
+def keep_older(statement: Statement, outcome: Outcome, scope: Scope) -> None:
+    """Leave in an outcome only the writes to objects that were there before its block."""
+    if outcome.lines or not all(map(is_simple, outcome.values.values())):
+        scope.survey()
+    carried = statement.carried
+    is_older: dict[type, Callable[[Any], bool]] = {Binding: scope.holds}
+    born = [
+        place
+        for place in outcome.lines
+        if place not in carried and not is_older.get(type(place), scope.is_older)(place.owner)
+    ]
+    restore({place: outcome.values.pop(place) for place in born})
+    for place in list(outcome.values):
+        if type(place) is Untracked:
+            raise blame.untracked(statement, place.key, outcome.lines[place])
+        if type(place) is Order:
+            current().journal.note(place)
+            del outcome.values[place]
+
+
+def value_before(statement: Statement, place: Place) -> Any:
+    return statement.settled(place, current().outside.unchanged(place))
+
+
+def flatten_all(merged: dict[Place, forms.Form], value: Callable[[Place], Any]) -> list[Var]:
+    return [var for place, form in merged.items() for var in forms.flatten(form, value(place))]
+
+
+def install(
+    statement: Statement,
+    merged: dict[Place, forms.Form],
+    variables: Iterable[Var],
+    outcomes: list[Outcome | None],
+    written: dict[Place, Location | None],
+) -> None:
+    """Give each place its merged value. Those in `written` go through the journal."""
+    trace, remaining = current(), iter(variables)
+    made: list[tuple[Any, list[Any]]] = []
+    for place, form in merged.items():
+        value = _rebuild(statement, place, form, remaining, outcomes, made)
+        if place in written:
+            trace.journal.note(place)
+            trace.journal.pages[-1].lines[place] = written[place]
+        place.set(value)
+    _link_twins(made)
+
+
+def _rebuild(
+    statement: Statement,
+    place: Place,
+    form: forms.Form,
+    variables: Iterator[Var],
+    outcomes: list[Outcome | None],
+    made: list[tuple[Any, list[Any]]],
+) -> Any:
+    def on_conflict(broken: forms.Broken, suffix: str) -> Conflict:
+        name = blame.name_of(statement, place, suffix)
+        lines = [blame.origin(statement, place, outcome) for outcome in outcomes]
+        return Conflict(functools.partial(blame.conflict, statement, name, broken, lines))
+
+    def on_container(container: Any, struct: forms.Struct) -> None:
+        if not isinstance(container, (tuple, slice)):
+            made.append((container, struct.sources))
+
+    value = form.rebuild(forms.Rebuild(variables, on_conflict, on_container), "")
+    if type(place) is not Contents:
+        return value
+    if isinstance(place.owner, list):
+        return runs.spoilt(value) if isinstance(value, Conflict) else value
+    if (
+        isinstance(value, Conflict)
+        or runs.is_grown(value)
+        or (isinstance(place.owner, set) and form.types())
+    ):
+        what = "a set" if isinstance(place.owner, set) else "the length of a deque"
+        raise blame.untracked(statement, what, blame.origin(statement, place, outcomes[-1]))
+    return value
+
+
+def _link_twins(made: list[tuple[Any, list[Any]]]) -> None:
+    """Note, of each rebuilt container, the others that eager might have as the same object."""
+    twins = current().twins
+    for container, sources in made:
+        related = {id(one): one for s in sources for one in twins.get(id(s), [s])}
+        twins[id(container)] = [container, *related.values()]
+        for other in related.values():
+            twins.setdefault(id(other), [other]).append(container)
+
+
+def note_carried(statement: Statement, merged: dict[Place, forms.Form]) -> None:
+    decision = statement.decision
+    decision.staged += 1
+    for place, form in merged.items():
+        if form.types() and (statement.is_result(place) or not statement.is_generated(place)):
+            if not isinstance(place, Cell) or (place.key or "").isidentifier():
+                decision.carried[blame.name_of(statement, place).strip("`")] = str(form)
+
+
+def _is_deliberate(error: Exception) -> bool:
+    """Whether the code meant to raise this, as opposed to tripping over a graph value."""
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        entry = entry.tb_next
+    if entry is None or isinstance(error, (AssertionError, NameError)):
+        return True
+    return dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS" and (
+        raised_at(error) == Location(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
+    )

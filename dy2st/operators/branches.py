@@ -1,0 +1,218 @@
+"""`if`, in all its spellings."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..errors import Site, user_location
+from ..ir import Block
+from . import blame, blocks, choices, forms, runs, tensors, truths
+from .journal import holding
+from .places import Cell, Place
+from .scopes import Scope, is_simple
+from .sentinels import PLACEHOLDER, is_absent
+from .statements import Statement
+from .trace import PathEnded, current, running
+
+Thunk = Callable[[], Any]
+
+
+def cond(
+    test: Any, then: Thunk | None, otherwise: Thunk | None = None, *, carry: Sequence[str] = ()
+) -> None:
+    decide(Statement.calling("if", (then, otherwise), carry), test, then, otherwise)
+
+
+def if_exp(test: Any, then: Thunk, otherwise: Thunk) -> Any:
+    return decide(Statement.calling("if", (then, otherwise)), test, then, otherwise)
+
+
+def switch(
+    *arms: tuple[Thunk, Thunk | None], otherwise: Thunk | None = None, carry: Sequence[str] = ()
+) -> None:
+    """An `elif` chain: each arm is a test and a body."""
+    functions = [*(function for arm in arms for function in arm), otherwise]
+    first = Statement.calling("if", functions, carry)
+
+    def try_from(start: int) -> None:
+        for position in range(start, len(arms)):
+            test, body = arms[position]
+            statement = first.at(test.__code__.co_firstlineno)
+            holds = truths.truth_of(test())
+            if holds is not False:
+                rest = functools.partial(try_from, position + 1)
+                decide(statement, holds, body, rest if position + 1 < len(arms) else otherwise)
+                return
+            decide(statement, False, None)
+        if otherwise:
+            otherwise()
+
+    try_from(0)
+
+
+def unless(flag: Any, rest: Thunk, *, carry: Sequence[str] = (), drop: Sequence[str] = ()) -> None:
+    """Run what follows a `return`, `break` or `continue`, if that was not taken."""
+    if flag is False:
+        rest()
+    elif flag is not True and flag is not PLACEHOLDER:
+        skip_if(Statement.calling("exit", (rest,), carry, drop=drop), flag, rest)
+
+
+def skip_if(statement: Statement, flag: Any, rest: Thunk) -> None:
+    """Stage `rest` under `not flag`. On each path the flag is known, which spares later tests."""
+    holders = [cell for cell in statement.carried if cell.get() is flag]
+
+    def skip() -> None:
+        for cell in statement.dropped:
+            cell.set(PLACEHOLDER)
+        for cell in holders:
+            if cell.get() is flag:
+                cell.set(True)
+
+    @functools.wraps(rest)
+    def run() -> None:
+        for cell in holders:
+            cell.set(False)
+        rest()
+
+    decide(statement, flag, skip, run)
+
+
+def pick(selector: Any, thunks: Sequence[Thunk], start: int = 0) -> Any:
+    """`thunks[selector - start]()`, by bisection. The selector is in range."""
+    if len(thunks) == 1:
+        return thunks[0]()
+    half = len(thunks) // 2
+    return choose(
+        selector < start + half,
+        lambda: pick(selector, thunks[:half], start),
+        lambda: pick(selector, thunks[half:], start + half),
+    )
+
+
+def choose(test: Any, then: Thunk | None, otherwise: Thunk | None = None) -> Any:
+    """A conditional expression in one of our own operators."""
+    return decide(Statement.implicit(), test, then, otherwise)
+
+
+def decide(
+    statement: Statement, test: Any, then: Thunk | None, otherwise: Thunk | None = None
+) -> Any:
+    holds = truths.truth_of(test)
+    if not isinstance(holds, bool):
+        return _stage(statement, holds, then or _nothing, otherwise or _nothing)
+    if running():
+        statement.decision.in_python += 1
+    taken = then if holds else otherwise
+    return taken() if taken else None
+
+
+def _nothing() -> None:
+    pass
+
+
+def _stage(statement: Statement, holds: Any, then: Thunk, otherwise: Thunk) -> Any:
+    recorder, result = current().recorder, blocks.result_cell()
+    test, scope = recorder.var(holds), Scope([then, otherwise, *statement.functions])
+    both = [
+        blocks.trace_block(statement, Block(), function, result, arm)
+        for function, arm in ((then, "if"), (otherwise, "else"))
+    ]
+    outcomes = [outcome for outcome in both if not outcome.raises]
+    for outcome in outcomes:
+        blocks.keep_older(statement, outcome, scope)
+    places = dict.fromkeys(place for outcome in outcomes for place in outcome.values)
+    before = {place: blocks.value_before(statement, place) for place in places}
+    if not all(map(is_simple, before.values())):
+        scope.survey()
+    merged = _merge(statement, outcomes, before, scope)
+
+    for outcome in both:
+        values = dict.fromkeys(places, PLACEHOLDER) if outcome.raises else before | outcome.values
+        with recorder.inside(outcome.block), holding(heap_of(outcome)):
+            outcome.block.results = blocks.flatten_all(merged, values.__getitem__)
+    types = [one for form in merged.values() for one in form.types()]
+    variables = recorder.add("if", [test], types, [outcome.block for outcome in both])
+    recorder.block.ops[-1].location = statement.location
+    blocks.note_carried(statement, merged)
+    if not outcomes:
+        raise PathEnded
+    written = {p: at for outcome in outcomes for p, at in outcome.lines.items() if p in merged}
+    blocks.install(statement, merged, variables, list(outcomes), written)
+    if statement.kind == "if" and len(outcomes) == 2:
+        for place in merged:
+            _forbid_unbound_read(statement, place, outcomes, before[place])
+    return result.get()
+
+
+def heap_of(outcome: blocks.Outcome) -> dict[Place, Any]:
+    """The writes that show through other values, which may hold the objects written to."""
+    if outcome.raises:
+        return {}
+    return {p: v for p, v in outcome.values.items() if not isinstance(p, Cell)}
+
+
+def _merge(
+    statement: Statement, outcomes: list[blocks.Outcome], before: dict[Place, Any], scope: Scope
+) -> dict[Place, forms.Form]:
+    merged = dict.fromkeys(before, forms.NOTHING)
+    while True:
+        earlier = dict(merged)
+        for outcome in outcomes:
+            with holding(heap_of(outcome)):
+                for place, form in merged.items():
+                    merged[place] = forms.widen(
+                        form, outcome.values.get(place, before[place]), scope
+                    )
+        # An older container is looked into late, and so perhaps as the other branch left it.
+        if merged == earlier or not any(map(heap_of, outcomes)):
+            break
+    for place in filter(statement.is_result, merged):
+        returned = [outcome.values[place] for outcome in outcomes]
+        merged[place] = check_counts(statement, returned) or merged[place]
+    return merged
+
+
+def check_counts(statement: Statement, returned: list[Any]) -> forms.Broken | None:
+    """Variables may grow, or be None at times, but each `return` gives as many values."""
+    is_subject = statement.conversion.code is current().subject
+
+    def count(value: Any) -> int | None:
+        if value is None:
+            return 0 if is_subject else None
+        if isinstance(value, (tuple, list)):
+            return None if runs.is_grown(value) else len(value)
+        return 1 if tensors.is_staged(value) or isinstance(value, (int, float)) else None
+
+    counts = set(map(count, returned))
+    if len(counts) == 2 and None not in counts:
+        first, second = map(forms.summary, returned)
+        return forms.Broken("numbers of values", (first, second))
+    return None
+
+
+def _forbid_unbound_read(
+    statement: Statement, place: Place, outcomes: list[blocks.Outcome], before: Any
+) -> None:
+    """Rule 5: a name that a branch plainly leaves unbound may not be read right after the `if`."""
+    merged = place.get()
+    if type(merged) is not choices.Choice or merged is before:
+        return
+    values = [outcome.values.get(place, before) for outcome in outcomes]
+    inner = [v.unbound for v in values if type(v) is choices.Choice and v is not before]
+    block = current().recorder.block
+    if any(map(is_absent, values)):
+        name, binding = blame.name_of(statement, place), outcomes[is_absent(values[0])]
+        merged.unbound = (
+            block,
+            lambda: blame.unbound(
+                statement,
+                name,
+                blame.origin(statement, place, binding),
+                Site(user_location(), "read here"),
+            ),
+        )
+    elif found := next(filter(None, inner), None):
+        merged.unbound = block, found[1]

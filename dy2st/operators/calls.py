@@ -1,0 +1,200 @@
+"""Calls: the user's functions are converted, and a library's are run with care."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import paddle
+
+from .. import transformers
+from ..bridge import layers
+from ..bridge.recorder import eager_mode
+from ..errors import Location, user_location
+from . import choices, conversions, foreign, tensors
+from .events import Callee
+from .libraries import is_converted, is_library
+from .places import class_attribute
+from .sentinels import MISSING, Conflict
+from .trace import Trace, current, running, tracing
+
+Function = Callable[..., Any]
+_F = TypeVar("_F", bound=Function)
+
+INLINED = "_dy2st_inlined"  # the attribute in which a static function has its Python one
+
+_replacements: dict[int, Function] = {}
+_replaced: list[Any] = []  # keeps the ids taken
+_special_cases: list[Callable[[Any], Function | None]] = []
+_BOUND_BUILTINS = (types.BuiltinMethodType, types.MethodWrapperType)
+
+
+def replaces(*targets: Any) -> Callable[[_F], _F]:
+    """Register what converted code gets when it calls one of these very objects."""
+
+    def register(replacement: _F) -> _F:
+        _replaced.extend(targets)
+        _replacements.update({id(target): replacement for target in targets})
+        return replacement
+
+    return register
+
+
+def special_case(find: _F) -> _F:
+    """Register a function that gives the replacement for a kind of callee, or None."""
+    _special_cases.append(find)
+    return find
+
+
+def callee(target: Any) -> Any:
+    """What to call for `target`. It is called by the user's own frame, so it adds none."""
+    trace = running()
+    if trace is None:
+        return target
+    if replacement := _replacements.get(id(target)):
+        return replacement
+    kind = type(target)
+    if kind is types.FunctionType:
+        if target in layers.MODE_QUERIES:
+            return _mode_query(target, sys._getframe(1))
+        return _function(trace, target)
+    if kind is types.MethodType:
+        if tensors.is_staged(target.__self__):
+            return foreign.paddle_call(target)
+        return functools.partial(callee(target.__func__), target.__self__)
+    if kind is choices.Choice:
+        return lambda *args, **kwargs: target.apply(lambda one: callee(one)(*args, **kwargs))
+    if kind is Conflict:
+        target.refuse()
+    if kind is functools.partial:
+        return functools.partial(callee(target.func), *target.args, **target.keywords)
+    for find in _special_cases:
+        if found := find(target):
+            return found
+    if kind in _BOUND_BUILTINS and (method := _builtin_method(target)):
+        return method
+    if isinstance(target, type):
+        return _constructor(target)
+    if (inner := _unwrapped(target)) is not target:
+        return callee(inner)
+    call = class_attribute(kind, "__call__")
+    if type(call) is types.FunctionType and is_converted(call.__globals__.get("__name__")):
+        trace.outside.anchor(kind, kind.__name__)
+        return functools.partial(callee(call), target)
+    return foreign.call_of(target) if callable(target) else target
+
+
+def _function(trace: Trace, function: types.FunctionType) -> Any:
+    code = function.__code__
+    if transformers.is_converted(code):
+        if trace.outside.has(function):  # An earlier trace made it, and left it somewhere.
+            trace.outside.depend_on(function)
+        return function
+    reason = conversions.reason_to_skip(function)
+    if not reason:
+        try:
+            converted = conversions.convert(function)
+        except transformers.SourceUnavailable as error:
+            reason = trace.sourceless[code] = f"its source is missing: {error.reason}"
+    location = Location(code.co_filename, code.co_firstlineno)
+    is_first_call = location not in trace.events.callees
+    if is_first_call and reason != "library code":
+        trace.events.callees[location] = Callee(function.__qualname__, location, reason)
+    if reason:
+        return foreign.call_of(function)
+    if is_first_call:
+        conversions.log_code(function, converted)
+    trace.outside.adopt(function)
+    return converted.bind(function, trace.operators)
+
+
+def _mode_query(query: Function, caller: types.FrameType) -> Function:
+    module = caller.f_globals.get("__name__")
+    if is_library(module) and module != paddle.nn.Layer.__module__:
+        return lambda: layers.MODE_QUERIES[query]
+    return query
+
+
+def _unwrapped(target: Any) -> Any:
+    """The Python function behind a static function or a cache, which would keep graph values."""
+    if class_attribute(type(target), INLINED) is not MISSING:
+        return getattr(target, INLINED)
+    if class_attribute(type(target), "cache_clear") is not MISSING:
+        if conversions.is_convertible(inner := getattr(target, "__wrapped__", None)):
+            return inner
+    return layers.without_paddles_to_static(target)
+
+
+def _builtin_method(method: Any) -> Function | None:
+    owner = method.__self__
+    if tensors.is_staged(owner):
+        return foreign.paddle_call(method)
+    for base in type(owner).__mro__:
+        if replacement := _replacements.get(id(base.__dict__.get(method.__name__))):
+            return functools.partial(replacement, owner)
+    return None
+
+
+def _constructor(cls: type) -> Any:
+    if issubclass(cls, paddle.nn.Layer):
+        return functools.partial(_new_layer, cls)
+    if issubclass(cls, BaseException) or hasattr(cls, "_fields"):
+        return cls
+    if not is_converted(cls.__module__) or type(cls).__call__ is not type.__call__:
+        return foreign.call_of(cls)
+
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        new: Any = cls.__new__
+        made = new(cls) if new is object.__new__ else callee(new)(cls, *args, **kwargs)
+        if isinstance(made, cls):
+            _initialise(made, args, kwargs)
+        return made
+
+    return construct
+
+
+def _initialise(made: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    init = type(made).__init__
+    after = class_attribute(type(made), "__post_init__")
+    is_generated = getattr(getattr(init, "__code__", None), "co_filename", "") == "<string>"
+    if not is_generated or not hasattr(made, "__dataclass_fields__"):
+        callee(made.__init__)(*args, **kwargs)
+    elif conversions.is_convertible(after) and hasattr(made, "__dict__"):
+        # A dataclass's own `__init__` has no source, but what it calls last does.
+        vars(made)["__post_init__"] = functools.partial(_post_init, made, after)
+        init(made, *args, **kwargs)
+    else:
+        init(made, *args, **kwargs)
+
+
+def _post_init(made: Any, method: Function, *args: Any) -> None:
+    del vars(made)["__post_init__"]
+    callee(method)(made, *args)
+
+
+def _new_layer(cls: type, *args: Any, **kwargs: Any) -> Any:
+    """Parameters cannot be made inside a graph, so a Layer is built eagerly, once."""
+    trace = current()
+    holds_values = any(isinstance(one, paddle.pir.Value) for one in (*args, *kwargs.values()))
+    args = tuple(list(one) if hasattr(one, "__next__") else one for one in args)
+    for argument in (*args, *kwargs.values()):
+        trace.outside.observe(argument)
+    with contextlib.ExitStack() as stack:
+        if not holds_values:
+            stack.enter_context(eager_mode())
+            stack.enter_context(tracing(None))
+        layer = cls(*args, **kwargs)
+    with eager_mode():
+        own = layer.parameters(include_sublayers=False)
+    if own:
+        warnings.warn(
+            f"{user_location()}: this {cls.__name__} is made once, while tracing, and so keeps "
+            "the parameters that eager code would draw anew on each call",
+            stacklevel=2,
+        )
+    return layer

@@ -1,0 +1,84 @@
+"""From a function to its converted twin."""
+
+from __future__ import annotations
+
+import logging
+import types
+import weakref
+from typing import Any
+
+from .. import transformers
+from ..bridge import layers
+from ..errors import ConversionError, Location, Site
+from . import libraries
+
+NOT_TO_STATIC = "_dy2st_not_to_static"
+
+logger = logging.getLogger("dy2st")
+logger.setLevel(logging.WARNING)  # Importing Paddle turns the root logger up to INFO.
+code_logger = logging.getLogger("dy2st.code")
+
+# By the id of each code object in a conversion, which keeps them all alive.
+_conversions: weakref.WeakValueDictionary[int, transformers.Converted]
+_conversions = weakref.WeakValueDictionary()
+
+
+class Settings:
+    code_level: int | None = None  # log the code after this pass
+
+
+def conversion_of(code: types.CodeType) -> transformers.Converted | None:
+    """The conversion that generated this code, if one did."""
+    return _conversions.get(id(code))
+
+
+def reason_to_skip(function: types.FunctionType) -> str:
+    """Why a function is run as it is, or nothing if it is to be converted."""
+    if getattr(function, NOT_TO_STATIC, False) or layers.is_marked_not_to_static(function):
+        return "marked not_to_static"
+    module = function.__globals__.get("__name__")
+    if libraries.ignored and libraries.is_within(module or "", libraries.ignored):
+        return "its module is ignored"
+    if libraries.is_converted(module):
+        return ""
+    # A library's decorator is converted so that the call inside it is.
+    wrapped = getattr(function, "__wrapped__", None)
+    ours = (module or "").partition(".")[0] == "dy2st"
+    return "" if is_convertible(wrapped) and not ours else "library code"
+
+
+def is_convertible(function: Any) -> bool:
+    return type(function) is types.FunctionType and not reason_to_skip(function)
+
+
+def convert(function: types.FunctionType) -> transformers.Converted:
+    """Raises `transformers.SourceUnavailable` where there is no source to convert."""
+    try:
+        converted = transformers.convert(function)
+    except transformers.TooDeep as error:
+        raise ConversionError(
+            str(error),
+            "Move the inner part into a function of its own.",
+            [Site(Location(error.filename, error.line))],
+        ) from None
+    if conversion_of(converted.code) is None:
+        pending = [converted.code]
+        while pending:
+            _conversions[id(code := pending.pop())] = converted
+            pending += [one for one in code.co_consts if isinstance(one, types.CodeType)]
+        logger.info("converted %s", function.__qualname__)
+    return converted
+
+
+def log_code(function: types.FunctionType, converted: transformers.Converted) -> None:
+    level = Settings.code_level
+    if level is None or libraries.is_library(function.__globals__.get("__name__")):
+        return
+    if level >= 100:
+        title, text = "as converted", converted.text
+    elif level == 0:
+        title, text = "as written", converted.source
+    else:
+        name, text = converted.stages[min(level, len(converted.stages)) - 1]
+        title = f"after pass {min(level, len(converted.stages))} ({name})"
+    code_logger.info("%s, %s:\n%s", function.__qualname__, title, text)

@@ -1,0 +1,58 @@
+"""What generated code calls, as `d2s`.
+
+Each operator is plain Python until it meets a graph value. Then it builds a part of the graph.
+"""
+
+# These four register what converted code gets for builtins, methods and Paddle's own functions.
+from . import framework, gradients, methods, standard  # noqa: F401
+from .access import assign, attributes, augmented, bound, cell, inspected, items, module
+from .attempts import Attempt as attempt
+from .attempts import context
+from .branches import cond, if_exp, switch, unless
+from .calls import callee
+from .iteration import as_list as list_of
+from .iteration import dict_of, each, for_loop, iterate, set_of, spread, unpack
+from .logic import all_, and_, any_, assert_, compare, modulo, or_
+from .loops import while_loop
+from .sentinels import PLACEHOLDER, Undefined
+from .text import text
+from .truths import not_, truth
+
+__all__ = [
+    "PLACEHOLDER",
+    "Undefined",
+    "all_",
+    "and_",
+    "any_",
+    "assert_",
+    "assign",
+    "attempt",
+    "attributes",
+    "augmented",
+    "bound",
+    "callee",
+    "cell",
+    "compare",
+    "cond",
+    "context",
+    "dict_of",
+    "each",
+    "for_loop",
+    "if_exp",
+    "inspected",
+    "items",
+    "iterate",
+    "list_of",
+    "module",
+    "modulo",
+    "not_",
+    "or_",
+    "set_of",
+    "spread",
+    "switch",
+    "text",
+    "truth",
+    "unless",
+    "unpack",
+    "while_loop",
+]

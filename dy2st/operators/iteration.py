@@ -1,0 +1,353 @@
+"""`for`, and comprehensions, over anything whose length or exit may depend on a tensor."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ..errors import ConversionError, Site
+from . import branches, calls, choices, containers, loops, runs, tensors, truths, writes
+from .conversions import is_convertible
+from .effects import raise_if
+from .places import Cell, class_attribute
+from .sentinels import MISSING, PLACEHOLDER
+from .statements import Statement
+from .trace import current, running
+
+Step = Callable[[Any], Any]
+
+_WORTH_STAGING = 8  # turns left after a tensor could break out; fewer are unrolled
+_MOST_GUARDED_TURNS = 2048
+
+
+def for_loop(
+    iterable: Any,
+    body: Step,
+    *,
+    carry: Sequence[str] = (),
+    stop: str | None = None,
+    drop: Sequence[str] = (),
+) -> None:
+    run_for(Statement.calling("for", (body,), carry, stop=stop, drop=drop), iterable, body)
+
+
+def run_for(loop: Statement, iterable: Any, step: Step) -> None:
+    if running() is None:
+        for item in iterable:
+            step(item)
+            if _stopped(loop):
+                break
+        return
+    iterable = resolved(iterable)
+    with loops.nested(loop):
+        if type(iterable) is Each and iterable.is_unused:
+            iterable.drive(loop, step)
+        elif (source := indexed(iterable)) is not None:
+            _by_position(loop, source, step, not isinstance(iterable, (list, tuple)))
+        else:
+            _by_iterator(loop, iterable, step)
+
+
+def _stopped(loop: Statement) -> Any:
+    flag = loop.stop.get() if loop.stop else False
+    return flag is PLACEHOLDER or flag
+
+
+def _turn(loop: Statement, step: Step, item: Any) -> None:
+    loop.decision.in_python += 1
+    if (stopped := _stopped(loop)) is False:
+        step(item)
+    else:
+        branches.skip_if(loop.as_guard(), stopped, functools.partial(step, item))
+
+
+def _by_position(loop: Statement, source: containers.Indexed, step: Step, is_cheap: bool) -> None:
+    """`is_cheap`: the graph can index the source without choosing among its items."""
+    for position in itertools.count():
+        stopped, count = _stopped(loop), source.length()
+        if stopped is True or (type(count) is int and position >= count):
+            return
+        if isinstance(count, tensors.Scalar) or (count is None and stopped is not False):
+            return _stage(loop, source, step, position)
+        wanted = stopped is not False or loops.is_due(loop, position)
+        if is_cheap and wanted and (count is None or count - position > _WORTH_STAGING):
+            if _try_to_stage(loop, source, step, position):
+                return
+            is_cheap = False
+        _turn(loop, step, source.at(position))
+
+
+def _try_to_stage(loop: Statement, source: containers.Indexed, step: Step, start: int) -> bool:
+    """The body may need its index as a Python number, and then has to be unrolled after all."""
+    trace = current()
+    outer, trace.speculating = trace.speculating, True
+    try:
+        _stage(loop, source, step, start)
+    except ConversionError:
+        return False
+    finally:
+        trace.speculating = outer
+    return True
+
+
+def _stage(loop: Statement, source: containers.Indexed, step: Step, start: int) -> None:
+    counter = Cell(types.CellType(tensors.scalar(start)), "the position")
+    loop = loop.with_cell(counter)
+
+    def has_more() -> Any:
+        return True if (count := source.length()) is None else counter.get() < count
+
+    def turn() -> Any:
+        position = tensors.Scalar(counter.get(), nonnegative=True)
+        step(source.at(position))
+        counter.set(position + 1)
+        if loop.stop is None or (stopped := _stopped(loop)) is False:
+            return truths.truth_of(has_more())
+        return stopped is not True and truths.truth_of(truths.not_(stopped) & has_more())
+
+    stopped = _stopped(loop)
+    holds = has_more() if stopped is False else truths.not_(stopped) & has_more()
+    loops.stage(loop, truths.truth_of(holds), turn, after_turns=start)
+
+
+def _by_iterator(loop: Statement, iterable: Any, step: Step) -> None:
+    trace, iterator, guarded = current(), iterate(iterable), 0
+    while (stopped := _stopped(loop)) is not True:
+        if stopped is False:
+            item = next(iterator, MISSING)
+        else:
+            # Eager would not ask for this item if the loop had been left.
+            trace.sealed[id(iterator)] = iterator, "a tensor decides where a loop left it"
+            item, guarded = _next_without_effects(loop, iterator), guarded + 1
+        if item is MISSING:
+            return
+        if guarded > _MOST_GUARDED_TURNS:
+            raise ConversionError(
+                f"a tensor decides when to leave an iterator of over {_MOST_GUARDED_TURNS} items",
+                "Use `while`, `range` or `itertools.count`, which the graph can run itself.",
+                [Site(loop.location)],
+            )
+        _turn(loop, step, item)
+
+
+def _next_without_effects(loop: Statement, iterator: Iterator[Any]) -> Any:
+    trace = current()
+    with trace.effects() as effects:
+        item = next(iterator, MISSING)
+    if effects:
+        raise ConversionError(
+            "a tensor decides when to leave a generator that changes state as it goes",
+            "Make the changes in the body of the loop.",
+            [Site(loop.location)],
+        )
+    return item
+
+
+def resolved(iterable: Any) -> Any:
+    """What a loop really goes through, with the user's own `__iter__` converted."""
+    iterable = choices.sole(iterable, "iterate over")
+    kind = type(iterable)
+    if is_convertible(method := class_attribute(kind, "__iter__")):
+        iterable = calls.callee(method)(iterable)
+    elif method is MISSING and is_convertible(method := class_attribute(kind, "__getitem__")):
+        fetch, positions = functools.partial(calls.callee(method), iterable), itertools.count()
+        return _until(IndexError, lambda: fetch(next(positions)))
+    if is_convertible(method := class_attribute(type(iterable), "__next__")):
+        return _until(StopIteration, functools.partial(calls.callee(method), iterable))
+    return iterable
+
+
+def _until(end: type[Exception], fetch: Callable[[], Any]) -> Iterator[Any]:
+    while True:
+        try:
+            item = fetch()
+        except end:
+            return
+        yield item
+
+
+def indexed(value: Any) -> containers.Indexed | None:
+    """A sequence as a length and a way to each item, if it can be had so."""
+    make = containers.Indexed
+    if type(value) is make:
+        return value
+    if tensors.is_staged(value):
+        if isinstance(value, tensors.Scalar):
+            raise TypeError(f"'{value.kind.__name__}' object is not iterable")
+        count = tensors.length_of(value)
+        return make(lambda: count, lambda n: value[n])
+    if isinstance(value, (list, tuple)):
+        length = functools.partial(containers.builtin_length, value)
+        return make(length, functools.partial(containers.sequence_item, value))
+    if type(value) is range:
+        return arithmetic(value.start, value.step, len(value))
+    if type(value) is itertools.count:
+        writes.advance(value)
+        current().sealed[id(value)] = value, "a loop has taken it over"
+        start = next(value)
+        return arithmetic(start, next(value) - start, None)
+    return None
+
+
+def arithmetic(start: Any, stride: Any, count: Any) -> containers.Indexed:
+    def at(position: Any) -> Any:
+        offset = position if type(stride) is int and stride == 1 else position * stride
+        return offset if type(start) is int and start == 0 else start + offset
+
+    return containers.Indexed(lambda: count, at)
+
+
+def has_staged_length(value: Any) -> bool:
+    if tensors.is_staged(value):
+        return not isinstance(value, tensors.Scalar) and type(tensors.length_of(value)) is not int
+    return type(value) is containers.Indexed or runs.is_grown(value)
+
+
+def iterate(iterable: Any) -> Iterator[Any]:
+    """A Python iterator, for code that stays in Python."""
+    if running() is None:
+        return iter(iterable)  # type: ignore[no-any-return]
+    iterable = resolved(iterable)
+    if has_staged_length(iterable):
+        containers.Indexed(int, int).refuse()
+    if tensors.is_staged(iterable) and (source := indexed(iterable)) is not None:
+        return map(source.at, range(source.length()))
+    writes.advance(iterable)
+    return iter(containers.whole(iterable))  # type: ignore[no-any-return]
+
+
+def spread(iterable: Any) -> Any:
+    """What follows a `*`. A run passes through a display whole."""
+    return iterable if running() is None else as_list(iterable)
+
+
+def unpack(value: Any, count: int | None) -> Any:
+    """The right side of `a, b = value`."""
+    if running() is None:
+        return value
+    value = resolved(value)
+    if count is None or not has_staged_length(value):
+        return iterate(value)
+    source = indexed(value)
+    assert source is not None
+    raise_if(source.length() != count, ValueError(f"expected {count} values to unpack"))
+    return [source.at(position) for position in range(count)]
+
+
+class Each:
+    """A generator expression. A loop that we run pushes items through it, and Python pulls."""
+
+    def __init__(self, source: Any, element: Step, where: Step | None, flatten: bool) -> None:
+        self._source, self._element, self._where, self._flatten = source, element, where, flatten
+        self._pulled: Iterator[Any] | None = None
+
+    @property
+    def is_unused(self) -> bool:
+        return self._pulled is None
+
+    @property
+    def is_filtered(self) -> bool:
+        return self._where is not None
+
+    def drive(self, loop: Statement, step: Step) -> None:
+        writes.advance(self)
+        self._pulled = iter(())
+        if loop.stop:
+            current().sealed[id(self)] = self, "a loop may have left it early"
+
+        def emit(item: Any) -> None:
+            element = self._element(item)
+            run_for(loop, element, step) if self._flatten else step(element)
+
+        def sift(item: Any) -> None:
+            assert self._where
+            branches.decide(loop.as_guard(), self._where(item), functools.partial(emit, item))
+
+        run_for(loop, self._source, sift if self._where else emit)
+
+    def __iter__(self) -> Each:
+        return self
+
+    def __next__(self) -> Any:
+        self._pulled = self._pulled or self._pull()
+        return next(self._pulled)
+
+    def _pull(self) -> Iterator[Any]:
+        for item in iterate(self._source):
+            if self._where is None or truths.truth(self._where(item)):
+                element = self._element(item)
+                yield from iterate(element) if self._flatten else (element,)
+
+
+def each(
+    iterable: Any,
+    element: Callable[..., Any],
+    *,
+    where: Callable[..., Any] | None = None,
+    target: str | None = None,
+    flatten: bool = False,
+) -> Each:
+    if target is None:
+        return Each(iterable, element, where, flatten)
+    pattern = _pattern(target)
+    last: list[Any] = [MISSING, None]  # An item may be an iterator, to be unpacked only once.
+
+    def names(item: Any) -> Any:
+        if last[0] is not item:
+            last[:] = item, list(_bind(pattern, item))
+        return last[1]
+
+    test = where and (lambda item: where(*names(item)))
+    return Each(iterable, lambda item: element(*names(item)), test, flatten)
+
+
+@functools.cache
+def _pattern(target: str) -> ast.expr:
+    return ast.parse(f"({target})", mode="eval").body
+
+
+def _bind(pattern: ast.expr, value: Any) -> Iterator[Any]:
+    if not isinstance(pattern, (ast.Tuple, ast.List)):
+        yield value
+        return
+    parts = pattern.elts
+    star = next((n for n, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
+    items = list(unpack(value, len(parts) if star is None else None))
+    if star is not None and len(items) >= len(parts) - 1:
+        end = len(items) - (len(parts) - star - 1)
+        items[star:end] = [items[star:end]]
+    if len(items) != len(parts):
+        how = "too many" if len(items) > len(parts) else "not enough"
+        raise ValueError(f"{how} values to unpack (expected {len(parts)})")
+    for part, item in zip(parts, items, strict=True):
+        yield from _bind(part, item)
+
+
+def as_list(iterable: Any = ()) -> list[Any]:
+    """`list(iterable)`."""
+    if running() is None:
+        return list(iterable)
+    iterable = resolved(iterable)
+    if isinstance(iterable, (list, tuple)):
+        return list(containers.whole(iterable))
+    if type(iterable) is not Each and not has_staged_length(iterable):
+        return list(iterate(iterable))
+    items: list[Any] = []
+    run_for(Statement.implicit("for"), iterable, lambda item: containers.append(items, item))
+    return items
+
+
+def dict_of(pairs: Each) -> dict[Any, Any]:
+    if running() is None:
+        return dict(pairs)
+    built: dict[Any, Any] = {}
+    run_for(Statement.implicit("for"), pairs, lambda pair: containers.set_dict_item(built, *pair))
+    return built
+
+
+def set_of(items: Each) -> set[Any]:
+    return set(items)

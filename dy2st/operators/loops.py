@@ -1,0 +1,246 @@
+"""Rule 3: loops run in Python until their test is a graph value, and then settle into one op."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConversionError, Site
+from ..ir import Block, Var
+from . import blame, blocks, branches, forms, truths
+from .journal import holding
+from .places import Cell, Contents, Place
+from .scopes import Scope
+from .sentinels import PLACEHOLDER
+from .statements import Statement
+from .trace import current, running
+
+Thunk = Callable[[], Any]
+Forms = dict[Place, forms.Form]
+
+_ATTEMPTS = 16
+_LONGEST_IN_PYTHON = 4096  # turns that make ops; a `while` that goes on may never end
+
+
+def while_loop(
+    test: Thunk,
+    body: Thunk,
+    *,
+    carry: Sequence[str] = (),
+    stop: str | None = None,
+    drop: Sequence[str] = (),
+) -> None:
+    loop = Statement.calling("while", (test, body), carry, stop=stop, drop=drop)
+
+    def turn() -> Any:
+        body()
+        return unless_stopped(loop, test)
+
+    holds, trace = truths.truth_of(test()), running()
+    if trace is None:
+        while holds:
+            holds = turn()
+        return
+    with nested(loop):
+        turns, start = 0, len(trace.recorder.block.ops)
+        while holds is True and not is_due(loop, turns):
+            if turns >= _LONGEST_IN_PYTHON and len(trace.recorder.block.ops) - start >= turns:
+                break
+            loop.decision.in_python += 1
+            holds, turns = turn(), turns + 1
+        if holds is not False:
+            stage(loop, holds, turn, after_turns=turns)
+
+
+def unless_stopped(loop: Statement, test: Thunk) -> Any:
+    """The truth of a loop's test, which is not evaluated after a `break`."""
+    flag = loop.stop.get() if loop.stop else False
+    if flag is False:
+        return truths.truth_of(test())
+    if flag is PLACEHOLDER:
+        return False
+    going = branches.decide(loop.as_guard(), flag, lambda: False, lambda: truths.as_bool(test()))
+    return truths.truth_of(going)
+
+
+@contextlib.contextmanager
+def nested(loop: Statement) -> Iterator[None]:
+    """Count the loops around us that may yet be traced again."""
+    trace, counts = current(), loop.kind == "while" or loop.stop is not None
+    trace.loop_depth += counts
+    try:
+        yield
+    finally:
+        trace.loop_depth -= counts
+
+
+def is_due(loop: Statement, turns: int) -> bool:
+    """Whether to stage from the first turn a loop that is known to need it after that turn.
+
+    That turn is traced twice otherwise, which deep in a nest would cost exponential time.
+    """
+    trace = current()
+    return turns == 0 and trace.loop_depth > 3 and (id(loop.code),) in trace.loop_hints
+
+
+def stage(loop: Statement, holds: Any, turn: Thunk, *, after_turns: int = 0) -> None:
+    """Make one op of `while holds: holds = turn()`."""
+    trace = current()
+    if after_turns == 1:
+        trace.loop_hints[id(loop.code),] = loop.code
+    settler = _Settler(loop, turn)
+    try:
+        settler.settle()
+    except ConversionError:
+        if not settler.has_conflict or after_turns:
+            raise
+
+        # Perhaps only the first turn is unlike the others.
+        def peeled() -> None:
+            if (again := turn()) is not False:
+                stage(loop, again, turn, after_turns=-1)
+
+        branches.skip_if(loop.as_guard(), truths.not_(holds), peeled)
+    else:
+        settler.emit(holds)
+
+
+class _Settler:
+    """Traces a loop's body until what it is given covers what it gives back."""
+
+    def __init__(self, loop: Statement, turn: Thunk) -> None:
+        self._loop, self._turn = loop, turn
+        self._scope = Scope([turn, *loop.functions])
+        self._going = blocks.result_cell()
+        self._initial: dict[Place, Any] = {
+            cell: blocks.value_before(loop, cell) for cell in loop.carried
+        }
+        self._forms: Forms = {
+            place: forms.NOTHING if value is PLACEHOLDER else forms.loosened(value)
+            for place, value in self._initial.items()
+        }
+        self._written: dict[Place, Any] = {}
+        self._outcome: blocks.Outcome | None = None
+        self._key = id(loop.code), *(forms.outline(value) for value in self._initial.values())
+
+    @property
+    def has_conflict(self) -> bool:
+        return any(map(forms.is_broken, self._forms.values()))
+
+    def settle(self) -> None:
+        trace = current()
+        self._scope.survey()
+        self._take_hints()
+        trace.loop_depth += 1
+        try:
+            for _ in range(_ATTEMPTS):
+                earlier = dict(self._forms)
+                self._attempt()
+                if self._forms == earlier:
+                    return self._leave_hints()
+        finally:
+            trace.loop_depth -= 1
+        place = next(p for p, form in self._forms.items() if form != earlier.get(p))
+        raise ConversionError(
+            f"{blame.name_of(self._loop, place)} takes a new structure on every turn of a "
+            "tensor-dependent loop",
+            "Carry tensors and numbers from turn to turn, or append them to one list.",
+            [Site(self._loop.location)],
+        )
+
+    def emit(self, holds: Any) -> None:
+        loop, outcome, recorder = self._loop, self._outcome, current().recorder
+        assert outcome
+        body = outcome.block
+        with recorder.inside(body), holding(branches.heap_of(outcome)):
+            if outcome.raises:
+                body.results = [_as_test(False), *body.args]
+            else:
+                carried = blocks.flatten_all(self._forms, outcome.values.__getitem__)
+                body.results = [_as_test(outcome.values[self._going]), *carried]
+        initial = [_as_test(holds), *blocks.flatten_all(self._forms, self._initial.__getitem__)]
+        final = recorder.add("while", initial, [arg.type for arg in body.args], [body])
+        recorder.block.ops[-1].location = loop.location
+        blocks.note_carried(loop, self._forms)
+        blocks.install(loop, self._forms, final, [None, outcome], self._written)
+
+    def _attempt(self) -> None:
+        loop, last = self._loop, self._outcome
+        body = Block([Var(one) for form in self._forms.values() for one in form.types()])
+
+        def run() -> Any:
+            blocks.install(loop, self._forms, body.args, [None, last], self._written)
+            if loop.stop:
+                loop.stop.set(False)
+            return self._turn()
+
+        outcome = self._outcome = blocks.trace_block(loop, body, run, self._going, "loop")
+        if outcome.raises:
+            return
+        blocks.keep_older(loop, outcome, self._scope)
+        for place in outcome.values:
+            if place is not self._going:
+                self._include(place, outcome.lines.get(place), place in outcome.lines)
+        with holding(branches.heap_of(outcome)):
+            self._widen(outcome.values)
+        self._widen(self._initial)
+        for place in filter(loop.is_result, self._forms):
+            returned = [self._initial[place], outcome.values[place]]
+            self._forms[place] = branches.check_counts(loop, returned) or self._forms[place]
+
+    def _include(self, place: Place, line: Any, is_logged: bool) -> None:
+        if is_logged:
+            self._written[place] = line
+        if place not in self._forms:
+            self._initial[place] = blocks.value_before(self._loop, place)
+            self._forms[place] = forms.widen(forms.NOTHING, self._initial[place], self._scope)
+
+    def _widen(self, values: dict[Place, Any]) -> None:
+        for place, form in self._forms.items():
+            self._forms[place] = forms.widen(form, values[place], self._scope)
+
+    # When an outer loop is traced again, this one starts from where it settled before. That keeps
+    # a nest of loops quadratic.
+
+    def _leave_hints(self) -> None:
+        trace = current()
+        if len(trace.journal.pages) > 1:
+            holders = {id(cell.get()): name for name, cell in self._loop.cells.items()}
+            hints: list[tuple[Any, bool, forms.Form]] = []
+            for place, form in self._forms.items():
+                if forms.is_general(form):
+                    if isinstance(place, Cell) and place.key in self._loop.cells:
+                        hints.append((place.key, False, form))
+                    elif type(place) is Contents and place.key is None:
+                        hints.append((holders.get(id(place.owner), place), True, form))
+                    else:
+                        hints.append((place, True, form))
+            trace.loop_hints[self._key] = self._loop.code, hints
+
+    def _take_hints(self) -> None:
+        trace, cells = current(), self._loop.cells
+        if not trace.loop_depth or not self._loop.functions:
+            return
+        for where, is_heap, form in trace.loop_hints.get(self._key, (None, ()))[1]:
+            place = where
+            if isinstance(where, str):
+                place = Contents(cells[where].get()) if is_heap else cells[where]
+            if is_heap:
+                owner = place.owner
+                listed = type(place) is not Contents or type(owner) is list
+                if not listed or not self._scope.is_older(owner) or trace.outside.has(owner):
+                    continue
+            elif place not in self._forms:
+                continue
+            hinted = forms.widen(form, blocks.value_before(self._loop, place), self._scope)
+            if not forms.is_broken(hinted):
+                self._include(place, self._loop.location, is_heap)
+                self._forms[place] = hinted
+
+
+def _as_test(holds: Any) -> Var:
+    recorder = current().recorder
+    return recorder.var(recorder.constant(np.array(holds)) if type(holds) is bool else holds)

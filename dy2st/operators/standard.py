@@ -1,0 +1,234 @@
+"""What converted code gets for Python's builtins, and for a few standard functions."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import dataclasses
+import functools
+import logging
+import sys
+import types
+import typing
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..errors import is_users
+from . import (
+    access,
+    attributes,
+    choices,
+    containers,
+    folds,
+    foreign,
+    iteration,
+    strings,
+    tensors,
+    truths,
+    writes,
+)
+from .calls import callee, replaces, special_case
+from .conversions import is_convertible
+from .effects import defer
+from .places import Attribute, class_attribute
+from .sentinels import MISSING, Conflict
+from .structures import take_apart
+from .text import Text
+from .trace import current
+
+# These look at their caller's frame, or only hold on to what they are given.
+for _target in (
+    *(super, locals, globals, eval, exec, breakpoint, slice, object, staticmethod, classmethod),
+    *(property, issubclass, functools.partial, functools.wraps, typing.cast, types.MethodType),
+    *(types.SimpleNamespace, dataclasses.fields, dataclasses.is_dataclass, object.__init__),
+):
+    replaces(_target)(_target)
+
+for _target, _replacement in {
+    len: containers.length,
+    range: folds.staged_range,
+    enumerate: folds.enumerated,
+    zip: folds.zipped,
+    reversed: folds.backwards,
+    map: folds.mapped,
+    filter: folds.filtered,
+    sum: folds.summed,
+    max: folds.largest,
+    min: folds.smallest,
+    any: folds.some,
+    all: folds.every,
+    sorted: folds.sort,
+    functools.reduce: folds.reduced,
+    list: iteration.as_list,
+    tuple: lambda iterable=(): tuple(iteration.as_list(iterable)),
+    bool: lambda value=False: truths.as_bool(value),
+    print: functools.partial(defer, lambda *args, **kwargs: builtins.print(*args, **kwargs)),
+    setattr: attributes.store,
+    delattr: lambda owner, name: attributes.store(owner, name, MISSING),
+    object.__getattribute__: attributes.look_up,
+    object.__setattr__: attributes.put,
+    object.__delattr__: attributes.put,
+    str.join: strings.join,
+}.items():
+    replaces(_target)(_replacement)  # type: ignore[type-var]
+
+
+@replaces(getattr)
+def _getattr(owner: Any, name: str, default: Any = MISSING) -> Any:
+    if default is not MISSING and type(held := _held(owner, name)) is choices.Choice:
+        return containers.or_else(held, lambda: default)
+    try:
+        return access.loaded(attributes.load(owner, name))
+    except AttributeError:
+        if default is MISSING:
+            raise
+        return default
+
+
+@replaces(hasattr)
+def _hasattr(owner: Any, name: str) -> Any:
+    if type(owner) is choices.Choice:
+        return owner.apply(lambda option: _hasattr(option, name))
+    if type(held := _held(owner, name)) is choices.Choice:
+        return containers.is_present(held)
+    if isinstance(owner, paddle.pir.Value) and hasattr(_class_of(owner), name):
+        return True
+    try:
+        attributes.load(owner, name)
+    except AttributeError:
+        return False
+    return True
+
+
+def _held(owner: Any, name: str) -> Any:
+    """An attribute that some paths may lack, if the trace has written it."""
+    place = Attribute(owner, name)
+    return MISSING if current().journal.is_pristine(place) else containers.read(place)
+
+
+@replaces(vars)
+def _vars(owner: Any) -> Any:
+    return access.loaded(attributes.load(owner, "__dict__"))
+
+
+def _class_of(value: Any) -> type:
+    """The class that eager code would see."""
+    if isinstance(value, Conflict):
+        value.refuse()
+    if isinstance(value, tensors.Scalar):
+        return value.kind
+    if isinstance(value, paddle.pir.Value):
+        feed = current().outside.feed_of(value)
+        return type(feed.example) if feed else paddle.Tensor  # type: ignore[no-any-return]
+    stand_ins: dict[type, type] = {tensors.Array: np.ndarray, Text: str}
+    return stand_ins.get(type(value), type(value))
+
+
+@replaces(type)
+def _type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1:
+        return type(*args, **kwargs)
+    return args[0].apply(_type) if type(args[0]) is choices.Choice else _class_of(args[0])
+
+
+@replaces(isinstance)
+def _isinstance(value: Any, classes: Any) -> Any:
+    if type(value) is choices.Choice:
+        return value.satisfies(lambda option: _isinstance(option, classes))
+    seen = _class_of(value)
+    if seen is type(value):
+        return isinstance(value, classes)
+    # Code that knows of static mode asks for a graph value by name.
+    return issubclass(seen, classes) or (
+        type(value) is paddle.pir.Value and isinstance(value, classes)
+    )
+
+
+@replaces(callable)
+def _callable(value: Any) -> Any:
+    return value.satisfies(callable) if type(value) is choices.Choice else callable(value)
+
+
+@replaces(iter)
+def _iter(iterable: Any, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(callee(iterable), *sentinel)
+    if is_convertible(method := class_attribute(type(iterable), "__iter__")):
+        return callee(method)(iterable)
+    return iterable if iteration.has_staged_length(iterable) else iteration.iterate(iterable)
+
+
+@replaces(next)
+def _next(iterator: Any, default: Any = MISSING) -> Any:
+    if type(iterator) is iteration.Each and iterator.is_unused and iterator.is_filtered:
+        return folds.first(iterator, default)
+    try:
+        if is_convertible(method := class_attribute(type(iterator), "__next__")):
+            return callee(method)(iterator)
+        writes.advance(iterator)
+        return next(iterator)
+    except StopIteration:
+        if default is MISSING:
+            raise
+        return default
+
+
+@replaces(copy.copy)
+def _copy(value: Any) -> Any:
+    return _copied(value, copy.copy, lambda child: child)
+
+
+@replaces(copy.deepcopy)
+def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
+    seen = {} if memo is None else memo
+    if id(value) not in seen:
+        if tensors.is_staged(value) and not isinstance(value, (tensors.Scalar, tensors.Array)):
+            seen[id(value)] = value.detach().clone()
+        else:
+            seen[id(value)] = _copied(value, copy.deepcopy, lambda child: _deepcopy(child, seen))
+    return seen[id(value)]
+
+
+def _copied(value: Any, native: Callable[[Any], Any], child: Callable[[Any], Any]) -> Any:
+    current().outside.depend_on(value)
+    if tensors.is_staged(value):
+        return value
+    if hasattr(value, f"__{native.__name__}__") or (parts := take_apart(value)) is None:
+        return foreign.call_of(native)(value)
+    return parts[0].build([child(one) for one in parts[1]])
+
+
+@replaces(dataclasses.replace)
+def _replace(instance: Any, /, **changes: Any) -> Any:
+    names = [one.name for one in dataclasses.fields(instance) if one.init]
+    kept = {name: _getattr(instance, name) for name in names if name not in changes}
+    return callee(type(instance))(**kept, **changes)
+
+
+def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A log message that depends on a tensor, in its text or its path, waits for the run."""
+
+    def report(*args: Any, **kwargs: Any) -> None:
+        is_staged = any(type(one) is Text or tensors.is_staged(one) for one in args)
+        if is_staged or len(current().journal.pages) > 1:
+            defer(function, *args, **kwargs)
+        else:
+            function(*args, **kwargs)
+
+    return report
+
+
+for _name in ("debug", "info", "warning", "error", "critical"):
+    for _target in (getattr(logging, _name), getattr(logging.Logger, _name)):
+        replaces(_target)(_reporting(_target))
+
+
+@special_case
+def _warn(target: Any) -> Any:
+    if target is not warnings.warn:
+        return None
+    return _reporting(target) if is_users(sys._getframe(2)) else target

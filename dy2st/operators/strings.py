@@ -1,0 +1,34 @@
+"""Formatting with `%` and `join`, which do not ask graph values for their text."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from . import iteration, tensors, text
+
+_CONVERSION = re.compile(r"%(?:\((?P<key>[^)]*)\))?(?P<spec>[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%])")
+
+
+def format_percent(template: str, values: Any) -> Any:
+    given = values if isinstance(values, tuple) else [values]
+    parts = values.values() if isinstance(values, dict) else given
+    if not any(tensors.is_staged(part) or type(part) is text.Text for part in parts):
+        return text.text(template % values)
+    remaining = iter(given)
+
+    def fill(match: re.Match[str]) -> str:
+        spec = "%" + match["spec"]
+        if spec == "%%":
+            return "%"
+        value = next(remaining) if match["key"] is None else values[match["key"]]
+        if spec == "%s" or not tensors.is_staged(value):
+            return spec % (value,)
+        tensor = value.value if isinstance(value, tensors.Array) else value
+        return text.mention(tensor, lambda real: spec % (real if spec == "%r" else real.item(),))
+
+    return text.text(_CONVERSION.sub(fill, template))
+
+
+def join(separator: str, parts: Any) -> Any:
+    return text.text(separator.join(map(text.unwrapped, iteration.iterate(parts))))

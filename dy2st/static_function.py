@@ -1,0 +1,339 @@
+"""What `to_static` returns."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import inspect
+import logging
+import sys
+import types
+import warnings
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import paddle
+from paddle.static import InputSpec
+
+from . import transformers
+from .bridge import layers
+from .bridge.recorder import RECORDING_LOCK
+from .compilation import Options, compile_call, guard_for
+from .errors import ConversionError, is_users
+from .operators import calls, conversions
+from .operators.trace import running
+from .tracing import arguments, switch
+from .tracing.cache import Cache, Entry
+from .tracing.guards import Guard
+from .tracing.program import Program
+from .tracing.specs import Specs, map_tensors, tensors_in
+from .tracing.tracer import Tracer
+
+
+@dataclass(frozen=True)
+class ConcreteProgram:
+    """One program of a static function."""
+
+    main_program: Any  # the PIR program; None on ONNX Runtime
+    inputs: list[Any]  # an InputSpec for each tensor that is passed
+    parameters: list[Any]  # the tensors that it captured when it was traced
+    function: Any
+
+
+class _Refused:
+    """In the cache, for calls that `full_graph=False` leaves to Python."""
+
+    is_stateful = False
+
+    def __init__(self, guard: Guard) -> None:
+        self.guard, self.check = guard, guard.check
+
+    def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
+        return self
+
+
+class _State:
+    """The programs of one function, or of one method on one object."""
+
+    def __init__(self, name: str) -> None:
+        self.cache = Cache(name)
+        self.descriptions = weakref.WeakKeyDictionary[Program, tuple[list[Any], list[Any], Any]]()
+        self.has_warned = False
+
+
+class StaticFunction:
+    """A function or method that runs as one static program for each kind of call."""
+
+    def __init__(self, function: Any, options: Options, instance: tuple[Any, ...] = ()) -> None:
+        """`instance` holds the `self` of a bound method."""
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._options = function, options
+        self._arity = arguments.arity(function)
+        self._state = _State(getattr(function, "__qualname__", type(function).__name__))
+        self._states: dict[int, _State] = {}  # for the objects that it is a method of
+        self._bind(instance)
+
+    def _bind(self, instance: tuple[Any, ...]) -> None:
+        self._instance = instance
+        self.__wrapped__ = (
+            types.MethodType(self._function, *instance) if instance else self._function
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if running() or not (switch.state.is_on and layers.TRANSLATOR.enable_to_static):
+            return calls.callee(self.__wrapped__)(*args, **kwargs)
+        given, named = self._instance + args, kwargs
+        if kwargs or len(given) != self._arity:
+            given, named = arguments.normalise(self._function, given, kwargs)
+        cache = self._state.cache
+        for entry in (entries := cache.entries):
+            found = entry.check(given, named)
+            if type(found) is tuple:
+                if entry is not entries[0]:
+                    cache.promote(entry)
+                if entry.is_stateful:
+                    break
+                result = entry.run(*found)
+                return self.__wrapped__(*args, **kwargs) if result is entry else result
+        if not paddle.in_dynamic_mode():  # Part of a program that is being built by hand.
+            return self.__wrapped__(*args, **kwargs)
+        with RECORDING_LOCK:
+            entry, found = self._find(given, named)
+            if entry.is_stateful:
+                return entry.run(*found)
+        result = entry.run(*found)
+        return self.__wrapped__(*args, **kwargs) if result is entry else result
+
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Entry, Any]:
+        """The program for a call, traced now if need be, and what its guard fetches."""
+        cache = self._state.cache
+        for entry in cache.entries:
+            if type(found := entry.check(args, kwargs)) is tuple:
+                return entry, found
+        change = cache.why_missed(args, kwargs)
+        entry, is_reusable = self._trace(args, kwargs)
+        if type(found := entry.check(args, kwargs)) is not tuple:
+            raise ConversionError(
+                f"tracing changed what it had read: {entry.guard.explain(found)[1]}",
+                "Code that is not converted must leave alone what the converted code reads.",
+            )
+        if is_reusable:
+            cache.add(entry)
+            if change:
+                conversions.logger.info("traced %s again: %s", self._name, change[1])
+                cache.note_retrace(*change)
+        return entry, found
+
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Entry, bool]:
+        tracer = self._tracer()
+        try:
+            traced = tracer.trace(args, kwargs)
+            program = compile_call(tracer, traced, args, kwargs, self._options)
+        except ConversionError as refusal:
+            if self._options.full_graph:
+                raise _trimmed(refusal) from refusal.__cause__
+            if not self._state.has_warned:
+                self._state.has_warned = True
+                warnings.warn(f"`{self._name}` runs eagerly, because {refusal}", stacklevel=4)
+            return _Refused(guard_for(tracer, args, kwargs)), True
+        passed = [feed for feed in traced.feeds if feed.is_passed]
+        inputs = [
+            InputSpec(f.type.shape, f.type.dtype, f.spec.name or f.path.label) for f in passed
+        ]
+        captured = [feed.example for feed in traced.feeds if not feed.is_passed]
+        captured = [weakref.ref(one) for one in captured if isinstance(one, paddle.Tensor)]
+        remaining = iter(inputs)
+        user_args = args[len(self._instance) :]
+        call = map_tensors(lambda tensor: next(remaining, tensor), (user_args, kwargs))
+        self._state.descriptions[program] = inputs, captured, call
+        return program, traced.error is None
+
+    def _tracer(self) -> Tracer:
+        return Tracer(self._function, self._specs(), len(self._instance))
+
+    def _specs(self) -> Specs:
+        return Specs(self.__wrapped__, self._options.input_spec, self._options.dynamic_shapes)
+
+    def _known_inputs(self) -> tuple[Any, Any]:
+        """An `input_spec` and `dynamic_shapes` for a file: as given, or else as last called."""
+        options, programs = self._options, self._programs()
+        if options.input_spec is not None or not programs:
+            return options.input_spec, options.dynamic_shapes
+        args, kwargs = self._state.descriptions[programs[0]][2]
+        specs = self._specs()
+        return {specs.label(n): one for n, one in enumerate(args)} | kwargs, options.dynamic_shapes
+
+    def _programs(self) -> list[Program]:
+        return [entry for entry in self._state.cache.entries if isinstance(entry, Program)]
+
+    @property
+    def _name(self) -> str:
+        return getattr(self._function, "__qualname__", type(self._function).__name__)
+
+    @property
+    def _dy2st_inlined(self) -> Any:
+        return self.__wrapped__
+
+    @property
+    def dygraph_function(self) -> Any:
+        """The Python function, bound if this is."""
+        return self.__wrapped__
+
+    @property
+    def code(self) -> str:
+        """The transformed code."""
+        function = source_function(self._function)
+        try:
+            return conversions.convert(function).text
+        except transformers.SourceUnavailable as error:
+            raise ConversionError(
+                f"`{self._name}` has no code to show: {error.reason}", sites=[]
+            ) from None
+
+    @property
+    def main_program(self) -> Any:
+        """The PIR program of the last call."""
+        return self.concrete_program.main_program
+
+    @property
+    def concrete_program(self) -> ConcreteProgram:
+        """The program of the last call or, before any, the one for `input_spec`."""
+        if programs := self._programs():
+            return self._describe(programs[0])
+        specs = self._specs()
+        if any(name not in specs.spec for name in specs.required):
+            raise ValueError(
+                f"`{self._name}` has no program yet: call it, or give `to_static` an `input_spec`"
+            )
+        args, kwargs = specs.arranged()
+        return self.get_concrete_program(*args, **kwargs)
+
+    def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
+        """The program for these arguments, which may be InputSpecs. It is not run."""
+        static = self
+        if any(isinstance(one, InputSpec) for one in tensors_in((args, kwargs))):
+            labels = self._specs()
+            spec = {labels.label(position): one for position, one in enumerate(args)} | kwargs
+            static = copy.copy(self)
+            static._options = Options(**{**vars(self._options), "input_spec": spec})
+            args, kwargs = static._specs().examples()
+        with RECORDING_LOCK:
+            given = arguments.normalise(self._function, self._instance + args, kwargs)
+            entry, _ = static._find(*given)
+        if not isinstance(entry, Program):
+            raise ConversionError(f"`{self._name}` runs eagerly, and so has no program", sites=[])
+        return self._describe(entry)
+
+    def _describe(self, program: Program) -> ConcreteProgram:
+        inputs, captured, _ = self._state.descriptions[program]
+        alive = [tensor for reference in captured if (tensor := reference()) is not None]
+        main = getattr(program.engine, "program", None)
+        return ConcreteProgram(main, list(inputs), alive, self.__wrapped__)
+
+    def get_traced_count(self) -> int:
+        """The number of programs in the cache."""
+        return len(self._programs())
+
+    def rollback(self) -> Any:
+        """Make the method, and those of a Layer's sublayers, plain Python again, and return it."""
+        for instance in self._instance:
+            name = getattr(self, "__name__", "forward")
+            held = getattr(instance, "__dict__", {})
+            _restore_method(instance, next((k for k, v in held.items() if v is self), name))
+            if isinstance(instance, paddle.nn.Layer):
+                for sublayer in instance.sublayers():
+                    _restore_method(sublayer, "forward")
+        return self.__wrapped__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> StaticFunction:
+        if instance is None or self._instance or type(self._function) is not types.FunctionType:
+            return self
+        bound = copy.copy(self)
+        bound._bind((instance,))
+        key, states = id(instance), self._states
+        if key not in states:
+            with contextlib.suppress(TypeError):  # Objects with no weak references share programs.
+                weakref.finalize(instance, states.pop, key, None).atexit = False
+                states[key] = _State(self._name)
+        bound._state = states.get(key, self._state)
+        return bound
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return f"<static function {self._name}>"
+
+    def __copy__(self) -> StaticFunction:
+        twin = object.__new__(StaticFunction)
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
+        function, instance = copy.deepcopy((self._function, self._instance), memo)
+        return StaticFunction(function, self._options, instance)
+
+    def __reduce__(self) -> Any:
+        """Programs are not pickled. A decorated function goes by its name, as any does."""
+        named: Any = sys.modules.get(self.__module__)
+        for part in self._name.split("."):
+            named = getattr(named, part, None)
+        if named is self:
+            return self._name
+        is_decorated = isinstance(named, StaticFunction) and named._function is self._function
+        return _unpickle, (
+            named if is_decorated else self._function,
+            vars(self._options),
+            self._instance,
+        )
+
+
+def _unpickle(function: Any, options: dict[str, Any], instance: tuple[Any, ...]) -> StaticFunction:
+    """Pickles name this function, so it keeps its name, place and arguments."""
+    plain = function._function if isinstance(function, StaticFunction) else function
+    return StaticFunction(plain, Options(**options), instance)
+
+
+def source_function(subject: Any) -> types.FunctionType:
+    """The function whose text a user thinks of as the subject's."""
+    while True:
+        if isinstance(subject, paddle.nn.Layer):
+            subject = subject.forward
+        elif isinstance(subject, functools.partial):
+            subject = subject.func
+        elif isinstance(subject, types.MethodType):
+            subject = subject.__func__
+        elif hasattr(subject, "__wrapped__"):
+            subject = subject.__wrapped__
+        elif isinstance(subject, types.FunctionType):
+            return subject
+        elif isinstance(call := type(subject).__call__, types.FunctionType):
+            subject = call
+        else:
+            raise ConversionError(f"{subject!r} is not written in Python", sites=[])
+
+
+def _restore_method(instance: Any, name: str) -> None:
+    static = getattr(instance, name, None)
+    if isinstance(static, StaticFunction) and hasattr(instance, "__dict__"):
+        vars(instance).pop(name, None)
+        if getattr(instance, name, None) != static.dygraph_function:
+            vars(instance)[name] = static.dygraph_function
+
+
+def _trimmed(refusal: ConversionError) -> ConversionError:
+    """The message names the user's lines. Our own frames would only bury it."""
+    if conversions.logger.isEnabledFor(logging.DEBUG):
+        return refusal
+    kept, entry = [], refusal.__traceback__
+    while entry is not None:
+        if is_users(entry.tb_frame):
+            kept.append(entry)
+        entry = entry.tb_next
+    trace = None
+    for one in reversed(kept):
+        trace = types.TracebackType(trace, one.tb_frame, one.tb_lasti, one.tb_lineno)
+    return refusal.with_traceback(trace)

@@ -1,0 +1,149 @@
+"""The arguments of a call: one spelling for each, and a graph input for each tensor in them."""
+
+from __future__ import annotations
+
+import inspect
+import types
+import warnings
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ..bridge.recorder import eager_mode, type_of
+from ..ir import TensorType
+from ..operators import tensors
+from ..operators.outside import Outside
+from ..operators.paths import Path, Step, Test
+from ..operators.places import Attribute, Contents, Item
+from ..operators.structures import is_plain, take_apart
+from .specs import Hint, Specs, is_nest
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def arity(function: Any) -> int:
+    """The number of positional arguments that leaves nothing to fill in, or -1."""
+    if type(function) is not types.FunctionType or function.__kwdefaults__:
+        return -1
+    return function.__code__.co_argcount
+
+
+def normalise(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+    """Pass by position all that can be, and spell out defaults, so that like calls look alike."""
+    if type(function) is not types.FunctionType:
+        return args, kwargs
+    code, defaults = function.__code__, function.__defaults__ or ()
+    given, rest = list(args), dict(kwargs)
+    for position in range(len(args), code.co_argcount):
+        name = code.co_varnames[position]
+        if name in rest and position >= code.co_posonlyargcount:
+            given.append(rest.pop(name))
+        elif position >= code.co_argcount - len(defaults):
+            given.append(defaults[position - code.co_argcount])
+        else:
+            break
+    if code.co_kwonlyargcount and not code.co_flags & inspect.CO_VARKEYWORDS:
+        rest = dict(sorted(rest.items()))
+    for name, default in (function.__kwdefaults__ or {}).items():
+        rest.setdefault(name, default)
+    return tuple(given), rest
+
+
+class Entry:
+    """Turns a call's arguments into what the traced function is given."""
+
+    def __init__(self, outside: Outside, specs: Specs, bound: int) -> None:
+        self._outside, self._specs = outside, specs
+        self._bound = bound  # leading arguments that the user does not pass: `self`
+        self._count = 0
+        self.has_arrays = False
+
+    def enter(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        entered = []
+        for position, value in enumerate(args):
+            if position < self._bound:
+                entered.append(self._outside.meet(Path(Step.ARGUMENT, position, "self"), value))
+            else:
+                path = Path(Step.ARGUMENT, position, self._specs.label(position - self._bound))
+                entered.append(self._one(path, value, self._specs.hint(position - self._bound)))
+        named = {
+            name: self._one(Path(Step.KEYWORD, name, name), value, self._specs.hint(name))
+            for name, value in kwargs.items()
+        }
+        return tuple(entered), named
+
+    def _one(self, path: Path, value: Any, hint: Hint) -> Any:
+        outside = self._outside
+        if isinstance(value, paddle.Tensor):
+            with eager_mode():
+                kind = type_of(value)
+            return self._feed(path, value, kind, hint)
+        if isinstance(value, np.ndarray) and _fits_a_tensor(value):
+            if not outside.lessons.constant_arrays:
+                self.has_arrays = True
+                kind = TensorType(value.dtype.name, value.shape)
+                return tensors.Array(self._feed(path, value, kind, hint))
+        if not is_nest(value) or is_plain(value) or (outside.has(value) and _is_mutable(value)):
+            hint.check_not_a_tensor(value, path.label)
+            return outside.meet(path, value)
+        if not _has_tensors(value):
+            outside.observe(outside.meet(path, value))
+            return value
+        return self._nest(path, value, hint)
+
+    def _feed(self, path: Path, value: Any, kind: TensorType, hint: Hint) -> Any:
+        if dims := self._specs.by_position.get(self._count):
+            hint = Hint(hint.spec, dims)
+        self._count += 1
+        spec, departure = hint.tensor(kind, path.label)
+        if departure:
+            warnings.warn(f"{departure}, so it gets a program of its own", stacklevel=2)
+        fed = self._outside.feed(path, value, spec.type, is_passed=True)
+        next(reversed(self._outside.feeds.values())).spec = spec
+        return fed
+
+    def _nest(self, path: Path, value: Any, hint: Hint) -> Any:
+        outside, pieces = self._outside, take_apart(value)
+        assert pieces
+        layout, children = pieces
+        outside.assume(path, Test.TYPE, type(value))
+        if isinstance(value, dict):
+            outside.assume(path, Test.KEYS, list(layout.keys))
+        elif isinstance(value, (list, tuple)):
+            outside.assume(path, Test.LENGTH, len(value))
+        if _is_mutable(value):
+            outside.register(value, path)
+            outside.mark_observed(value)
+        keys = (*layout.keys, *layout.fields)
+        paths = [*map(path.index, layout.keys), *map(path.attribute, layout.fields)]
+        entered = [
+            self._one(step, child, hint.part(key, position, keys, path.label))
+            for position, (key, step, child) in enumerate(zip(keys, paths, children, strict=True))
+        ]
+        if not _is_mutable(value):
+            return layout.build(entered)
+        count = len(layout.keys)
+        if isinstance(value, list):
+            outside.replace(Contents(value), tuple(entered[:count]))
+        else:
+            for key, one in zip(layout.keys, entered, strict=False):
+                outside.replace(Item(value, key), one)
+        for name, one in zip(layout.fields, entered[count:], strict=True):
+            outside.replace(Attribute(value, name), one)
+        return value
+
+
+def _is_mutable(value: Any) -> bool:
+    return not isinstance(value, tuple)
+
+
+def _fits_a_tensor(array: np.ndarray[Any, Any]) -> bool:
+    return array.dtype.kind in "bifc" or array.dtype == np.uint8
+
+
+def _has_tensors(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, (paddle.Tensor, np.ndarray)):
+        return True
+    pieces = take_apart(value) if is_nest(value) and depth < 32 else None
+    return pieces is not None and any(_has_tensors(child, depth + 1) for child in pieces[1])

@@ -1,0 +1,63 @@
+"""The programs of one function, most recently used first."""
+
+from __future__ import annotations
+
+import collections
+import os
+import warnings
+from typing import Any, Protocol
+
+from .guards import Guard
+
+_RETRACES_BEFORE_WARNING = 8
+
+
+class Entry(Protocol):
+    guard: Guard
+    check: Any
+    is_stateful: bool
+
+    def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any: ...
+
+
+def _capacity() -> int:
+    given = os.environ.get("DY2ST_CACHE_SIZE", "32")
+    if not given.isdecimal() or int(given) < 1:
+        raise ValueError(f"DY2ST_CACHE_SIZE must be a positive whole number, not {given!r}")
+    return int(given)
+
+
+class Cache:
+    def __init__(self, name: str) -> None:
+        # Replaced and never changed, so that a call can go through it with no lock.
+        self.entries: tuple[Entry, ...] = ()
+        self.retraces: collections.deque[str] = collections.deque(maxlen=32)  # why each was needed
+        self._name = name
+        self._changes = collections.Counter[str]()
+        self._has_warned = False
+
+    def promote(self, entry: Entry) -> None:
+        self.entries = (entry, *(other for other in self.entries if other is not entry))
+
+    def add(self, entry: Entry) -> None:
+        self.entries = (entry, *self.entries)[: _capacity()]
+
+    def why_missed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, str] | None:
+        """What differs from the nearest program: the one whose guard gets furthest."""
+        misses = [(entry.check(args, kwargs), entry) for entry in self.entries]
+        if not misses or any(type(found) is tuple for found, _ in misses):
+            return None
+        miss, nearest = max(misses, key=lambda pair: pair[0][0])
+        return nearest.guard.explain(miss)
+
+    def note_retrace(self, subject: str, change: str) -> None:
+        self.retraces.append(change)
+        self._changes[subject] += 1
+        if self._changes[subject] >= _RETRACES_BEFORE_WARNING and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"`{self._name}` is traced again and again, because {subject} keeps changing: "
+                f"{change}. Make a number that changes a tensor, and give a size that changes "
+                "as None in `input_spec`",
+                stacklevel=4,
+            )

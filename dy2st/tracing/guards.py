@@ -1,0 +1,234 @@
+"""Rule 8: one generated function that checks a trace's assumptions and fetches its inputs."""
+
+from __future__ import annotations
+
+import collections
+import keyword
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+
+from ..bridge.recorder import type_of
+from ..operators import tensors
+from ..operators.outside import Outside
+from ..operators.paths import Assumption, Feed, Path, Step, Test
+from ..operators.places import Attribute, Cell
+from ..operators.sentinels import MISSING
+from ..operators.structures import is_plain, same
+from .specs import Dim
+
+# On a hit, the graph's inputs and the objects that recipes need. On a miss, a list of the number
+# of the failed line and the value found: a plain list, since a call may miss many programs.
+Check = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+_HAS_DEVICES = paddle.is_compiled_with_cuda() or paddle.is_compiled_with_xpu()
+_MODES = {
+    "the gradient mode": paddle.is_grad_enabled,
+    "the AMP mode": tensors.amp_state,
+    "the default dtype": paddle.get_default_dtype,
+    **({"the device": paddle.get_device} if _HAS_DEVICES else {}),
+}
+
+
+class Condition(NamedTuple):
+    subject: str  # in the user's words
+    expected: str
+
+    def __str__(self) -> str:
+        return f"{self.subject} is {self.expected}"
+
+
+class Guard:
+    def __init__(
+        self, outside: Outside, count: int, keywords: list[str], *, with_gradients: bool
+    ) -> None:
+        self._lines: list[str] = []
+        self._conditions: dict[int, Condition] = {}
+        self._names: dict[Path, str] = {}
+        self._known: dict[str, str] = {}
+        self._scope: dict[str, Any] = {
+            "Attribute": Attribute,
+            "Cell": Cell,
+            "MISSING": MISSING,
+            "dict_get": dict.get,
+            "same": same,
+            "to_tensor": paddle.to_tensor,
+        }
+        self._with_gradients = with_gradients
+        self._require(f"len(args) != {count}", "len(args)", "the number of arguments", str(count))
+        listed = f"list(kwargs) != {self._constant(keywords)}" if keywords else "kwargs"
+        self._require(listed, "list(kwargs)", "the keywords", str(keywords))
+        for subject, query in _MODES.items():
+            call, mode = f"{self._constant(query)}()", query()
+            self._require(f"{call} != {self._constant(mode)}", call, subject, repr(mode))
+        feeds = {feed.path: feed for feed in outside.feeds.values()}
+        for assumption in outside.assumptions:
+            self._assume(assumption)
+            if assumption.test is Test.TYPE and assumption.path in feeds:
+                self._check_feed(feeds.pop(assumption.path))
+        self._keep_apart(outside)
+        inputs = ", ".join(map(self._input, outside.feeds.values()))
+        objects = "".join(f"{self._name(path)}, " for path in outside.fetched)
+        self._lines.append(f"return [{inputs}], ({objects})")
+        self.source = "\n".join(
+            [
+                "def check(args, kwargs):",
+                "  try:",
+                *(f"    {line}" for line in self._lines),
+                "  except Exception as error:",
+                "    return [error.__traceback__.tb_lineno - 3, MISSING]",
+            ]
+        )
+        exec(compile(self.source, "<dy2st guard>", "exec"), self._scope)
+        self.check: Check = self._scope.pop("check")
+        del self._names, self._known, self._lines
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [condition for condition in self._conditions.values() if condition.expected]
+
+    def explain(self, miss: list[Any]) -> tuple[str, str]:
+        """What changed, and how."""
+        line, found = miss
+        subject, expected = self._conditions.get(line) or Condition("a value", "")
+        now = "is gone" if found is MISSING else f"is now {describe(found)}"
+        return subject, f"{subject} was {expected}, and {now}" if expected else f"{subject} {now}"
+
+    def _constant(self, value: Any) -> str:
+        if value is None or type(value) in (bool, str) or (type(value) is int and abs(value) < 6):
+            return repr(value)
+        self._scope[name := f"c{len(self._scope)}"] = value
+        return name
+
+    def _name(self, path: Path) -> str:
+        """The variable that holds the end of a path, fetched here if it has not been."""
+        if path not in self._names:
+            if path.step is Step.OBJECT:
+                self._scope[name := f"c{len(self._scope)}"] = path.key
+                return self._names.setdefault(path, name)
+            parent = self._name(path.parent) if path.parent else ""
+            step = path.step
+            if step is Step.ATTRIBUTE and (keyword.iskeyword(path.key) or not path.key.isascii()):
+                step = Step.ANY_ATTRIBUTE
+            key = "" if step is Step.ATTRIBUTE else self._constant(path.key)
+            expression = step.value.format(parent=parent, key=key, name=path.key)
+            if expression not in self._known:
+                self._known[expression] = f"v{len(self._lines)}"
+                self._conditions[len(self._lines)] = Condition(f"`{path.label}`", "")
+                self._lines.append(f"{self._known[expression]} = {expression}")
+            self._names[path] = self._known[expression]
+        return self._names[path]
+
+    def _require(self, failure: str, found: str, subject: str, expected: str) -> None:
+        if self._known.setdefault(failure, "") == "":
+            self._known[failure] = "checked"
+            self._conditions[len(self._lines)] = Condition(subject, expected)
+            self._lines.append(f"if {failure}: return [{len(self._lines)}, {found}]")
+
+    def _assume(self, assumption: Assumption) -> None:
+        path, test, expected = assumption
+        value = self._name(path)
+        if test in (Test.ALIAS, Test.DISTINCT):
+            failure = test.value.format(value=value, other=self._name(expected))
+            words = f"{'the same as' if test is Test.ALIAS else 'other than'} `{expected.label}`"
+        else:
+            if test is Test.EQUAL and (expected is None or type(expected) is bool):
+                test = Test.IS
+            if test is Test.LACKS:
+                constant = repr(expected)
+            else:
+                self._scope[constant := f"k{id(expected)}"] = expected
+            failure = test.value.format(value=value, expected=constant)
+            words = _WORDS.get(test, describe)(expected)
+        self._require(failure, value, f"`{path.label}`", words)
+
+    def _check_feed(self, feed: Feed) -> None:
+        value, kind, subject = self._name(feed.path), feed.type, f"`{feed.path.label}`"
+        if isinstance(feed.example, (int, float)):
+            return
+        is_array = isinstance(feed.example, np.ndarray)
+        dtype = self._constant(feed.example.dtype)
+        if None in kind.shape:
+            sizes = [f" or s[{axis}] != {n}" for axis, n in enumerate(kind.shape) if n is not None]
+            shape = f"len(s := {value}.shape) != {len(kind.shape)}{''.join(sizes)}"
+        else:
+            shape = f"{value}.shape != {self._constant(kind.shape if is_array else [*kind.shape])}"
+        self._require(f"{shape} or {value}.dtype != {dtype}", value, subject, str(kind))
+        if self._with_gradients and not is_array and feed.stop_gradient is not False:
+            stops = feed.example.stop_gradient
+            flag = f"{value}.stop_gradient"
+            subject = f"`{feed.path.label}.stop_gradient`"
+            self._require(f"not {flag}" if stops else flag, flag, subject, str(stops))
+
+    def _keep_apart(self, outside: Outside) -> None:
+        """An object that is written to must not have become one that the trace took for another."""
+        kinds = collections.defaultdict(list)
+        for value, path in outside.objects():
+            if path.step is not Step.OBJECT:
+                kinds[type(value)].append(path)
+        for kind, paths in kinds.items():
+            fetched = [path for path in paths if path in outside.fetched]
+            if fetched and len(paths) > 1 and not issubclass(kind, (paddle.Tensor, tuple)):
+                names = dict.fromkeys(self._name(path) for path in paths)
+                ids = ", ".join(f"id({name})" for name in names)
+                subject = f"`{fetched[0].label}`"
+                self._require(f"len({{{ids}}}) != {len(names)}", "None", subject, "its own object")
+
+    def _input(self, feed: Feed) -> str:
+        value = self._name(feed.path)
+        if isinstance(feed.example, paddle.Tensor):
+            return value
+        return f"to_tensor({value}, {feed.type.dtype!r})"
+
+
+_WORDS: dict[Test, Callable[[Any], str]] = {
+    Test.TYPE: lambda kind: f"of type {kind.__name__}",
+    Test.LENGTH: lambda count: f"of length {count}",
+    Test.KEYS: lambda keys: f"keyed by {keys!r:.60}",
+    Test.EMPTY: lambda _: "empty",
+    Test.LACKS: lambda name: f"without {name!r}",
+}
+
+
+def describe(value: Any) -> str:
+    if value is MISSING:
+        return "not set"
+    if isinstance(value, paddle.Tensor):
+        return str(type_of(value))
+    if isinstance(value, np.ndarray):
+        return f"an array of {value.dtype}{list(value.shape)}"
+    if is_plain(value) or (type(value) is list and is_plain(tuple(value))):
+        return f"{value!r:.60}"
+    if isinstance(value, (list, tuple, dict, set)):
+        return f"a {type(value).__name__} of {len(value)}"
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
+    return f"`{name}`" if isinstance(name, str) else f"a {type(value).__name__}"
+
+
+def dimension_check(feeds: list[Feed]) -> Callable[[list[Any]], None] | None:
+    """A function that holds a call's tensors to their named dimensions, if they have any."""
+    named: list[tuple[int, str, int, Dim]] = [
+        (position, feed.path.label, axis, dim)
+        for position, feed in enumerate(feeds)
+        if feed.spec
+        for axis, dim in feed.spec.dims.items()
+    ]
+
+    def check(inputs: list[Any]) -> None:
+        sizes: dict[str, tuple[int, str, int]] = {}
+        for position, label, axis, dim in named:
+            size = inputs[position].shape[axis]
+            first = sizes.setdefault(dim.name, (size, label, axis))
+            if size != first[0]:
+                fault = f"but {first[0]} in dimension {first[2]} of `{first[1]}`"
+            elif dim.min is not None and size < dim.min:
+                fault = f"below its min of {dim.min}"
+            elif dim.max is not None and size > dim.max:
+                fault = f"above its max of {dim.max}"
+            else:
+                continue
+            raise ValueError(f"{dim.name!r} is {size} in dimension {axis} of `{label}`, {fault}")
+
+    return check if named else None

@@ -1,0 +1,89 @@
+"""One traced call, ready to run again: its guard, its engine, and what to do with the results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import paddle
+
+from ..bridge import layers
+from ..errors import ConversionError, Location
+from ..operators.effects import Raised
+from ..operators.recipes import Call, write_back
+from .guards import Guard, dimension_check
+from .tracer import Traced
+
+Engine = Callable[[list[Any]], list[Any]]
+
+
+class Program:
+    def __init__(self, traced: Traced, guard: Guard, engine: Engine, *, needs_grad: bool) -> None:
+        self.guard, self.check, self.engine = guard, guard.check, engine
+        self._result, self._writes = traced.result, traced.writes
+        self._overwritten, self._needs_grad = traced.overwritten, needs_grad
+        self._check_dimensions = dimension_check(traced.feeds)
+        self._labels = [feed.path.label for feed in traced.feeds]
+        self._passed = [n for n, feed in enumerate(traced.feeds) if feed.is_passed]
+        self._flags = [
+            (position, feed.stop_gradient)
+            for position, feed in enumerate(traced.feeds)
+            if feed.stop_gradient is not None
+        ]
+        # Such a program reads what another call of it writes, so its calls take turns.
+        self.is_stateful = bool(traced.writes or traced.overwritten)
+        self._is_plain = not (self.is_stateful or self._flags or self._check_dimensions)
+        self._is_plain &= not needs_grad or paddle.is_grad_enabled()
+
+    def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
+        try:
+            if self._is_plain:
+                return self._result(Call(self.engine(inputs), objects, {}))
+            return self._run_with_care(inputs, objects)
+        except Raised as raised:
+            caught = raised
+        call = Call(caught.values, objects, {})
+        self._overwrite(inputs, caught.updates)
+        error = caught.error(call)
+        write_back(caught.writes, call)
+        _raise_at(error, caught.location)
+
+    def _run_with_care(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
+        if self._check_dimensions:
+            self._check_dimensions(inputs)
+        self._check_overlap(inputs)
+        for position, stops in self._flags:
+            inputs[position].stop_gradient &= stops
+        with paddle.set_grad_enabled(self._needs_grad or paddle.is_grad_enabled()):
+            values = self.engine(inputs)
+        call = Call(values, objects, {})
+        self._overwrite(inputs, values[len(values) - len(self._overwritten) :])
+        for position, stops in self._flags:
+            inputs[position].stop_gradient = stops
+        result = self._result(call)
+        write_back(self._writes, call)
+        return result
+
+    def _check_overlap(self, inputs: list[Any]) -> None:
+        """The graph takes its inputs for separate memory, which matters once it writes to one."""
+        for target in self._overwritten:
+            for other in range(len(inputs)) if target in self._passed else self._passed:
+                if other != target and layers.shares_memory(inputs[target], inputs[other]):
+                    raise ConversionError(
+                        f"`{self._labels[target]}` is changed in place, and shares its memory "
+                        f"with `{self._labels[other]}`",
+                        "Pass a `.clone()` for one of them.",
+                    )
+
+    def _overwrite(self, inputs: list[Any], values: list[Any]) -> None:
+        for position, value in zip(self._overwritten, values, strict=False):
+            layers.overwrite(inputs[position], value)
+
+
+def _raise_at(error: BaseException, location: Location | None) -> NoReturn:
+    """Raise from a frame on the user's line, so that the traceback shows it."""
+    if location is None or error.__traceback__ is not None:
+        raise error
+    code = compile("\n" * (location.line - 1) + "raise error", location.filename, "exec")
+    exec(code.replace(co_name="<static program>"), {"error": error})
+    raise AssertionError

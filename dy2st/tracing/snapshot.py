@@ -1,0 +1,204 @@
+"""A subject traced for a file: tensors in, tensors out, and its weights as they are now."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.static import InputSpec
+
+from ..bridge import layers
+from ..errors import ConversionError
+from ..ir import Graph, Input, Var
+from ..operators import choices, forms, runs, tensors
+from ..operators.calls import INLINED
+from ..operators.journal import restore
+from ..operators.recipes import Packer, Recipe
+from ..operators.sentinels import Opaque, is_absent
+from ..operators.structures import take_apart
+from ..operators.trace import current
+from . import switch
+from .guards import Guard, dimension_check
+from .specs import Dim, Specs, is_nest, map_tensors, tensors_in
+from .tracer import Traced, Tracer
+
+
+@dataclass
+class Snapshot:
+    graph: Graph  # the passed tensors come first among its inputs, then the weights
+    dims: dict[int, dict[int, Dim]]
+    examples: list[Any]  # for each passed input: a tensor, or None if only a spec was given
+    _subject: Any
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _traced: Traced
+    _guard: Guard
+
+    def call(self, inputs: list[Any]) -> list[Any]:
+        """Run the subject eagerly, and put back the state that it changes."""
+        remaining = iter(inputs)
+
+        def fill(old: Any) -> Any:
+            new = next(remaining)
+            return new.numpy() if isinstance(old, np.ndarray) else new.clone()
+
+        traced, found = self._traced, self._guard.check(*self._arguments)
+        places = [write.place(found[1]) for write in traced.writes if type(found) is tuple]
+        state = {place: place.get() for place in places}
+        changed = [traced.feeds[position].example for position in traced.overwritten]
+        saved = [
+            (tensor, tensor.detach().clone()) for tensor in changed if paddle.is_tensor(tensor)
+        ]
+        args, kwargs = map_tensors(fill, self._arguments)
+        try:
+            with switch.eagerly(), paddle.no_grad():
+                result = self._subject(*args, **kwargs)
+                return [_as_tensor(leaf).clone() for leaf in _leaves(result)]
+        finally:
+            restore(state)
+            for tensor, contents in saved:
+                layers.overwrite(tensor, contents)
+
+
+def snapshot(
+    subject: Any,
+    input_spec: Any = None,
+    dynamic_shapes: Any = None,
+    *,
+    dynamic_axes: Mapping[int, Mapping[int, Dim]] | None = None,
+) -> Snapshot:
+    specs = _specs(subject, input_spec, dynamic_shapes)
+    specs.by_position = dynamic_axes or {}
+    arguments = specs.examples()
+    tracer = Tracer(subject, specs)
+    tracer.lessons.constant_counters, tracer.pack = True, _pack
+    with paddle.no_grad():
+        traced = tracer.trace(*arguments)
+        guard = Guard(tracer.outside, len(arguments[0]), list(arguments[1]), with_gradients=False)
+    if traced.error:
+        raise traced.error
+    _warn_of_state(traced)
+
+    graph, given = traced.graph, tensors_in(specs.arranged())
+    del graph.body.results[len(graph.body.results) - len(traced.overwritten) :]
+    graph.body.results = [graph.body.results[n] for n in traced.result(None)]  # type: ignore[arg-type]
+    graph.inputs = [
+        Input(feed.spec.name or feed.path.label)
+        if feed.is_passed
+        else Input(feed.path.label.removeprefix("self."), weight=feed.example)
+        for feed in traced.feeds
+    ]
+    passed = [feed for feed in traced.feeds if feed.is_passed]
+    if len(passed) != len(given):
+        raise ConversionError(
+            "the function needs a NumPy argument as an array, so it cannot be an input of a file",
+            "Use Paddle's functions on it.",
+            [],
+        )
+    examples = [None if isinstance(one, InputSpec) else _as_tensor(one) for one in given]
+    if all(one is not None for one in examples) and (check := dimension_check(passed)):
+        check(examples)
+    dims = {position: dict(feed.spec.dims) for position, feed in enumerate(passed)}
+    return Snapshot(graph, dims, examples, subject, arguments, traced, guard)
+
+
+def input_names(subject: Any, input_spec: Any = None) -> list[str]:
+    """The names that `snapshot` would give the passed tensors, depth first."""
+    specs = _specs(subject, input_spec, None)
+    args, kwargs = specs.arranged()
+    labelled = [*((specs.label(n), one) for n, one in enumerate(args)), *kwargs.items()]
+    return [name for label, value in labelled for name in _names(value, label)]
+
+
+def _specs(subject: Any, input_spec: Any, dynamic_shapes: Any) -> Specs:
+    if not callable(subject):
+        raise TypeError(f"a function or a Layer is needed, not {type(subject).__name__}")
+    function = subject.forward if isinstance(subject, paddle.nn.Layer) else subject
+    if hasattr(type(function), INLINED):
+        known_spec, known_shapes = function._known_inputs()
+        dynamic_shapes = known_shapes if dynamic_shapes is None else dynamic_shapes
+        input_spec = known_spec if input_spec is None else input_spec
+    elif input_spec is None:
+        input_spec = layers.paddles_input_spec(function)
+    specs = Specs(layers.without_paddles_to_static(function), input_spec, dynamic_shapes)
+    if missing := [name for name in specs.required if name not in specs.spec]:
+        raise ValueError(
+            f"nothing is known of the argument `{missing[0]}`: give an `input_spec` with it, "
+            "or call the converted function first"
+        )
+    return specs
+
+
+def _names(value: Any, label: str) -> Iterator[str]:
+    if isinstance(value, (paddle.Tensor, np.ndarray, InputSpec)):
+        yield (value.name if isinstance(value, InputSpec) else None) or label
+    elif is_nest(value) and (pieces := take_apart(value)):
+        steps = dataclasses.replace(pieces[0], kind=tuple).labels()
+        for step, child in zip(steps, pieces[1], strict=True):
+            yield from _names(child, label + step)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    """What a file gives for a result: its tensors and numbers, depth first."""
+    if runs.is_grown(value):
+        raise ConversionError(
+            "a file has a fixed number of outputs, and this list's length depends on a tensor",
+            "Join its items with `paddle.stack` or `paddle.concat`.",
+        )
+    if type(value) is choices.Choice:
+        error = ValueError("the function gave None or nothing, which a file cannot")
+        value = value.without(lambda one: one is None or is_absent(one), error)
+    if isinstance(value, Opaque):
+        value.refuse()
+    if tensors.is_staged(value) or isinstance(value, (int, float, np.ndarray, np.generic)):
+        yield value
+    elif type(value) is choices.Choice and any(map(tensors.is_staged, value.options)):
+        yield value
+    elif pieces := take_apart(value):
+        layout, children = pieces
+        # A dict that mirrors its items in attributes counts once.
+        for child in children[: len(layout.keys)] if layout.keys else children:
+            yield from _leaves(child)
+    elif value is not None:
+        raise ConversionError(
+            f"a file can give only tensors and numbers, not {forms.summary(value)}",
+            "Leave it out of the result.",
+        )
+
+
+def _pack(packer: Packer, result: Any) -> Recipe:
+    positions = [packer.position(_as_var(leaf)) for leaf in _leaves(result)]
+    return lambda call: positions
+
+
+def _as_var(leaf: Any) -> Var:
+    recorder = current().recorder
+    if type(leaf) is choices.Choice:  # A number on some paths, such as a sum of nothing.
+        kind = next(recorder.var(o).tensor for o in leaf.options if not choices.is_number(o))
+        form = forms.Tensor(kind)
+        leaf = leaf.apply(lambda one: recorder.value(forms.flatten(form, one)[0]))
+    if isinstance(leaf, tensors.Array):
+        leaf = leaf.value
+    return recorder.var(leaf if tensors.is_staged(leaf) else recorder.constant(leaf))
+
+
+def _as_tensor(leaf: Any) -> Any:
+    return leaf if isinstance(leaf, paddle.Tensor) else paddle.to_tensor(np.asarray(leaf))
+
+
+def _warn_of_state(traced: Traced) -> None:
+    changed = [
+        *(traced.feeds[position].path.label for position in traced.overwritten),
+        *(write.label for write in traced.writes),
+    ]
+    if changed:
+        warnings.warn(
+            f"a file keeps no state, so it does not change {', '.join(changed[:5])}"
+            f"{' and more' * (len(changed) > 5)} as a call does: each run starts from the "
+            "values of now",
+            stacklevel=4,
+        )

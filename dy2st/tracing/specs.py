@@ -1,0 +1,198 @@
+"""What the user says of a function's inputs: `input_spec` and `dynamic_shapes`."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.static import InputSpec
+
+from ..bridge.recorder import type_of
+from ..ir import TensorType
+from ..operators.structures import take_apart
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+@dataclass(frozen=True)
+class Dim:
+    """A dimension that may have any size within its bounds. One name stands for one size."""
+
+    name: str
+    _: KW_ONLY
+    min: int | None = None
+    max: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise TypeError(f"a Dim needs a name, not {self.name!r}")
+        for bound in (self.min, self.max):
+            if bound is not None and (type(bound) is not int or bound < 0):
+                raise ValueError(f"the bounds of Dim {self.name!r} are sizes, not {bound!r}")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"Dim {self.name!r} has min={self.min} above max={self.max}")
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    type: TensorType
+    name: str | None = None
+    dims: Mapping[int, Dim] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Hint:
+    """The parts of `input_spec` and `dynamic_shapes` that describe one argument, or part of one."""
+
+    spec: Any = None
+    dims: Any = None
+
+    def part(self, key: Any, position: int, keys: tuple[Any, ...], label: str) -> Hint:
+        _check_keys("dynamic_shapes", self.dims, keys, label)
+        return Hint(_part(self.spec, key, position), _part(self.dims, key, position))
+
+    def check_not_a_tensor(self, value: Any, label: str) -> None:
+        if self.dims and value is not None:
+            raise ValueError(f"dynamic_shapes gives dimensions for `{label}`, which is no tensor")
+
+    def tensor(self, actual: TensorType, label: str) -> tuple[TensorSpec, str]:
+        """What to assume of a tensor, and how it departs from the spec if it does."""
+        shape, name, departure = actual.shape, None, ""
+        dims = self._dims(len(shape), label)
+        if isinstance(self.spec, InputSpec):
+            wanted, name = type_of(self.spec), self.spec.name
+            sizes = enumerate(zip(wanted.shape, shape, strict=False))
+            fits = all(want in (None, size) or axis in dims for axis, (want, size) in sizes)
+            if wanted.dtype != actual.dtype or len(wanted.shape) != len(shape) or not fits:
+                departure = f"`{label}` is {actual}, but input_spec says {wanted}"
+            if len(wanted.shape) == len(shape):
+                shape = tuple(w and s for w, s in zip(wanted.shape, shape, strict=True))
+        shape = tuple(None if axis in dims else size for axis, size in enumerate(shape))
+        return TensorSpec(TensorType(actual.dtype, shape), name, dims), departure
+
+    def _dims(self, rank: int, label: str) -> dict[int, Dim]:
+        given = dict(enumerate(self.dims)) if isinstance(self.dims, (list, tuple)) else self.dims
+        if given is not None and not isinstance(given, Mapping):
+            raise TypeError(f"dynamic_shapes needs {{axis: Dim}} for `{label}`, not {given!r}")
+        dims = {}
+        for axis, dim in (given or {}).items():
+            if type(axis) is not int or not -rank <= axis < rank:
+                raise ValueError(f"`{label}` has {rank} dimensions, and so no axis {axis!r}")
+            if dim is not None and not isinstance(dim, (Dim, str)):
+                raise TypeError(f"axis {axis} of `{label}` needs a Dim, not {dim!r}")
+            if dim is not None:
+                dims[axis % rank] = Dim(dim) if isinstance(dim, str) else dim
+        return dims
+
+
+class Specs:
+    """`input_spec` and `dynamic_shapes`, matched to a function's parameters."""
+
+    def __init__(self, function: Any, input_spec: Any = None, dynamic_shapes: Any = None) -> None:
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):
+            parameters = [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
+        self.names = [one.name for one in parameters if one.kind in _POSITIONAL]
+        self._rest = next((one.name for one in parameters if one.kind is one.VAR_POSITIONAL), None)
+        self._keywords = {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}
+        self._takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters)
+        named = (one for one in parameters if one.kind in (*_POSITIONAL, one.KEYWORD_ONLY))
+        self.required = [one.name for one in named if one.default is one.empty]
+        self.by_position: Mapping[int, Mapping[int, Dim]] = {}  # among all tensors, depth first
+        self.spec = self._by_key("input_spec", input_spec)
+        self.dims = self._by_key("dynamic_shapes", dynamic_shapes)
+
+    def label(self, key: int | str) -> str:
+        if isinstance(key, str):
+            return key
+        extra = key - len(self.names)
+        return self.names[key] if extra < 0 else f"{self._rest or 'args'}[{extra}]"
+
+    def hint(self, key: int | str) -> Hint:
+        name = self.label(key)
+        return Hint(self.spec.get(name), self.dims.get(name))
+
+    def examples(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Arguments that fit `input_spec`."""
+        args, kwargs = map_tensors(_example, self.arranged())
+        return args, kwargs
+
+    def arranged(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """`input_spec` as the arguments of a call, in the order of the parameters."""
+        given, args = dict(self.spec), list[Any]()
+        while (label := self.label(len(args))) in given:
+            args.append(given.pop(label))
+        return tuple(args), {name: given.pop(name) for name in self.names if name in given} | given
+
+    def _by_key(self, option: str, given: Any) -> dict[str, Any]:
+        if given is None:
+            return {}
+        if isinstance(given, (list, tuple)):
+            if len(given) > len(self.names) and self._rest is None:
+                raise ValueError(
+                    f"{option} has {len(given)} entries, but the function takes {len(self.names)}"
+                )
+            return {self.label(position): one for position, one in enumerate(given)}
+        if not isinstance(given, Mapping):
+            raise TypeError(
+                f"{option} is a list by position or a dict by parameter name, "
+                f"not {type(given).__name__}"
+            )
+        found = dict(given)
+        if self._rest in found:
+            extras = enumerate(found.pop(self._rest) or (), len(self.names))
+            found.update({self.label(position): one for position, one in extras})
+        for name in given:
+            if name not in (*self.names, self._rest, *self._keywords) and not self._takes_any:
+                raise ValueError(f"{option} names {name!r}, which is no parameter of the function")
+        return found
+
+
+def is_nest(value: Any) -> bool:
+    """Whether the tensors inside an argument count as arguments themselves."""
+    is_dataclass = dataclasses.is_dataclass(value) and not isinstance(value, type)
+    return isinstance(value, (list, tuple, dict)) or is_dataclass
+
+
+def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
+    """A nest like `value`, with each tensor, array or InputSpec replaced, depth first."""
+    if isinstance(value, (paddle.Tensor, np.ndarray, InputSpec)):
+        return function(value)
+    if is_nest(value) and (pieces := take_apart(value)):
+        return pieces[0].build([map_tensors(function, child) for child in pieces[1]])
+    return value
+
+
+def tensors_in(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_tensors(found.append, value)
+    return found
+
+
+def _example(spec: Any) -> Any:
+    if isinstance(spec, InputSpec):
+        return paddle.zeros([2 if size < 0 else size for size in spec.shape], spec.dtype)
+    return spec
+
+
+def _part(nest: Any, key: Any, position: int) -> Any:
+    if isinstance(nest, Mapping):
+        return nest.get(key)
+    if isinstance(nest, (list, tuple)):
+        return nest[position] if position < len(nest) else None
+    return getattr(nest, key, None) if is_nest(nest) else None
+
+
+def _check_keys(option: str, nest: Any, keys: tuple[Any, ...], label: str) -> None:
+    if isinstance(nest, Mapping):
+        for key, value in nest.items():
+            if key not in keys or isinstance(value, Dim):
+                raise ValueError(f"{option} does not nest like `{label}`: it has the key {key!r}")
+    elif isinstance(nest, (list, tuple)) and keys and len(nest) > len(keys):
+        raise ValueError(f"{option} has {len(nest)} entries for `{label}`, which has {len(keys)}")

@@ -1,0 +1,30 @@
+"""Whether static functions run their programs, or the Python that they came from."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+
+class _Switch(threading.local):
+    is_on = True  # for the process; a thread's own value overrides it
+
+
+state = _Switch()
+
+
+def turn(on: bool) -> None:
+    _Switch.is_on = on
+
+
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    """Run static functions as plain Python for a while, in this thread."""
+    earlier = dict(vars(state))
+    state.is_on = False
+    try:
+        yield
+    finally:
+        vars(state).clear()
+        vars(state).update(earlier)

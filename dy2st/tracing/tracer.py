@@ -1,0 +1,247 @@
+"""Run a function once on graph values, and keep the pure graph that it makes."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .. import transformers
+from ..bridge.recorder import recording
+from ..errors import ConversionError, Location, Site
+from ..graph.backward import expand_gradients
+from ..graph.purify import purify
+from ..ir import Block, Graph, Var
+from ..operators import blocks, calls, conversions, generated, tensors
+from ..operators.effects import raised_at, stage_raise
+from ..operators.events import Events
+from ..operators.journal import Journal
+from ..operators.outside import Outside
+from ..operators.paths import Feed, Lessons, Path, Step
+from ..operators.places import Binding
+from ..operators.recipes import Packer, Recipe, WriteBack
+from ..operators.text import Text, text
+from ..operators.trace import PathEnded, Retrace, Trace, tracing
+from . import coverage
+from .arguments import Entry
+from .specs import Specs
+
+_FRAMES_A_BLOCK = 40  # ours and the user's, for each level of staged control flow
+
+
+@dataclass
+class Traced:
+    graph: Graph  # its results are what the recipes need, then the overwritten inputs
+    feeds: list[Feed]
+    overwritten: list[int]
+    result: Recipe
+    writes: list[WriteBack]
+    error: Exception | None  # what the function raised on every path, while being traced
+
+
+class Tracer:
+    """Traces one call. `outside` and `events` tell of the last attempt, even one that failed."""
+
+    def __init__(self, function: Any, specs: Specs, bound: int = 0) -> None:
+        self._function, self._specs, self._bound = function, specs, bound
+        self.lessons = Lessons()
+        self.pack: Callable[[Packer, Any], Recipe] = lambda packer, result: packer.recipe(
+            result, "the result"
+        )
+        self.outside: Outside
+        self.events = Events()
+        self._has_arrays = False
+
+    def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
+        first: Exception | None = None
+        with room_to_recurse():
+            while True:
+                try:
+                    traced = self._attempt(args, kwargs)
+                    if traced.error is None or not self.lessons.counters:
+                        return traced
+                    self._retreat()
+                except Retrace:
+                    continue
+                except Exception as error:
+                    first = first if isinstance(first, ConversionError) else error
+                    if not self._retreat():
+                        raise (first if isinstance(error, ConversionError) else error) from (
+                            error.__cause__
+                        )
+
+    def _retreat(self) -> bool:
+        """Give up one thing that made the program more general. False if there is none."""
+        if self.lessons.counters:
+            self.lessons.counters, self.lessons.constant_counters = set(), True
+        elif self._has_arrays and not self.lessons.constant_arrays:
+            self.lessons.constant_arrays = True
+        else:
+            return False
+        return True
+
+    def _attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
+        body, journal = Block(), Journal()
+        with recording(body) as recorder:
+            outside = self.outside = Outside(recorder, journal, self.lessons)
+            trace = Trace(recorder, journal, outside, generated, Packer)
+            self.events, trace.on_block = trace.events, coverage.marker()
+            recorder.lift = outside.lift
+            recorder.before_rebind = lambda value: journal.note(Binding(value))
+            with tracing(trace), tensors.eager_behaviour():
+                try:
+                    packer, result, writes, error = self._run(trace, args, kwargs)
+                except ConversionError as refusal:
+                    raise _with_missing_source(trace, refusal) from refusal.__cause__
+                finally:
+                    outside.put_back()
+        feeds = list(outside.feeds.values())
+        body.args, body.results = list(outside.feeds), packer.vars
+        graph = Graph(body, [feed.as_input() for feed in feeds])
+        _check_scopes(body, set())
+        overwritten = purify(graph)
+        expand_gradients(graph)
+        return Traced(graph, feeds, overwritten, result, writes, error)
+
+    def _run(
+        self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Packer, Recipe, list[WriteBack], Exception | None]:
+        entry, packer = Entry(trace.outside, self._specs, self._bound), Packer()
+        args, kwargs = entry.enter(args, kwargs)
+        self._has_arrays = entry.has_arrays
+        name = getattr(self._function, "__name__", "self")
+        trace.outside.meet(Path(Step.OBJECT, self._function, name), self._function)
+        trace.subject = _converted_code(self._function)
+        result, error = None, None
+        try:
+            result = calls.callee(self._function)(*args, **kwargs)
+        except PathEnded:
+            pass
+        except ConversionError:
+            raise
+        except RecursionError as overflow:
+            raise ConversionError(
+                "the calls nest too deeply to be traced",
+                "A recursion must end on a Python value. Write one that ends on a tensor as a loop.",
+                [Site(raised_at(overflow))],
+            ) from None
+        except Exception as raised:
+            if trace.caught_refusal is None and not _has_effects(trace, raised):
+                raise
+            if not _mentions_graph_values(raised):
+                trace.outside.anchor(raised, "the exception")  # so that the same object comes out
+            stage_raise(error := raised, raised_at(raised))
+        if trace.caught_refusal:
+            raise trace.caught_refusal
+        if not self.lessons.constant_counters and (found := trace.outside.find_counters()):
+            self.lessons.counters |= found
+            raise Retrace
+        _check_rebindings(trace)
+        with _blaming(self._function):
+            return packer, self.pack(packer, result), packer.write_backs(), error
+
+
+@contextlib.contextmanager
+def room_to_recurse() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    raised = limit + blocks.DEEPEST * _FRAMES_A_BLOCK
+    sys.setrecursionlimit(raised)
+    try:
+        yield
+    finally:
+        if sys.getrecursionlimit() == raised:
+            sys.setrecursionlimit(limit)
+
+
+def _converted_code(function: Any) -> types.CodeType | None:
+    function = getattr(function, "forward", function)
+    function = getattr(function, calls.INLINED, function)
+    function = getattr(function, "__func__", function)
+    if conversions.is_convertible(function):
+        with contextlib.suppress(transformers.SourceUnavailable):
+            return conversions.convert(function).code
+    return None
+
+
+def _has_effects(trace: Trace, error: Exception) -> bool:
+    """Whether anything must run before an exception that every path raises."""
+    trace.recorder.flush()
+    return (
+        any(op.name in ("print", "raise", "write") for op in trace.recorder.block.walk())
+        or any(trace.outside.has(place.owner) for place in trace.journal.written())
+        or _mentions_graph_values(error)
+    )
+
+
+def _mentions_graph_values(error: BaseException) -> bool:
+    parts = (*error.args, *vars(error).values())
+    return any(tensors.is_staged(part) or type(text(part)) is Text for part in parts)
+
+
+def _check_rebindings(trace: Trace) -> None:
+    page = trace.journal.pages[0]
+    for place, before in page.before.items():
+        if type(place) is Binding and (feed := trace.outside.feed_of(before)):
+            if trace.recorder.var(place.owner).type != feed.var.type:
+                raise ConversionError(
+                    f"the shape or dtype of `{feed.path.label}` cannot change in place, "
+                    "because that tensor outlives the call",
+                    "Use the method without the `_`, and assign its result.",
+                    [Site(page.lines[place])],
+                )
+
+
+def _check_scopes(block: Block, visible: set[Var]) -> None:
+    """Unconverted code can smuggle a value out of the block that computes it."""
+    defined = list(block.args)
+    visible.update(defined)
+    for op in block.ops:
+        _check_visible(op.uses, visible, op.location)
+        for inner in op.blocks:
+            _check_scopes(inner, visible)
+        defined += op.results
+        visible.update(op.results)
+    _check_visible(block.results, visible, block.ops[-1].location if block.ops else None)
+    visible.difference_update(defined)
+
+
+def _check_visible(used: list[Var], visible: set[Var], location: Location | None) -> None:
+    if not visible.issuperset(used):
+        raise ConversionError(
+            "a tensor that was computed under a tensor-dependent `if` or loop is used after it, "
+            "by a way that cannot be followed",
+            "Hand it on in a variable, attribute, list or dict, from code that is converted.",
+            [Site(location)],
+        )
+
+
+@contextlib.contextmanager
+def _blaming(function: Any) -> Iterator[None]:
+    """Results are packed after the function has returned, so point at it and not at its caller."""
+    try:
+        yield
+    except ConversionError as error:
+        code = getattr(getattr(function, "forward", function), "__code__", None)
+        if code is None or not error._is_at_caller:
+            raise
+        site = Site(Location(code.co_filename, code.co_firstlineno))
+        raise type(error)(error._rule, error._remedy, [site]) from None
+
+
+def _with_missing_source(trace: Trace, error: ConversionError) -> ConversionError:
+    """Say that source is missing only now, when a function without it has met a tensor test."""
+    entry, reason = error.__traceback__, None
+    while entry is not None:
+        code = entry.tb_frame.f_code
+        reason = (code, trace.sourceless[code]) if code in trace.sourceless else reason
+        entry = entry.tb_next
+    if reason is None:
+        return error
+    return ConversionError(
+        f"`{reason[0].co_name}` needs a tensor's value, and cannot be converted: {reason[1]}",
+        "Define it in a file or a notebook cell, and import it again after an edit.",
+        error._sites,
+    )
