@@ -141,7 +141,7 @@ class Views:
         if shape is None:
             return None
         strides = self._strides.get(base) if base in self._scattered else _dense_strides(shape)
-        if strides is None or kind in _IDENTITIES or kind == "reshape" and var.type == base.type:
+        if strides is None or kind in _IDENTITIES or (kind == "reshape" and var.type == base.type):
             return strides
         if kind == "transpose":
             return [strides[axis] for axis in op.attrs["perm"]]
