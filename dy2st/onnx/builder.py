@@ -111,8 +111,10 @@ class Builder:
     def node(
         self, op: str, *arguments: Argument, outputs: int = 1, rank: int | None = None, **attrs: Any
     ) -> list[Value]:
-        """Append one node. `rank` is that of its results, where ONNX cannot infer it."""
+        """Append one node. Where ONNX infers no rank, it is `rank`, or that of the first input."""
         inputs = self._coerce(op, arguments)
+        while inputs and inputs[-1] is None:  # ONNX Runtime can crash on a trailing empty name.
+            inputs.pop()
         if outputs == 1 and all(x is None or x.constant is not None for x in inputs):
             array = fold(op, [x and x.constant for x in inputs], attrs)
             if array is not None:
@@ -128,8 +130,7 @@ class Builder:
         results = []
         for dtype, shape in schemas.infer(op, known, attrs, outputs):
             if shape is None:
-                assert rank is not None, f"the rank of {op} is unknown"
-                shape = (None,) * rank
+                shape = (None,) * (data[0].rank if rank is None else rank)
             results.append(Value(self, dtype, shape))
         return self.emit(op, inputs, results, **attrs)
 

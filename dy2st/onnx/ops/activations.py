@@ -46,7 +46,7 @@ def prelu(graph: Builder, x: Value, slope: Value, *, data_format: str, mode: str
 
 @lowers("pd_op.thresholded_relu", elementwise=True)
 def thresholded_relu(graph: Builder, x: Value, *, threshold: float, value: float) -> Value:
-    return graph.Where(x > threshold, x, value)
+    return graph.Where(x <= threshold, value, x)
 
 
 @lowers("pd_op.elu", elementwise=True)
@@ -129,7 +129,7 @@ def softshrink(graph: Builder, x: Value, *, threshold: float) -> Value:
 
 @lowers("pd_op.hardshrink", elementwise=True)
 def hardshrink(graph: Builder, x: Value, *, threshold: float) -> Value:
-    return x * (graph.Abs(x) > threshold).to(x.dtype)
+    return x * (graph.Abs(x) >= threshold).to(x.dtype)
 
 
 @lowers("pd_op.tanh_shrink", elementwise=True)

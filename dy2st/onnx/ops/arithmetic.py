@@ -25,7 +25,7 @@ def promoted(x: Value, y: Value) -> tuple[Value, Value]:
 
 def _floor_divide(g: Builder, x: Value, y: Value) -> Value:
     if x.is_float:
-        return g.Round((x - _remainder(g, x, y)) / y)
+        return g.Where(g.Equal(y, 0), x / y, g.Round((x - _remainder(g, x, y)) / y))
     return (x - x % y) / y
 
 

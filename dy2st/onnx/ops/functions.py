@@ -59,7 +59,7 @@ def _erfinv(g: Builder, x: Value) -> Value:
     y = g.Sign(x) * g.Sqrt(g.Max(g.Sqrt(middle * middle - log / 0.147) - middle, 0))
     for _ in range(2):
         y = y - (g.Erf(y) - x) * g.Exp(y * y) * (math.sqrt(math.pi) / 2)
-    return g.Where(g.Equal(g.Abs(x), 1), x * math.inf, y)
+    return g.Where(g.Abs(x) >= 1, x * math.inf, y)
 
 
 def _native(op: str, in_float64: _Function | None = None) -> _Function:
@@ -106,7 +106,7 @@ _REAL: dict[str, _Function] = {
     "gammaln": _lgamma,
 }
 _EXACT: dict[str, _Function] = {
-    "sign": lambda g, x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype),
+    "sign": lambda g, x: g.Where(x > 0, 1, g.Where(x < 0, -1, x)),
     "square": lambda g, x: x * x,
     "floor": _rounding("Floor"),
     "ceil": _rounding("Ceil"),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from .. import arrays
 from ..arrays import Integers, axis_of, flatten, not_negative, take, unsqueeze, vector
 from ..builder import Builder, Value
-from ..registry import lowers
+from ..registry import Unsupported, lowers
 
 
 def sliced(
@@ -71,6 +71,8 @@ def index_select(graph: Builder, x: Value, index: Value, *, axis: int) -> Value:
 def gather_nd(graph: Builder, x: Value, index: Value) -> Value:
     if index.shape[-1] == 1:
         return take(x, arrays.squeeze(index, -1))
+    if index.shape[-1] is None:
+        raise Unsupported("with an index whose depth is known only at run time")
     return graph.GatherND(x, index.to("int64"))
 
 

@@ -73,7 +73,7 @@ def bce_with_logits(
     ignore_index: int,
 ) -> Value:
     softplus = log1p(graph, graph.Exp(-graph.Abs(x))) + graph.Max(-x, 0)
-    softplus = softplus * ((pos_weight - 1) * label + 1) if pos_weight else softplus
+    softplus = softplus * pos_weight if pos_weight else softplus
     counted = ~graph.Equal(label, ignore_index)
     losses = graph.Where(counted, (1 - label) * x + softplus, 0)
     return losses / graph.Max(total(counted.to(x.dtype)), 1e-5) if normalize else losses

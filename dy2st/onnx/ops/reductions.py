@@ -37,7 +37,12 @@ def mean_over(x: Value, axes: Sequence[int], keepdim: bool = False) -> Value:
 
 @lowers("pd_op.sum")
 def sum_(graph: Builder, x: Value, axis: Integers, *, keepdim: bool, result: TensorType) -> Value:
-    return total(x.to(result.dtype), axes_of(x, axis), keepdim)
+    axes = axes_of(x, axis)
+    if x.dtype != "int64" or result.is_inexact:
+        return total(x.to(result.dtype), axes, keepdim)
+    # The runtime adds integers as doubles, so each half of their bits is added apart.
+    low = x % 2**32
+    return total((x - low) / 2**32, axes, keepdim) * 2**32 + total(low, axes, keepdim)
 
 
 @lowers("pd_op.nansum")
@@ -60,7 +65,15 @@ def mean_all(graph: Builder, x: Value) -> Value:
 
 @lowers("pd_op.prod")
 def prod(graph: Builder, x: Value, axis: Integers, *, keepdim: bool, reduce_all: bool) -> Value:
-    return reduce("ReduceProd", x, axes_of(x, axis, reduce_all), keepdim)
+    axes = axes_of(x, axis, reduce_all)
+    if x.is_float:
+        return reduce("ReduceProd", x, axes, keepdim)
+    for one in axes:  # The runtime would multiply integers as doubles.
+        if 0 < (x.shape[one] or 0) <= 8:
+            x = arrays.unsqueeze(functools.reduce(graph.Mul, arrays.unstack(x, one)), one)
+        else:
+            x = arrays.take(cumprod(graph, graph.Pad(x, [1, 0], 1, [one]), dim=one), [-1], one)
+    return x if keepdim else arrays.squeeze(x, *axes)
 
 
 def _extreme(

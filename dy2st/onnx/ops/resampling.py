@@ -19,10 +19,11 @@ def _resample(
         ratio = last.to(dtype) / graph.Max(length - 1, 1).to(dtype)
     else:
         ratio = 1 / scale.to(dtype) if scale else (last + 1).to(dtype) / length.to(dtype)
+        ratio = graph.Where(length > 1, ratio, 0)
     if method == "nearest":
         source = target * ratio + (0.5 if corners == "align_corners" else 0)
         return take(x, graph.Min(source.to("int64"), last), axis)
-    source = (target + 0.5) * ratio - 0.5 if corners == "half_pixel" else target * ratio
+    source = (target + 0.5) * ratio - 0.5 if corners == "pytorch_half_pixel" else target * ratio
     floor = graph.Floor(source)
     t = (source - floor).to(x.dtype)
     weights = {0: 1 - t, 1: t}
@@ -55,7 +56,7 @@ def interpolate(
     align_mode: int,
 ) -> Value:
     spatial, is_nearest = x.rank - 2, interp_method == "nearest"
-    corners = "align_corners" if align_corners else "half_pixel"
+    corners = "align_corners" if align_corners else "pytorch_half_pixel"
     if not align_corners and (is_nearest or (align_mode == 1 and interp_method != "bicubic")):
         corners = "asymmetric"
     given, scales = size_tensor or out_size, None
@@ -67,25 +68,27 @@ def interpolate(
             lengths = (shape_of(x, 2).to("float32") * scales.to("float32")).to("int64")
         else:
             lengths = vector(graph, given or [out_d, out_h, out_w][-spatial:])
-        is_whole = scales is not None and set(scale) <= {1, 2, 4, 8, 16} and not scale_tensor
-        if (
-            x.dtype == "float64"
-            or not (is_whole if scales or is_nearest else True)
-            or (align_corners
-            and is_nearest)
-        ):
-            for i in range(spatial):
-                factor = scales and take(scales, i)
-                x = _resample(x, i + 2, take(lengths, i), factor, interp_method, corners)
-            return x
-        mode = {"nearest": "nearest", "bicubic": "cubic"}.get(interp_method, "linear")
-        attrs = {"mode": mode, "coordinate_transformation_mode": corners, "nearest_mode": "floor"}
-        if scales:
-            return graph.Resize(
-                x, None, arrays.concat([graph.constant([1, 1], "float32"), scales], 0), **attrs
+        factors = scales and scales.constant
+        is_doubling = factors is not None and set(factors.tolist()) <= {1, 2, 4, 8, 16}
+        is_linear = not is_nearest and interp_method != "bicubic"
+        # Elsewhere `Resize` may round a coordinate to another pixel than Paddle does.
+        if x.dtype != "float64" and ((is_doubling and not align_corners) or (is_linear and not scales)):
+            mode = "linear" if is_linear else interp_method.removeprefix("bi")
+            attrs = {
+                "mode": mode,
+                "coordinate_transformation_mode": corners,
+                "nearest_mode": "floor",
+            }
+            if scales:
+                return graph.Resize(
+                    x, None, graph.Concat([1, 1], scales.to("float32"), axis=0), **attrs
+                )
+            return graph.Resize(x, None, None, vector(graph, [shape_of(x, 0, 2), lengths]), **attrs)
+        for i in range(spatial):
+            x = _resample(
+                x, i + 2, take(lengths, i), scales and take(scales, i), interp_method, corners
             )
-        sizes = vector(graph, [shape_of(x, 0, 2), lengths])
-        return graph.Resize(x, None, None, sizes, rank=x.rank, **attrs)
+        return x
 
     return channels_first(x, data_format, compute)
 

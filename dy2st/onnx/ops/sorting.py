@@ -42,6 +42,8 @@ def topk(graph: Builder, x: Value, k: Value, *, axis: int, largest: bool) -> tup
 
 @lowers("pd_op.argsort")
 def argsort(graph: Builder, x: Value, *, axis: int, descending: bool) -> tuple[Value, Value]:
+    if 0 in x.shape:
+        return x, x.to("int64")
     x = x if x.rank else flatten(x)
     return _ordered(x, size(x, axis), axis, descending)
 
