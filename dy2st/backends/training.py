@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import paddle
 
 from ..bridge import training
+from ..bridge.executor import Executable
 from ..graph.backward import gradient_graph, split_gradients
 from ..graph.optimize import optimize
 from ..ir import Graph
@@ -114,7 +115,7 @@ class TrainingExecutable:
                 )
 
     @functools.cached_property
-    def _backward(self) -> inference.Executable:
+    def _backward(self) -> Executable:
         return inference.compile_graph(self._split.backward)
 
     @functools.cached_property

@@ -8,6 +8,7 @@ from typing import Any
 
 import paddle
 from paddle import _C_ops
+from paddle.autograd.backward_utils import ALLOW_DYNAMIC_SHAPE_VJP_OPS
 from paddle.base import core
 from paddle.base.libpaddle import pir
 
@@ -23,6 +24,18 @@ def recording_gradients(block: Block) -> Iterator[Recorder]:
     """Like `recording`, but deaf to the caller's `auto_cast` and `no_grad`."""
     with paddle.amp.auto_cast(enable=False), paddle.enable_grad(), recording(block) as recorder:
         yield recorder
+
+
+@contextlib.contextmanager
+def composite_rules(op: Op) -> Iterator[None]:
+    """Have `op`'s rule use simple ops in place of a gradient kernel, if Paddle knows how."""
+    before = core._is_bwd_prim_enabled()
+    is_static = all(None not in var.tensor.shape for var in op.uses + op.results)
+    vars(core)["__set_bwd_prim_enabled"](is_static or op.name in ALLOW_DYNAMIC_SHAPE_VJP_OPS)
+    try:
+        yield
+    finally:
+        vars(core)["__set_bwd_prim_enabled"](before)
 
 
 def has_rule(op: Op) -> bool:

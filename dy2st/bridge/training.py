@@ -15,7 +15,7 @@ from paddle import _C_ops
 
 Tensor = paddle.Tensor
 # From the gradient of each result, or None, to that of each source, or None.
-Pullback = Callable[[Sequence[Any]], Sequence[Any]]
+Pullback = Callable[[Sequence[Any]], list[Any]]
 
 
 class _Call:
@@ -29,17 +29,17 @@ class _Call:
 
 class ConvertedFunction(paddle.autograd.PyLayer):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, outcome: Callable[[], Any], *sources: Any) -> Any:
+    def forward(context: Any, outcome: Callable[[], Any], sources: list[Any]) -> Any:
         context.set_materialize_grads(False)
         context.call, results = outcome()
         return results
 
     @staticmethod
     def backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
-        return tuple(context.call.pullback(seeds))
+        return (context.call.pullback(seeds),)
 
 
-def attach(results: list[Any], sources: Sequence[Any], pullback: Pullback) -> list[Any]:
+def attach(results: list[Any], sources: list[Any], pullback: Pullback) -> list[Any]:
     """Make `results` differentiable functions of `sources`."""
     call = _Call(pullback)
     alive = weakref.ref(call)
@@ -52,7 +52,8 @@ def attach(results: list[Any], sources: Sequence[Any], pullback: Pullback) -> li
                 "`retain_graph=True`. Add the losses up first, or use `paddle.grad`."
             )
 
-    attached: list[Any] = ConvertedFunction.apply(lambda: (call, results), *sources)
+    # One list, for `paddle.grad` rejects a gradient for a separate argument that it has no use for.
+    attached: list[Any] = ConvertedFunction.apply(lambda: (call, results), sources)
     attached[0]._register_grad_hook(refuse_second_run)
     return attached
 

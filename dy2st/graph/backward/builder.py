@@ -31,6 +31,16 @@ def rename(block: Block, names: Mapping[Var, Var]) -> None:
         each.results = [names.get(var, var) for var in each.results]
 
 
+def carry(loop: Op, initial: Var, arg: Var, following: Var) -> Var:
+    """Have a loop carry one more value, known in its body as `arg`. Returns its final value."""
+    [body], final = loop.blocks, Var(arg.type)
+    loop.inputs.append(initial)
+    loop.outputs.append(final)
+    body.args.append(arg)
+    body.results.append(following)
+    return final
+
+
 class Builder:
     """Appends to the recorder's current block."""
 
@@ -135,6 +145,10 @@ class Builder:
     def stack(self, items: Var) -> Var:
         kind = TensorType(items.tensor.dtype, (None, *items.tensor.shape))
         return self.op("list.stack", [items], kind, axis=0)
+
+    def split(self, var: Var, widths: Sequence[int | None]) -> list[Var]:
+        parts = paddle.split(self.recorder.value(var), widths, len(var.tensor.shape) - 1)
+        return [self.recorder.var(part) for part in parts]
 
     def row(self, table: Var, index: Var, axis: int = 0) -> Var:
         return self.call(paddle.gather, table, index, axis)

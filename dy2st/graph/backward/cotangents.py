@@ -37,8 +37,9 @@ def flag_type(kind: Type) -> Type:
 class Algebra:
     """Writes the ops that make and combine cotangents."""
 
-    def __init__(self, build: Builder, forward: Forward) -> None:
+    def __init__(self, build: Builder, forward: Forward, create_graph: bool) -> None:
         self.build, self.forward = build, forward
+        self.create_graph = create_graph  # whether these ops may be differentiated in turn
         self._covers: dict[Var, frozenset[Var]] = {}  # a flag -> those that it is the `or` of
 
     def zeros(self, var: Var) -> Var:

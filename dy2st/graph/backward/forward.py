@@ -7,7 +7,7 @@ from collections.abc import Callable
 import paddle
 
 from ...ir import Block, Op, Var
-from .builder import INDEX, Builder, is_static, rename
+from .builder import INDEX, Builder, carry, is_static, rename
 
 _LITERALS = frozenset({"constant", "pd_op.full", "pd_op.full_int_array"})
 
@@ -50,14 +50,9 @@ class Forward:
     def trips(self, loop: Op) -> Var:
         """How many times a loop's body ran."""
         if loop not in self._trips:
-            [body] = loop.blocks
-            count, self._trips[loop] = Var(INDEX), Var(INDEX)
-            with self._build.block() as step:
-                body.results.append(self._build.shift(count, 1))
-            body.args.append(count)
-            body.ops += step.ops
-            loop.inputs.append(self.note(loop.uses[0], "zero", lambda _: self._build.index(0)))
-            loop.outputs.append(self._trips[loop])
+            count, zero = Var(INDEX), self.note(loop.uses[0], "0", lambda _: self._build.index(0))
+            with self._build.recorder.inside(loop.blocks[0]):
+                self._trips[loop] = carry(loop, zero, count, self._build.shift(count, 1))
         return self._trips[loop]
 
     def repeat_literals(self, backward: Block) -> None:

@@ -32,15 +32,15 @@ def _expand(path: Path) -> None:
     body, (home, op) = path[0][0], path[-1]
     ys, dys, xs = (list(flat([operand])) for operand in op.inputs)
     earlier = [before for block, holder in path for before in block.ops[: block.ops.index(holder)]]
-    backward = Block()
-    with reversing(body, active_variables(body.ops, xs), backward) as reversal:
+    backward, create_graph = Block(), op.attrs["create_graph"]
+    active = active_variables(body.ops, xs)
+    with reversing(body, active, backward, create_graph=create_graph) as reversal:
         algebra, build = reversal.algebra, reversal.algebra.build
         found = reversal.walk(earlier, list(zip(ys, map(Cotangent, dys), strict=True)))
         _refuse_earlier_turns(path, xs, found)
         for x in xs:
             dx = algebra.or_zeros(found[x]) if x in found else algebra.zeros(x)
-            stopped = not op.attrs["create_graph"]
-            backward.results.append(build.op("detach", [dx], dx.type) if stopped else dx)
+            backward.results.append(dx if create_graph else build.op("detach", [dx], dx.type))
     position = home.ops.index(op)
     home.ops[position : position + 1] = backward.ops
     rename(home, dict(zip(op.results, backward.results, strict=True)))

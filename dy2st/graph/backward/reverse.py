@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 import paddle
 
 from ...ir import ListType, Op, Var
-from .builder import FLAG, INDEX
+from .builder import FLAG, INDEX, carry
 from .cotangents import Algebra, Cotangent, Cotangents, flag_type
 from .lists import LIST_RULES
+from .products import sum_products
 from .rules import pull_back
 
 
@@ -62,7 +63,10 @@ class Reversal:
             ends = [side.get(var) for side in sides]
             if all(end == before for end in ends):
                 continue
-            key = (isinstance(var.type, ListType) and var, *(end and (end.present,) for end in ends))
+            key = (
+                isinstance(var.type, ListType) and var,
+                *(end and (end.present,) for end in ends),
+            )
             needs_flag = key not in shared and any(end is None or end.present for end in ends)
             results.append(value := Var(var.type))
             if needs_flag:
@@ -112,10 +116,14 @@ class Reversal:
             loop.inputs += self._parts(found.get(finals[var]), finals[var], var, flagged)
             terms.append((initials[var], self._declare(outputs, var, flagged)))
         loop.outputs += outputs
-        for var in captures:
-            if var in turn and var not in lists:
-                terms.append((var, self._total(loop, var, turn[var])))
+        outer = {var: turn[var] for var in captures if var in turn and var not in lists}
+        certain = {var: term.value for var, term in outer.items() if term.present is None}
+        after, weights = sum_products(build, loop, certain)
+        for var, total in zip(weights, after.results, strict=True):
+            terms.append((var, Cotangent(total, ran, clean=True)))
+        terms += [(var, self._total(loop, var, outer[var])) for var in outer if var not in weights]
         self._emit(loop, op)
+        build.extend(after.ops)
         for var in lists.keys() & carried.keys():
             found.pop(var, None)
         for var, term in terms:
@@ -125,19 +133,12 @@ class Reversal:
         """Have a backward loop sum what each of its turns gives to an outer tensor."""
         build, [block] = self._build, loop.blocks
 
-        def carry(initial: Var, following: Var, so_far: Var) -> Var:
-            loop.inputs.append(initial)
-            loop.outputs.append(final := Var(so_far.type))
-            block.args.append(so_far)
-            block.results.append(following)
-            return final
-
         total, seen = Var(var.type), Var(FLAG)
         with build.recorder.inside(block):
             more = build.call(paddle.add, total, self.algebra.or_zeros(term))
             now = term.present and build.call(paddle.logical_or, seen, term.present)
-        value = carry(self.algebra.zeros(var), more, total)
-        present = carry(build.flag(False), now, seen) if now else loop.uses[0]
+        value = carry(loop, self.algebra.zeros(var), total, more)
+        present = carry(loop, build.flag(False), seen, now) if now else loop.uses[0]
         return Cotangent(value, present, clean=True)
 
     @staticmethod

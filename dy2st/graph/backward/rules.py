@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 
 import paddle
 
 from ...bridge import gradients
 from ...errors import ConversionError, Site
-from ...ir import Op, Var, flat, renamed
+from ...ir import Block, Op, Var, flat, renamed
 from .activity import differentiable_inputs
-from .builder import rename
+from .builder import Builder, is_static, rename
 from .cotangents import Algebra, Cotangent, Cotangents
 
 Terms = list[tuple[Var, Var]]  # (an operand, something to add to its gradient)
@@ -55,8 +56,17 @@ def _paddle_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set
             [Site(op.location)],
         )
     build = algebra.build
-    with build.block() as block:
-        terms = gradients.apply_rule(build.recorder, op, seeds, wanted, algebra.forward.literal)
+
+    def attempt() -> tuple[Block, Terms]:
+        with build.block() as block:
+            terms = gradients.apply_rule(build.recorder, op, seeds, wanted, algebra.forward.literal)
+        return block, terms
+
+    block, terms = attempt()
+    kernels = [made for made in block.ops if made.name.endswith("_grad")]
+    if algebra.create_graph and not all(map(gradients.has_rule, kernels)):
+        with gradients.composite_rules(op):
+            block, terms = attempt()
     forward_values = {*op.uses, *op.results}
     for made in block.ops:
         for position, operand in enumerate(made.inputs):
@@ -93,9 +103,32 @@ def _copy_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[V
 def _add_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
     """An operand that was not broadcast gets the result's gradient as it is."""
     [result] = op.results
-    whole = {var for var in wanted if var.type == result.type and None not in var.tensor.shape}
+    whole = {var for var in wanted if var.type == result.type and is_static(var)}
+    biases = {var for var in wanted - whole if _is_bias(var, result)}
     terms = [(var, seeds[result]) for var in op.uses if var in whole]
-    return terms + (_paddle_rule(algebra, op, seeds, wanted - whole) if wanted - whole else [])
+    terms += [(var, _sum_rows(algebra.build, seeds[result], result)) for var in biases]
+    rest = wanted - whole - biases
+    return terms + (_paddle_rule(algebra, op, seeds, rest) if rest else [])
+
+
+def _is_bias(var: Var, result: Var) -> bool:
+    shape = result.tensor.shape
+    return (
+        len(shape) > 1
+        and all(shape)
+        and var.tensor.shape == shape[-1:]
+        and var.tensor.dtype in ("float32", "float64")
+        and paddle.get_device() == "cpu"
+    )
+
+
+def _sum_rows(build: Builder, rows: Var, like: Var) -> Var:
+    """Paddle's CPU reduction over leading axes is many times slower than a product with ones."""
+    *leading, width = (n or 0 for n in like.tensor.shape)
+    count = math.prod(leading)
+    if len(leading) > 1:
+        rows = build.call(paddle.reshape, rows, [count, width])
+    return build.call(paddle.matmul, build.call(paddle.ones, [count], like.tensor.dtype), rows)
 
 
 _RULES: dict[str, Callable[[Algebra, Op, Mapping[Var, Var], set[Var]], Terms]] = {

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Input, Op, Var
+from ..effects import is_random
 from ..optimize import optimize
 from .activity import active_variables
 from .builder import FLAG, rename
@@ -65,12 +67,19 @@ def split_gradients(graph: Graph) -> Split:
     body.ops += foreseen.ops
     body.results += foreseen.results + saved
     optimize(graph)
-    targets = {at: term.present and flags.index(term.present) for at, term in reached.items()}
+    targets = {at: flags.index(t.present) if t.present else None for at, t in reached.items()}
     return Split(graph, half, list(seeded), targets, len(flags), kept)
 
 
 def gradient_graph(graph: Graph, seeded: Sequence[int], targets: Sequence[int]) -> Graph:
     """One differentiable graph from the inputs, and then seeds, to the gradients of `targets`."""
+    if random := next(filter(is_random, graph.body.walk()), None):
+        raise ConversionError(
+            "`create_graph=True` runs a converted function again, so it cannot be used on one "
+            "that draws random numbers",
+            "Call `paddle.grad` inside the converted function.",
+            [Site(random.location)],
+        )
     body = graph.body.copy({})
     _drop_effects(body)
     ys, xs = tuple(body.results[at] for at in seeded), tuple(body.args[at] for at in targets)

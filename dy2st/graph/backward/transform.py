@@ -15,12 +15,14 @@ from .tapes import Tapes
 
 
 @contextlib.contextmanager
-def reversing(body: Block, active: set[Var], backward: Block) -> Iterator[Reversal]:
+def reversing(
+    body: Block, active: set[Var], backward: Block, *, create_graph: bool = False
+) -> Iterator[Reversal]:
     """Record into `backward`, then make the ops of `body` save what it needs of their blocks."""
     with recording_gradients(backward) as recorder:
         build = Builder(recorder)
         forward = Forward(build, body)
-        reversal = Reversal(Algebra(build, forward), active)
+        reversal = Reversal(Algebra(build, forward, create_graph), active)
         yield reversal
         recorder.flush()
         forward.insert_notes()
