@@ -116,7 +116,7 @@ class Builder:
         while inputs and inputs[-1] is None:  # ONNX Runtime can crash on a trailing empty name.
             inputs.pop()
         if outputs == 1 and all(x is None or x.constant is not None for x in inputs):
-            array = fold(op, [x and x.constant for x in inputs], attrs)
+            array = fold(op, [x.constant if x else None for x in inputs], attrs)
             if array is not None:
                 return [self.constant(array)]
         signature = schemas.signature(op)
@@ -126,7 +126,7 @@ class Builder:
             results = self.node(op, *widened, outputs=outputs, rank=rank, **attrs)
             dtype = data[0].dtype
             return [y.to(dtype) if signature.gives_data(i) else y for i, y in enumerate(results)]
-        known = [x and (x.dtype, x.shape, x.constant) for x in inputs]
+        known = [(x.dtype, x.shape, x.constant) if x else None for x in inputs]
         results = []
         for dtype, shape in schemas.infer(op, known, attrs, outputs):
             if shape is None:

@@ -23,6 +23,7 @@ class Rule(NamedTuple):
     """
 
     function: Callable[..., Any]
+    family: str
     keywords: frozenset[str]
     elementwise: bool  # it does not depend on the ranks of its operands
     takes_complex: bool  # a complex tensor is a real one with a last axis of 2
@@ -37,9 +38,10 @@ def lowers(
     def register(function: _Function) -> _Function:
         parameters = inspect.signature(function).parameters.values()
         keywords = frozenset(one.name for one in parameters if one.kind is one.KEYWORD_ONLY)
+        family = getattr(function, "func", function).__module__.rpartition(".")[2]
         for name in names:
             assert name not in RULES, f"{name} has two rules"
-            RULES[name] = Rule(function, keywords, elementwise, takes_complex)
+            RULES[name] = Rule(function, family, keywords, elementwise, takes_complex)
         return function
 
     return register

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..arrays import along, flatten, reduce, reshape, scalar, shape_of, size
+from ..arrays import Integers, along, flatten, reduce, reshape, scalar, shape_of, size
 from ..builder import Builder, Value
 from ..registry import lowers
 from .functions import expm1, log1p
@@ -155,5 +155,5 @@ def log_softmax(graph: Builder, x: Value, *, axis: int) -> Value:
 @lowers("pd_op.maxout")
 def maxout(graph: Builder, x: Value, *, groups: int, axis: int) -> Value:
     axis %= x.rank
-    shape = [shape_of(x, 0, axis), size(x, axis) / groups, groups, shape_of(x, axis + 1)]
+    shape: Integers = [shape_of(x, 0, axis), size(x, axis) / groups, groups, shape_of(x, axis + 1)]
     return reduce("ReduceMax", reshape(x, shape), [axis + 1])

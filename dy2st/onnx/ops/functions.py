@@ -133,8 +133,8 @@ def round_(graph: Builder, x: Value, *, decimals: int = 0) -> Value:
     if not x.is_float:
         return x
     if decimals < 0:
-        return graph.Round(x / 10**-decimals) * 10**-decimals
-    return graph.Round(x * 10**decimals) / 10**decimals if decimals else graph.Round(x)
+        return graph.Round(x / 10.0**-decimals) * 10.0**-decimals
+    return graph.Round(x * 10.0**decimals) / 10.0**decimals if decimals else graph.Round(x)
 
 
 @lowers("pd_op.atan2", elementwise=True)

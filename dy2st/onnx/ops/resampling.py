@@ -8,6 +8,8 @@ from ..builder import Builder, Value
 from ..registry import lowers
 from .convolution import channels_first
 
+_METHODS = ("nearest", "linear", "bilinear", "trilinear", "bicubic")
+
 
 def _resample(
     x: Value, axis: int, length: Value, scale: Value | None, method: str, corners: str
@@ -38,7 +40,7 @@ def _resample(
     return sum(terms[1:], terms[0])
 
 
-@lowers(*(f"pd_op.{kind}_interp" for kind in "nearest linear bilinear trilinear bicubic".split()))
+@lowers(*(f"pd_op.{method}_interp" for method in _METHODS))
 def interpolate(
     graph: Builder,
     x: Value,
@@ -61,33 +63,32 @@ def interpolate(
         corners = "asymmetric"
     given, scales = size_tensor or out_size, None
     if not given and (scale_tensor or (scale and min(scale) > 0)):
-        scales = arrays.expand(flatten(scale_tensor or graph.constant(scale, "float32")), [spatial])
+        scales = flatten(scale_tensor or graph.constant(scale)).to("float32")
+        scales = arrays.expand(scales, [spatial])
+
+    # `Resize` is much faster, but elsewhere it may round to another pixel than Paddle does.
+    if scales:
+        factors = {0} if scales.constant is None else set(scales.constant.tolist())
+        is_native = factors <= {1, 2, 4, 8, 16} and not align_corners
+    else:
+        is_native = interp_method.endswith("linear")
 
     def compute(x: Value) -> Value:
         if scales:
-            lengths = (shape_of(x, 2).to("float32") * scales.to("float32")).to("int64")
+            lengths = (shape_of(x, 2).to("float32") * scales).to("int64")
         else:
             lengths = vector(graph, given or [out_d, out_h, out_w][-spatial:])
-        factors = scales and scales.constant
-        is_doubling = factors is not None and set(factors.tolist()) <= {1, 2, 4, 8, 16}
-        is_linear = not is_nearest and interp_method != "bicubic"
-        # Elsewhere `Resize` may round a coordinate to another pixel than Paddle does.
-        if x.dtype != "float64" and ((is_doubling and not align_corners) or (is_linear and not scales)):
-            mode = "linear" if is_linear else interp_method.removeprefix("bi")
-            attrs = {
-                "mode": mode,
-                "coordinate_transformation_mode": corners,
-                "nearest_mode": "floor",
-            }
+        if is_native and x.dtype != "float64":
             if scales:
-                return graph.Resize(
-                    x, None, graph.Concat([1, 1], scales.to("float32"), axis=0), **attrs
-                )
-            return graph.Resize(x, None, None, vector(graph, [shape_of(x, 0, 2), lengths]), **attrs)
+                targets: list[Value | None] = [graph.Concat([1, 1], scales, axis=0)]
+            else:
+                targets = [None, vector(graph, [shape_of(x, 0, 2), lengths])]
+            mode = interp_method.removeprefix("bi").removeprefix("tri")
+            attrs = {"coordinate_transformation_mode": corners, "nearest_mode": "floor"}
+            return graph.Resize(x, None, *targets, mode=mode, **attrs)
         for i in range(spatial):
-            x = _resample(
-                x, i + 2, take(lengths, i), scales and take(scales, i), interp_method, corners
-            )
+            factor = scales and take(scales, i)
+            x = _resample(x, i + 2, take(lengths, i), factor, interp_method, corners)
         return x
 
     return channels_first(x, data_format, compute)

@@ -34,7 +34,8 @@ ROWS = [
         row(name, getattr(paddle, name), *UNARY)
         for name in """abs exp expm1 log log2 log10 log1p rsqrt reciprocal sin cos tan asin
         acos atan sinh cosh tanh asinh acosh atanh lgamma gammaln sign square floor ceil round
-        trunc isnan isinf isfinite logical_not bitwise_not assign logit stanh angle conj""".split()
+        trunc isnan isinf isfinite logical_not bitwise_not assign logit stanh angle
+        conj""".split()
     ),
     row("rint", lambda x: _C_ops.rint(x), *UNARY),
     row("round", lambda x: (x.round(1), x.round(-1)), [[14.26, -27.74]], dtypes=REALS),

@@ -52,8 +52,9 @@ ROWS = [
     gradient("linear_v2", lambda *xs: paddle._C_ops.linear_v2(*xs, False), [CUBE, (4, 5), (5,)]),
     gradient("dot", paddle.dot, [(4,), (4,)]),
     *(
-        gradient(name, lambda x, f=getattr(paddle, name): f(x, -1) + f(x), [CUBE], [[[1, 1]]])
+        gradient(name, lambda x, f=f: f(x, -1) + f(x), [CUBE], [[[1, 1]]])
         for name in ("sum", "mean", "max", "min")
+        for f in [getattr(paddle, name)]
     ),
     gradient("cumsum", lambda x: x.cumsum(1), [CUBE]),
     gradient("reshape", lambda x: x.reshape([-1, 2]), [CUBE]),
