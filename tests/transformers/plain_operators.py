@@ -2,8 +2,10 @@
 
 import builtins
 import contextlib
+import functools
 import operator
 import sys
+import types
 
 
 class Sentinel:
@@ -181,7 +183,7 @@ class Plain:
     def unpack(self, value, count):
         return value
 
-    def attempt(self, types=None):
+    def attempt(self, caught=None):
         return Attempt()
 
 
@@ -212,3 +214,94 @@ class Poisoning(Plain):
         cells = cells_of(*functions)
         for name in names:
             cells[name].cell_contents = Sentinel(f"dropped {name}")
+
+
+class Merging(Plain):
+    """Runs both sides of randomly chosen tests and merges them, as tracing does.
+
+    The results mean nothing. What counts is that no merged sentinel reaches the user's code.
+    """
+
+    class Unknown:
+        """A flag that differs between the sides."""
+
+    class Maybe(Sentinel):
+        """Bound on one side only."""
+
+    def __init__(self, generator):
+        self.random = generator
+
+    def bound(self, value):
+        return 1 if isinstance(value, self.Maybe) else super().bound(value)
+
+    def merge(self, name, a, b):
+        if a is b or b is self.PLACEHOLDER:
+            return a
+        if a is self.PLACEHOLDER:
+            return b
+        if name.startswith(("break", "continue", "returned")):
+            return self.Unknown()
+        unbound = [v for v in (a, b) if isinstance(v, (Sentinel, types.CellType))]
+        if name.startswith("result"):
+            return b if unbound and unbound[0] is a else a
+        return self.Maybe(name) if unbound else a
+
+    def both(self, sides, functions, carry):
+        cells = cells_of(*functions)
+        before, ends = {name: contents(cell) for name, cell in cells.items()}, []
+        for side in sides:
+            try:
+                side and side()
+                ends.append({name: contents(cells[name]) for name in carry})
+            except Exception:  # A side that raises adds nothing to the merge.
+                if side is sides[-1] and not ends:
+                    raise
+            finally:
+                put(cells, before)
+        put(cells, {name: self.merge(name, ends[0][name], ends[-1][name]) for name in carry})
+
+    def cond(self, test, taken, other=None, *, carry=()):
+        if self.random.random() < 0.4:
+            return super().cond(test, taken, other)
+        self.both([taken, other], [taken, other], carry)
+
+    def unless(self, flag, rest, *, carry=(), drop=()):
+        def skip():
+            cells = cells_of(rest)
+            put(cells, dict.fromkeys(drop, self.PLACEHOLDER))
+            put(cells, {name: True for name in carry if contents(cells[name]) is flag})
+
+        def run():
+            try:
+                rest()
+            except Exception as error:
+                raise Unreachable from error
+
+        if isinstance(flag, self.Unknown):
+            self.both([skip, run], [rest], carry)
+        elif not flag:
+            rest()
+
+    def while_loop(self, test, body, *, carry=(), stop=None, drop=()):
+        while not (stop and cells_of(body)[stop].cell_contents) and test():
+            body()
+
+    def for_loop(self, iterable, body, *, carry=(), stop=None, drop=()):
+        for item in iterable:
+            body(item)
+            flag = stop and cells_of(body)[stop].cell_contents
+            if isinstance(flag, self.Unknown):
+                self.both([None, functools.partial(body, item)], [body], carry)
+            if flag:
+                break
+
+
+class Unreachable(BaseException):
+    """Every path has left or raised, which flags that are not known cannot show."""
+
+
+def put(cells, values):
+    for name, value in values.items():
+        cells[name].cell_contents = value
+        if value is cells[name]:
+            del cells[name].cell_contents

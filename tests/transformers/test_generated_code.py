@@ -94,6 +94,21 @@ def test_a_name_that_only_a_break_needs_is_a_placeholder_on_the_other_paths():
     assert "d2s.bound" not in code
 
 
+def test_a_name_that_a_break_brings_along_unbound_is_checked_after_the_merge():
+    code = text("""
+        def f(rows):
+            for row in rows:
+                if row.a:
+                    if row.b: break
+                y = 1
+                if row.c:
+                    if row.d: continue
+                use(y)
+            return y
+    """)
+    assert "use(d2s.bound(y))" in code
+
+
 def test_the_end_returns_none_only_where_it_can_be_reached():
     source = "def f(x):\n while {}:\n  if x: return x"
     assert "result = None" in text(source.format("x"))

@@ -1,6 +1,10 @@
+import contextlib
+import random
+
 import pytest
 
 from .harness import define, outcome, twin
+from .plain_operators import Merging, Unreachable
 from .random_programs import program
 
 
@@ -15,3 +19,14 @@ def test_random_programs_do_the_same_with_dead_names_poisoned(first):
                 log.clear()
                 runs.append((outcome(version, n), repr(log)))
             assert runs[0] == runs[1], f"seed {seed}, n = {n}"
+
+
+def test_no_sentinel_reaches_a_read_when_both_sides_of_tests_are_merged():
+    finished = 0
+    for seed in range(1000, 1100):
+        function = define(program(seed))
+        for n in range(8):
+            function.__globals__["log"].clear()
+            with contextlib.suppress(Unreachable):  # Using a sentinel raises SystemExit.
+                finished += isinstance(outcome(twin(function, Merging(random.Random(n))), n), str)
+    assert finished > 200

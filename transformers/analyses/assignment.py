@@ -14,10 +14,14 @@ Bound = Names | None  # the names that are certainly bound, or None where contro
 
 
 def unsure_reads(scope: Scope) -> dict[Node, str]:
-    """Each such read of one of the scope's variables, in its closures too, with the name."""
-    walk = _Walk(scope)
-    walk.block(scope.node.body, scope.parameters)
-    return walk.unsure
+    """Each such read of one of the scope's variables, in its closures too, with the name.
+
+    Once exits are lowered, a path that has left meets the others again. If it brings along a name
+    that it may still read but has not bound, the others must check that name too.
+    """
+    walk = _Walk(scope, frozenset())
+    brought = walk.captured.union(walk.unsure.values())
+    return _Walk(scope, brought).unsure if brought else walk.unsure
 
 
 def _meet(*paths: Bound) -> Bound:
@@ -26,13 +30,16 @@ def _meet(*paths: Bound) -> Bound:
 
 
 class _Walk:
-    def __init__(self, scope: Scope) -> None:
-        self.variables = scope.variables
+    def __init__(self, scope: Scope, brought: Names) -> None:
+        self.variables, self.brought = scope.variables, brought
         found = accesses(scope.node.body)
+        self.captured = named(found, Use.CAPTURE) & scope.variables
         self.volatile = named(found, Use.MAY_DELETE_LATER)
         self.ever_deleted = named(found, Use.DELETE) | self.volatile
         self.unsure: dict[Node, str] = {}
         self.breaks: list[Bound] = []
+        self.exits: list[tuple[Node, Names]] = []  # each with what it brings along unbound
+        self.block(scope.node.body, scope.parameters)
 
     def deleted(self, nodes: Iterable[Node]) -> Names:
         return named(accesses(nodes), Use.DELETE) if self.ever_deleted else frozenset()
@@ -50,11 +57,16 @@ class _Walk:
         return bound
 
     def block(self, statements: Block, bound: Bound) -> Bound:
+        unbound: Names = frozenset()
         for statement in statements:
             if bound is None:
                 break
+            earlier = len(self.exits)
             bound = self.statement(statement, bound)
-        return bound
+            if exits := self.exits[earlier:]:
+                unbound = unbound.union(*(names for _, names in exits))
+                bound = bound and bound - unbound
+        return bound and bound - unbound
 
     def statement(self, node: Node, bound: Names) -> Bound:
         if isinstance(node, gast.If):
@@ -70,6 +82,8 @@ class _Walk:
             finished = self.block(node.body, self.run(node.items[1:], bound))
             return _meet(finished, bound - self.deleted(node.body))
         bound = self.run([node], bound)
+        if isinstance(node, EXITS):
+            self.exits.append((node, self.brought - bound))
         if isinstance(node, gast.Break):
             self.breaks.append(bound)
         return None if isinstance(node, (*EXITS, gast.Raise)) else bound
@@ -82,7 +96,9 @@ class _Walk:
             done = self.run([node.iter], bound) - deleted
             start = self.run([node.target], done)
         outer, self.breaks = self.breaks, []
+        earlier = len(self.exits)
         self.block(node.body, start)
+        self.exits[earlier:] = [e for e in self.exits[earlier:] if isinstance(e[0], gast.Return)]
         breaks, self.breaks = self.breaks, outer
         return _meet(None if is_endless(node) else self.block(node.orelse, done), *breaks)
 

@@ -7,7 +7,10 @@ import ast
 from ..errors import TooDeep
 
 MAX_NESTING = 64
-"""How many blocks may enclose a statement. An `elif` opens no new level."""
+"""How many blocks may enclose a statement. An `elif` opens no new level.
+
+Python compiles at most 20 nested `with` and `try` blocks, and a converted `try` counts twice.
+"""
 
 MAX_DEPTH = 1000
 """How deep the syntax tree may be. Each `elif`, and each term of a long sum, adds one."""

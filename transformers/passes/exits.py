@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import gast
 
@@ -86,6 +87,7 @@ class _Place:
     watched: Names = _NOTHING  # the flags that later code tests
     merged: Names = _NOTHING  # the names that enclosing statements merge
     merged_in_loop: Names = _NOTHING  # those of them up to the innermost loop
+    for_exits: Names = _NOTHING  # those of them that only the paths that have left will read
     moves: int = 0
     catches: bool = False  # whether an exception may be caught on the way out
 
@@ -155,7 +157,8 @@ class _Lowering:
 
     def flag_for(self, outcome: Outcome, place: _Place) -> str:
         """The one flag that every exit of `outcome` will set."""
-        flag = (place.skip if gast.Continue in outcome.exits else place.stop) or self.returned
+        skips = gast.Continue in outcome.exits or place.skip in place.watched
+        flag = (place.skip if skips else place.stop) or self.returned
         self.tested.add(flag)
         return flag
 
@@ -163,23 +166,19 @@ class _Lowering:
         if not place.lowers or not statements:
             return [new for node in statements for new in self.statement(node, place)]
         first, *later = self.split(statements, place)
-        guards: list[tuple[str, Outcome, Block]] = []
-        left = self.outcomes.of_block(first)
-        for run in later:
-            guards.append((self.flag_for(left, place), left, run))
-            left = either([left, self.outcomes.of_block(run)])
-
-        rest: Block = []
-        inner = place
-        for flag, skipped, run in reversed(guards):
-            rest.append(self.guard(flag, skipped, run, inner))
-            inner = inner.watching([flag])
-        done = [new for node in first for new in self.statement(node, inner)] + rest[::-1]
+        outcomes = map(self.outcomes.of_block, [first, *later])
+        *skipped, whole = accumulate(outcomes, lambda *pair: either(pair))
+        flag = self.flag_for(skipped[-1], place) if later else ""
+        inner = place.watching([flag]) if later else place
+        done = [new for node in first for new in self.statement(node, inner)]
+        for left, run in zip(skipped, later, strict=True):
+            done.append(self.guard(flag, left, run, place if run is later[-1] else inner))
 
         # Where every path has left, say so: merged, the flags would be known only at run time.
         last = (later or [first])[-1][-1]
-        if left.exits and not self.outcomes.of(last).goes_on and (later or type(last) in LOOPS):
-            certain = frozenset.intersection(*map(place.flags, left.exits))
+        is_merged = later or (last in self.unit.joins and self.unit.joins[last].flag)
+        if whole.exits and is_merged and not self.outcomes.of(last).goes_on:
+            certain = frozenset.intersection(*map(place.flags, whole.exits))
             done += assign(certain, constant(True), last)
         return done
 
@@ -211,9 +210,10 @@ class _Lowering:
         outcome, writes = self.outcomes.of_block(run), self.writes(run)
         kept = self.needed(skipped) | place.watched | {self.result}
         live = self.live_after(run[-1], outcome, place) | self.needed(skipped)
-        body = self.block(run, replace(place.merging(writes & kept), lowers=True))
+        for_exits = ((writes & kept) | place.for_exits) - self.live.after[run[-1]]
+        body = self.block(run, replace(place.merging(writes & kept), for_exits=for_exits))
         if outcome.goes_on and not outcome.exits:
-            body += self.blank((writes & kept) - self.live.after[run[-1]], run[-1])
+            body += self.blank(for_exits & writes, run[-1])
         node = gast.If(gast.UnaryOp(gast.Not(), load(flag)), body or [gast.Pass()], [])
         self.unit.joins[node] = Join(live, kept, flag)
         return located(node, run[0])
@@ -248,18 +248,19 @@ class _Lowering:
     def branch(self, node: Node, place: _Place) -> Block:
         links, blocks, outcome = chain(node), arms(node), self.outcomes.of(node)
         live = self.live_after(node, outcome, place)
-        inner, only_for_exits = place, _NOTHING
+        inner, for_exits = place, _NOTHING
         if outcome.exits:
             writes = self.writes([*links[0].body, *links[0].orelse])
-            inner = replace(place.merging(writes & live), moves=place.moves + (node in self.moved))
             if outcome.goes_on:
-                only_for_exits = (writes & outcome.needed) - self.live.after[node]
-        unused = only_for_exits - self.live.before[node]
+                for_exits = ((writes & outcome.needed) | place.for_exits) - self.live.after[node]
+            moves = place.moves + (node in self.moved)
+            inner = replace(place.merging(writes & live), for_exits=for_exits, moves=moves)
+        unused = for_exits - self.live.before[node]
 
         for arm in blocks:
             ends, stale = self.outcomes.of_block(arm), _NOTHING
-            if only_for_exits and ends.goes_on and not ends.exits:
-                stale = only_for_exits - (unused - self.writes(arm))
+            if for_exits and ends.goes_on and not ends.exits:
+                stale = for_exits - (unused - self.writes(arm))
             arm[:] = self.block(arm, inner) + self.blank(stale, node)
         for link in links:
             link.body = link.body or [located(gast.Pass(), link)]
@@ -273,7 +274,8 @@ class _Lowering:
         skip = self.variable("continue", node) if gast.Continue in exits else None
         orelse, node.orelse = [] if is_endless(node) else node.orelse, []
 
-        inner = replace(place, lowers=True, stop=stop, skip=skip, merged_in_loop=_NOTHING)
+        inner = replace(place, lowers=True, stop=stop, skip=skip)
+        inner = replace(inner, merged_in_loop=_NOTHING, for_exits=_NOTHING)
         inner = inner.watching(filter(None, [stop]))
         kept = self.needed(leaving) | inner.watched
         if not is_endless(node):

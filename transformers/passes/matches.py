@@ -59,10 +59,11 @@ class LowerMatches(Pass):
             subject, prelude = load(name), nodes.assign([name], subject, node)
 
         rest: Block = []
+        definitions: Block = []
         for case in reversed(node.cases):
             origin, taken = case.pattern, _Case()
             self.take_apart(case.pattern, subject, taken)
-            prelude += taken.definitions
+            definitions[:0] = taken.definitions
             body = case.body
             if case.guard:
                 # The guard sees the captures. A list of them is true whatever they hold.
@@ -74,7 +75,7 @@ class LowerMatches(Pass):
             if taken.tests:
                 body = [located(gast.If(nodes.conjunction(taken.tests), body, rest), origin)]
             rest = body
-        return prelude + rest
+        return prelude + definitions + rest
 
     def variable(self, stem: str, origin: Node) -> str:
         name = self.unit.fresh(stem, origin)
