@@ -12,14 +12,15 @@ names. Its base and its other views show the new contents and keep the gradient 
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
+import contextlib
+from collections import ChainMap
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..errors import ConversionError, Site
 from ..ir import Block, Graph, Op, Operand, Var, renamed
-from .aliases import Aliases, Relation
-from .timeline import Timeline
-from .views import View, Views, replay, reshape_like, write_through
+from .views import View, overlay, replay, reshape_like, write_through
+from .writes import Twin, Writes
 
 
 def purify(graph: Graph) -> list[int]:
@@ -30,96 +31,11 @@ def purify(graph: Graph) -> list[int]:
     body = graph.body
     if not any(op.name == "write" for op in body.walk()):
         return []
-    effects = _Effects(graph)
-    positions = [position for position, var in enumerate(body.args) if var in effects.changed]
+    writes = Writes(graph)
+    positions = [position for position, var in enumerate(body.args) if var in writes.changed]
     overwritten = [body.args[position] for position in positions]
-    _Rewriter(effects, overwritten).rewrite(body, overwritten, {})
-    body.ops[:0] = effects.aliases.constants
+    _Rewriter(writes, overwritten).rewrite(body, overwritten, {})
     return positions
-
-
-class _Effects:
-    """Which tensors each `write` changes, and so which must leave each `if` and loop."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.views = Views(graph.body)
-        if synonyms := self.views.synonyms():
-            _rename(graph.body, synonyms)
-            self.views = Views(graph.body)
-        self.timeline = Timeline(graph.body, self.views.root)
-        self.aliases = Aliases(graph.body, self.views, self.timeline)
-        self.changed: set[Var] = set()
-        # The other names of a write's memory, each with its flag unless it is certain.
-        self.twins: dict[Op, list[tuple[Var, Var | None]]] = defaultdict(list)
-        self.escaping: dict[Op, dict[Var, None]] = defaultdict(dict)
-        self._names = dict(zip(graph.body.args, graph.inputs, strict=True))
-        self._alive: dict[Var | None, list[Var]] = defaultdict(list)  # by family
-        self._visit(graph.body)
-
-    def _visit(self, block: Block) -> None:
-        self._admit(block.args)
-        for op in block.ops:
-            if op.name == "write":
-                self._spread(op)
-            for inner in op.blocks:
-                self._visit(inner)
-            self._admit(op.results)
-
-    def _admit(self, variables: list[Var]) -> None:
-        for var in variables:
-            if var not in self.views.of and (family := self.aliases.family(var)):
-                self._alive[family].append(var)
-
-    def _spread(self, write: Op) -> None:
-        target = write.uses[0]
-        root = self.views.root(target)
-        self._change(target, write)
-        self._change(root, write)
-        family, survivors = self.aliases.family(root), []
-        for other in self._alive[family]:
-            use = self.timeline.next_use(other, write)
-            if use is not None or self.timeline.is_used_below(other, write):
-                survivors.append(other)
-            if use is None or other is root:
-                continue
-            relation = self.aliases.relation(root, other)
-            if Relation.OVERLAPPING in relation:
-                raise self._refusal(write, other, use)
-            if Relation.SAME in relation:
-                flag = self.aliases.flag(root, other) if Relation.APART in relation else None
-                self.twins[write].append((other, flag))
-                self._change(other, write)
-        self._alive[family] = survivors
-
-    def _change(self, var: Var, write: Op) -> None:
-        self.changed.add(var)
-        for op in self.timeline.around(write):
-            if self.timeline.birth[var] > self.timeline.start[op]:
-                break
-            if op.name == "custom_gradient":
-                raise ConversionError(
-                    "a custom backward function overwrites a tensor from outside it",
-                    "Work on a `.clone()` of the tensor.",
-                    [Site(write.location)],
-                )
-            if op.name == "while" or self.timeline.next_use(var, op) is not None:
-                self.escaping[op][var] = None
-
-    def _refusal(self, write: Op, other: Var, use: int) -> ConversionError:
-        sites, user = [Site(write.location, "overwrites the memory")], self.timeline.user(use)
-        if user is not None:
-            holder = "a tensor that may share it is used afterwards"
-            sites.append(Site(user.location, "uses what may be the same memory"))
-        elif other in self._names:
-            holder = f"`{self._names[other].name}`, which outlives the call, may share it"
-        else:
-            holder = "a result of the function may share it"
-        return ConversionError(
-            f"memory is overwritten in place, and {holder}",
-            "A graph cannot follow memory through a list of tensor-dependent length, or through a\n"
-            "view that depends on the path taken. Take a `.clone()` where the tensor is kept.",
-            sites,
-        )
 
 
 class _Version(NamedTuple):
@@ -130,9 +46,9 @@ class _Version(NamedTuple):
 class _Rewriter:
     """Replaces each use of a tensor by its latest value. Views catch up when they are used."""
 
-    def __init__(self, effects: _Effects, overwritten: list[Var]) -> None:
-        self._effects = effects
-        self._views = effects.views.of
+    def __init__(self, writes: Writes, overwritten: list[Var]) -> None:
+        self._writes = writes
+        self._views = writes.views.of
         self._overwritten = overwritten
         self._versions: ChainMap[Var, _Version] = ChainMap()
         self._histories: dict[Var, Var] = {}  # value -> the first one with its gradient path
@@ -159,7 +75,7 @@ class _Rewriter:
             op.inputs[1:] = [tuple(map(self._latest, self._overwritten))]
         elif op.name == "grad":
             op.inputs[2] = renamed(op.inputs[2], self._histories)
-        leaving, entering = list(self._effects.escaping.get(op, ())), {}
+        leaving, entering = list(self._writes.escaping.get(op, ())), {}
         if op.name == "while":
             entering = {var: Var(var.type) for var in leaving}
             op.inputs += map(self._latest, leaving)
@@ -177,7 +93,7 @@ class _Rewriter:
 
     def _write(self, write: Op) -> None:
         target, new = write.uses
-        root, mark = self._effects.views.root(target), len(self._block.ops)
+        root, mark = self._writes.views.root(target), len(self._block.ops)
         _check_fit(write, target, new)
         contents = new = self._fit(self._read(new), target)
         var = target
@@ -190,8 +106,12 @@ class _Rewriter:
         contents = new if target is root else self._graft(root, contents)
         self._versions[root] = _Version(contents)
         self._versions[target] = _Version(new, contents)
-        for twin, flag in self._effects.twins.get(write, ()):
-            self._versions[twin] = _Version(self._choose(flag, contents, twin))
+        for twin in self._writes.twins.get(write, ()):
+            self._update(twin, contents)
+        for heir, flag in self._writes.heirs.get(write, ()):
+            self._read(heir)
+            with self._only_if(flag, heir):
+                self._versions[heir] = _Version(self._fit(new, heir))
         for op in self._block.ops[mark:]:
             op.location = write.location
 
@@ -224,16 +144,29 @@ class _Rewriter:
         self._histories[value] = self._histories.get(old, old)
         return value
 
-    def _choose(self, flag: Var | None, contents: Var, twin: Var) -> Var:
-        """What `twin` holds once `contents` are written to the tensor that it is, if `flag`."""
-        if flag is None:
-            return self._fit(contents, twin)
-        outer, self._block = self._block, Block()
-        self._block.results = [self._fit(contents, twin)]
-        branches, self._block = [self._block, Block(results=[self._latest(twin)])], outer
-        value = Var(twin.type)
-        self._block.ops.append(Op("if", [flag], [value], {}, branches))
-        return value
+    def _update(self, twin: Twin, contents: Var) -> None:
+        var = twin.var
+        if twin.overlap:
+            is_sharing, own, theirs = twin.overlap
+            with self._only_if(is_sharing, var):
+                mixed = overlay(self._block, self._latest(var), own, contents, theirs)
+                self._versions[var] = _Version(self._graft(var, self._fit(mixed, var)))
+        if twin.is_same:
+            with self._only_if(twin.is_same, var):
+                self._versions[var] = _Version(self._fit(contents, var))
+
+    @contextlib.contextmanager
+    def _only_if(self, flag: Var, var: Var) -> Iterator[None]:
+        """Make the change to `var` inside conditional on `flag`."""
+        if self._writes.witnesses.is_certain(flag):
+            yield
+            return
+        outer, otherwise = self._block, Block(results=[self._latest(var)])
+        self._block = then = Block()
+        yield
+        then.results, self._block = [self._latest(var)], outer
+        self._versions[var] = _Version(Var(var.type))
+        outer.ops.append(Op("if", [flag], [self._latest(var)], {}, [then, otherwise]))
 
     def _fit(self, contents: Var, var: Var) -> Var:
         """`contents`, with a type that says all that the type of `var` does."""
@@ -241,14 +174,6 @@ class _Rewriter:
         if len(have) == len(want) and all(n in (m, None) for m, n in zip(have, want, strict=True)):
             return contents
         return reshape_like(self._block, contents, self._latest(var))
-
-
-def _rename(block: Block, names: dict[Var, Var]) -> None:
-    for op in block.ops:
-        op.inputs = [renamed(operand, names) for operand in op.inputs]
-        for inner in op.blocks:
-            _rename(inner, names)
-    block.results = [names.get(var, var) for var in block.results]
 
 
 def _check_fit(write: Op, target: Var, new: Var) -> None:

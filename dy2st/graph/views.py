@@ -2,7 +2,7 @@
 
 The tables were found by experiment. `split`, `unstack`, `expand` and indexing by arrays copy.
 Tracing marks two more with the attribute `view`: a `gather` that stands for `x[i]`, and a `reshape`
-that stands for `x.contiguous()`.
+that stands for `x.contiguous()`. On any other op it means an opaque view of the first operand.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import paddle
 
 from ..bridge.recorder import recording
 from ..bridge.slices import with_slice
-from ..ir import Block, Op, Var
+from ..ir import Block, Op, TensorType, Var
 
 _IDENTITIES = frozenset({"detach", "custom_gradient", "contiguous"})
 _UNIT_RESHAPES = frozenset({"squeeze", "unsqueeze"})
@@ -30,7 +30,7 @@ _VIEWS = _IDENTITIES | _UNIT_RESHAPES | _RESHAPES | _SELECTIONS | {"transpose", 
 
 def _kind(op: Op) -> str:
     name = op.name.removeprefix("pd_op.").removesuffix("_")
-    return _MARKED[name] if op.attrs.get("view") else name
+    return _MARKED.get(name, "as_strided") if op.attrs.get("view") else name
 
 
 class View(NamedTuple):
@@ -41,6 +41,11 @@ class View(NamedTuple):
     base: Var
     root: Var  # the end of the chain of bases
     dropped: list[int]  # the axes of `base` that an index removes
+
+    @property
+    def keeps_elements(self) -> bool:
+        """Whether each element of the view is one element of the base."""
+        return _kind(self.op) not in _RETYPINGS
 
 
 class Views:
@@ -211,12 +216,15 @@ def _can_restride(base: Var, strides: list[int] | None, result: Var) -> bool | N
 
 
 def replay(block: Block, view: View, base: Var) -> Var:
-    """Take the same view of other contents."""
+    """Take the same view of other contents, or of element numbers."""
     op = view.op
     if _kind(op) in _IDENTITIES:
         return base
     (copy,) = Block(ops=[op]).copy({}).ops
     copy.inputs[0] = base
+    if view.keeps_elements:
+        for var in copy.results:
+            var.type = TensorType(base.tensor.dtype, var.tensor.shape)
     block.ops.append(copy)
     return copy.results[view.position]
 
@@ -228,6 +236,9 @@ def write_through(block: Block, view: View, base: Var, new: Var) -> Var:
         return new
     if kind not in _SELECTIONS and kind != "transpose" and kind not in _RETYPINGS:
         return reshape_like(block, new, base)
+    if kind == "diagonal":
+        places = number_elements(block, base)
+        return overlay(block, base, places, new, replay(block, view, places))
     with recording(block) as recorder:
         whole, part = recorder.value(base), recorder.value(new)
         if kind == "transpose":
@@ -235,8 +246,6 @@ def write_through(block: Block, view: View, base: Var, new: Var) -> Var:
             whole = paddle.transpose(part, [order.index(axis) for axis in range(whole.ndim)])
         elif kind in _RETYPINGS:
             whole = getattr(paddle, _RETYPINGS[kind])(part)
-        elif kind == "diagonal":
-            whole = _with_diagonal(whole, part, op.attrs)
         elif kind in ("select", "unbind"):
             axes, start = view.dropped, view.position
             if kind == "select":  # Its index is in range, but may count from the end.
@@ -250,12 +259,22 @@ def write_through(block: Block, view: View, base: Var, new: Var) -> Var:
         return recorder.var(whole)
 
 
-def _with_diagonal(whole: Any, part: Any, attrs: dict[str, Any]) -> Any:
-    """Find the diagonal's places by taking it of the elements' own numbers."""
-    shape = _sizes(whole)
-    numbers = paddle.arange(math.prod(shape), dtype="int64").reshape(shape)
-    places = paddle.diagonal(numbers, attrs["offset"], attrs["axis1"], attrs["axis2"])
-    return paddle.index_put(whole.flatten(), [places.flatten()], part.flatten()).reshape(shape)
+def number_elements(block: Block, var: Var) -> Var:
+    """0, 1, 2, ... in the shape of `var`."""
+    with recording(block) as recorder:
+        shape = _sizes(recorder.value(var))
+        return recorder.var(paddle.arange(math.prod(shape), dtype="int64").reshape(shape))
+
+
+def overlay(block: Block, old: Var, old_places: Var, new: Var, new_places: Var) -> Var:
+    """`old`, with the elements of `new` wherever the two have the same place."""
+    with recording(block) as recorder:
+        under, over = (recorder.value(var).flatten() for var in (old, new))
+        here, there = (recorder.value(var).flatten() for var in (old_places, new_places))
+        size = paddle.concat([here, there, paddle.zeros([1], "int64")]).max() + 1
+        memory = paddle.index_put(paddle.zeros([size], under.dtype), [here], under)
+        memory = paddle.index_put(memory, [there], over)
+        return recorder.var(paddle.gather(memory, here).reshape(_sizes(recorder.value(old))))
 
 
 def reshape_like(block: Block, var: Var, like: Var) -> Var:

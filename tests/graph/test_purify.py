@@ -115,6 +115,42 @@ def test_a_chosen_tensor_follows_writes_to_the_one_it_is():
     assert_same(choose, signs(), grad=True)
 
 
+def test_a_view_chosen_in_a_loop_shares_writes_with_its_base():
+    def best_row(x, n):
+        y = x * 1
+        best = y[0]
+        for i in range(n):
+            if y[i].sum() > best.sum():
+                best = y[i]
+        best[0] = x[0, 1] * 2
+        y[:, 2] = x[:, 3] * 3
+        return y + 0, best + 0
+
+    assert_same(best_row, counts(), grad=True)
+
+
+def test_a_chosen_view_takes_the_gradient_path_of_the_view_it_is():
+    def choose(x):
+        y = x * 2
+        row = y[0]
+        chosen = row if x.sum() > 0 else x[1] * 1
+        row[0] = x[1, 1] * 3
+        chosen[1] = x[2, 2] * 5
+        return y + 0, row + 0, chosen + 0
+
+    assert_same(choose, signs(), grad=True)
+
+
+def test_an_argument_is_written_through_a_view_taken_on_one_path():
+    def maybe_reversed(x):
+        if x.sum() > 0:
+            x = x[::-1]
+        x[0] = 0.0
+        return x.sum()
+
+    assert_same(maybe_reversed, signs())
+
+
 def test_rotating_buffers_stay_apart():
     def rotate(x, n):
         older, old, new = x[0] * 1, x[1] * 1, x[2] * 1
