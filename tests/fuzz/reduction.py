@@ -1,0 +1,82 @@
+"""Shrink a failing program by edits to its syntax tree.
+
+Each try costs a whole conversion, and this needs far fewer than Hypothesis's own shrinker.
+"""
+
+import ast
+import copy
+
+
+def reduce(source, still_fails):
+    """The smallest variant of `source` found for which `still_fails` holds."""
+    tree, tried, position, progress = ast.parse(source), set(), 0, False
+    while True:
+        if position >= len(nodes(tree)):
+            if not progress:
+                return ast.unparse(tree) + "\n"
+            position, progress = 0, False
+        for variant in variants(tree, position):
+            text = ast.unparse(variant) + "\n"
+            if text not in tried:
+                tried.add(text)
+                if still_fails(text):
+                    tree, progress = variant, True
+                    break
+        else:
+            position += 1
+
+
+def nodes(tree):
+    """Statements first, since dropping one saves the most."""
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    found = [node for function in functions for node in ast.walk(function)]
+    statements = [node for node in found if isinstance(node, ast.stmt)]
+    return statements + [node for node in found if isinstance(node, ast.expr)]
+
+
+def variants(tree, position):
+    for choice in range(len(replacements(nodes(tree)[position]))):
+        variant = copy.deepcopy(tree)
+        node = nodes(variant)[position]
+        yield ast.fix_missing_locations(Replace(node, replacements(node)[choice]).visit(variant))
+
+
+def replacements(node):
+    match node:
+        case (
+            ast.AugAssign(target=ast.Name(id=name))
+            | ast.If(test=ast.Compare(left=ast.Name(id=name)))
+        ) if name.startswith("fuel"):
+            return []  # It is what ends a loop.
+        case ast.If() | ast.For() | ast.While():
+            return [[], node.body, node.orelse]
+        case ast.Try() | ast.With():
+            return [[], node.body]
+        case ast.stmt():
+            return [[]]
+        case ast.BinOp():
+            return [node.left, node.right]
+        case ast.BoolOp():
+            return node.values
+        case ast.IfExp():
+            return [node.body, node.orelse]
+        case ast.UnaryOp():
+            return [node.operand]
+        case ast.Call(func=ast.Name(id="helper") | ast.Attribute(attr="tanh" | "sin")):
+            return node.args[:1]
+        case ast.Tuple(elts=[_, _, *_] as items, ctx=ast.Load()):
+            return [ast.Tuple(items[:k] + items[k + 1 :], ast.Load()) for k in range(len(items))]
+    return []
+
+
+class Replace(ast.NodeTransformer):
+    def __init__(self, old, new):
+        self.old, self.new = old, new
+
+    def visit(self, node):
+        if node is self.old:
+            return self.new
+        self.generic_visit(node)
+        if getattr(node, "body", None) == []:
+            node.body = [ast.Pass()]
+        return node
