@@ -77,6 +77,8 @@ class StaticFunction:
 
     def _bind(self, instance: tuple[Any, ...]) -> None:
         self._instance = instance
+        if instance:
+            self.__func__, self.__self__ = self._function, instance[0]
         self.__wrapped__ = (
             types.MethodType(self._function, *instance) if instance else self._function
         )
@@ -140,7 +142,7 @@ class StaticFunction:
             return _Refused(guard_for(tracer, args, kwargs)), True
         passed = [feed for feed in traced.feeds if feed.is_passed]
         inputs = [
-            InputSpec(f.type.shape, f.type.dtype, f.spec.name or f.path.label) for f in passed
+            InputSpec([*f.type.shape], f.type.dtype, f.spec.name or f.path.label) for f in passed
         ]
         captured = [feed.example for feed in traced.feeds if not feed.is_passed]
         captured = [weakref.ref(one) for one in captured if isinstance(one, paddle.Tensor)]
@@ -259,6 +261,12 @@ class StaticFunction:
                 states[key] = _State(self._name)
         bound._state = states.get(key, self._state)
         return bound
+
+    # Bound, it passes for a method: `paddle.Model` counts a Layer's inputs with `inspect`.
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        return types.MethodType if self.__dict__.get("_instance") else StaticFunction
 
     @property
     def __signature__(self) -> inspect.Signature:

@@ -8,7 +8,7 @@ import paddle
 from paddle.base import framework
 from paddle.jit.dy2static.program_translator import ProgramTranslator, StaticFunction
 from paddle.nn import decode
-from paddle.nn.layer import rnn
+from paddle.nn.layer import norm, rnn
 
 PRE_HOOKS, POST_HOOKS = "_forward_pre_hooks", "_forward_post_hooks"
 PRE_HOOKS_WITH_KWARGS = "_forward_pre_hooks_with_kwargs_flag"
@@ -40,6 +40,12 @@ def table_holding(owner: Any, name: str) -> str | None:
             if name in own.get(table, ()):
                 return table
     return None
+
+
+def settle(layer: Any) -> None:
+    """Batch norm respells its data format on its first call, which would cost a second trace."""
+    if isinstance(layer, norm._BatchNormBase) and type(layer).__module__ == norm.__name__:
+        layer._check_data_format(layer._data_format)
 
 
 def is_marked_not_to_static(target: Any) -> bool:

@@ -12,7 +12,7 @@ import paddle
 from ..errors import ConversionError
 from . import calls, choices, containers, tensors, writes
 from .conversions import is_convertible
-from .libraries import is_library
+from .libraries import is_library, module_of
 from .paths import Feed
 from .places import Attribute, Item, class_attribute, instance_dict
 from .sentinels import MISSING, Opaque
@@ -111,7 +111,7 @@ def put(owner: Any, name: str, value: Any = MISSING) -> None:
 def _inherited(cls: type, name: str) -> Any:
     """What a class has under a name, with each class of the user's on the way guarded."""
     for base in cls.__mro__:
-        if is_library(base.__module__) and name != "forward":
+        if is_library(module_of(base)) and name != "forward":
             found = base.__dict__.get(name, MISSING)
         else:
             current().outside.anchor(base, base.__name__)

@@ -18,7 +18,7 @@ from ..bridge.recorder import eager_mode
 from ..errors import Location, user_location
 from . import choices, conversions, foreign, tensors
 from .events import Callee
-from .libraries import is_converted, is_library
+from .libraries import is_converted, is_library, module_of
 from .places import class_attribute
 from .sentinels import MISSING, Conflict
 from .trace import Trace, current, running, tracing
@@ -145,7 +145,7 @@ def _constructor(cls: type) -> Any:
         return functools.partial(_new_layer, cls)
     if issubclass(cls, BaseException) or hasattr(cls, "_fields"):
         return cls
-    if not is_converted(cls.__module__) or type(cls).__call__ is not type.__call__:
+    if not is_converted(module_of(cls)) or type(cls).__call__ is not type.__call__:
         return foreign.call_of(cls)
 
     def construct(*args: Any, **kwargs: Any) -> Any:

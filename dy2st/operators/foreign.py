@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import ConversionError, user_location
 from . import calls, choices, containers, iteration, runs, tensors, text, writes
 from .conversions import is_convertible
-from .libraries import is_library, is_within
+from .libraries import is_library, is_within, module_of
 from .places import Contents, Item, Place
 from .sentinels import MISSING, Conflict
 from .structures import CONTAINERS
@@ -30,7 +30,7 @@ _UNREPEATABLE = ("random", "_random", "numpy.random", "time", "uuid", "secrets")
 def call_of(target: Any) -> Function:
     owner = getattr(target, "__self__", None)
     home = type(owner) if owner is not None and not isinstance(owner, types.ModuleType) else target
-    module = getattr(home, "__module__", None) or type(target).__module__
+    module = getattr(home, "__module__", None) or module_of(type(target))
     if replacement := tensors.override(target):
         return _by_choice(replacement)
     if is_within(module, ("paddle",)):

@@ -39,6 +39,7 @@ replaces(Layer.__setattr__, Layer.__delattr__)(attributes.put)
 
 @replaces(Layer.__call__)
 def _call_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    layers.settle(layer)
     for number, hook in _table(layer, layers.PRE_HOOKS):
         if number in dict(_table(layer, layers.PRE_HOOKS_WITH_KWARGS)):
             args, kwargs = callee(hook)(layer, args, kwargs) or (args, kwargs)

@@ -14,6 +14,11 @@ _STANDARD = sysconfig.get_path("stdlib")
 ignored: set[str] = set()  # by `ignore_module`
 
 
+def module_of(cls: type) -> str:
+    """Some of Paddle's classes, made in C++, name no module."""
+    return getattr(cls, "__module__", "paddle")
+
+
 def is_within(module: str, packages: tuple[str, ...] | set[str]) -> bool:
     return any(module == name or module.startswith(name + ".") for name in packages)
 

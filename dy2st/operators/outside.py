@@ -25,7 +25,7 @@ from .libraries import is_library
 from .paths import Assumption, Feed, Lessons, Path, Step, Test
 from .places import Attribute, Cell, Contents, Item, Place, dict_base, instance_dict
 from .sentinels import BINARY_OPERATORS, MISSING, ORDERINGS, UNARY_OPERATORS, UNCHANGED, Opaque
-from .structures import CONTAINERS, field_names, is_plain, is_record
+from .structures import CONTAINERS, field_names, is_plain, is_record, same
 from .trace import Retrace
 
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
@@ -93,6 +93,13 @@ class Outside:
             if isinstance(place, (Attribute, Item, Cell)):
                 return self._read.get(place, UNCHANGED)
         return place.get()
+
+    def is_as_read(self, place: Place) -> bool:
+        """Whether a place holds what the guard will have found there, so needs no write-back."""
+        if place not in self._read or isinstance(place, Contents):
+            return False
+        now, read = place.get(), self._read[place]
+        return now is read or (is_plain(read) and same(now, read))
 
     def path_to(self, place: Place, value: Any = MISSING) -> Path:
         owner = self.path(place.owner)

@@ -71,6 +71,8 @@ class Packer:
         for place in sorted(trace.journal.written(), key=lambda place: type(place) is Order):
             if type(place) in (Binding, Untracked) or not trace.outside.has(place.owner):
                 continue
+            if trace.outside.is_as_read(place):
+                continue
             if type(place) is not Order or trace.outside.is_observed(place.owner):
                 path = trace.outside.path(place.owner)
                 label, owner = f"`{place.label(path.label)}`", trace.outside.fetch(path)

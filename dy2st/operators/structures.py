@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from .libraries import is_converted
+from .libraries import is_converted, module_of
 from .places import Attribute, Item, dict_base, instance_dict
 from .sentinels import MISSING
 
@@ -62,8 +62,8 @@ def is_record(value: Any) -> bool:
         return False
     return type(value) is not object and all(
         base in _RECORD_BASES
-        or base.__module__ in ("abc", "typing", "collections.abc")
-        or (base.__flags__ & _HEAP_TYPE and is_converted(base.__module__))
+        or module_of(base) in ("abc", "typing", "collections.abc")
+        or (base.__flags__ & _HEAP_TYPE and is_converted(module_of(base)))
         for base in type(value).__mro__
     )
 
