@@ -12,7 +12,7 @@ from paddle.autograd.backward_utils import ALLOW_DYNAMIC_SHAPE_VJP_OPS
 from paddle.base import core
 from paddle.base.libpaddle import pir
 
-from ..ir import Block, Op, Operand, Var, flat
+from ..ir import Block, Op, Operand, TensorType, Var, flat
 from .recorder import Recorder, recording
 
 # Their other results are statistics, which Paddle does not mark as such.
@@ -51,18 +51,43 @@ def differentiable_inputs(op: Op) -> list[Var]:
         dialect, _, name = op.name.rstrip("_").partition(".")
         eager_has_one = name.endswith("_grad") or hasattr(_C_ops, f"{name}_grad")
         operands = op.inputs if eager_has_one or dialect != "pd_op" else []
-    return [var for var in flat(operands) if var.type.is_inexact]
+    return list(flat(operands))
 
 
 def differentiable_outputs(op: Op) -> list[Var]:
+    """The results that have a gradient if an operand does.
+
+    Eager mode follows one through a cast to integers and back, so we do too.
+    """
     outputs = op.outputs[:1] if op.name.startswith(_NORMALISATIONS) else op.outputs
-    return [var for var in flat(outputs) if var.type.is_inexact]
+    keeps_integers = op.name == "pd_op.cast" or not op.uses[0].type.is_inexact
+    return [
+        var
+        for position, output in enumerate(outputs)
+        for var in flat([output])
+        if var.type.is_inexact or (keeps_integers and position == 0)
+    ]
 
 
 def reads_only_shape(op: Op, position: int) -> bool:
     """Whether a kernel ignores the elements of one of its operands."""
     source = op.template.op
     return bool(source.is_no_need_buffer(source.operand_source(position)))
+
+
+def _saved_outputs(op: Op) -> list[Operand]:
+    """An op's results for its rule, less the workspaces that cannot be saved as they are."""
+    on_cpu = paddle.get_device() == "cpu"
+    if op.name == "pd_op.einsum":
+        return [*op.outputs[:-1], op.inputs[0]]
+    if op.name.startswith(_NORMALISATIONS) and on_cpu:
+        return [*op.outputs[:-1], None]
+    if op.name == "pd_op.rnn":
+        # Paddle infers no types for these two, and a tape goes by types.
+        out, mask, *_, reserve = op.results
+        mask.type = TensorType("uint8", out.tensor.shape if on_cpu else (None,))
+        reserve.type = TensorType(out.tensor.dtype, (None, None)) if on_cpu else mask.type
+    return op.outputs
 
 
 def apply_rule(
@@ -95,7 +120,7 @@ def apply_rule(
     gradients = core.call_vjp(
         source,
         [values(operand) for operand in op.inputs],
-        [values(operand) for operand in op.outputs],
+        [values(operand) for operand in _saved_outputs(op)],
         [values(operand, lambda var: value(seeds[var])) for operand in op.outputs],
         [[var not in wanted for var in group] or [True] for group in targets],
     )

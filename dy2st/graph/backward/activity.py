@@ -47,7 +47,7 @@ def active_variables(ops: Iterable[Op], sources: Iterable[Var]) -> set[Var]:
 def differentiable_inputs(op: Op) -> list[Var]:
     """The operands to which an op, other than `if` and `while`, passes gradients back."""
     if op.name in _MOVES:
-        return op.uses
+        return op.uses[::2] if op.name in ("list.get", "list.set") else op.uses  # not the index
     if not op.differentiable:
         return []
     if op.template is not None:
@@ -62,4 +62,4 @@ def differentiable_inputs(op: Op) -> list[Var]:
 def differentiable_outputs(op: Op) -> list[Var]:
     if op.template is not None:
         return gradients.differentiable_outputs(op)
-    return [var for var in op.results if var.type.is_inexact]
+    return op.results

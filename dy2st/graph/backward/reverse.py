@@ -37,8 +37,7 @@ class Reversal:
             elif op.name == "while":
                 self._loop(found, op)
             elif op.name in LIST_RULES:
-                if not self._active.isdisjoint(op.uses):
-                    LIST_RULES[op.name](found, op, found[op.results[0]])
+                LIST_RULES[op.name](found, op, found[op.results[0]])
             else:
                 pull_back(found, op)
         return found

@@ -96,7 +96,21 @@ def _custom_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set
     return [(var, term) for var, term in terms if var in wanted and term not in withheld]
 
 
+def _rerun_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
+    """For an op whose side results have no known type, or no memory, and so cannot be saved."""
+    names: dict[Var, Var] = {}
+    [again] = Block(ops=[op]).copy(names).ops
+    algebra.build.extend([again])
+    return _paddle_rule(algebra, again, {names[var]: seeds[var] for var in seeds}, wanted)
+
+
+def _dropout_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
+    """In eval mode there is no mask."""
+    return (_rerun_rule if op.attrs["is_test"] else _paddle_rule)(algebra, op, seeds, wanted)
+
+
 def _copy_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
+    """The gradient is cast to its variable's dtype as it is added."""
     return [(op.uses[0], seeds[op.results[0]])]
 
 
@@ -135,6 +149,9 @@ _RULES: dict[str, Callable[[Algebra, Op, Mapping[Var, Var], set[Var]], Terms]] =
     "custom_gradient": _custom_rule,
     "pd_op.assign": _copy_rule,
     "pd_op.assign_out_": _copy_rule,
+    "pd_op.cast": _copy_rule,
+    "pd_op.dropout": _dropout_rule,
+    "pd_op.einsum": _rerun_rule,
     "pd_op.add": _add_rule,
     "pd_op.add_": _add_rule,
 }

@@ -44,7 +44,8 @@ def split_gradients(graph: Graph) -> Split:
     body = graph.body
     sources = [var for var, one in zip(body.args, graph.inputs, strict=True) if one.requires_grad]
     active = active_variables(body.ops, sources)
-    seeded = {position: var for position, var in enumerate(body.results) if var in active}
+    results = enumerate(body.results)
+    seeded = {at: var for at, var in results if var in active and var.type.is_inexact}
     seeds = [Var(var.type) for var in seeded.values()]
     given = [Var(FLAG) for _ in seeds] if len(seeds) > 1 else []
     terms = [Cotangent(seed, given[at] if given else None, True) for at, seed in enumerate(seeds)]

@@ -106,7 +106,9 @@ class Tapes:
             tapes += inner + own
         return tapes
 
-    def _save_all(self, group: list[Var], forward: Block, tapes: list[_Tape], row: Var) -> list[Var]:
+    def _save_all(
+        self, group: list[Var], forward: Block, tapes: list[_Tape], row: Var
+    ) -> list[Var]:
         """Tape a bundle as one tensor."""
         build = self._build
         if len(group) == 1:
