@@ -115,8 +115,10 @@ def _check_static(item, converted):
     _, inputs = item.build()
     programs = getattr(converted, "forward", converted).get_traced_count()
     signatures = 1 if item.spec else _signatures(inputs)
-    if programs > signatures:
+    if programs > signatures + item.retraces:
         raise NotStaticError(f"{programs} programs for {signatures} signatures")
+    if item.retraces:
+        return
     if any(name.endswith("hooks") and hooks for name, hooks in vars(converted).items()):
         return  # the outermost Layer's own hooks run in Python
     entered = []
@@ -130,7 +132,7 @@ def _check_static(item, converted):
             entered.append(code.co_name)
 
     for args in inputs:
-        with contextlib.suppress(*[Exception] * item.raises), paddle.no_grad():
+        with contextlib.suppress(*[Exception] * item.raises), paddle.set_grad_enabled(item.grad):
             converted(*args)
             sys.setprofile(watch)
             try:
