@@ -35,6 +35,7 @@ class _Lowering:
         self.graph = graph
         self.rankless = rankless
         self.values: dict[Var, Value] = {}
+        self.settled: set[Value] = set()  # What a branch learns of these holds in it alone.
         self.omitted: dict[Var, Op] = {}
         self.refused: dict[Site, None] = {}
 
@@ -45,6 +46,7 @@ class _Lowering:
                 dtype, shape = _real_dtype(var), (*shape, 2)
             is_sequence = isinstance(var.type, ListType)
             self.values[var] = Value(self.graph, dtype, shape, is_sequence=is_sequence)
+            self.settled.add(self.values[var])
             if var in self.rankless:
                 self.graph.rankless.add(self.values[var])
         return [self.values[var] for var in variables]
@@ -138,11 +140,12 @@ class _Lowering:
             value = value.to(declared.dtype)
             if {value.shape, declared.shape} == {(), (1,)}:
                 value = reshape(value, [1] * len(declared.shape))
-            elif value.rank == len(declared.shape):
+            elif value.rank == len(declared.shape) and value not in self.settled:
                 known_as(value, declared.shape)
         if var in self.rankless:
             self.graph.rankless.add(value)
         self.values[var] = value
+        self.settled.add(value)
 
     def refuse(self, op: Op, form: str) -> None:
         name = op.name.removeprefix("pd_op.").removesuffix("_")

@@ -6,6 +6,7 @@ from ..arrays import Integers, along, flatten, reduce, reshape, scalar, shape_of
 from ..builder import Builder, Value
 from ..registry import lowers
 from .functions import expm1, log1p
+from .random import uniform_inplace
 
 
 def _is_double(x: Value) -> bool:
@@ -157,3 +158,13 @@ def maxout(graph: Builder, x: Value, *, groups: int, axis: int) -> Value:
     axis %= x.rank
     shape: Integers = [shape_of(x, 0, axis), size(x, axis) / groups, groups, shape_of(x, axis + 1)]
     return reduce("ReduceMax", reshape(x, shape), [axis + 1])
+
+
+@lowers("pd_op.rrelu")
+def rrelu(graph: Builder, x: Value, *, lower: float, upper: float, is_test: bool) -> Value:
+    slope = (
+        (lower + upper) / 2
+        if is_test
+        else uniform_inplace(graph, x, min=lower, max=upper).to(x.dtype)
+    )
+    return graph.Where(x < 0, x * slope, x)

@@ -211,3 +211,24 @@ def channel_shuffle(graph: Builder, x: Value, *, groups: int, data_format: str) 
     axis = 1 if data_format == "NCHW" else 3
     channel = arange(size(x, axis))
     return take(x, channel % groups * (size(x, axis) / groups) + channel / groups, axis)
+
+
+@lowers("pd_op.temporal_shift")
+def temporal_shift(
+    graph: Builder, x: Value, *, seg_num: int, shift_ratio: float, data_format: str
+) -> Value:
+    def compute(x: Value) -> Value:
+        clips = graph.Pad(reshape(x, [-1, seg_num, shape_of(x, 1)]), [1, 1], None, [1])
+        channels = size(x, 1).to("float32")
+        first, second = ((channels * (n * shift_ratio)).to("int64") for n in (1, 2))
+        parts = [
+            arrays.narrow(arrays.narrow(clips, 1, at, at + seg_num), 2, start, end)
+            for at, start, end in (
+                (0, first * 0, first),
+                (2, first, second),
+                (1, second, size(x, 1)),
+            )
+        ]
+        return arrays.reshape_like(arrays.concat(parts, 2), x)
+
+    return channels_first(x, data_format, compute)

@@ -52,6 +52,17 @@ def _lgamma(g: Builder, x: Value) -> Value:
     return g.Where(g.IsInf(x), math.inf, g.Where(x < 0.5, left, right))
 
 
+def _digamma(g: Builder, x: Value) -> Value:
+    """The derivative of `_lgamma`."""
+    x = x.to("float64")
+    z = g.Where(x < 0.5, 1 - x, x)
+    steps, w = sum((1 / (z + i) for i in range(1, 8)), 1 / z), z + 8
+    inverse = 1 / (w * w)
+    series = inverse * (1 / 12 - inverse * (1 / 120 - inverse * (1 / 252 - inverse / 240)))
+    right, turn = g.Log(w) - 0.5 / w - series - steps, math.pi * (x - g.Round(x))
+    return g.Where(x < 0.5, right - math.pi * g.Cos(turn) / g.Sin(turn), right)
+
+
 def _erfinv(g: Builder, x: Value) -> Value:
     """Winitzki's approximation, then Newton's method."""
     log = g.Log(1 - x * x)
@@ -104,6 +115,7 @@ _REAL: dict[str, _Function] = {
     "erfinv": _erfinv,
     "lgamma": _lgamma,
     "gammaln": _lgamma,
+    "digamma": _digamma,
 }
 _EXACT: dict[str, _Function] = {
     "sign": lambda g, x: g.Where(x > 0, 1, g.Where(x < 0, -1, x)),

@@ -10,19 +10,16 @@ from .. import arrays
 from ..arrays import Integers, axis_of, expand_like, reshape_like, shape_of, size, total, unsqueeze
 from ..builder import Builder, Value
 from ..registry import lowers
+from .complex import fft
 from .indexing import sliced
 from .linear import swapped
-from .reductions import axes_of, cumsum, mean_over
+from .reductions import axes_of, mean_over, reduce_as
+from .scans import cumsum
 from .updates import put_along, put_slices, scatter_nd_add, set_slice
 
 
 def unbroadcast(grad: Value, x: Value) -> Value:
-    """Sum a gradient over the axes that `x` was broadcast along."""
-    graph, grad = x.graph, total(grad, range(grad.rank - x.rank))
-    if None not in x.shape:
-        return total(grad, [i for i, n in enumerate(x.shape) if n == 1 != grad.shape[i]], True)
-    axes = arrays.nonzero(graph.Equal(shape_of(x), 1))
-    return graph.ReduceSum(grad, axes, keepdims=1, noop_with_empty_axes=1)
+    return reduce_as(x.graph, grad, x)
 
 
 def _where(condition: Value, grad: Value) -> Value:
@@ -275,3 +272,52 @@ def gather_nd(graph: Builder, x: Value, index: Value, grad: Value) -> Value:
 @lowers("pd_op.take_along_axis_grad")
 def take_along_axis(graph: Builder, x: Value, index: Value, grad: Value, *, axis: int) -> Value:
     return put_along(arrays.full_like(x, 0), index, grad, axis, "add")
+
+
+@lowers("pd_op.embedding_grad")
+def embedding(
+    graph: Builder, index: Value, table: Value, grad: Value, *, padding_idx: int
+) -> Value:
+    grad = _where(unsqueeze(~graph.Equal(index, padding_idx), -1), grad)
+    return gather_nd(graph, table, unsqueeze(index, -1), grad)
+
+
+@lowers("pd_op.dropout_grad")
+def dropout(
+    graph: Builder, mask: Value, grad: Value, p: Value, *, is_test: bool, mode: str
+) -> Value:
+    keep = 1 - arrays.scalar(p.to(grad.dtype))
+    if mode == "upscale_in_train":
+        return grad if is_test else _where(mask.to("bool"), grad / keep)
+    return grad * keep if is_test else _where(mask.to("bool"), grad)
+
+
+@lowers("pd_op.cross_entropy_with_softmax_grad")
+def cross_entropy(
+    graph: Builder,
+    label: Value,
+    softmax: Value,
+    grad: Value,
+    *,
+    soft_label: bool,
+    use_softmax: bool,
+    ignore_index: int,
+    axis: int,
+) -> Value:
+    if not soft_label:
+        grad = _where(~graph.Equal(label, ignore_index), grad)
+        label = graph.Equal(label.to("int64"), arrays.positions(softmax, axis)).to(grad.dtype)
+    return grad * (softmax - label) if use_softmax else _where(label > 0, -grad * label / softmax)
+
+
+@lowers("pd_op.fft_r2c_grad", takes_complex=True)
+def fft_of_real(
+    graph: Builder, x: Value, grad: Value, *, axes: list[int], normalization: str, forward: bool
+) -> Value:
+    """The adjoint of a transform runs the other way, with the same scale."""
+    missing = arrays.vector(graph, [0, size(x, axes[-1]) - size(grad, axes[-1])])
+    scaled = {"forward": "backward", "backward": "forward"}.get(normalization, normalization)
+    whole = graph.Pad(grad, missing, None, axes[-1:])
+    return arrays.take(
+        fft(graph, whole, axes=axes, normalization=scaled, forward=not forward), 0, -1
+    )

@@ -110,3 +110,10 @@ def nonzero(graph: Builder, x: Value) -> Value:
 @lowers("pd_op.multiplex")
 def multiplex(graph: Builder, xs: list[Value], index: Value) -> Value:
     return graph.GatherND(arrays.stack(xs, 1), not_negative(index), batch_dims=1)
+
+
+@lowers("pd_op.frame")
+def frame(graph: Builder, x: Value, *, frame_length: int, hop_length: int, axis: int) -> Value:
+    starts = graph.Range(0, arrays.size(x, axis) - frame_length + 1, hop_length)
+    index = unsqueeze(starts, 1) + arrays.arange(graph.constant(frame_length))
+    return take(x, arrays.transpose(index, [1, 0]) if axis else index, axis)

@@ -103,3 +103,17 @@ def group_norm(
     y = _affine(reshape_like(_standardized(grouped, 2, epsilon), x), scale, bias, 1)
     statistics = (arrays.squeeze(one, 2) for one in moments(grouped, [2]))
     return arrays.move_axis(y, 1, -1) if last else y, *statistics
+
+
+@lowers("pd_op.spectral_norm")
+def spectral_norm(
+    graph: Builder, weight: Value, u: Value, v: Value, *, dim: int, power_iters: int, eps: float
+) -> Value:
+    def unit(x: Value) -> Value:
+        return x / (arrays.reduce("ReduceL2", x, [0]) + eps)
+
+    matrix = reshape(arrays.move_axis(weight, dim, 0), [size(weight, dim), -1])
+    for _ in range(power_iters):
+        v = unit(u @ matrix)
+        u = unit(matrix @ v)
+    return weight / arrays.total(u * (matrix @ v))

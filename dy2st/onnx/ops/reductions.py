@@ -1,4 +1,4 @@
-"""Reductions, norms and running totals."""
+"""Reductions and norms."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 from ...ir import TensorType
 from .. import arrays
-from ..arrays import Integers, axis_of, count, flatten, integers, reduce, size, total
+from ..arrays import Integers, count, flatten, integers, reduce, total
 from ..builder import Builder, Value
 from ..registry import lowers
 from .arithmetic import isclose
+from .scans import cumprod
 
 
 def axes_of(x: Value, axis: Integers, reduce_all: bool = False) -> Sequence[int]:
@@ -158,22 +159,22 @@ def dist(graph: Builder, x: Value, y: Value, *, p: float) -> Value:
     return norm_over(x - y, p, range(max(x.rank, y.rank)))
 
 
-@lowers("pd_op.cumsum")
-def cumsum(
-    graph: Builder, x: Value, axis: Value, *, flatten: bool, exclusive: bool, reverse: bool
-) -> Value:
-    x = arrays.flatten(x) if flatten or not x.rank else x
-    return graph.CumSum(x, axis_of(x, axis), exclusive=int(exclusive), reverse=int(reverse))
+@lowers("pd_op.reduce_as")
+def reduce_as(graph: Builder, x: Value, target: Value) -> Value:
+    """Sum over the axes that `target` would be broadcast along."""
+    x = total(x, range(x.rank - target.rank))
+    if None not in target.shape:
+        return total(x, [i for i, n in enumerate(target.shape) if n == 1 != x.shape[i]], True)
+    axes = arrays.nonzero(graph.Equal(arrays.shape_of(target), 1))
+    return graph.ReduceSum(x, axes, keepdims=1, noop_with_empty_axes=1)
 
 
-@lowers("pd_op.cumprod")
-def cumprod(graph: Builder, x: Value, *, dim: int) -> Value:
-    """Doubles the span that each element covers, so it loops a logarithmic number of times."""
-    x = x if x.rank else flatten(x)
+@lowers("pd_op.squared_l2_norm")
+def squared_l2_norm(graph: Builder, x: Value) -> Value:
+    return total(x * x)
 
-    def double(trip: Value, span: Value, y: Value) -> list[Value]:
-        earlier = arrays.narrow(y, dim, 0, -span)
-        return [span * 2, y * graph.Pad(earlier, arrays.vector(graph, [span, 0]), 1, [dim])]
 
-    length = size(x, dim)
-    return graph.loop(double, [graph.constant(1), x], test=lambda span, _: span < length)[1]
+@lowers("pd_op.renorm")
+def renorm(graph: Builder, x: Value, *, p: float, axis: int, max_norm: float) -> Value:
+    norm = norm_over(x, p, [i for i in range(x.rank) if i != axis % x.rank], True)
+    return graph.Where(norm > max_norm, x * (max_norm / norm), x)

@@ -9,7 +9,7 @@ from .. import arrays
 from ..arrays import arange, axis_of, flatten, narrow, scalar, size, take, top, total, unsqueeze
 from ..builder import Builder, Value
 from ..registry import lowers
-from .reductions import any_
+from .reductions import any_, axes_of
 from .updates import put_along
 
 
@@ -113,3 +113,34 @@ def histogram(
     index = graph.Clip(((x - low) * bins / (high - low)).to("int64"), 0, bins - 1)
     counts = put_along(arrays.full(graph, [bins], 0, "float64"), index, amounts, 0, "add")
     return counts / total(counts) * bins / (high - low).to("float64") if density else counts
+
+
+@lowers("pd_op.mode")
+def mode(graph: Builder, x: Value, *, axis: int, keepdim: bool) -> tuple[Value, ...]:
+    """The smallest of the most frequent values, and its last position."""
+    ordered, index = argsort(graph, arrays.move_axis(x, axis, -1), axis=-1, descending=False)
+    is_same = graph.Equal(unsqueeze(ordered, -1), unsqueeze(ordered, -2))
+    best = graph.ArgMax(total(graph.Trilu(is_same.to("int32"), upper=0), [-1]), axis=-1)
+    found = [graph.GatherElements(one, best, axis=-1) for one in (ordered, index)]
+    return tuple(arrays.move_axis(y, -1, axis) if keepdim else arrays.squeeze(y, -1) for y in found)
+
+
+@lowers("pd_op.nanmedian")
+def nanmedian(graph: Builder, x: Value, *, axis: list[int], keepdim: bool, mode: str) -> Value:
+    axes = sorted(one % x.rank for one in axes_of(x, axis))
+    others = [i for i in range(x.rank) if i not in axes]
+    rows = arrays.transpose(x if x.is_float else x.to("float64"), others + axes)
+    rows = arrays.reshape(rows, [arrays.shape_of(rows, 0, len(others)), arrays.count(x, axes)])
+    ordered = argsort(graph, rows, axis=-1, descending=False)[0]
+    n = total((~graph.IsNaN(rows)).to("int64"), [-1], True)
+    low, high = (graph.GatherElements(ordered, i / 2, axis=-1) for i in (n - 1, n))
+    middle = arrays.squeeze((low + high) / 2 if mode == "avg" else low, -1)
+    return unsqueeze(middle, *axes) if keepdim else middle
+
+
+@lowers("pd_op.median")
+def median(graph: Builder, x: Value, *, axis: list[int], keepdim: bool, mode: str) -> Value:
+    middle = nanmedian(graph, x, axis=axis, keepdim=keepdim, mode=mode)
+    if not x.is_float:
+        return middle
+    return graph.Where(any_(graph, graph.IsNaN(x), axis=axis, keepdim=keepdim), math.nan, middle)

@@ -181,3 +181,20 @@ def fill_diagonal(graph: Builder, x: Value, *, value: float, offset: int, wrap: 
     row, column = arrays.positions(x, 0), arrays.positions(x, 1)
     row = row % (size(x, 1) + 1) if wrap else row
     return graph.Where(graph.Equal(row + offset, column) & (row < size(x, 1)), value, x)
+
+
+@lowers("pd_op.segment_pool")
+def segment_pool(graph: Builder, x: Value, segments: Value, *, pooltype: str) -> Value:
+    length = arrays.reduce("ReduceMax", vector(graph, [segments, -1]), [0]) + 1
+    pooled = arrays.full(graph, [length, shape_of(x, 1)], 0, x.dtype)
+    index = expand_like(arrays.along(segments, 0, x.rank), x)
+    reduce = {"SUM": "add", "MEAN": "mean", "MAX": "amax", "MIN": "amin"}[pooltype]
+    return put_along_axis(graph, pooled, index, x, axis=0, reduce=reduce, include_self=False)
+
+
+@lowers("pd_op.unpool")
+def unpool(graph: Builder, x: Value, index: Value, output_size: Integers) -> Value:
+    leading, sides = shape_of(x, 0, 2), arrays.narrow(vector(graph, output_size), 0, -2)
+    canvas = arrays.full(graph, [leading, take(sides, 0) * take(sides, 1)], 0, x.dtype)
+    index, x = (reshape(one, [leading, arrays.count(x, [2, 3])]) for one in (index, x))
+    return reshape(put_along(canvas, index, x, 2), [leading, sides])

@@ -19,7 +19,7 @@ ROWS = [
         less_than less_equal greater_than greater_equal logical_and logical_or logical_xor
         bitwise_and bitwise_or bitwise_xor isclose allclose equal_all""".split()
     ),
-    row("divide", paddle.divide, *NO_ZEROS),
+    row("divide", paddle.divide, *NO_ZEROS, dtypes=(*REALS, "int32", "int64")),
     row("divide", paddle.divide, BINARY[4], [[1, 0], [0, 0]], dtypes=REALS),
     row("copysign", paddle.copysign, *NO_ZEROS, [[1, 2], [-0.0, 0.0]]),
     row("floor_divide", paddle.floor_divide, *NO_ZEROS, [[1, -1, 6, -6], [3, 3, -3, 3]]),
@@ -107,4 +107,6 @@ ROWS = [
     ),
     row("multiply", paddle.multiply, [ints(2**40 + 1), ints(2**20 + 1)], dtypes=("int64",)),
     row("atan2", paddle.atan2, *BINARY, tolerance=1e-7),
+    row("rrelu", lambda x: F.rrelu(x, training=False), *UNARY, **TO_SINGLE),
+    row("digamma", paddle.digamma, [[0.01, 0.7, 3, 40]], [[-0.3, -2.5]], dtypes=REALS),
 ]

@@ -72,4 +72,11 @@ ROWS = [
     gradient(
         "take_along_axis", lambda x, i: x.take_along_axis(i, 1), [(2, 3), ints([1, 1], [0, 2])]
     ),
+    gradient(
+        "embedding", lambda i, w: paddle._C_ops.embedding(i, w, 0, False), [ints(2, 2, 0), (3, 4)]
+    ),
+    gradient("dropout", lambda x: F.dropout(x, training=False, mode="downscale_in_infer"), [CUBE]),
+    gradient("cross_entropy_with_softmax", F.cross_entropy, [(3, 4), ints(3, -100, 0)]),
+    gradient("fft_r2c", lambda x: paddle.as_real(paddle.fft.rfft(x)), [(2, 5)], [(8,)]),
+    gradient("fft_r2c", lambda x: paddle.as_real(paddle.fft.fft(x, norm="ortho")), [(6,)]),
 ]

@@ -121,4 +121,23 @@ ROWS = [
         dtypes=("float32",),
     ),
     row("fill_diagonal", lambda x: paddle._C_ops.fill_diagonal(x, 1, 1, False), [(3, 4)], [(5, 3)]),
+    *(
+        row(
+            "segment_pool", getattr(paddle.geometric, f"segment_{kind}"), [(4, 2), ints(0, 0, 2, 2)]
+        )
+        for kind in ("sum", "mean", "max", "min")
+    ),
+    row(
+        "unpool",
+        lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_mask=True), 2),
+        [(2, 2, 4, 6)],
+        dtypes=("float32",),
+        any_size=False,
+    ),
+    row(
+        "frame",
+        lambda x: (paddle.signal.frame(x, 3, 2), paddle.signal.frame(x, 2, 1, 0)),
+        [CUBE],
+        any_size=False,
+    ),
 ]

@@ -124,4 +124,9 @@ ROWS = [
         lambda n: (F.sequence_mask(n), F.sequence_mask(n, 4)),
         [np.array([3, 0, 1])],
     ),
+    row(
+        "spectral_norm",
+        lambda *xs: paddle._C_ops.spectral_norm(*xs, 1, 2, 1e-12),
+        [(2, 3, 2), (3,), (4,)],
+    ),
 ]

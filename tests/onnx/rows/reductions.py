@@ -152,4 +152,21 @@ ROWS = [
     row(
         "cholesky", lambda a: (a.cholesky(), a.cholesky(True)), [[[4, 2, 1], [2, 5, 3], [1, 3, 6]]]
     ),
+    row("reduce_as", paddle.reduce_as, [(2, 3, 4), (3, 1)], dtypes=REALS),
+    row("squared_l2_norm", lambda x: _C_ops.squared_l2_norm(x), [(3, 4)]),
+    row("renorm", lambda x: x.renorm(2, 1, 2.5), [(3, 4)], tolerance=1e-6),
+    row(
+        "logcumsumexp", lambda x: (x.logcumsumexp(), x.logcumsumexp(0)), [(3, 4)], [[-900, 1, 900]]
+    ),
+    row("cummax", lambda x: (x.cummax(), x.cummax(0)), *ORDERED),
+    row("cummin", lambda x: (x.cummin(), x.cummin(-1)), *ORDERED),
+    row("mode", lambda x: (x.mode(), x.mode(0, True)), TIES),
+    row(
+        "nanmedian",
+        every_way(paddle.nanmedian),
+        [(3, 4)],
+        [[[1, nan, 3, 0], [nan, nan, nan, nan]]],
+        dtypes=REALS,
+    ),
+    row("median", every_way(paddle.median), [(3, 4)], [[[1, nan], [2, 3]]]),
 ]

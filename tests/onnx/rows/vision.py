@@ -143,4 +143,26 @@ ROWS = [
         lambda b, n: ops.distribute_fpn_proposals(b, 2, 4, 4, 224, rois_num=n),
         [boxes(7, side=300), counts(3, 4)],
     ),
+    row("temporal_shift", using(F.temporal_shift, 2), [(4, 8, 2, 2)]),
+    row(
+        "prior_box",
+        using(ops.prior_box, [2.0, 3.0], [4.0, 5.0], [2.0], flip=True, clip=True),
+        [IMAGE, (2, 3, 21, 12)],
+    ),
+    *(
+        row(
+            "generate_proposals",
+            using(
+                ops.generate_proposals, 10, 4, 0.3, size, pixel_offset=offset, return_rois_num=True
+            ),
+            [
+                scores(2, 2, 3, 3),
+                scores(2, 8, 3, 3),
+                [[15, 20], [12, 12]],
+                boxes(3, 3, 2),
+                scores(3, 3, 2, 4),
+            ],
+        )
+        for size, offset in [(2.0, False), (2.0, True), (99.0, False)]
+    ),
 ]
