@@ -20,9 +20,9 @@ from .executor import Executable
 from .recorder import type_of
 from .writer import Written, building, write
 
-_OWN = "dy2st."  # Keeps the names of our constants apart from those of the user's weights.
+OWN_PREFIX = "dy2st."  # Keeps the names of our constants apart from those of the user's weights.
 # Stock Paddle cannot read an empty file of weights, and its predictor cannot do without one.
-PLACEHOLDER = f"{_OWN}placeholder"
+_PLACEHOLDER = f"{OWN_PREFIX}placeholder"
 
 
 def serialize(
@@ -33,11 +33,11 @@ def serialize(
     Captured inputs become parameters of their own names.
     """
     written = write(graph, portable=True)
-    constants = {_OWN + name: array for name, array in written.constants.items()}
+    constants = {OWN_PREFIX + name: array for name, array in written.constants.items()}
     with building(written.program) as program:
         for op in program.global_block().ops:
             if op.name() == "builtin.parameter":
-                op.set_str_attr("parameter_name", _OWN + op.str_attr("parameter_name"))
+                op.set_str_attr("parameter_name", OWN_PREFIX + op.str_attr("parameter_name"))
         for column, (value, name) in enumerate(zip(written.results, output_names, strict=True)):
             # The predictor merges equal values, and then loses one of their fetches. It leaves
             # alone a value that is written in place.
@@ -48,8 +48,8 @@ def serialize(
             else:
                 _replace(value, _parameter(name, value))
         if not constants and all(about.weight is None for about in graph.inputs):
-            constants[PLACEHOLDER] = np.zeros([], "float32")
-            _parameter(PLACEHOLDER)
+            constants[_PLACEHOLDER] = np.zeros([], "float32")
+            _parameter(_PLACEHOLDER)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "program.json")
         core.serialize_pir_program(program, str(path))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import paddle
 
 from ..errors import ConversionError
 from ..ir import Graph
@@ -25,8 +27,14 @@ def unique(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     return names
 
 
-def input_labels(graph: Graph, given: Sequence[str] = (), taken: Sequence[str] = ()) -> list[str]:
-    own = [one.name for one in graph.inputs[len(given) :]]
+def input_labels(
+    graph: Graph, subject: Any, given: Sequence[str] = (), taken: Sequence[str] = ()
+) -> list[str]:
+    """A distinct name for each input of a graph. A Layer's weights get their `state_dict` keys."""
+    layer = getattr(subject, "__self__", subject)
+    state = layer.state_dict() if isinstance(layer, paddle.nn.Layer) else {}
+    keys = {id(tensor): key for key, tensor in reversed(state.items())}
+    own = [keys.get(id(one.weight), one.name) for one in graph.inputs[len(given) :]]
     return [*given, *unique(own, [*given, *taken])]
 
 

@@ -25,6 +25,7 @@ from .model import Contents, Port, checked_bounds
 from .verification import verify_file
 
 _BOUNDS_KEY = "dy2st.bounds"
+_CONSTANT = "dy2st.constant"  # describes an initializer that is not one of the user's weights
 # What other exporters call a dimension that has no name.
 _NAMELESS = frozenset({"", "?", "None", "-1"})
 
@@ -79,9 +80,10 @@ def export_onnx(
     if input_layout and not orders:
         warnings.warn("`input_layout` has no effect: no input has four dimensions", stacklevel=2)
     optimize(graph)
+    names = naming.input_labels(graph, subject, passed, outputs)
     model = lower(
         graph,
-        input_names=naming.input_labels(graph, passed, outputs),
+        input_names=names,
         output_names=outputs,
         weights={i: view_of(one.weight) for i, one in enumerate(graph.inputs) if i >= len(passed)},
         dim_names={
@@ -89,6 +91,7 @@ def export_onnx(
             for i, axes in snapshot.dims.items()
         },
     )
+    _mark_constants(model, set(names))
     for output in model.graph.output:
         _name_axes(output, output_axes.get(output.name, {}))
     if bounds := naming.bounds_of(snapshot.dims):
@@ -99,6 +102,12 @@ def export_onnx(
         onnx.checker.check_model(draft, full_check=True)
         if verify:
             verify_file(draft, model, snapshot, orders, locations(graph))
+
+
+def _mark_constants(model: Any, weights: set[str]) -> None:
+    for tensor in model.graph.initializer:
+        if tensor.name not in weights:
+            tensor.doc_string = _CONSTANT
 
 
 def _name_axes(output: Any, dims: Mapping[int, Dim]) -> None:
@@ -135,10 +144,11 @@ def read(path: Path) -> Contents:
     outputs = [_port(value) for value in model.graph.output]
     recorded = {entry.key: entry.value for entry in model.metadata_props}
     bounds = checked_bounds(json.loads(recorded.get(_BOUNDS_KEY, "{}")))
-    tensors, folder = model.graph.initializer, str(path.absolute().parent)
+    weights = [tensor for tensor in model.graph.initializer if tensor.doc_string != _CONSTANT]
+    folder = str(path.absolute().parent)
 
     def params() -> dict[str, NDArray[Any]]:
-        return {tensor.name: onnx.numpy_helper.to_array(tensor, folder) for tensor in tensors}
+        return {tensor.name: onnx.numpy_helper.to_array(tensor, folder) for tensor in weights}
 
     def run(tensors: list[Any]) -> list[Any]:
         feed = {port.name: view_of(one) for port, one in zip(inputs, tensors, strict=True)}

@@ -9,13 +9,14 @@ from typing import Any
 
 from ..bridge.arrays import view_of
 from ..bridge.pdiparams import read_params, write_params
-from ..bridge.saving import PLACEHOLDER, SavedProgram, serialize
+from ..bridge.saving import OWN_PREFIX, SavedProgram, serialize
 from ..graph.optimize import optimize
 from ..ir import TensorType
 from ..tracing.snapshot import snapshot
 from . import naming
 from .files import replacing
 from .model import Contents, Port, checked_bounds
+from .predictor import harden
 
 # Our one addition to the program's JSON, which Paddle does not look at.
 _OWN_KEY = "dy2st"
@@ -40,8 +41,9 @@ def save(
     traced = snapshot(subject, input_spec, dynamic_shapes)
     graph = traced.graph
     outputs = naming.output_labels(graph)
-    names = naming.input_labels(graph, taken=outputs)
+    names = naming.input_labels(graph, subject, taken=outputs)
     optimize(graph)
+    harden(graph)
     document, arrays = serialize(graph, names, outputs)
     for name, one in zip(names, graph.inputs, strict=True):
         if one.weight is not None:
@@ -82,9 +84,8 @@ def read(path: Path) -> Contents:
     outputs = [_port(name, kind, {}) for name, kind in program.outputs]
     bounds = checked_bounds(own.get("bounds", {}))
     arrays = read_params(path.with_suffix(".pdiparams"), program.params) if program.params else {}
-    run = program.compile(arrays)
-    arrays.pop(PLACEHOLDER, None)
-    return Contents(inputs, outputs, bounds, lambda: arrays, run)
+    weights = {name: one for name, one in arrays.items() if not name.startswith(OWN_PREFIX)}
+    return Contents(inputs, outputs, bounds, lambda: weights, program.compile(arrays))
 
 
 def _port(name: str, kind: TensorType, axes: dict[str, str]) -> Port:

@@ -1,0 +1,147 @@
+import subprocess
+import sys
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+
+import dy2st
+from dy2st import ConversionError, InputSpec
+
+
+class Refiner(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.step, self.norm = nn.Linear(3, 3), nn.BatchNorm1D(3)
+        self.register_buffer("order", paddle.to_tensor([2, 0, 1]))
+        self.eval()
+
+    def forward(self, x, steps):
+        seen = [x]
+        for _ in range(steps):
+            x = self.norm(self.step(x)).index_select(self.order, 1)
+            if x.mean() > 0:
+                x = -x
+            seen.append(x)
+        return {"last": x, "all": paddle.stack(seen)}
+
+
+def through_jit_load(prefix):
+    loaded = paddle.jit.load(str(prefix))
+    return lambda *args: paddle.utils.flatten(loaded(*args))
+
+
+def through_inference(prefix):
+    config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+    config.disable_glog_info()
+    predictor = paddle.inference.create_predictor(config)
+    return lambda *args: predictor.run([arg.clone() for arg in args])
+
+
+def through_load(prefix):
+    loaded = dy2st.load(prefix)
+    return lambda *args: paddle.utils.flatten(loaded(*args))
+
+
+@pytest.fixture(params=[through_jit_load, through_inference, through_load])
+def saved(request, tmp_path):
+    def saved(subject, spec):
+        dy2st.save(subject, tmp_path / "model", spec)
+        return request.param(tmp_path / "model")
+
+    return saved
+
+
+def assert_close(actual, expected):
+    for got, want in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(got.numpy(), want.numpy(), 1e-5, 1e-5, strict=True)
+
+
+def test_loops_branches_lists_and_weights_survive(saved):
+    layer = Refiner()
+    run = saved(layer, [InputSpec([None, 3]), InputSpec([], "int64")])
+    for rows, steps in [(2, 3), (5, 0), (1, 1)]:
+        args = paddle.randn([rows, 3]), paddle.to_tensor(steps)
+        assert_close(run(*args), layer(*args).values())
+
+
+def test_a_function_without_weights_may_ignore_an_input_and_repeat_another(saved):
+    def pick(unused, x):
+        y = x + 1
+        return x, y, y, paddle.ones([2])
+
+    args = paddle.zeros([1]), paddle.randn([2])
+    assert_close(saved(pick, args)(*args), pick(*args))
+
+
+def test_constants_keep_every_bit(saved):
+    def offset(n, x):
+        table = paddle.to_tensor(np.array([0.1, np.inf, np.nan]))
+        return n + paddle.to_tensor([2**62 + 1, -(2**53) - 1]), x + table, x.clip(max=float("inf"))
+
+    args = paddle.to_tensor(1), paddle.zeros([3], "float64")
+    for got, want in zip(saved(offset, args)(*args), offset(*args), strict=True):
+        np.testing.assert_array_equal(got.numpy(), want.numpy())
+
+
+def test_a_write_to_an_argument_or_a_weight_does_not_reach_the_next_call(saved):
+    table = paddle.zeros([2])
+
+    def mark(x):
+        y = table.clone()
+        y[0] += x[0]
+        return y
+
+    x = paddle.ones([2])
+    run = saved(mark, [x])
+    assert_close([*run(x), *run(x)], [mark(x), mark(x)])
+
+
+def test_a_raise_fails_only_the_call_that_reaches_it(saved):
+    def root(x):
+        if x.min() < 0:
+            raise ValueError("negative")
+        return x.sqrt()
+
+    run, x = saved(root, [InputSpec([2])]), paddle.to_tensor([4.0, 9.0])
+    with pytest.raises(ValueError):
+        run(-x)
+    assert_close(run(x), [root(x)])
+
+
+def test_the_files_need_no_dy2st(tmp_path):
+    layer, args = Refiner(), (paddle.ones([1, 3]), paddle.to_tensor(2))
+    dy2st.save(layer, tmp_path / "model", args)
+    script = (
+        "import sys; sys.modules['dy2st'] = None; import paddle; model = paddle.jit.load('model');"
+        "print(*model(paddle.ones([1, 3]), paddle.to_tensor(2))[0][0].tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    last = [float(word) for word in printed.splitlines()[-1].split()]
+    np.testing.assert_allclose(last, layer(*args)["last"][0].numpy(), atol=1e-5)
+
+
+def test_the_files_hold_no_path_and_are_the_same_each_time(tmp_path):
+    layer, args = Refiner(), (paddle.ones([1, 3]), paddle.to_tensor(2))
+    for name in "ab":
+        dy2st.save(layer, tmp_path / name, args)
+    assert (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
+    assert __file__ not in (tmp_path / "a.json").read_text()
+
+
+def test_a_failed_save_leaves_the_older_files(tmp_path):
+    def mixed(x):
+        return x if x.sum() > 0 else "text"
+
+    dy2st.save(nn.Linear(2, 2), tmp_path / "model", [InputSpec([2])])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(ConversionError):
+        dy2st.save(mixed, tmp_path / "model", [InputSpec([2])])
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert sorted(path.name for path in before) == ["model.json", "model.pdiparams"]
+
+
+def test_a_path_must_end_in_a_prefix(tmp_path):
+    with pytest.raises(ValueError, match="prefix"):
+        dy2st.save(nn.ReLU(), f"{tmp_path}/", [InputSpec([2])])
