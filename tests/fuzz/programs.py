@@ -52,6 +52,11 @@ EXPRESSIONS = {
         (4, "helper(<vec>, <int>)", "calls"),
         (2, "history.mean(axis=0)", "shapes"),
         (1, "(history[-1] * 1)", "shapes"),
+        (3, "(<v> if best is None else best)", "optional"),
+        (1, "extras.get('u', <v>)", "optional"),
+        (1, "sum(items, <v> * 1)", "lists"),
+        (1, "(lambda u: u * <float> if <test> else -u)(<vec>)", "closures"),
+        (1, "(a, b * 1, x)[<int> % 3]", "containers"),
     ],
     "scalar": [
         (3, "<s>"),
@@ -100,6 +105,11 @@ EXPRESSIONS = {
         (1, "<int> <order> n <compare> <int>", "logic"),
         (1, "<int> in (0, 2)", "logic"),
         (1, "items", "lists"),
+        (2, "best is None", "optional"),
+        (1, "'u' in extras", "optional"),
+        (1, "rate <order> <float>"),
+        (1, "any(u.sum() > <float> for u in (a, b))", "logic"),
+        (1, "all([<test>, <test>])", "logic"),
     ],
     "iteration": [
         (3, "<i> in range(n)"),
@@ -156,12 +166,21 @@ EXPRESSIONS = {
         (1, "print('at', <int>)", "effects"),
         (1, "assert <test> or <test>, 'asserted'", "effects"),
         (2, "nudge()", "closures"),
+        (4, "best = <vec>", "optional"),
+        (1, "best = None", "optional"),
+        (2, "if best is None or <v>.sum() > best.sum():\n    best = <v!>", "optional"),
+        (2, "extras['u'] = <vec>", "optional"),
+        (1, "items = items[1:]", "lists"),
+        (1, "items = []", "lists"),
+        (1, "box.total[<index>] = <float>", "state", "writes"),
+        (1, "if (w := <scalar>) > 0.37:\n    <s> = w * 0.5", "logic"),
+        (1, "match <i> % 3:\n case 0:\n  <v> = <vec>\n case 1:\n  j += 1", "logic"),
     ],
     "raise": [(1, "raise ValueError('raised')"), (1, 'raise ValueError(f"raised {<int>}")')],
 }
 FEATURES = (
     *("logic", "jumps", "returns", "writes", "views", "lists", "containers", "state"),
-    *("calls", "closures", "shapes", "effects", "handlers"),
+    *("calls", "closures", "shapes", "effects", "handlers", "optional"),
 )
 LOCALS = {
     "a": "x * 2",
@@ -177,6 +196,8 @@ LOCALS = {
     "items": "[]",
     "pair": "(y * 3, 2)",
     "table": "{'v': x + y, 'k': 0}",
+    "best": "None",
+    "extras": "{}",
     "history": "m[:1] * 1",
 }
 ARGUMENTS = "x, y, m, seq, n, on"
@@ -303,13 +324,14 @@ def write_program(random, grad=None, without=()):
     features |= {name for name in ("logic", "jumps") if random.choice([False, True])}
     features -= set(without)
     results = ["<vec>", "<v> + <v> * <s>", "<i>"]
-    extras = {
+    shown = {
         "writes": "a, b, c, p",
         "lists": "paddle.stack([x] + items)",
         "containers": "pair, table",
         "shapes": "history",
+        "optional": "best, extras.get('u', x)",
     }
-    results += [text for feature, text in extras.items() if feature in features]
+    results += [text for feature, text in shown.items() if feature in features]
     depth = random.choice([2, 2, 2, 3])  # The deeper ones cost several times as much.
     lines = Author(random, features).function(f"def main({ARGUMENTS}):", depth, ", ".join(results))
     if any("helper(" in line for line in lines):
