@@ -7,6 +7,7 @@ from typing import Any
 
 from paddle import _C_ops
 from paddle.base import core, framework
+from paddle.base.dygraph.math_op_patch import TensorSize
 from paddle.base.libpaddle import pir
 from paddle.pir.core import convert_np_dtype_to_dtype_, vartype_to_datatype
 
@@ -37,6 +38,11 @@ def dtype_named(dtype: Any) -> str:
     elif not isinstance(dtype, core.DataType):
         dtype = convert_np_dtype_to_dtype_(dtype)
     return dtype_name(dtype)
+
+
+def known_size(shape: Sequence[int]) -> Any:
+    """Eager's `Tensor.size`: an int that can also be called, as in `x.size(0)`."""
+    return TensorSize(list(shape))
 
 
 def current_place() -> Any:

@@ -60,6 +60,12 @@ def routed(owner: Any, name: str, replacement: Callable[..., Any]) -> Patch:
     return Patch(owner, name, route)
 
 
+def routed_property(owner: type, name: str, read: Callable[[Any], Any]) -> Patch:
+    """Like `routed`, for a property that has no setter."""
+    original = getattr(owner, name).fget
+    return Patch(owner, name, property(lambda self: (read if active() else original)(self)))
+
+
 def methods_of(owner: type) -> list[str]:
     """The names of the methods that a class defines itself, in Python or in C++."""
     return [name for name, member in vars(owner).items() if inspect.isroutine(member)]

@@ -75,6 +75,8 @@ def _with_number(name: str, tensor: Any, number: Any, *, reflected: bool) -> Any
             return run("pow", tensor, number)
         if terms := _linear(name, number, reflected, dtype):
             return run("scale", tensor, *terms, True)
+        if name in ("add", "sub", "mul"):
+            number = float(number)  # Eager mode passes it on as a double.
     other = cast(number.value, dtype) if isinstance(number, Array) else as_dtype(number, dtype)
     if name == "floordiv" and tensor.ndim == 0:
         other = reshape(other, [1])  # Eager's result has shape [1] too.

@@ -114,7 +114,7 @@ class Array:
         return self
 
     def __abs__(self) -> Array:
-        return self if self.dtype.kind in "bu" else _result(run("abs", self.value))
+        return _result(_through_int64(lambda value: run("abs", value), self.value))
 
     def __invert__(self) -> Array:
         return _result(run("bitwise_not", self.value))
@@ -244,6 +244,11 @@ def array_operator(name: str, left: Any, right: Any) -> Any:
         operands = [_operand(item, wide) for item in (left, right)]
     value = paddle.matmul(*operands) if name == "matmul" else apply(name, *operands)
     return _result(value if name in COMPARISONS else cast(value, working))
+
+
+def _through_int64(function: Callable[[Any], Any], value: Any) -> Any:
+    dtype = dtype_of(value)
+    return cast(function(cast(value, "int64")), dtype) if is_exact(dtype) else function(value)
 
 
 def _result(value: Any) -> Array:

@@ -7,24 +7,37 @@ from typing import Any
 
 import paddle
 
-from ...bridge.kernels import current_place
+from ...bridge.kernels import current_place, known_size
 from ...bridge.recorder import Value
 from ...errors import ConversionError
 from .arrays import Array, unwrapped
 from .inplace import detach_in_place, store
-from .scalars import Scalar
-from .shapes import shape_of, size_of
-from .values import detach, lift
+from .scalars import Scalar, scalar
+from .shapes import dimension, shape_of, size_of
+from .values import detach, dims, lift
 
-_READERS: dict[str, Callable[[Any], Any]] = {
+
+class _Size(Scalar):
+    """A number of elements that can also be called, as in `x.size(0)`."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(scalar(size_of(value)), nonnegative=True)
+        self._of = value
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return shape_of(self._of) if dim is None else dimension(self._of, dim)
+
+
+READERS: dict[str, Callable[[Any], Any]] = {
     "shape": shape_of,
-    "size": size_of,
+    "size": lambda x: _Size(x) if None in dims(x) else known_size(x.shape),
     "data": detach,
     "T": lambda x: x.T if x.ndim > 1 else x,
     "mT": lambda x: x.mT,
     "ndim": lambda x: x.ndim,
     "dtype": lambda x: x.dtype,
     "place": lambda x: current_place(),
+    "device": lambda x: _device(),
     "is_cuda": lambda x: current_place().is_gpu_place(),
 }
 _EAGER_ONLY = frozenset(
@@ -43,10 +56,8 @@ def get_attribute(item: Any, name: str) -> Any:
         if name not in vars(Scalar):
             raise ConversionError(f"`.{name}` of a run-time number is not supported")
         return getattr(item, name)
-    if name in _READERS:
-        return _READERS[name](lift(item))
-    if name == "device":
-        return _device()
+    if name in READERS:
+        return READERS[name](lift(item))
     if name in _EAGER_ONLY and isinstance(item, Value):
         raise ConversionError(
             f"a tensor has no `.{name}` while it is being traced",

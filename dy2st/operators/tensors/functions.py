@@ -12,13 +12,14 @@ import paddle.nn.functional as F
 
 from ...bridge.kernels import dtype_named, run
 from ...bridge.recorder import eager_mode
+from ...errors import ConversionError
 from ...ir import Block, Var
 from . import inplace
 from .creation import to_tensor
 from .indexing import get_item
 from .scalars import Scalar, check, scalar
 from .shapes import broadcast, dimension, shape_of
-from .values import TENSORS, cast, dims, dtype_of, recorder
+from .values import TENSORS, as_view, cast, dims, dtype_of, index_put, recorder
 
 # These get their arguments with Scalars still marked as such.
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
@@ -59,6 +60,11 @@ def _construct(*args: Any, **kwargs: Any) -> Any:
         tensor = paddle.Tensor(*args, **kwargs)
         data, stop_gradient = tensor.numpy(), tensor.stop_gradient
     return to_tensor(data, None, stop_gradient)
+
+
+@replaces(paddle.index_put)
+def _index_put(x: Any, indices: Any, value: Any, accumulate: bool = False, name: Any = None) -> Any:
+    return index_put(x, indices, value, accumulate)
 
 
 @replaces(paddle.is_tensor)
@@ -107,8 +113,16 @@ def _unfold(x: Any, axis: int = 0, size: int = 1, step: int = 1, **named: Any) -
     length = dimension(x, axis)
     check(length < size, ValueError(f"a window of {size} does not fit in dimension {axis}"))
     starts = paddle.arange(0, plain(length - size + 1), step, "int64")
-    windows = get_item(x, (*[slice(None)] * axis, starts.unsqueeze(1) + paddle.arange(size)))
-    return paddle.moveaxis(windows, axis + 1, -1)
+    places = (starts.unsqueeze(1) + paddle.arange(size)).unsqueeze(2)
+    windows = as_view(run("gather_nd", paddle.moveaxis(x, axis, 0), places))
+    return paddle.moveaxis(windows, [0, 1], [axis, x.ndim])
+
+
+@replaces(F.prelu)
+def _prelu(x: Any, weight: Any, *args: Any, **kwargs: Any) -> Any:
+    if None in dims(weight):  # Its length decides which kernel runs.
+        raise ConversionError("the weight of `prelu` must have a known length", "Give it one.")
+    return F.prelu(x, weight, *args, **kwargs)
 
 
 @replaces(paddle.narrow)

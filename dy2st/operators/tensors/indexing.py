@@ -15,6 +15,8 @@ import paddle
 
 from ...bridge.kernels import run
 from ...bridge.recorder import Value
+from ...errors import ConversionError
+from ...ir import Block
 from .creation import to_tensor
 from .scalars import Scalar, as_dtype, check, kind_of, scalar
 from .shapes import broadcast, dimension, reshaped, shape_of
@@ -22,15 +24,19 @@ from .values import (
     as_view,
     cast,
     constant,
+    copy,
     count,
     dims,
     dtype_of,
+    index_put,
     lift,
     overwrite,
+    recorder,
     reshape,
     retype,
 )
 
+_NO_GATHER = ("float16",)  # The CPU has no such kernel.
 _END = 2**31 - 1  # Some kernels keep their bounds in 32 bits.
 
 
@@ -98,6 +104,11 @@ def _parse(x: Any, key: Any) -> _Key:
                 item %= size
             parsed.points[axis] = item
         axis, position = axis + width, position + kept
+    if any(new < pick for pick in parsed.picks for new in {*parsed.new_axes} - {*parsed.picks}):
+        raise ConversionError(
+            "`None` comes before an index tensor, where eager Paddle picks from the wrong axis",
+            "Index in two steps, or use `unsqueeze`.",
+        )
     return parsed
 
 
@@ -178,7 +189,11 @@ def _view(x: Any, key: _Key) -> Any:
 def _select(x: Any, axis: int, index: Any) -> Any:
     """One `gather` counts from the end and checks its index. A `slice` needs ten ops for that."""
     index = constant(index) if isinstance(index, int) else _integers(index)
-    row = as_view(run("gather", x, index, axis))
+    if dtype_of(x) in _NO_GATHER:
+        start = Scalar(_in_range(x, axis, index))
+        row = run("slice", x, [axis], [start.tensor], [(start + 1).tensor], [-1], [axis])
+    else:
+        row = as_view(run("gather", x, index, axis))
     return retype(row, dims(x)[:axis] + dims(x)[axis + 1 :])
 
 
@@ -247,6 +262,8 @@ def _place(axes: list[int]) -> int:
 
 
 def _pick(view: Any, picks: dict[int, Any]) -> Any:
+    if dtype_of(view) in _NO_GATHER:
+        return cast(_pick(cast(view, "float32"), picks), dtype_of(view))
     (axis, item), *others = picks.items()
     if not others and _is_mask(item):
         axes = list(range(axis, axis + item.ndim))
@@ -318,7 +335,18 @@ def _set_slices(x: Any, key: _Key, new: Any) -> Any:
         return x
     axes = sorted(spans)
     bounds = [_vector([spans[axis][part] for axis in axes]) for part in range(3)]
-    return run("set_value_with_tensor", x, new, *bounds, axes, sorted(key.points), [])
+    operands = (x, new, *bounds, axes, sorted(key.points), [])
+    if count(new) is not None:
+        return run("set_value_with_tensor", *operands) if count(new) else x
+    # The kernel rejects a value without items, where eager mode does nothing.
+    graph, blocks = recorder(), [Block(), Block()]
+    has_items = graph.var(cast(run("numel", new), "bool"))
+    with graph.inside(blocks[0]):
+        blocks[0].results = [graph.var(run("set_value_with_tensor", *operands))]
+    with graph.inside(blocks[1]):
+        blocks[1].results = [graph.var(copy(x))]
+    [result] = graph.add("if", [has_items], [graph.var(x).type], blocks)
+    return graph.value(result, stop_gradient=x.stop_gradient and new.stop_gradient)
 
 
 def _put(view: Any, picks: dict[int, Any], new: Any) -> Any:
@@ -338,5 +366,5 @@ def _put(view: Any, picks: dict[int, Any], new: Any) -> Any:
         new = _to_front(new, list(range(place, place + rank)))[0]
     front, order = _to_front(view, axes)
     _check_fits(new, [*dims(indices[0]), *dims(front)[len(axes) :]])
-    updated = run("index_put", front, indices, new, False)
+    updated = index_put(front, indices, new)
     return _transposed(updated, [order.index(axis) for axis in range(view.ndim)])

@@ -15,7 +15,7 @@ from ...errors import ConversionError
 from ...ir import Block, Shape
 from .scalars import check
 from .shapes import dimension
-from .values import dims, dtype_of, recorder, retype
+from .values import dims, dtype_of, is_exact, recorder, retype
 
 _SAMPLES = (720, 1440, 2, 3, 4, 1)  # The first two divide by almost anything.
 
@@ -35,7 +35,13 @@ _SETS_RANK = dict.fromkeys(("full", "empty", "gaussian", "uniform"), 0) | dict.f
 
 # Results that are given a wrong dtype.
 _DTYPES: dict[str, Callable[[list[Any]], dict[int, Any]]] = {
-    "equal_all": lambda args: {0: "bool"},
+    **dict.fromkeys(("equal_all", "any", "all"), lambda args: {0: "bool"}),
+    **dict.fromkeys(
+        ("exp", "expm1", "log", "log2", "log10", "log1p"),
+        lambda args: {0: "float32"} if is_exact(dtype_of(args[0])) else {},
+    ),
+    "viterbi_decode": lambda args: {0: dtype_of(args[0])},
+    "bincount": lambda args: {0: _count_dtype(args[1])},
     "matrix_rank": lambda args: {0: "int64"},
     "matrix_rank_tol": lambda args: {0: "int64"},
     "matrix_rank_atol_rtol": lambda args: {0: "int64"},
@@ -57,10 +63,16 @@ def _index_dtype(dtype: Any) -> str:
     return "int32" if "32" in str(dtype) else "int64"
 
 
+def _count_dtype(weights: Any) -> str:
+    if weights is None:
+        return "int64"
+    return "float32" if dtype_of(weights) == "float32" else "float64"
+
+
 def build(name: str, op: Callable[..., Any], args: list[Any]) -> Any:
     """Make an op, with the types that its results will have at run time."""
     is_dynamic = any(None in dims(value) for value in _values(args))
-    if is_dynamic and name == "squeeze":
+    if name == "squeeze" and (is_dynamic or _values(args[1:])):
         return _squeeze(*args)
     if is_dynamic and name not in _TRUSTED and not name.endswith("_"):
         made = _build_dynamic(name, op, args)

@@ -23,6 +23,7 @@ from ...bridge.patches import (
     methods_of,
     patched,
     routed,
+    routed_property,
     shape_patches,
 )
 from ...bridge.recorder import Value, eager_mode
@@ -30,7 +31,7 @@ from ...errors import ConversionError
 from . import inplace
 from .arithmetic import tensor_operator
 from .arrays import to_array, unwrapped
-from .attributes import set_attribute
+from .attributes import READERS, set_attribute
 from .creation import to_tensor
 from .indexing import get_item, set_item
 from .library import call_library, in_place_version
@@ -129,6 +130,9 @@ def _value_methods() -> dict[str, Callable[..., Any]]:
         "__str__": lambda x: mention(x, str),
         "__repr__": lambda x: mention(x, repr),
         "__deepcopy__": lambda x, memo: copy(detach(x)),
+        "__copy__": lambda x: copy(detach(x)),
+        "__reduce__": inplace.refused("pickle"),
+        "__reduce_ex__": inplace.refused("pickle"),
         "item": _item,
         "tolist": _tolist,
         "numpy": to_array,
@@ -164,6 +168,8 @@ def _patches() -> list[Patch]:
     tensor_methods = [name for name in methods_of(paddle.Tensor) if name not in _HARMLESS]
     return [
         *library_patches(to_tensor),
+        Patch(Value, "__array_ufunc__", None),  # NumPy's operators then give way to ours.
+        *(routed_property(Value, name, READERS[name]) for name in ("place", "device", "is_cuda")),
         routed(paddle.static, "setitem", _with_item),  # Paddle's own calls its transpiler.
         *shape_patches(marked_shape, operand, Unknown),
         *(routed(Value, name, method) for name, method in _value_methods().items()),

@@ -93,6 +93,8 @@ def mention(value: Any, render: Callable[[Any], str]) -> str:
 class Scalar(Value):  # type: ignore[misc]
     """A `bool`, `int` or `float`, held in a 0-d value of 64 bits that nothing writes to."""
 
+    __array_ufunc__ = None
+
     def __init__(self, value: Any, *, nonnegative: bool = False) -> None:
         super().__init__(value)
         self.kind: type = _KINDS[dtype_of(value)]

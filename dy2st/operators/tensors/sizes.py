@@ -9,12 +9,12 @@ from typing import Any
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge.kernels import run
+from ...bridge.kernels import dtype_named, run
 from ...errors import ConversionError
 from .functions import plain
 from .indexing import set_item
 from .inference import build
-from .scalars import Scalar, check
+from .scalars import Scalar, as_dtype, check
 from .shapes import dimension, shape_of
 from .values import cast, dtype_of, reshape
 
@@ -138,3 +138,10 @@ def _repeat(x: Any, *repeats: Any) -> Any:
 @given_scalars(paddle.scale)
 def _scale(x: Any, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = True) -> Any:
     return cast(x * scale + bias if bias_after_scale else (x + bias) * scale, dtype_of(x))
+
+
+@given_scalars(paddle.linspace)
+def _linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: Any = None) -> Any:
+    dtype = dtype_named(dtype or paddle.get_default_dtype())
+    ends = [as_dtype(n, dtype) if isinstance(n, Scalar) else n for n in (start, stop)]
+    return paddle.linspace(*ends, plain(num), dtype)

@@ -144,3 +144,8 @@ def refuse_python_value(wanted: str) -> NoReturn:
         "The code that asks for it is not converted. Keep the value in tensor operations, "
         "or pass it to the function as a Python argument.",
     )
+
+
+def index_put(x: Any, indices: Any, value: Any, accumulate: bool = False) -> Any:
+    """The out-of-place kernel starts from its last run's result, if that is still allocated."""
+    return run("index_put_", copy(x), list(indices), value, accumulate)

@@ -20,7 +20,7 @@ from ...errors import ConversionError
 from .inference import build
 from .scalars import Scalar, python_operator
 from .shapes import dimension
-from .values import constant, dtype_of, lift, reshape
+from .values import constant, dtype_of, index_put, lift, reshape
 
 
 class Unknown(int):
@@ -107,12 +107,16 @@ def make_op(name: str, op: Callable[..., Any], args: tuple[Any, ...], kwargs: An
         sizes[:] = [reshape(size, []) if isinstance(size, Value) else size for size in sizes]
     if name == "batch_norm":  # Only in eager mode does this one update the running statistics.
         name, op = "batch_norm_", functools.partial(run, "batch_norm_")
+    if name == "index_put":
+        return index_put(*operands, **kwargs)
     for position in _NARROWED.get(name, ()):
         if position < len(operands) and _loses_digits(number := operands[position]):
             if name == "full_like" or dtype_of(operands[0]) in ("float64", "int32", "int64"):
                 operands[position] = constant([number])
     if name == "full" and type(operands[1]) is int and float(operands[1]) != operands[1]:
         return paddle.expand(constant(operands[1]).cast(operands[2]), operands[0])
+    if kwargs.pop("out", None) is not None:
+        raise ConversionError(f"`{name}` cannot take `out` here", "Use the result of the call.")
     options = {key: operand(arg) for key, arg in kwargs.items()}
     return build(name, functools.partial(_calling, op, options), operands)
 

@@ -1,6 +1,7 @@
 import itertools
 import linecache
 import math
+import warnings
 
 import numpy as np
 import paddle
@@ -42,6 +43,8 @@ def same(define):
         if dynamic:
             specs = [InputSpec([None] * tensor.ndim, tensor.dtype) for tensor in rows[0]]
             subject = dy2st.to_static(subject, input_spec=specs)
-        assert_same(subject, rows, grad=grad)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Every eager call failed")
+            assert_same(subject, rows, grad=grad)
 
     return same

@@ -7,7 +7,7 @@ import dy2st
 DATA = np.array([[1, -2, 0], [4, 5, -6]])
 
 
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "float32"])
+@pytest.mark.parametrize("dtype", ["bool", "int16", "int32", "float32"])
 @pytest.mark.parametrize(
     "results",
     [

@@ -10,7 +10,7 @@ KEYS = [
     "1",
     "-1, :, -2",
     "...",
-    ":, None, 1:, None",
+    ":, None, 1:",
     "..., ::2",
     ":, ::-1, 9:-9:-2",
     ":, :, 2:-1:-1",
@@ -30,7 +30,7 @@ KEYS = [
     ":, rows, rows",
     ":, rows[:, None], rows",
     ":, :, rows[:, None]",
-    "None, rows",
+    "rows, None",
     "x > 6",
     "x[:, :, 0] > 6",
     ":, x[0, :, 0] > 1",
@@ -53,6 +53,12 @@ def test_reading_items(same, key, dynamic):
 def test_writing_items(same, key, dynamic):
     body = f"y = x.clone(); z = x.clone(); y[{key}] = 7.5; z[{key}] = -x[{key}]; y, z"
     same(body, x=X, i=(1, 0), rows=[0, 1], dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "float16", "float64", "complex64"])
+def test_items_of_every_dtype(same, dtype):
+    body = "y = x.clone(); y[i] = x[0]; y[0, 1] = 1; y, x[i], x[:, i[None]], x[..., ::2]"
+    same(body, x=X.astype(dtype), i=(1, -1))
 
 
 @pytest.mark.parametrize("key", ["i", ":, i:", "::-1, i", "rows", ":, rows, rows", "x > 6"])

@@ -13,8 +13,8 @@ IMAGES = tuple(
 @pytest.mark.parametrize(
     "body",
     [
-        "paddle.to_tensor(2**60 + 1), paddle.to_tensor(np.array([0.1])), paddle.to_tensor([0.1, 2])",
-        "paddle.to_tensor([n, 1]), paddle.to_tensor([[r], [n]]), paddle.to_tensor(r, 'float64')",
+        "paddle.to_tensor(2**60 + 1), paddle.to_tensor(np.array([0.1])), paddle.to_tensor(0.1)",
+        "paddle.to_tensor([n, 1]), paddle.to_tensor([[r], [n]]), paddle.to_tensor(r, 'int32')",
         "paddle.to_tensor([x.sum(), 2.5]), paddle.to_tensor(n > 1), paddle.assign([1.5, 2])",
         "paddle.full([2], 2**60 + 1, 'int64'), paddle.Tensor(np.ones(2)), paddle.is_tensor(n)",
         "(x.astype('float64').clip(0.1, 0.7) - 0.1) * 1e12, paddle.ones([1], 'float64') * 0.1",
@@ -27,7 +27,9 @@ IMAGES = tuple(
         "F.interpolate(x[None], size=[n, 5]), F.adaptive_avg_pool2d(x[None], [n, 1])",
         "x.view([6, 4]), x.view(n, -1), x.view_as(x.T), x.unfold(2, 2, 1), paddle.tolist(x[0, 0])",
         "[(y, y.dtype) for y in (x.equal_all(x), *x.argmax(0).unique(return_counts=True))]",
-        "y = paddle.linalg.slogdet(x[:, :, :3] + paddle.eye(3)); y, y.shape",
+        "[(y, y.dtype) for y in (x.any(), i.exp(), i[None].bincount())]",
+        "x.index_put([i[None] - 1], x.sum()), x.index_fill(i[None], 1, 9.0)",
+        "y = paddle.linalg.slogdet(x[:, :, :3] + paddle.eye(3)); y, list(y.shape)",
         "y = x.astype('int64'); paddle.gcd(y * 6, y + n), paddle.lcm(y, y + 1)",
     ],
 )

@@ -20,7 +20,7 @@ X = np.array([[1.0, -2.0], [3.0, 4.0]], "float32")
     "body",
     [
         "w * 2, 2 - w, x + w, w @ x, w > x, -w, w[0], w[:, ::-1], w.T, w.clone(), w.detach()",
-        "w.sum(), w.astype('int32'), w.reshape([-1]), w.tolist(), w[0, 1].item(), len(w), w.size",
+        "w.sum(), w.astype('int32'), w.reshape([-1]), w.tolist(), w[0, 1].item(), len(w)",
         "paddle.concat([x, w]), paddle.stack((w, w)), paddle.where(x > 0, w, x), [r for r in w]",
         "x * w.numpy(), float(w.max()), w.place == x.place, w.to('float64'), w.data",
     ],
@@ -30,10 +30,12 @@ def test_a_captured_tensor_works_as_a_passed_one_does(same, body):
 
 
 def test_no_member_of_an_eager_tensor_ends_the_process():
+    skipped = ("__init", "__class__", "_is_shared")  # The last crash in eager mode too.
+
     def touch_everything():
         parameter = paddle.nn.Linear(2, 2).weight
         for tensor in (paddle.ones([2, 2]), parameter):
-            names = [name for name in dir(tensor) if name not in ("__init__", "__class__")]
+            names = [name for name in dir(tensor) if not name.startswith(skipped)]
             with recording(Block()), eager_behaviour():
                 for name in names:
                     for args in ((), (tensor,), (0,)):

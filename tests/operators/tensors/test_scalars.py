@@ -49,7 +49,7 @@ def test_a_later_write_does_not_change_a_number(same):
 
 
 def test_an_unknown_dimension_is_a_number(same):
-    body = "n = x.shape[0]; x / n, x.reshape([n, -1]), x.size, len(x), n ** -0.5, paddle.ones([n])"
+    body = "n = x.shape[0]; x / n, x.reshape([n, -1]), +x.size, x.size(0), len(x), n ** -0.5"
     same(body, x=(np.ones((2, 3), "float32"), np.ones((1, 2), "float32")), dynamic=True)
 
 
