@@ -29,6 +29,7 @@ from .values import (
     dims,
     dtype_of,
     index_put,
+    is_exact,
     lift,
     overwrite,
     recorder,
@@ -187,11 +188,13 @@ def _view(x: Any, key: _Key) -> Any:
 
 
 def _select(x: Any, axis: int, index: Any) -> Any:
-    """One `gather` counts from the end and checks its index. A `slice` needs ten ops for that."""
+    """One `gather` counts from the end and checks its index. A `slice` needs more ops."""
     index = constant(index) if isinstance(index, int) else _integers(index)
-    if dtype_of(x) in _NO_GATHER:
-        start = Scalar(_in_range(x, axis, index))
-        row = run("slice", x, [axis], [start.tensor], [(start + 1).tensor], [-1], [axis])
+    # The gradient kernel of `gather` mishandles a 0-d index on any axis but the first.
+    needs_gradient = paddle.is_grad_enabled() and not is_exact(dtype_of(x))
+    if dtype_of(x) in _NO_GATHER or (axis and needs_gradient):
+        start = _in_range(x, axis, reshape(index, [1]))
+        row = run("slice", x, [axis], start, start + 1, [-1], [axis])
     else:
         row = as_view(run("gather", x, index, axis))
     return retype(row, dims(x)[:axis] + dims(x)[axis + 1 :])

@@ -41,6 +41,7 @@ _DTYPES: dict[str, Callable[[list[Any]], dict[int, Any]]] = {
         lambda args: {0: "float32"} if is_exact(dtype_of(args[0])) else {},
     ),
     "viterbi_decode": lambda args: {0: dtype_of(args[0])},
+    "generate_proposals": lambda args: {2: "int32"},
     "bincount": lambda args: {0: _count_dtype(args[1])},
     "matrix_rank": lambda args: {0: "int64"},
     "matrix_rank_tol": lambda args: {0: "int64"},

@@ -110,6 +110,14 @@ def _unwrapping(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
+def _eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(*args: Any, **kwargs: Any) -> Any:
+        with eager_mode():
+            return function(*args, **kwargs)
+
+    return method
+
+
 def _value_methods() -> dict[str, Callable[..., Any]]:
     in_place = [name for name in methods_of(paddle.Tensor) if name[-1] == "_" and name[0] != "_"]
     return {
@@ -168,6 +176,7 @@ def _patches() -> list[Patch]:
     tensor_methods = [name for name in methods_of(paddle.Tensor) if name not in _HARMLESS]
     return [
         *library_patches(to_tensor),
+        routed(paddle.Tensor, "__init__", _eagerly(paddle.Tensor.__init__)),
         Patch(Value, "__array_ufunc__", None),  # NumPy's operators then give way to ours.
         *(routed_property(Value, name, READERS[name]) for name in ("place", "device", "is_cuda")),
         routed(paddle.static, "setitem", _with_item),  # Paddle's own calls its transpiler.

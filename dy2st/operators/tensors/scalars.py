@@ -94,6 +94,7 @@ class Scalar(Value):  # type: ignore[misc]
     """A `bool`, `int` or `float`, held in a 0-d value of 64 bits that nothing writes to."""
 
     __array_ufunc__ = None
+    positive = False  # Lets `step == 0` be decided in the turns after a loop's first.
 
     def __init__(self, value: Any, *, nonnegative: bool = False) -> None:
         super().__init__(value)
@@ -242,6 +243,10 @@ def is_nonnegative(number: Any) -> bool:
     return number.nonnegative if isinstance(number, Scalar) else bool(number >= 0)
 
 
+def is_positive(number: Any) -> bool:
+    return number.positive if isinstance(number, Scalar) else bool(number > 0)
+
+
 def check(condition: Any, error: BaseException) -> None:
     """Raise where a condition holds, whether that is known now or at run time."""
     if isinstance(condition, Value):
@@ -256,6 +261,10 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         from .arrays import array_operator  # Arrays are made of Scalars.
 
         return array_operator(name, left, right)
+    if name == "mul" and isinstance(other, list | tuple):
+        from ..folds import repeated  # Lists that grow are made of Scalars.
+
+        return repeated(other, left if other is right else right)
     if not isinstance(other, Scalar) and (isinstance(other, TENSORS) or not kind_of(other)):
         return NotImplemented
     kinds = [kind_of(left) or int, kind_of(right) or int]
@@ -278,7 +287,9 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         working = float
     value = apply(name, as_dtype(left, DTYPES[working]), as_dtype(right, DTYPES[working]))
     signless = name in _KEEPS_SIGN and is_nonnegative(right)
-    return Scalar(value, nonnegative=signless and (name == "mod" or is_nonnegative(left)))
+    made = Scalar(value, nonnegative=signless and (name == "mod" or is_nonnegative(left)))
+    made.positive = name == "add" and made.nonnegative and any(map(is_positive, (left, right)))
+    return made
 
 
 def _error_from(name: str, left: Any, right: Any) -> ZeroDivisionError:

@@ -61,7 +61,9 @@ def test_items_of_every_dtype(same, dtype):
     same(body, x=X.astype(dtype), i=(1, -1))
 
 
-@pytest.mark.parametrize("key", ["i", ":, i:", "::-1, i", "rows", ":, rows, rows", "x > 6"])
+@pytest.mark.parametrize(
+    "key", ["i", ":, i", "..., i", ":, i:", "::-1, i", "rows", ":, rows, rows", "x > 6"]
+)
 def test_gradients_flow_through_items(same, key):
     body = f"y = x * 2; y[{key}] = x[{key}] ** 2; y, x[{key}]"
     same(body, x=X, i=(1, -1), rows=[0, 1], grad=True)
