@@ -51,7 +51,10 @@ def compile_call(
     graph.inputs = [
         dataclasses.replace(one, requires_grad=one.requires_grad and trains) for one in graph.inputs
     ]
-    guard = guard_for(tracer, args, kwargs, may_train)
+    overwritten = [traced.feeds[position] for position in traced.overwritten]
+    guard = Guard(
+        tracer.outside, len(args), list(kwargs), with_gradients=may_train, overwritten=overwritten
+    )
     with room_to_recurse():
         return Program(traced, guard, _engine(traced, options, trains), needs_grad=trains)
 

@@ -13,6 +13,7 @@ from paddle.nn.layer import norm, rnn
 PRE_HOOKS, POST_HOOKS = "_forward_pre_hooks", "_forward_post_hooks"
 PRE_HOOKS_WITH_KWARGS = "_forward_pre_hooks_with_kwargs_flag"
 POST_HOOKS_WITH_KWARGS = "_forward_post_hooks_with_kwargs_flag"
+BOOKKEEPING = ("_built",)  # what calling a Layer in static mode changes
 TABLES = ("_parameters", "_sub_layers", "_buffers")
 
 # Paddle's converted layers are asked for their eager code, which Python's control flow can express.
@@ -21,10 +22,12 @@ MODE_QUERIES = {
     paddle.in_dynamic_mode: True,
     framework.in_pir_mode: False,
 }
+NEST_MODULE = "paddle.utils.layers_utils"  # `map_structure` and its kin
 CONVERTED_MODULES = (
     rnn.__package__ or "",
     decode.__name__,
     "paddle.nn.utils",
+    NEST_MODULE,
     "paddle.vision.models",
     "paddle.distribution",
 )

@@ -35,6 +35,8 @@ def loaded(value: Any, receiver: bool = False) -> Any:
         return outside.lift(value)
     if not receiver:
         outside.observe(value)
+        if isinstance(value, dict) and outside.was_written(value):
+            containers.resolve(value)
     return value
 
 

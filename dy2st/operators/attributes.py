@@ -7,6 +7,7 @@ import sys
 import types
 from typing import Any
 
+import numpy as np
 import paddle
 
 from ..errors import ConversionError
@@ -15,7 +16,8 @@ from .conversions import is_convertible
 from .libraries import is_library, module_of
 from .paths import Feed
 from .places import Attribute, Item, class_attribute, instance_dict
-from .sentinels import MISSING, Opaque
+from .sentinels import MISSING, Conflict, Opaque
+from .text import Text
 from .trace import current
 
 TENSOR_METHODS: dict[str, Any] = {}  # those that take Python code, from the modules that trace it
@@ -78,7 +80,10 @@ def store(owner: Any, name: str, value: Any) -> None:
         return _set_on_tensor(owner, name, value)
     if isinstance(owner, types.ModuleType):
         current().outside.anchor(vars(owner), owner.__name__)
-        return writes.write(Item(vars(owner), name), value)
+        place = Item(vars(owner), name)
+        if is_library(owner.__name__):
+            containers.read(place)  # Its later reads are not routed, so must find no choice.
+        return writes.write(place, value)
     arguments = (name,) if value is MISSING else (name, value)
     method = class_attribute(type(owner), "__delattr__" if value is MISSING else "__setattr__")
     if type(method) is types.FunctionType:
@@ -128,6 +133,13 @@ def _get(found: Any, owner: Any) -> Any:
         value = calls.callee(found.func)(owner)
         writes.write(Attribute(owner, found.attrname or ""), value)
         return value
+    if isinstance(found, functools.singledispatchmethod):
+        dispatch = found.dispatcher.dispatch
+
+        def method(value: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return calls.callee(_get(dispatch(class_of(value)), owner))(value, *args, **kwargs)
+
+        return method
     if not _is_descriptor(found):
         return found
     getter = type(found).__get__
@@ -149,6 +161,19 @@ def _of_module(module: types.ModuleType, name: str) -> Any:
     return containers.or_else(value, lambda: getattr(module, name))
 
 
+def class_of(value: Any) -> type:
+    """The class that eager code would see."""
+    if isinstance(value, Conflict):
+        value.refuse()
+    if isinstance(value, tensors.Scalar):
+        return value.kind
+    if isinstance(value, paddle.pir.Value):
+        feed = current().outside.feed_of(value)
+        return type(feed.example) if feed else paddle.Tensor  # type: ignore[no-any-return]
+    stand_ins: dict[type, type] = {tensors.Array: np.ndarray, Text: str}
+    return stand_ins.get(type(value), type(value))
+
+
 def _feed_of(tensor: Any) -> Feed | None:
     if isinstance(tensor, (tensors.Scalar, tensors.Array)):
         return None
@@ -156,6 +181,8 @@ def _feed_of(tensor: Any) -> Feed | None:
 
 
 def _of_tensor(tensor: Any, name: str) -> Any:
+    if name == "__class__":
+        return class_of(tensor)
     if name in TENSOR_METHODS and type(tensor) is paddle.pir.Value:
         return functools.partial(TENSOR_METHODS[name], tensor)
     is_custom = not hasattr(paddle.Tensor, name) and not hasattr(type(tensor), name)

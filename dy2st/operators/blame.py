@@ -95,8 +95,11 @@ def origin(statement: Statement, place: Place, outcome: Outcome | None) -> Locat
         lines = [line for code in _codes(statement) for line in _stores(code, place.key)]
     if not lines:
         whole = statement.conversion.code
-        earlier = (n for n in _stores(whole, place.key) if n < statement.location.line)
-        lines = [max(earlier, default=whole.co_firstlineno)]
+        inside = {line for code in _codes(statement) for line in _stores(code, place.key)}
+        end = min(inside) if inside and statement.is_result(place) else statement.location.line
+        lines = [
+            max((n for n in _stores(whole, place.key) if n < end), default=whole.co_firstlineno)
+        ]
     return Location(statement.location.filename, max(lines))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,9 +15,12 @@ from .places import Cell, Place
 from .scopes import Scope, is_simple
 from .sentinels import PLACEHOLDER, is_absent
 from .statements import Statement
+from .structures import CONTAINERS
 from .trace import PathEnded, current, running
 
 Thunk = Callable[[], Any]
+
+_RETURNS_NOTHING = re.compile(r"\breturn(\s+None)?\s*(#.*)?$")
 
 
 def cond(
@@ -158,6 +162,13 @@ def _merge(
     statement: Statement, outcomes: list[blocks.Outcome], before: dict[Place, Any], scope: Scope
 ) -> dict[Place, forms.Form]:
     merged = dict.fromkeys(before, forms.NOTHING)
+    if len(outcomes) == 2:
+        with holding(heap_of(outcomes[0])):
+            for place, old in before.items():
+                first, second = (outcome.values.get(place, old) for outcome in outcomes)
+                merged[place] = forms.widen(forms.NOTHING, first, scope)
+                if isinstance(second, CONTAINERS) and not forms.equivalent(first, second):
+                    merged[place] = forms.opened(merged[place], scope)
     while True:
         earlier = dict(merged)
         for outcome in outcomes:
@@ -170,25 +181,29 @@ def _merge(
         if merged == earlier or not any(map(heap_of, outcomes)):
             break
     for place in filter(statement.is_result, merged):
-        returned = [outcome.values[place] for outcome in outcomes]
-        merged[place] = check_counts(statement, returned) or merged[place]
+        sides = [(outcome.values[place], outcome) for outcome in outcomes]
+        merged[place] = check_counts(statement, place, sides) or merged[place]
     return merged
 
 
-def check_counts(statement: Statement, returned: list[Any]) -> forms.Broken | None:
+def check_counts(
+    statement: Statement, place: Place, sides: Sequence[tuple[Any, blocks.Outcome | None]]
+) -> forms.Broken | None:
     """Variables may grow, or be None at times, but each `return` gives as many values."""
     is_subject = statement.conversion.code is current().subject
 
-    def count(value: Any) -> int | None:
+    def count(value: Any, outcome: blocks.Outcome | None) -> int | None:
         if value is None:
-            return 0 if is_subject else None
+            line = blame.origin(statement, place, outcome) if is_subject else None
+            return 0 if line and _RETURNS_NOTHING.search(line.text) else None
         if isinstance(value, (tuple, list)):
-            return None if runs.is_grown(value) else len(value)
+            may_grow = runs.is_grown(value) or (isinstance(value, list) and not is_subject)
+            return None if may_grow else len(value)
         return 1 if tensors.is_staged(value) or isinstance(value, (int, float)) else None
 
-    counts = set(map(count, returned))
+    counts = {count(*side) for side in sides}
     if len(counts) == 2 and None not in counts:
-        first, second = map(forms.summary, returned)
+        first, second = (forms.summary(value) for value, _ in sides)
         return forms.Broken("numbers of values", (first, second))
     return None
 

@@ -20,7 +20,7 @@ from . import choices, conversions, foreign, tensors
 from .events import Callee
 from .libraries import is_converted, is_library, module_of
 from .places import class_attribute
-from .sentinels import MISSING, Conflict
+from .sentinels import MISSING, Conflict, is_absent
 from .trace import Trace, current, running, tracing
 
 Function = Callable[..., Any]
@@ -31,6 +31,8 @@ INLINED = "_dy2st_inlined"  # the attribute in which a static function has its P
 _replacements: dict[int, Function] = {}
 _replaced: list[Any] = []  # keeps the ids taken
 _special_cases: list[Callable[[Any], Function | None]] = []
+_ATTRIBUTE_ACCESS = ("__getattribute__", "__setattr__", "__delattr__")
+_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _BOUND_BUILTINS = (types.BuiltinMethodType, types.MethodWrapperType)
 
 
@@ -58,6 +60,9 @@ def callee(target: Any) -> Any:
         return target
     if replacement := _replacements.get(id(target)):
         return replacement
+    for find in _special_cases:
+        if found := find(target):
+            return found
     kind = type(target)
     if kind is types.FunctionType:
         if target in layers.MODE_QUERIES:
@@ -73,9 +78,6 @@ def callee(target: Any) -> Any:
         target.refuse()
     if kind is functools.partial:
         return functools.partial(callee(target.func), *target.args, **target.keywords)
-    for find in _special_cases:
-        if found := find(target):
-            return found
     if kind in _BOUND_BUILTINS and (method := _builtin_method(target)):
         return method
     if isinstance(target, type):
@@ -87,6 +89,23 @@ def callee(target: Any) -> Any:
         trace.outside.anchor(kind, kind.__name__)
         return functools.partial(callee(call), target)
     return foreign.call_of(target) if callable(target) else target
+
+
+def callee_of_spread(target: Any) -> Any:
+    """For a call with `**options`, where a tensor may decide whether a key is there."""
+    function = callee(target)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for name, value in kwargs.items():
+            if type(value) is choices.Choice and any(map(is_absent, value.options)):
+                return value.apply(functools.partial(with_option, args, kwargs, name))
+        return function(*args, **kwargs)
+
+    def with_option(args: Any, kwargs: dict[str, Any], name: str, option: Any) -> Any:
+        given = {**kwargs, name: option}
+        return call(*args, **{key: one for key, one in given.items() if not is_absent(one)})
+
+    return call if running() else function
 
 
 def _function(trace: Trace, function: types.FunctionType) -> Any:
@@ -110,7 +129,9 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
     if is_first_call:
         conversions.log_code(function, converted)
     trace.outside.adopt(function)
-    return converted.bind(function, trace.operators)
+    twin = converted.bind(function, trace.operators)
+    # These branch on the structure of what they are given, and so need to know it.
+    return foreign.by_choice(twin) if function.__module__ == layers.NEST_MODULE else twin
 
 
 def _mode_query(query: Function, caller: types.FrameType) -> Function:
@@ -134,10 +155,12 @@ def _builtin_method(method: Any) -> Function | None:
     owner = method.__self__
     if tensors.is_staged(owner):
         return foreign.paddle_call(method)
-    for base in type(owner).__mro__:
-        if replacement := _replacements.get(id(base.__dict__.get(method.__name__))):
-            return functools.partial(replacement, owner)
-    return None
+    name = method.__name__
+    bases = (object,) if name in _ATTRIBUTE_ACCESS else type(owner).__mro__
+    found = (base.__dict__.get(name) for base in bases)
+    descriptor = next((one for one in found if isinstance(one, _C_METHODS)), None)
+    replacement = _replacements.get(id(descriptor))
+    return replacement and functools.partial(replacement, owner)
 
 
 def _constructor(cls: type) -> Any:

@@ -71,6 +71,13 @@ def is_present(value: Any) -> Any:
     return not is_absent(value)
 
 
+def resolve(mapping: dict[Any, Any]) -> None:
+    """Read the items that only some paths have written, before Python itself copies them."""
+    for key, value in list(dict_base(mapping).items(mapping)):
+        if type(value) is choices.Choice and any(one is UNCHANGED for one in value.options):
+            current().journal.write(place := Item(mapping, key), read(place))
+
+
 def whole(container: Any) -> Any:
     """Call before Python itself goes through a container."""
     trace = current()

@@ -76,7 +76,15 @@ def backwards(sequence: Any) -> Any:
     return reversed(containers.whole(sequence))
 
 
+def repeated(sequence: Any, count: Any) -> Any:
+    """`sequence * count`."""
+    copies = iteration.each(staged_range(count), lambda _: sequence, flatten=True)
+    return type(sequence)(iteration.as_list(copies))
+
+
 def mapped(function: Any, *iterables: Any) -> Any:
+    if len(iterables) == 1:
+        return iteration.each(iterables[0], calls.callee(function))
     return iteration.each(zipped(*iterables), lambda items: calls.callee(function)(*items))
 
 

@@ -32,12 +32,12 @@ def call_of(target: Any) -> Function:
     home = type(owner) if owner is not None and not isinstance(owner, types.ModuleType) else target
     module = getattr(home, "__module__", None) or module_of(type(target))
     if replacement := tensors.override(target):
-        return _by_choice(replacement)
+        return by_choice(replacement)
     if is_within(module, ("paddle",)):
         return paddle_call(target)
-    if is_within(module, ("inspect",)):
+    if is_within(module, ("inspect", "dy2st.operators.attributes")):
         return target  # type: ignore[no-any-return]
-    return _by_choice(functools.partial(_call, target, module))
+    return by_choice(functools.partial(_call, target, module))
 
 
 def paddle_call(target: Any) -> Function:
@@ -48,10 +48,10 @@ def paddle_call(target: Any) -> Function:
         named = {name: _converted(one) for name, one in kwargs.items()}
         return text.text(tensors.call_library(target, [*map(_converted, args)], named))
 
-    return _by_choice(call)
+    return by_choice(call)
 
 
-def _by_choice(function: Function) -> Function:
+def by_choice(function: Function) -> Function:
     """Unconverted code gets one option of a choice at a time."""
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -17,6 +17,7 @@ import paddle
 from ..errors import ConversionError
 from ..ir import ListType, TensorType, Type, Var
 from . import choices, runs, tensors
+from .libraries import is_library
 from .scopes import ITEMS, Scope
 from .sentinels import MISSING, PLACEHOLDER, UNCHANGED, Conflict, Opaque, is_absent
 from .structures import Layout, is_plain, same, take_apart
@@ -26,6 +27,7 @@ _NUMBER_DTYPES = {bool: "bool", int: "int64", float: "float64"}
 _NUMBER_KINDS = list(_NUMBER_DTYPES)  # each can stand for those before it
 _SELECTOR = TensorType("int64", ())
 _DEEPEST = 40
+_SIZE = getattr(paddle, "Size", list)  # the list that `x.shape` gives
 
 
 @dataclass
@@ -65,7 +67,7 @@ class Same(Form):
     value: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and _equivalent(self.value, other.value)
+        return isinstance(other, Same) and equivalent(self.value, other.value)
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
         return self.value
@@ -95,6 +97,7 @@ class Broken(Form):
 @dataclass
 class Number(Form):
     kind: type
+    sign: int = -1  # the lowest that it can have
 
     def types(self) -> list[Type]:
         return [TensorType(_NUMBER_DTYPES[self.kind], ())]
@@ -103,7 +106,10 @@ class Number(Form):
         return [_as_tensor(value, TensorType(_NUMBER_DTYPES[self.kind], ()))]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
-        return tensors.Scalar(current().recorder.value(next(source.vars)))
+        value = current().recorder.value(next(source.vars))
+        number = tensors.Scalar(value, nonnegative=self.sign >= 0)
+        number.positive = self.sign > 0
+        return number
 
     def skeleton(self) -> Any:
         return self.kind
@@ -184,7 +190,7 @@ class Grown(Form):
         return [_as_tensor(run.length, _SELECTOR), *run.arrays]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
-        length = Number(int).rebuild(source, label)
+        length = Number(int, 0).rebuild(source, label)
         arrays = [next(source.vars) for _ in self.item.types()]
         built = self.kind([runs.Run(self.item, arrays, length, source.on_conflict, label)])
         source.on_container(built, Struct(Layout(self.kind, ()), [], self.sources))
@@ -215,7 +221,7 @@ class OneOf(Form):
         return [_as_tensor(selector, _SELECTOR), *(var for p in pairs for var in flatten(*p))]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
-        selector = Number(int).rebuild(source, label)
+        selector = Number(int, 0).rebuild(source, label)
         return choices.Choice(selector, [f.rebuild(source, label) for f in self.options.values()])
 
     def skeleton(self) -> Any:
@@ -252,16 +258,25 @@ def widen(form: Form, value: Any, scope: Scope, depth: int = 0) -> Form:
     if form is NOTHING and scope.holds(value):
         return Same(value)
     if isinstance(form, Same):
-        if _equivalent(form.value, value):
+        if equivalent(form.value, value):
             return form
         if type(form.value) is choices.Choice:
             return widen(_absorb(NOTHING, form.value, scope, depth), value, scope, depth)
     return _absorb(form, value, scope, depth)
 
 
-def loosened(value: Any) -> Form:
+def loosened(value: Any, *, is_counter: bool = False) -> Form:
     """The form of a value that a loop is expected to replace."""
-    return _describe(value, ITEMS, 0) if tensors.is_staged(value) else Same(value)
+    is_variable = tensors.is_staged(value) or (is_counter and type(value) is int)
+    return _describe(value, Scope(), 0) if is_variable else Same(value)
+
+
+def opened(form: Form, scope: Scope) -> Form:
+    """Look into a container now, before another path's writes to it are put in place."""
+    is_container = isinstance(form, Same) and _sort_of(form.value) == "data"
+    if is_container and type(form.value) is not choices.Choice:  # type: ignore[attr-defined]
+        return _opened(form, scope, 0)
+    return form
 
 
 def parts(form: Form) -> Iterator[Form]:
@@ -335,7 +350,7 @@ def _opened(form: Form, scope: Scope, depth: int) -> Form:
 def _describe(value: Any, scope: Scope, depth: int) -> Form:
     """The form of one value, with its outermost part left to the graph."""
     if kind := _number_kind(value):
-        return Number(kind)
+        return Number(kind, _lowest_sign(value) if kind is int and scope is not ITEMS else -1)
     if tensors.is_staged(value):
         is_array = isinstance(value, tensors.Array)
         tensor = value.value if is_array else value
@@ -358,14 +373,15 @@ def _read_whole(value: Any) -> None:
 
 def _combine(form: Form, value: Any, scope: Scope, depth: int) -> Form:
     """Widen a form with a value of its own sort."""
-    if isinstance(form, Same) and _equivalent(form.value, value):
+    if isinstance(form, Same) and equivalent(form.value, value):
         return form
     form = _opened(form, scope, depth)
     broken = Broken("types", (str(form), summary(value)))
     if isinstance(form, Broken):
         return form
     if isinstance(form, Number):
-        return Number(max(form.kind, _number_kind(value) or bool, key=_NUMBER_KINDS.index))
+        kind = max(form.kind, _number_kind(value) or bool, key=_NUMBER_KINDS.index)
+        return Number(kind, min(form.sign, _lowest_sign(value)) if kind is int else -1)
     if isinstance(form, Tensor):
         other = _describe(value, scope, depth)
         alike = isinstance(other, Tensor) and other.is_array == form.is_array
@@ -374,6 +390,10 @@ def _combine(form: Form, value: Any, scope: Scope, depth: int) -> Form:
         return replace(broken, difference="values" if type(value) is type(form.value) else "types")
     assert isinstance(form, (Struct, Grown))
     kind = form.layout.kind if isinstance(form, Struct) else form.kind
+    if kind is not type(value) and {kind, type(value)} == {list, _SIZE}:
+        value = list(value)
+        if isinstance(form, Struct):
+            kind, form = list, replace(form, layout=replace(form.layout, kind=list))
     if type(value) is not kind:
         return broken
     _read_whole(value)
@@ -454,12 +474,20 @@ def _number_kind(value: Any) -> type | None:
         return value.kind
     if isinstance(value, (np.bool_, np.integer, np.floating)):
         value = value.item()
+    if isinstance(value, int) and is_library(type(value).__module__) and callable(value):
+        return int  # Paddle's `x.size`
     if type(value) is int and not -(2**63) <= value < 2**63:
         return float
     return type(value) if type(value) in _NUMBER_DTYPES else None
 
 
-def _equivalent(first: Any, second: Any) -> bool:
+def _lowest_sign(number: Any) -> int:
+    if isinstance(number, tensors.Scalar):
+        return number.positive + number.nonnegative - 1
+    return int(number > 0) - int(number < 0)
+
+
+def equivalent(first: Any, second: Any) -> bool:
     if first is second or (is_absent(first) and is_absent(second)):
         return True
     tensor_types = (paddle.pir.Value, paddle.Tensor)

@@ -9,7 +9,7 @@ from .access import assign, attributes, augmented, bound, cell, inspected, items
 from .attempts import Attempt as attempt
 from .attempts import context
 from .branches import cond, if_exp, switch, unless
-from .calls import callee
+from .calls import callee, callee_of_spread
 from .iteration import as_list as list_of
 from .iteration import dict_of, each, for_loop, iterate, set_of, spread, unpack
 from .logic import all_, and_, any_, assert_, compare, modulo, or_
@@ -31,6 +31,7 @@ __all__ = [
     "augmented",
     "bound",
     "callee",
+    "callee_of_spread",
     "cell",
     "compare",
     "cond",

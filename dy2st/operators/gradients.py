@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -93,9 +94,10 @@ for _name, _method in vars(_Context).items():
 
 @special_case
 def _py_layer(target: Any) -> Any:
-    owner = getattr(target, "__self__", None)
-    if isinstance(owner, type) and issubclass(owner, paddle.autograd.PyLayer):
-        return functools.partial(_apply, owner) if target.__name__ == "apply" else None
+    if type(target) is types.BuiltinMethodType and target.__name__ == "apply":
+        owner = target.__self__
+        if isinstance(owner, type) and issubclass(owner, paddle.autograd.PyLayer):
+            return functools.partial(_apply, owner)
     return None
 
 

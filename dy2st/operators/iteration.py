@@ -95,14 +95,14 @@ def _try_to_stage(loop: Statement, source: containers.Indexed, step: Step, start
 
 
 def _stage(loop: Statement, source: containers.Indexed, step: Step, start: int) -> None:
-    counter = Cell(types.CellType(tensors.scalar(start)), "the position")
+    counter = Cell(types.CellType(start), loops.POSITION)
     loop = loop.with_cell(counter)
 
     def has_more() -> Any:
         return True if (count := source.length()) is None else counter.get() < count
 
     def turn() -> Any:
-        position = tensors.Scalar(counter.get(), nonnegative=True)
+        position = counter.get()
         step(source.at(position))
         counter.set(position + 1)
         if loop.stop is None or (stopped := _stopped(loop)) is False:

@@ -106,6 +106,8 @@ def _equality(how: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         return left.apply(lambda option: _equality(how, option, right))
     if type(right) is choices.Choice:
         return right.apply(lambda option: _equality(how, left, option))
+    if isinstance(left, tensors.Scalar) and left.positive and type(right) is int and right <= 0:
+        return how(1, 0)
     if tensors.is_staged(left) or tensors.is_staged(right):
         return how(left, right)
     if isinstance(left, (list, tuple)) and isinstance(right, (list, tuple)):

@@ -11,15 +11,19 @@ import numpy as np
 from ..errors import ConversionError, Site
 from ..ir import Block, Var
 from . import blame, blocks, branches, forms, truths
+from .effects import raise_if
 from .journal import holding
 from .places import Cell, Contents, Place
 from .scopes import Scope
 from .sentinels import PLACEHOLDER
 from .statements import Statement
+from .structures import CONTAINERS
 from .trace import current, running
 
 Thunk = Callable[[], Any]
 Forms = dict[Place, forms.Form]
+
+POSITION = "the position"  # the variable in which a `for` counts its turns
 
 _ATTEMPTS = 16
 _LONGEST_IN_PYTHON = 4096  # turns that make ops; a `while` that goes on may never end
@@ -95,7 +99,8 @@ def stage(loop: Statement, holds: Any, turn: Thunk, *, after_turns: int = 0) -> 
     try:
         settler.settle()
     except ConversionError:
-        if not settler.has_conflict or after_turns:
+        conflicts = settler.conflicts()
+        if not conflicts or after_turns:
             raise
 
         # Perhaps only the first turn is unlike the others.
@@ -103,9 +108,24 @@ def stage(loop: Statement, holds: Any, turn: Thunk, *, after_turns: int = 0) -> 
             if (again := turn()) is not False:
                 stage(loop, again, turn, after_turns=-1)
 
-        branches.skip_if(loop.as_guard(), truths.not_(holds), peeled)
+        lasting = {p: kinds for p, kinds in conflicts.items() if p not in loop.dropped}
+        if holds is True or not lasting or set().union(*lasting.values()) != {"types"}:
+            branches.skip_if(loop.as_guard(), truths.not_(holds), peeled)
+        else:
+            # The first turn replaces a stand-in such as `[]`, which is rarely meant to survive.
+            raise_if(truths.not_(holds), _never_ran(loop, next(iter(lasting))))
+            peeled()
     else:
         settler.emit(holds)
+
+
+def _never_ran(loop: Statement, place: Place) -> ConversionError:
+    name = blame.name_of(loop, place)
+    return ConversionError(
+        f"this loop did not run, and the graph has {name} only as its first turn leaves it",
+        f"Start {name} as None, or as a value of the kind that the loop gives it.",
+        [Site(loop.location)],
+    )
 
 
 class _Settler:
@@ -119,16 +139,22 @@ class _Settler:
             cell: blocks.value_before(loop, cell) for cell in loop.carried
         }
         self._forms: Forms = {
-            place: forms.NOTHING if value is PLACEHOLDER else forms.loosened(value)
+            place: forms.NOTHING
+            if value is PLACEHOLDER
+            else forms.loosened(value, is_counter=place.key == POSITION)
             for place, value in self._initial.items()
         }
         self._written: dict[Place, Any] = {}
         self._outcome: blocks.Outcome | None = None
         self._key = id(loop.code), *(forms.outline(value) for value in self._initial.values())
 
-    @property
-    def has_conflict(self) -> bool:
-        return any(map(forms.is_broken, self._forms.values()))
+    def conflicts(self) -> dict[Place, set[str]]:
+        """The places that did not merge, and what differed in each."""
+        return {
+            place: {one.difference for one in forms.parts(form) if isinstance(one, forms.Broken)}
+            for place, form in self._forms.items()
+            if forms.is_broken(form)
+        }
 
     def settle(self) -> None:
         trace = current()
@@ -184,12 +210,16 @@ class _Settler:
         for place in outcome.values:
             if place is not self._going:
                 self._include(place, outcome.lines.get(place), place in outcome.lines)
+        for place, form in self._forms.items():
+            final = outcome.values[place]
+            if isinstance(final, CONTAINERS) and not forms.equivalent(self._initial[place], final):
+                self._forms[place] = forms.opened(form, self._scope)
         with holding(branches.heap_of(outcome)):
             self._widen(outcome.values)
         self._widen(self._initial)
         for place in filter(loop.is_result, self._forms):
-            returned = [self._initial[place], outcome.values[place]]
-            self._forms[place] = branches.check_counts(loop, returned) or self._forms[place]
+            sides = [(self._initial[place], None), (outcome.values[place], outcome)]
+            self._forms[place] = branches.check_counts(loop, place, sides) or self._forms[place]
 
     def _include(self, place: Place, line: Any, is_logged: bool) -> None:
         if is_logged:

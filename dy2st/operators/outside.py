@@ -10,7 +10,7 @@ from __future__ import annotations
 import copy
 import functools
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -239,7 +239,8 @@ class Outside:
         elif isinstance(value, types.FunctionType):
             parts = [self.read(place) for place in self._free_places(value)]
         if isinstance(value, paddle.nn.Layer) or is_record(value):
-            parts += [self.read(Attribute(value, name)) for name in field_names(value)]
+            names = [name for name in field_names(value) if name not in layers.BOOKKEEPING]
+            parts += [self.read(Attribute(value, name)) for name in names]
         for part in parts:
             self._depend_on(part, visited)
 
@@ -302,6 +303,15 @@ class Outside:
             self._lifted[id(tensor)] = self.feed(self.path(tensor), tensor, kind)
         return self._lifted[id(tensor)]
 
+    def share(self, path: Path, tensor: Any, make: Callable[[], Any]) -> Any:
+        """The one input for a tensor, however often it is passed or captured."""
+        if id(tensor) in self._lifted:
+            self.assume(path, Test.ALIAS, self.path(tensor))
+        else:
+            self.register(tensor, path)
+            self._lifted[id(tensor)] = make()
+        return self._lifted[id(tensor)]
+
     def feed_of(self, value: Any) -> Feed | None:
         """The input that a graph value is, if it is one."""
         return self.feeds.get(self._recorder.var(value))
@@ -339,6 +349,9 @@ class Outside:
         self._replaced.setdefault(place, place.get())
         self._read[place] = value
         place.set(value)
+
+    def was_written(self, mapping: dict[Any, Any]) -> bool:
+        return id(mapping) in self._originals
 
     def is_observed(self, value: Any) -> bool:
         return id(value) in self._observed

@@ -92,5 +92,6 @@ class Lessons:
 
     counters: set[Any] = field(default_factory=set)  # numbers that a call reads and changes
     whole_lists: set[Any] = field(default_factory=set)  # lists that a call appends to and reads
+    shared_arguments: bool = False  # a tensor that is written to is also passed under another name
     constant_counters: bool = False  # the code needs those numbers as Python numbers
     constant_arrays: bool = False  # the code needs its NumPy arguments as arrays

@@ -35,7 +35,7 @@ from .calls import callee, replaces, special_case
 from .conversions import is_convertible
 from .effects import defer
 from .places import Attribute, class_attribute
-from .sentinels import MISSING, Conflict
+from .sentinels import MISSING
 from .structures import take_apart
 from .text import Text
 from .trace import current
@@ -95,7 +95,7 @@ def _hasattr(owner: Any, name: str) -> Any:
         return owner.apply(lambda option: _hasattr(option, name))
     if type(held := _held(owner, name)) is choices.Choice:
         return containers.is_present(held)
-    if isinstance(owner, paddle.pir.Value) and hasattr(_class_of(owner), name):
+    if isinstance(owner, paddle.pir.Value) and hasattr(attributes.class_of(owner), name):
         return True
     try:
         attributes.load(owner, name)
@@ -115,31 +115,18 @@ def _vars(owner: Any) -> Any:
     return access.loaded(attributes.load(owner, "__dict__"))
 
 
-def _class_of(value: Any) -> type:
-    """The class that eager code would see."""
-    if isinstance(value, Conflict):
-        value.refuse()
-    if isinstance(value, tensors.Scalar):
-        return value.kind
-    if isinstance(value, paddle.pir.Value):
-        feed = current().outside.feed_of(value)
-        return type(feed.example) if feed else paddle.Tensor  # type: ignore[no-any-return]
-    stand_ins: dict[type, type] = {tensors.Array: np.ndarray, Text: str}
-    return stand_ins.get(type(value), type(value))
-
-
 @replaces(type)
 def _type(*args: Any, **kwargs: Any) -> Any:
     if len(args) != 1:
         return type(*args, **kwargs)
-    return args[0].apply(_type) if type(args[0]) is choices.Choice else _class_of(args[0])
+    return args[0].apply(_type) if type(args[0]) is choices.Choice else attributes.class_of(args[0])
 
 
 @replaces(isinstance)
 def _isinstance(value: Any, classes: Any) -> Any:
     if type(value) is choices.Choice:
         return value.satisfies(lambda option: _isinstance(option, classes))
-    seen = _class_of(value)
+    seen = attributes.class_of(value)
     if seen is type(value):
         return isinstance(value, classes)
     # Code that knows of static mode asks for a graph value by name.
@@ -232,3 +219,34 @@ def _warn(target: Any) -> Any:
     if target is not warnings.warn:
         return None
     return _reporting(target) if is_users(sys._getframe(2)) else target
+
+
+@special_case
+def _single_dispatch(target: Any) -> Any:
+    if type(target) is types.FunctionType and {"dispatch", "registry"} <= vars(target).keys():
+        return lambda value, /, *args, **kwargs: callee(_implementation(target, value))(
+            value, *args, **kwargs
+        )
+    return None
+
+
+def _implementation(generic: Any, value: Any) -> Any:
+    return generic.dispatch(attributes.class_of(choices.sole(value, "dispatch on")))
+
+
+def _array_maker(function: Any) -> Callable[..., Any]:
+    """`np.array(tensor)` stays in the graph, as `tensor.numpy()` does."""
+
+    def make(value: Any, *args: Any, **kwargs: Any) -> Any:
+        if not tensors.is_staged(value) or kwargs.keys() - {"dtype"} or len(args) > 1:
+            return foreign.call_of(function)(value, *args, **kwargs)
+        tensor = value.value if isinstance(value, tensors.Array) else value
+        tensor = tensor.tensor if isinstance(tensor, tensors.Scalar) else tensor
+        array, dtype = tensor.numpy(), kwargs.get("dtype", args[0] if args else None)
+        return array if dtype is None else array.astype(dtype)
+
+    return make
+
+
+for _target in (np.array, np.asarray):
+    replaces(_target)(_array_maker(_target))

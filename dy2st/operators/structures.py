@@ -105,11 +105,11 @@ class Layout:
         if issubclass(kind, tuple):
             built = tuple.__new__(kind, items)
         elif issubclass(kind, list):
-            list.extend(built := list.__new__(kind), items)
+            list.extend(built := _blank(kind), items)
         elif issubclass(kind, collections.deque):
             collections.deque.__init__(built := kind.__new__(kind), items, self.setting)
         elif issubclass(kind, dict):
-            built = kind.__new__(kind) if kind is collections.OrderedDict else dict.__new__(kind)
+            built = _blank(kind)
             for key, item in zip(self.keys, items, strict=True):
                 Item(built, key).set(item)
             if self.setting is not None:
@@ -117,11 +117,20 @@ class Layout:
         elif issubclass(kind, BaseException):
             (built := kind.__new__(kind)).args = tuple(items)
         else:
-            simple = issubclass(kind, types.SimpleNamespace)
-            built = (types.SimpleNamespace if simple else object).__new__(kind)
+            built = _blank(kind)
         for name, child in zip(self.fields, children[len(items) :], strict=True):
             Attribute(built, name).set(child)
         return built
+
+
+def _blank(kind: Any) -> Any:
+    """An empty instance, made by the nearest `__new__` that is not the user's."""
+    maker = next(
+        one
+        for one in kind.__mro__
+        if type(one.__dict__.get("__new__")) is types.BuiltinFunctionType
+    )
+    return maker.__new__(kind)
 
 
 def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:

@@ -78,6 +78,8 @@ class Entry:
         if isinstance(value, paddle.Tensor):
             with eager_mode():
                 kind = type_of(value)
+            if outside.lessons.shared_arguments:
+                return outside.share(path, value, lambda: self._feed(path, value, kind, hint))
             return self._feed(path, value, kind, hint)
         if isinstance(value, np.ndarray) and _fits_a_tensor(value):
             if not outside.lessons.constant_arrays:

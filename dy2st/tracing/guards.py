@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import keyword
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,13 @@ class Condition(NamedTuple):
 
 class Guard:
     def __init__(
-        self, outside: Outside, count: int, keywords: list[str], *, with_gradients: bool
+        self,
+        outside: Outside,
+        count: int,
+        keywords: list[str],
+        *,
+        with_gradients: bool,
+        overwritten: Sequence[Feed] = (),
     ) -> None:
         self._lines: list[str] = []
         self._conditions: dict[int, Condition] = {}
@@ -69,6 +76,9 @@ class Guard:
             if assumption.test is Test.TYPE and assumption.path in feeds:
                 self._check_feed(feeds.pop(assumption.path))
         self._keep_apart(outside)
+        for feed, other in itertools.product(overwritten, outside.feeds.values()):
+            if feed is not other and (feed.is_passed or other.is_passed):
+                self._assume(Assumption(feed.path, Test.DISTINCT, other.path))
         inputs = ", ".join(map(self._input, outside.feeds.values()))
         objects = "".join(f"{self._name(path)}, " for path in outside.fetched)
         self._lines.append(f"return [{inputs}], ({objects})")

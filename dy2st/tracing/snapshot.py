@@ -75,7 +75,7 @@ def snapshot(
     specs.by_position = dynamic_axes or {}
     arguments = specs.examples()
     tracer = Tracer(subject, specs)
-    tracer.lessons.constant_counters, tracer.pack = True, _pack
+    tracer.lessons.constant_counters, tracer.may_share, tracer.pack = True, False, _pack
     with paddle.no_grad():
         traced = tracer.trace(*arguments)
         guard = Guard(tracer.outside, len(arguments[0]), list(arguments[1]), with_gradients=False)

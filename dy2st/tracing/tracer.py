@@ -51,6 +51,7 @@ class Tracer:
         self.pack: Callable[[Packer, Any], Recipe] = lambda packer, result: packer.recipe(
             result, "the result"
         )
+        self.may_share = True  # whether two arguments may become one input
         self.outside: Outside
         self.events = Events()
         self._has_arrays = False
@@ -103,6 +104,11 @@ class Tracer:
         graph = Graph(body, [feed.as_input() for feed in feeds])
         _check_scopes(body, set())
         overwritten = purify(graph)
+        identities = [id(feed.example) for feed in feeds]
+        if any(identities.count(identities[position]) > 1 for position in overwritten):
+            if self.may_share and not self.lessons.shared_arguments:
+                self.lessons.shared_arguments = True
+                raise Retrace
         expand_gradients(graph)
         return Traced(graph, feeds, overwritten, result, writes, error)
 

@@ -64,6 +64,7 @@ class Plain:
         pass
 
     PLACEHOLDER = Sentinel("placeholder")
+    callee_of_spread = staticmethod(same)
     attributes = items = callee = context = text = spread = iterate = inspected = staticmethod(same)
     truth, not_, modulo = bool, operator.not_, operator.mod
     list_of, set_of, dict_of = list, set, dict

@@ -141,7 +141,9 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
             node.args = self.block(node.args)
             return self.own_locals(node) if function.id in ("locals", "vars") else node
         else:
-            node.func = self.unit.call("callee", function, self.descend(node).func)
+            spreads = any(keyword.arg is None for keyword in node.keywords)
+            operator = "callee_of_spread" if spreads else "callee"
+            node.func = self.unit.call(operator, function, self.descend(node).func)
         return node
 
     def own_locals(self, call: Node) -> Node:

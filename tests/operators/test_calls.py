@@ -1,0 +1,142 @@
+import functools
+
+import numpy as np
+import paddle
+from paddle import nn
+
+import dy2st
+from dy2st.testing import assert_same
+from tests.samples import counts, signs
+
+
+def test_dispatch_sees_the_classes_that_eager_sees():
+    @functools.singledispatch
+    def double(value):
+        return value
+
+    double.register(paddle.Tensor, lambda value: value * 2)
+    double.register(int, lambda value: value * 3)
+
+    class Halver:
+        @functools.singledispatchmethod
+        def apply(self, value):
+            return value
+
+        @apply.register
+        def _(self, value: paddle.Tensor):
+            return value / 2
+
+    def f(x):
+        kinds = x.__class__ is paddle.Tensor, type(x.sum().item()) is float
+        return double(x), double(int(x.argmin())), Halver().apply(x), kinds
+
+    assert_same(f, signs())
+
+
+def test_subclasses_of_containers_are_built_and_called():
+    class Processors(list):
+        def __call__(self, x):
+            for process in self:
+                x = process(x)
+            return x
+
+    class Options(dict):
+        __getattr__ = dict.__getitem__
+
+    def f(x):
+        return Processors([paddle.abs, lambda v: v if v[0] > 0.75 else -v])(x) * Options(k=2).k
+
+    assert_same(f, signs())
+
+
+def test_a_keyword_that_one_branch_sets_falls_back_to_its_default():
+    def scaled(x, gain=2.0):
+        return x * gain
+
+    def f(x):
+        options = {}
+        if x.sum() > 0:
+            options["gain"] = x.max()
+        return scaled(x, **options)
+
+    assert_same(f, signs())
+
+
+def test_a_state_that_may_be_none_reaches_paddles_cells():
+    cell = nn.GRUCell(3, 3)
+
+    def f(x, n):
+        state = None
+        for t in range(n):
+            if state is not None and t % 2 == 0:
+                state = state.detach()
+            _, state = cell(x[None], state)
+        return state
+
+    assert_same(f, counts())
+
+
+def test_paddles_rnn_runs_for_any_length():
+    rnn = dy2st.to_static(nn.RNN(nn.LSTMCell(3, 2)), [dy2st.InputSpec([None, None, 3])])
+    assert_same(rnn, [(paddle.randn([b, t, 3]),) for b, t in ((2, 3), (1, 1))], grad=True)
+
+
+def test_a_list_is_repeated_a_tensor_number_of_times():
+    assert_same(lambda x, n: paddle.concat([x] + [x * 2, -x] * int(n)), counts())
+
+
+def test_shapes_and_sizes_are_returned_and_merged():
+    def f(x):
+        shape = x.shape if x.sum() > 0 else [1]
+        return x.shape, x.size + 0, (x.size if x.sum() > 0 else 1) + 0, shape[0]
+
+    assert_same(f, signs())
+
+
+def test_an_array_of_a_tensor_stays_in_the_graph():
+    assert_same(lambda x: x if np.array(x).sum() > 0 else -x, signs())
+
+
+def test_a_list_that_is_rebuilt_in_a_branch_can_still_grow():
+    def f(x, n):
+        items = [x]
+        for i in range(n):
+            if x.sum() + i > 1:
+                items = [v * 2 for v in items]
+            items.append(x + i)
+        return paddle.stack(items)
+
+    assert_same(f, counts())
+
+
+def test_a_hook_on_a_tensor_changes_its_gradient():
+    def f(x):
+        y = x * 2
+        y.register_hook(lambda grad: grad.clip(max=0.75))
+        return y.square()
+
+    assert_same(f, signs(), grad=True)
+
+
+def test_parameters_can_be_listed_inside_the_function():
+    class Decayed(nn.Linear):
+        def forward(self, x):
+            named = {name: p for name, p in self.named_parameters() if not p.stop_gradient}
+            penalty = sum(p.square().sum() for p in self.parameters())
+            return super().forward(x) + penalty + named["bias"]
+
+    assert_same(Decayed(3, 3), signs(), grad=True)
+
+
+def test_a_layer_list_is_indexed_and_sliced():
+    class Experts(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.experts = nn.LayerList([nn.Linear(3, 3) for _ in range(3)])
+
+        def forward(self, x):
+            for expert in self.experts[1:]:
+                x = nn.Tanh()(expert(x))
+            return self.experts[int(x.argmin())](x)
+
+    assert_same(Experts(), signs(), grad=True)
