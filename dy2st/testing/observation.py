@@ -111,7 +111,7 @@ def _backpropagate(result: Any) -> None:
 def _record(parts: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     seen: dict[str, Any] = {}
     for path, part in parts:
-        if callable(part):
+        if callable(part) and not isinstance(part, int):  # Paddle's `x.size` is both
             continue  # converting a function or a Layer is no change of state
         while path in seen:  # two functions may each have a variable of this name
             path += "'"

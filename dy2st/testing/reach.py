@@ -13,6 +13,7 @@ from typing import Any
 
 import paddle
 
+from ..bridge.allocation import is_allocated
 from ..static_function import StaticFunction
 
 Parts = Iterator[tuple[str, Any]]
@@ -26,6 +27,8 @@ def walk(value: Any, path: str) -> Parts:
     entered: dict[int, Any] = {}
 
     def visit(value: Any, path: str) -> Parts:
+        if isinstance(value, paddle.Tensor) and not is_allocated(value):
+            return
         yield path, value
         if id(value) in entered:
             return

@@ -73,6 +73,15 @@ def test_python_number_may_come_back_as_a_tensor():
     assert_same(lambda x: 1 if x.sum() > 0 else 2, signs())
 
 
+def test_number_that_is_callable_is_still_a_number():
+    assert_same(lambda x: x.size, signs())
+    fails(lambda x: either(x.size, 3), "`result` differs by 1")
+
+
+def test_layer_may_hold_a_tensor_with_no_memory():
+    assert_same(nn.LSTM(2, 2), [(paddle.randn([1, 3, 2]),)])
+
+
 def test_tolerances_can_be_widened():
     def subject(x):
         return x + either(0.0, 1e-3)
@@ -158,10 +167,8 @@ def test_converted_callee_runs_eagerly_on_the_eager_side():
 
 
 def test_options_of_a_converted_subject_are_kept():
-    def subject(x):
-        return x * either(True, not isinstance(x.shape[0], int))
-
-    assert_same(dy2st.to_static(subject, [dy2st.InputSpec([None])]), signs())
+    assert_same(dy2st.to_static(magnitude, [dy2st.InputSpec([None])]), signs())
+    fails(dy2st.to_static(magnitude, [dy2st.InputSpec([3])]), "but converted raised")
 
 
 def test_untaken_branch_is_reported_on_request():
