@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections.abc
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -36,7 +37,7 @@ from .creation import to_tensor
 from .indexing import get_item, set_item
 from .library import call_library, in_place_version
 from .scalars import mention, operator_methods, scalar
-from .shapes import length_of
+from .shapes import length_of, shape_of
 from .values import as_view, cast, copy, detach, lift, refuse_python_value, reshape
 from .wrappers import Unknown, make_op, marked_shape, op_is_reading, operand, real
 
@@ -94,6 +95,11 @@ def _with_item(x: Any, index: Any, values: Any) -> Any:
     return changed
 
 
+def _is_same_shape(x: Any, y: Any) -> Any:
+    matches = [a == b for a, b in zip(shape_of(x), shape_of(y), strict=False)]
+    return functools.reduce(operator.and_, matches, x.ndim == y.ndim)
+
+
 def _requires_grad(x: Any, requires_grad: bool = True) -> Any:
     set_attribute(x, "requires_grad", requires_grad)
     return x
@@ -148,6 +154,7 @@ def _value_methods() -> dict[str, Callable[..., Any]]:
         "clone": lambda x: copy(x),
         "astype": lambda x, dtype: cast(x, dtype_named(dtype)),
         "contiguous": lambda x: as_view(run("reshape", x, [0] * x.ndim)),
+        "is_same_shape": _is_same_shape,
         "is_dense": lambda x: True,
         "is_contiguous": lambda x: True,
         "cpu": lambda x: x if current_place().is_cpu_place() else run("memcpy", x, 0),

@@ -22,10 +22,10 @@ def test_arrays_keep_numpys_meaning(same, dtype, results):
 
 def test_arrays_meet_python_and_tensors(same):
     body = "a = x.numpy(); len(a), a.shape, a.tolist(), a[0, 1].item(), bool(a[0, 1]), x * a[0, 0]"
-    same(body + ", x + a, float(a.sum())", x=DATA.astype("float32"))
+    same(body + ", x + np.asarray(a), float(a.sum())", x=DATA.astype("float32"))
 
 
-@pytest.mark.parametrize("body", ["np.sort(a)", "a.cumsum()", "np.asarray(a)", "a[0] = 1; a"])
+@pytest.mark.parametrize("body", ["np.sort(a)", "a.cumsum()", "np.cbrt(a)", "a[0] = 1; a"])
 def test_the_rest_of_numpy_is_refused(define, body):
     with pytest.raises(dy2st.ConversionError, match="NumPy array"):
         dy2st.to_static(define("x", "a = x.numpy(); " + body))(paddle.to_tensor(DATA))

@@ -22,7 +22,7 @@ X = np.array([[1.0, -2.0], [3.0, 4.0]], "float32")
         "w * 2, 2 - w, x + w, w @ x, w > x, -w, w[0], w[:, ::-1], w.T, w.clone(), w.detach()",
         "w.sum(), w.astype('int32'), w.reshape([-1]), w.tolist(), w[0, 1].item(), len(w)",
         "paddle.concat([x, w]), paddle.stack((w, w)), paddle.where(x > 0, w, x), [r for r in w]",
-        "x * w.numpy(), float(w.max()), w.place == x.place, w.to('float64'), w.data",
+        "x * w.numpy(), float(w.max()), w.place == x.place, w.to('float64'), x.is_same_shape(w)",
     ],
 )
 def test_a_captured_tensor_works_as_a_passed_one_does(same, body):
