@@ -10,7 +10,8 @@ from __future__ import annotations
 import math
 
 from ..ir import Block, TensorType, Var, flat
-from .ownership import Plan, allocates
+from .kernel_kinds import allocates, fills
+from .ownership import Plan
 
 _LARGEST = 1 << 14  # elements in one buffer
 _BUDGET = 1 << 17  # elements in one program
@@ -21,7 +22,7 @@ def kept_buffers(body: Block, plan: Plan) -> set[Var]:
     sizes = {
         var: math.prod(n or 0 for n in var.type.shape)
         for op in body.walk()
-        if op.template is not None and allocates(op) and not op.reuses
+        if fills(op) and not op.reuses
         for var in op.results
         if isinstance(var.type, TensorType) and None not in var.type.shape and var not in escaping
     }

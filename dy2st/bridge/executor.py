@@ -86,8 +86,7 @@ class Executable:
                 return results
             except Exception as error:
                 failures = [_explained(error, self._written.locations)]
-                # Only a run that reaches its end empties its tensor arrays.
-                self._idle = None if self._written.has_lists else space
+                self._idle = space if self._written.survives_failure else None
             finally:
                 THRESHOLD.value = level
                 INTERPRETERS.running -= 1

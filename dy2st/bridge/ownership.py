@@ -14,28 +14,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..ir import Block, ListType, Op, Var, flat
+from .kernel_kinds import allocates
 
 _LIST_UPDATES = frozenset({"list.append", "list.pop", "list.set"})
-
-# Kernels whose results never share memory with an operand. Views do, and so may any kernel when it
-# has nothing to do, so one that is not listed is taken to.
-_ALLOCATING = frozenset(
-    f"pd_op.{name}"
-    for name in """abs add all any arange argmax argmin argsort assign assign_value batch_norm
-    bitwise_and bitwise_not bitwise_or bitwise_xor bmm cast ceil clip concat conv2d
-    conv2d_transpose cos cumsum depthwise_conv2d divide dot dropout elementwise_pow embedding equal
-    erf exp expand flatten flip floor floor_divide full full_int_array full_like full_with_tensor
-    gather gather_nd gelu greater_equal greater_than group_norm hardsigmoid hardswish index_put
-    index_select isfinite isinf isnan layer_norm leaky_relu less_equal less_than linear_v2 log
-    log_softmax logical_and logical_not logical_or logical_xor logsumexp matmul max maximum mean
-    min minimum multiply nonzero not_equal numel one_hot p_norm pool2d pow prod put_along_axis relu
-    relu6 remainder reshape rsqrt scale scatter set_value set_value_with_tensor shape shape64
-    sigmoid sign silu sin slice softmax split split_with_num sqrt square squeeze stack
-    strided_slice subtract sum swish take_along_axis tanh tile topk transpose tril triu unsqueeze
-    where add_n batch_norm_grad concat_grad conv2d_grad embedding_grad gather_grad gelu_grad
-    layer_norm_grad linear_v2_grad matmul_grad multiply_grad relu_grad sigmoid_grad softmax_grad
-    tanh_grad transpose_grad""".split()
-)
 
 
 @dataclass
@@ -71,13 +52,6 @@ def _only_reads(op: Op) -> bool:
     return bool(is_test or op.attrs["use_global_stats"])
 
 
-def allocates(op: Op) -> bool:
-    """Whether an op leaves nothing that shares memory with an operand, bar those it overwrites."""
-    if op.template is None:
-        return op.name.startswith("list.") or op.name in ("print", "raise")
-    return op.name.removesuffix("_") in _ALLOCATING
-
-
 def _wanted(body: Block, exclusive: bool) -> set[Var]:
     """The variables that something takes, directly or beyond some control flow."""
     sources: dict[Var, list[Var]] = {}
@@ -90,6 +64,8 @@ def _wanted(body: Block, exclusive: bool) -> set[Var]:
                 sources[result] = yields
         elif op.name == "while":
             [loop] = op.blocks
+            if op.attrs.get("once"):
+                branched.update(op.results + loop.args)
             carried = zip(op.results, loop.args, op.uses[1:], loop.results[1:], strict=True)
             for result, arg, initial, following in carried:
                 sources[result], sources[arg] = [arg], [initial, following]

@@ -18,7 +18,9 @@ from ..errors import Location
 from ..ir import Block, Graph, ListType, Op, Operand, TensorType, Type, Var, flat
 from . import callbacks
 from .buffers import kept_buffers
+from .empties import with_empties_backed
 from .joins import without_ragged_joins
+from .kernel_kinds import fills
 from .logs import ERRORS_ONLY, THRESHOLD
 from .ownership import overwritten, plan_copies
 from .recorder import recording
@@ -26,6 +28,7 @@ from .recorder import recording
 _WITH_OPERANDS = pir.CloneOptions(False, True, False)
 # Tensor arrays have no kernels for these dtypes, so they hold a wider one.
 _WIDER = {"uint8": "int32", "int8": "int32", "int16": "int32", "bfloat16": "float32"}
+_SHAREABLE = ("bool", "int32", "int64", "float16", "float32", "float64")
 
 
 @dataclass
@@ -36,7 +39,8 @@ class Written:
     inputs: list[Any] = field(default_factory=list)  # a PIR value for each graph input
     results: list[Any] = field(default_factory=list)  # distinct, and sharing memory with nothing
     constants: dict[str, Any] = field(default_factory=dict)  # arrays, by `builtin.parameter` name
-    has_lists: bool = False
+    # A failed run leaves its arrays full, and buffers in variables that should have none.
+    survives_failure: bool = True
     callbacks: list[callbacks.Callback] = field(default_factory=list)
     locations: dict[str, Location] = field(default_factory=dict)  # by an op's call stack
 
@@ -48,7 +52,8 @@ def write(graph: Graph, *, portable: bool = False) -> Written:
     own passes: `raise` is an assertion, and `print` is left out. Any other is for `Executable`.
     """
     with building(paddle.static.Program()) as program:
-        return _Writer(without_ragged_joins(graph), Written(program), portable).write()
+        graph = with_empties_backed(without_ragged_joins(graph))
+        return _Writer(graph, Written(program), portable).write()
 
 
 @contextlib.contextmanager
@@ -73,7 +78,6 @@ class _Writer:
         self._kept = set() if portable else kept_buffers(graph.body, self._plan)
         self._values: dict[Var, Any] = {}
         self._types: dict[Type, Any] = {}
-        self._constants: dict[tuple[TensorType, bytes], Any] = {}
         self._samples = paddle.static.Program()  # holds ops that are made only to be copied
         self._parameter_op: Any = None
 
@@ -115,6 +119,7 @@ class _Writer:
             if new is not None:
                 made.operand(position).set_source(new)
         self._locate(made, op)
+        self._written.survives_failure &= fills(op)
         for value, output in zip(made.results(), op.outputs, strict=True):
             if isinstance(output, Var):
                 self._values[output] = self._typed(value, output.type)
@@ -165,13 +170,14 @@ class _Writer:
         for position, arg in enumerate(loop.args):
             place = op, position + 1
             if carried[position] and place in self._plan.lent and place not in self._plan.copies:
-                lend = _C_ops.assign if isinstance(arg.type, ListType) else _C_ops.share_data_
+                can_share = isinstance(arg.type, TensorType) and arg.type.dtype in _SHAREABLE
+                lend = _C_ops.share_data_ if can_share else _C_ops.assign
                 initial[position] = lend(initial[position])
         starts = [self._as(v, var) for v, var in zip(_chosen(initial, carried), args, strict=True)]
         made = pir.build_while_op(test, starts)
         with made.body() as body:
             self._bind(args, body.args())
-            if not self._portable:
+            if not self._portable and not op.attrs.get("once"):
                 callbacks.append_signal_check(self._signal_flag)
             test, *following = self._block(loop)
             pairs = zip(_chosen(following, carried), args, strict=True)
@@ -180,7 +186,7 @@ class _Writer:
 
     @functools.cached_property
     def _signal_flag(self) -> Any:
-        return self._parameter(callbacks.SIGNAL_FLAG, _SCALAR)
+        return self._parameter(callbacks.SIGNAL_FLAG, _SCALAR, is_global=True)
 
     def _as(self, value: Any, var: Var) -> Any:
         """`value`, with the type of the variable that it lands in if Paddle would check that."""
@@ -229,17 +235,17 @@ class _Writer:
         if op.name == "list.new":
             array = self._undefined(op.results[0].type)
             for var in op.uses:
-                self._store(array, var, _C_ops.array_length(array))
+                array = self._store(array, var, _C_ops.array_length(array))
             return array
         items, *rest = op.uses
         array = self._take(op, 0, items) if overwritten(op) else self._values[items]
         match op.name:
             case "list.append":
-                self._store(array, rest[0], _C_ops.array_length(array))
+                return self._store(array, rest[0], _C_ops.array_length(array))
             case "list.set":
-                self._store(array, rest[1], self._values[rest[0]])
+                return self._store(array, rest[1], self._values[rest[0]])
             case "list.pop":
-                _C_ops.array_pop(array, -1)
+                return self._updated(array, _C_ops.array_pop(array, -1).get_defining_op().result(0))
             case "list.length":
                 return _C_ops.reshape(_C_ops.array_length(array), [])
             case "list.get":
@@ -247,15 +253,20 @@ class _Writer:
             case _:
                 joined, _ = _C_ops.array_to_tensor(array, op.attrs["axis"], op.name == "list.stack")
                 return self._loaded(joined, op)
-        return array
 
-    def _store(self, array: Any, item: Var, index: Any) -> None:
+    def _store(self, array: Any, item: Var, index: Any) -> Any:
         value, dtype = self._values[item], item.tensor.dtype
         if dtype in _WIDER:
             value = _C_ops.cast(value, getattr(paddle, _WIDER[dtype]))
         kind = array.type()
-        _C_ops.array_write_(array, value, index)
+        changed = _C_ops.array_write_(array, value, index)
         array.set_type(kind)  # Paddle narrows it to this item's shape.
+        return self._updated(array, changed)
+
+    def _updated(self, array: Any, changed: Any) -> Any:
+        """Both are one array. Paddle's passes would merge equal reads of the first name."""
+        changed.set_type(array.type())
+        return changed if self._portable else array
 
     def _loaded(self, value: Any, op: Op) -> Any:
         self._locate(value.get_defining_op(), op)
@@ -264,7 +275,7 @@ class _Writer:
 
     def _undefined(self, kind: Type) -> Any:
         if isinstance(kind, ListType):
-            self._written.has_lists = True
+            self._written.survives_failure = False
             return self._typed(_new_array(kind), kind)
         shape = [1 if n is None else n for n in kind.shape]
         if self._portable:
@@ -278,14 +289,11 @@ class _Writer:
             number = array.item()
             if abs(number) < 2**31:  # `full` keeps its value as a double, and JSON has no NaN.
                 return _C_ops.full(array.shape, number, getattr(paddle, dtype), core.Place())
-        key = kind, array.tobytes()
-        if key not in self._constants:
-            name = f"constant{len(self._constants)}"
-            self._written.constants[name] = array
-            self._constants[key] = self._parameter(name, kind)
-        return self._constants[key]
+        name = f"constant{len(self._written.constants)}"
+        self._written.constants[name] = array
+        return self._parameter(name, kind, is_global=self._portable)
 
-    def _parameter(self, name: str, kind: Type) -> Any:
+    def _parameter(self, name: str, kind: Type, *, is_global: bool) -> Any:
         """A value that the executor finds by name in its scope, at no cost to a call."""
         if self._parameter_op is None:
             with self._sampling():
@@ -296,7 +304,7 @@ class _Writer:
         made = self._parameter_op.clone(pir.IrMapping(), _WITH_OPERANDS)
         made.set_str_attr("parameter_name", name)
         first = self._written.program.global_block().front()
-        if first.id() != made.id():  # Moving an op before itself ends the process.
+        if is_global and first.id() != made.id():  # Moving an op before itself ends the process.
             made.move_before(first)
         return self._typed(made.result(0), kind)
 

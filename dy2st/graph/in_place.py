@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ..bridge.ownership import allocates
+from ..bridge.kernel_kinds import allocates
 from ..ir import Block, Graph, Op, Var
 from .rewriting import Rewriter, size
 
