@@ -168,7 +168,8 @@ def test_converted_callee_runs_eagerly_on_the_eager_side():
 
 def test_options_of_a_converted_subject_are_kept():
     assert_same(dy2st.to_static(magnitude, [dy2st.InputSpec([None])]), signs())
-    fails(dy2st.to_static(magnitude, [dy2st.InputSpec([3])]), "but converted raised")
+    with pytest.warns(UserWarning, match=r"input_spec says float32\[3\]"):
+        assert_same(dy2st.to_static(magnitude, [dy2st.InputSpec([3])]), signs())
 
 
 def test_untaken_branch_is_reported_on_request():
