@@ -8,6 +8,7 @@ Programs run in a worker process, so that a native crash or a hang is one more f
 
 import argparse
 import collections
+import faulthandler
 import hashlib
 import multiprocessing
 import random
@@ -27,7 +28,9 @@ from tests.fuzz.reduction import reduce
 CPU_SECONDS = 30  # for one program
 
 
-def judge_in_time(source, backend):
+def judge_in_time(source, backend, last_words):
+    faulthandler.enable(last_words)
+    faulthandler.register(signal.SIGPROF, last_words, chain=True)
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
     return judge(source, backend)
 
@@ -35,14 +38,18 @@ def judge_in_time(source, backend):
 class Worker:
     def __init__(self, backend):
         self.backend, self.pool = backend, None
+        self.log = tempfile.TemporaryFile("w+")
 
     def judge(self, source):
         self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
         try:
-            return self.pool.submit(judge_in_time, source, self.backend).result()
+            return self.pool.submit(judge_in_time, source, self.backend, self.log.fileno()).result()
         except BrokenProcessPool:
             self.pool = None
-            return Verdict("crash", "the process died, or ran out of time")
+            self.log.seek(0)
+            stack = self.log.read()
+            self.log = tempfile.TemporaryFile("w+")
+            return Verdict("crash", f"The process died, or ran out of time.\n{stack}")
 
 
 def symptom(verdict):

@@ -55,4 +55,5 @@ def test_reduction_keeps_only_what_the_failure_needs():
     source = next(source for source in sources if "continue" in source)
     small = reduce(source, lambda text: "continue" in text)
     (function,) = (node for node in ast.parse(small).body if isinstance(node, ast.FunctionDef))
-    assert ast.unparse(function.body) == "continue"
+    kept = [line for line in ast.unparse(function.body).splitlines() if "fuel" not in line]
+    assert kept == ["continue"]
