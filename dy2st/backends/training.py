@@ -10,6 +10,7 @@ import paddle
 
 from ..bridge import training
 from ..bridge.executor import Executable
+from ..bridge.gradients import without_auto_cast
 from ..graph.backward import gradient_graph, split_gradients
 from ..graph.optimize import optimize
 from ..ir import Graph
@@ -20,7 +21,8 @@ Tensor = Any
 
 def compile_graph(graph: Graph, overwritten: Sequence[int] = ()) -> TrainingExecutable:
     """`overwritten` are the inputs that the caller will write to straight after each call."""
-    return TrainingExecutable(graph, overwritten)
+    with without_auto_cast():
+        return TrainingExecutable(graph, overwritten)
 
 
 class _Call(NamedTuple):
@@ -30,7 +32,7 @@ class _Call(NamedTuple):
     versions: list[int]
     saved: list[Tensor]
     reached: list[int]  # the positions of the inputs that have a gradient
-    seed_types: list[tuple[list[int], Any]]
+    seed_types: list[tuple[list[int], Any]]  # if there are several, so that one may be missing
 
 
 class TrainingExecutable:
@@ -38,7 +40,7 @@ class TrainingExecutable:
 
     def __init__(self, graph: Graph, overwritten: Sequence[int]) -> None:
         optimize(graph, training=True)
-        self._graph, self._overwritten = graph, frozenset(overwritten)
+        self._graph, self._overwritten = graph, overwritten
         self._split = split_gradients(graph.copy())
         self._forward = inference.compile_graph(self._split.forward)
         self._higher_orders: dict[tuple[int, ...], TrainingExecutable] = {}
@@ -55,12 +57,11 @@ class TrainingExecutable:
         reached = self._reached(outputs[count : count + split.flag_count])
         if not reached:
             return results
-        held = [
-            tensor.clone() if position in self._overwritten else training.hold(tensor)
-            for position, tensor in enumerate(inputs)
-        ]
+        held = training.hold(inputs)
+        for position in self._overwritten:
+            held[position] = inputs[position].clone()
         seeded = [results[position] for position in split.seeded]
-        seed_types = [(result.shape, result.dtype) for result in seeded]
+        seed_types = [(result.shape, result.dtype) for result in seeded if len(seeded) > 1]
         call = _Call(held, training.versions(held), saved, reached, seed_types)
         sources = [inputs[position] for position in reached]
         attached = training.attach(seeded, sources, functools.partial(self._pull_back, call))
@@ -69,6 +70,8 @@ class TrainingExecutable:
         return results
 
     def _reached(self, flags: list[Tensor]) -> list[int]:
+        if not flags:
+            return list(self._split.targets)
         raised = [flag.item() for flag in flags]
         return [at for at, flag in self._split.targets.items() if flag is None or raised[flag]]
 
@@ -79,8 +82,8 @@ class TrainingExecutable:
         if not any(given):
             return [training.no_gradient(call.inputs[at]) for at in call.reached]
         filled = [
-            paddle.zeros(*kind) if seed is None else seed
-            for seed, kind in zip(seeds, call.seed_types, strict=True)
+            paddle.zeros(*call.seed_types[position]) if seed is None else seed
+            for position, seed in enumerate(seeds)
         ]
         flags = [self._truths[one] for one in given] if len(given) > 1 else []
         kept = [call.inputs[position] for position in split.kept]
@@ -88,11 +91,11 @@ class TrainingExecutable:
         reached = call.reached if all(given) else self._reached(outputs[len(split.targets) :])
         if paddle.is_grad_enabled():  # `create_graph=True`
             outputs = self._recompute(call, seeds)
-        gradients = dict(zip(split.targets, outputs, strict=False))
-        if reached == call.reached:
-            return [gradients[at] for at in reached]
+        if len(reached) == len(split.targets):
+            return outputs[: len(reached)]
+        gradients, found = dict(zip(split.targets, outputs, strict=False)), set(reached)
         return [
-            gradients[at] if at in reached else training.no_gradient(call.inputs[at])
+            gradients[at] if at in found else training.no_gradient(call.inputs[at])
             for at in call.reached
         ]
 
@@ -116,7 +119,8 @@ class TrainingExecutable:
 
     @functools.cached_property
     def _backward(self) -> Executable:
-        return inference.compile_graph(self._split.backward)
+        with without_auto_cast():
+            return inference.compile_graph(self._split.backward)
 
     @functools.cached_property
     def _truths(self) -> tuple[Tensor, Tensor]:

@@ -20,9 +20,20 @@ _NORMALISATIONS = ("pd_op.batch_norm", "pd_op.sync_batch_norm")
 
 
 @contextlib.contextmanager
+def without_auto_cast() -> Iterator[None]:
+    """A traced graph has its casts already. `auto_cast(False)` would also reset other state."""
+    state = core._get_amp_attrs()
+    level, state._amp_level = state._amp_level, core.AmpLevel.O0
+    try:
+        yield
+    finally:
+        state._amp_level = level
+
+
+@contextlib.contextmanager
 def recording_gradients(block: Block) -> Iterator[Recorder]:
     """Like `recording`, but deaf to the caller's `auto_cast` and `no_grad`."""
-    with paddle.amp.auto_cast(enable=False), paddle.enable_grad(), recording(block) as recorder:
+    with without_auto_cast(), paddle.enable_grad(), recording(block) as recorder:
         yield recorder
 
 

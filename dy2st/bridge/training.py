@@ -12,8 +12,10 @@ from typing import Any
 
 import paddle
 from paddle import _C_ops
+from paddle.base.framework import EagerParamBase
 
-Tensor = paddle.Tensor
+_version = paddle.Tensor._inplace_version
+
 # From the gradient of each result, or None, to that of each source, or None.
 Pullback = Callable[[Sequence[Any]], list[Any]]
 
@@ -58,12 +60,16 @@ def attach(results: list[Any], sources: list[Any], pullback: Pullback) -> list[A
     return attached
 
 
-def hold(tensor: Any) -> Any:
-    """`tensor`, or an alias with its present history.
+def hold(tensors: Sequence[Any]) -> list[Any]:
+    """The tensors, or aliases with their present history.
 
-    If the tensor itself were held, writing a result into it would close a cycle through the
+    If a tensor itself were held, writing a result into it would close a cycle through the
     autograd graph, which no collector sees.
     """
+    return [tensor if type(tensor) is EagerParamBase else _alias(tensor) for tensor in tensors]
+
+
+def _alias(tensor: Any) -> Any:
     if tensor.stop_gradient:
         return tensor.detach()
     return tensor if tensor.is_leaf else _C_ops.reshape(tensor, tensor.shape)
@@ -71,7 +77,7 @@ def hold(tensor: Any) -> Any:
 
 def versions(tensors: Sequence[Any]) -> list[int]:
     """How often each tensor has been written in place."""
-    return [tensor._inplace_version() for tensor in tensors]
+    return list(map(_version, tensors))
 
 
 def no_gradient(source: Any) -> Any:

@@ -146,8 +146,8 @@ class Builder:
         kind = TensorType(items.tensor.dtype, (None, *items.tensor.shape))
         return self.op("list.stack", [items], kind, axis=0)
 
-    def split(self, var: Var, widths: Sequence[int | None]) -> list[Var]:
-        parts = paddle.split(self.recorder.value(var), widths, len(var.tensor.shape) - 1)
+    def split(self, var: Var, widths: Sequence[int | None], axis: int) -> list[Var]:
+        parts = paddle.split(self.recorder.value(var), widths, axis % len(var.tensor.shape))
         return [self.recorder.var(part) for part in parts]
 
     def row(self, table: Var, index: Var, axis: int = 0) -> Var:

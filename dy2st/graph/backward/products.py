@@ -73,4 +73,4 @@ def _collect(build: Builder, before: Block, loop: Op, factors: list[Var]) -> lis
     with build.recorder.inside(before):
         initial = build.new_list(joined.tensor, build.filler(joined.tensor))
     table = build.stack(carry(loop, initial, so_far, following))
-    return build.split(build.call(paddle.reshape, table, [-1, sum(widths)]), widths)
+    return build.split(build.call(paddle.reshape, table, [-1, sum(widths)]), widths, -1)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...bridge.gradients import recording_gradients
 from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Input, Op, Var
 from ..effects import is_random
 from ..optimize import optimize
 from .activity import active_variables
-from .builder import FLAG, rename
+from .builder import FLAG, Builder, rename
+from .bundles import bundles, pack, unpack
 from .cotangents import Cotangent
 from .inner import expand_gradients
 from .tapes import require_tensors
@@ -63,13 +65,18 @@ def split_gradients(graph: Graph) -> Split:
     backward.args = seeds + captures + given
     half = _graph(backward.copy({}))
     optimize(half)
-    saved, kept = _keep_needed(half, len(seeds), captures, body.args)
+    args = dict(zip(captures, half.body.args[len(seeds) :], strict=False))
+    used = set(Block(ops=half.body.ops, results=half.body.results).captures())
+    needed = {var: arg for var, arg in args.items() if arg in used}
+    kept = {at: needed.pop(var) for at, var in enumerate(body.args) if var in needed}
+    saved = _bundle(body, half.body, needed)
+    half.body.args[len(seeds) : len(seeds) + len(captures)] = [*saved.values(), *kept.values()]
 
     body.ops += foreseen.ops
-    body.results += foreseen.results + saved
+    body.results += [*foreseen.results, *saved]
     optimize(graph)
     targets = {at: flags.index(t.present) if t.present else None for at, t in reached.items()}
-    return Split(graph, half, list(seeded), targets, len(flags), kept)
+    return Split(graph, _graph(half.body), list(seeded), targets, len(flags), list(kept))
 
 
 def gradient_graph(graph: Graph, seeded: Sequence[int], targets: Sequence[int]) -> Graph:
@@ -116,18 +123,17 @@ def _drop_effects(root: Block) -> None:
         block.ops = [op for op in block.ops if op.name not in ("print", "raise")]
 
 
-def _keep_needed(
-    half: Graph, start: int, captures: list[Var], inputs: list[Var]
-) -> tuple[list[Var], list[int]]:
-    """Leave `half` only the `captures` that it still uses: saved values first, then inputs."""
-    body, end = half.body, start + len(captures)
-    used = set(Block(ops=body.ops, results=body.results).captures())
-    needed = {
-        var: arg for var, arg in zip(captures, body.args[start:end], strict=True) if arg in used
-    }
-    positions = {var: position for position, var in enumerate(inputs)}
-    saved = [var for var in needed if var not in positions]
-    kept = [var for var in needed if var in positions]
-    body.args[start:end] = [needed[var] for var in saved + kept]
-    del half.inputs[len(body.args) :]
-    return saved, [positions[var] for var in kept]
+def _bundle(forward: Block, backward: Block, needed: Mapping[Var, Var]) -> dict[Var, Var]:
+    """Pass small tensors over as one. Both mappings give the backward's name for a forward one."""
+    saved, names, unpacking = {}, {}, Block()
+    with recording_gradients(forward) as recorder:
+        build = Builder(recorder)
+        for bundle in bundles(needed, 0):
+            packed = pack(build, bundle, 0)
+            saved[packed] = Var(packed.type)
+            with recorder.inside(unpacking):
+                parts = unpack(build, saved[packed], bundle, 0)
+            names.update(zip([needed[var] for var in bundle], parts, strict=True))
+    rename(backward, names)
+    backward.ops[:0] = unpacking.ops
+    return saved

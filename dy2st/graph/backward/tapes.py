@@ -7,7 +7,6 @@ joined into one tensor. So only tensors ever pass from the forward ops to the ba
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -16,12 +15,12 @@ import paddle
 from ...errors import ConversionError, Site
 from ...ir import Block, ListType, Op, TensorType, Var
 from .builder import INDEX, Builder, is_static, rename
+from .bundles import bundles, pack, unpack
 from .forward import Forward
 
 # Paddle's kernels for joining and gathering lack some dtypes, and these hold them exactly.
 _STORED_AS = {"bool": "int32", "uint8": "int32", "int8": "int32", "int16": "int32"}
 _STORED_AS |= {"float16": "float32", "bfloat16": "float32"}
-_SMALL = 4096  # elements
 
 
 @dataclass(slots=True)
@@ -92,8 +91,11 @@ class Tapes:
                 if backward.args and not outermost:
                     row = build.call(paddle.add, start, row)
                 names: dict[Var, Var] = {}
-                for group in _bundles(self._needs(backward, forward)):
-                    names.update(zip(group, self._save_all(group, forward, own, row), strict=True))
+                for bundle in bundles(self._needs(backward, forward), -1):
+                    with build.recorder.inside(forward):
+                        packed = pack(build, bundle, -1)
+                    parts = unpack(build, self._save(packed, forward, own, row), bundle, -1)
+                    names.update(zip(bundle, parts, strict=True))
             for tape in inner + own:
                 self._pass_through(source, forward, tape, outermost)
             if own and not outermost:
@@ -105,18 +107,6 @@ class Tapes:
             rename(backward, names)
             tapes += inner + own
         return tapes
-
-    def _save_all(
-        self, group: list[Var], forward: Block, tapes: list[_Tape], row: Var
-    ) -> list[Var]:
-        """Tape a bundle as one tensor."""
-        build = self._build
-        if len(group) == 1:
-            return [self._save(group[0], forward, tapes, row)]
-        with build.recorder.inside(forward):
-            joined = build.call(paddle.concat, group, -1)
-        widths = [var.tensor.shape[-1] for var in group]
-        return build.split(self._save(joined, forward, tapes, row), widths)
 
     def _save(self, var: Var, forward: Block, tapes: list[_Tape], row: Var) -> Var:
         """Have `forward` tape `var`, and read it back from `row`."""
@@ -160,17 +150,6 @@ class Tapes:
             op.inputs.append(tape.before)
         tape.after = tape.final if outermost else Var(tape.after.type)
         op.outputs.append(tape.after)
-
-
-def _bundles(variables: list[Var]) -> list[list[Var]]:
-    """Group the small tensors that can lie side by side: an op costs more than copying them."""
-    groups: dict[object, list[Var]] = {}
-    for var in variables:
-        dtype, shape = var.tensor.dtype, var.tensor.shape
-        # A tensor of one element may have a lower rank at run time than its type has.
-        fits = dtype not in _STORED_AS and 1 < math.prod(n or 0 for n in shape) <= _SMALL
-        groups.setdefault((dtype, shape[:-1]) if fits else var, []).append(var)
-    return list(groups.values())
 
 
 def require_tensors(needed: list[Var], backward: Block) -> None:
