@@ -17,6 +17,8 @@ from paddle import _C_ops
 from paddle.base import core
 from paddle.base.libpaddle import pir
 
+from .logs import BRIEF, ERROR_DETAIL, FULL
+
 SIGNAL_FLAG = "signal_check_is_due"  # the name under which a scope must hold `signal_flag()`
 _SIGNAL_INTERVAL = 0.25  # seconds
 
@@ -101,6 +103,7 @@ def _infer_meta(*values: Any) -> Any:
 
 
 def _call(number: Any, *values: Any) -> Any:
+    ERROR_DETAIL.value = BRIEF  # A C++ stack is slow to make, and not wanted for a `raise`.
     try:
         callback = _callbacks[int(number)]
         # The program may go on to overwrite its own tensors.
@@ -108,6 +111,8 @@ def _call(number: Any, *values: Any) -> Any:
         callback.action(*(list(itertools.islice(copies, n)) for n in callback.lengths))
     except BaseException as error:
         _thread.error = error
+    else:
+        ERROR_DETAIL.value = FULL
     return paddle.full([1], not hasattr(_thread, "error"), "bool")
 
 

@@ -1,55 +1,69 @@
-"""Get tensors with no elements out of `if` and `while` in one piece.
+"""Get tensors with no elements out of `if` and `while`, and into lists, in one piece.
 
-Such a tensor has no memory, so Paddle's `yield` takes it for a missing value, and hands on one of
-a made-up shape. Before it is yielded, it is moved into a buffer that it has no need of. That is
-done in a loop that runs once or not at all, which costs least when the tensor is not empty.
+Such a tensor has no memory, so Paddle takes it for a missing value: `yield` hands on a tensor of
+a made-up shape, and an array stores nothing. So it is first moved into a buffer that it has no need
+of, by a loop that runs once or not at all, which costs least when the tensor is not empty.
 """
 
 from __future__ import annotations
+
+import functools
 
 import numpy as np
 import paddle
 from paddle import _C_ops
 from paddle.base import core
 
-from ..ir import Block, Graph, Op, TensorType, Var
+from ..ir import Block, Graph, Op, TensorType, Var, renamed
 from .recorder import recording
+
+_STORES = ("list.new", "list.append", "list.set")
 
 
 def with_empties_backed(graph: Graph) -> Graph:
-    """`graph`, or a copy in which whatever a nested block yields has memory."""
-    if not _yields_at_risk(graph):
+    """`graph`, or a copy in which whatever is yielded or stored has memory."""
+    if not _at_risk(graph):
         return graph
     graph = graph.copy()
-    samples: dict[TensorType, Block] = {}
-    for block, risky in _yields_at_risk(graph).items():
+    risks, sample_for = _at_risk(graph), functools.cache(_backing)
+
+    def back(user: Op | Block, ops: list[Op]) -> dict[Var, Var]:
         backed = {}
-        for var in risky:
-            if var.tensor not in samples:
-                samples[var.tensor] = _backing(var.tensor)
-            sample = samples[var.tensor]
+        for var in risks.get(user, ()):
+            sample = sample_for(var.tensor)
             copy = Block([], sample.ops, sample.results).copy({sample.args[0]: var})
-            block.ops += copy.ops
+            ops += copy.ops
             [backed[var]] = copy.results
+        return backed
+
+    for block in [graph.body, *(inner for op in graph.body.walk() for inner in op.blocks)]:
+        old, block.ops = block.ops, []
+        for op in old:
+            backed = back(op, block.ops)
+            op.inputs = [renamed(operand, backed) for operand in op.inputs]
+            block.ops.append(op)
+        backed = back(block, block.ops)
         block.results = [backed.get(var, var) for var in block.results]
     return graph
 
 
-def _yields_at_risk(graph: Graph) -> dict[Block, list[Var]]:
-    blocks, backed = list[Block](), set[Var]()
+def _at_risk(graph: Graph) -> dict[Op | Block, list[Var]]:
+    handed, backed = dict[Op | Block, list[Var]](), set[Var]()
 
     def is_risky(var: Var) -> bool:
         return isinstance(var.type, TensorType) and not all(var.type.shape) and var not in backed
 
     for op in graph.body.walk():
         if op.name in ("if", "while"):
-            blocks += op.blocks
+            handed.update({block: block.results for block in op.blocks})
+        elif op.name in _STORES:
+            handed[op] = op.uses
         if op.name == "if" or (op.name == "undefined" and 0 not in op.results[0].tensor.shape):
             backed.update(op.results)
         elif op.name == "pd_op.concat" and any(all(var.tensor.shape) for var in op.uses[:-1]):
             backed.update(op.results)
-    risks = {block: list(dict.fromkeys(filter(is_risky, block.results))) for block in blocks}
-    return {block: risky for block, risky in risks.items() if risky}
+    risks = {user: list(dict.fromkeys(filter(is_risky, given))) for user, given in handed.items()}
+    return {user: risky for user, risky in risks.items() if risky}
 
 
 def _backing(kind: TensorType) -> Block:
@@ -61,7 +75,8 @@ def _backing(kind: TensorType) -> Block:
             loop.ops = [op for op in loop.ops if op.name != "write"]
             [moved] = loop.ops[-1].results
             loop.results = [r.var(r.constant(np.array(False))), moved]
-        test = r.var(_C_ops.is_empty(r.value(block.args[0])))
+        # `is_empty` has kernels for few dtypes.
+        test = r.var(_C_ops.logical_not(_C_ops.numel(r.value(block.args[0]))))
         block.results = [Var(kind)]
         block.ops.append(Op("while", [test, *block.args], [*block.results], {"once": True}, [loop]))
     return block

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import paddle
@@ -15,14 +14,14 @@ from paddle.base import core
 from ..errors import Location
 from . import callbacks
 from .interpreters import INTERPRETERS
-from .logs import ERRORS_ONLY, THRESHOLD
+from .logs import ERROR_DETAIL, ERRORS_ONLY, FULL, THRESHOLD
 from .writer import Written, building
 
 _BUILD_FLAGS = {
     # That pass overwrites operands without seeing what `if` and `while` share.
     "FLAGS_pir_apply_inplace_pass": False,
-    # Waking the collector's thread costs more than a small kernel, so free 64 kB at a time.
-    "FLAGS_eager_delete_tensor_gb": 2.0**-14,
+    # Waking the collector's thread costs more than a small kernel, so free 1 MB at a time.
+    "FLAGS_eager_delete_tensor_gb": 2.0**-10,
 }
 _NO_CUDA_GRAPH = {"cuda_graph_state": 0, "cuda_graph_dispatch_key": 0}
 _UNUSED_NAMES = ("fp", "fm", "bx", "bp", "bm", "bo", "bo_g", "bx_g", "bp_g", "no_need_buffers")
@@ -70,25 +69,19 @@ class Executable:
             is_built = space is not None and space.era == INTERPRETERS.era
             if space is None or not is_built:
                 space = self._new_workspace()
+            run = _run_program if is_built else _build_and_run
             INTERPRETERS.running += 1
-            level, THRESHOLD.value = THRESHOLD.value, ERRORS_ONLY
+            switches = THRESHOLD.value, ERROR_DETAIL.value
+            THRESHOLD.value, ERROR_DETAIL.value = ERRORS_ONLY, FULL
             try:
-                if is_built:
-                    results = _run_program(
-                        tensors or None, None, space.scopes, self._attributes, _NO_CUDA_GRAPH
-                    )
-                else:
-                    with _building_interpreter():
-                        results = _run_program(
-                            tensors or None, None, space.scopes, self._attributes, _NO_CUDA_GRAPH
-                        )
+                results = run(tensors or None, None, space.scopes, self._attributes, _NO_CUDA_GRAPH)
                 self._idle = space
                 return results
             except Exception as error:
                 failures = [_explained(error, self._written.locations)]
                 self._idle = space if self._written.survives_failure else None
             finally:
-                THRESHOLD.value = level
+                THRESHOLD.value, ERROR_DETAIL.value = switches
                 INTERPRETERS.running -= 1
             del space
         raise failures.pop()  # Not from a variable: the traceback holds this frame.
@@ -120,12 +113,11 @@ def _tensor(array: Any) -> Any:
     return core.eager.Tensor(value=array.copy(), place=place, zero_copy=False)
 
 
-@contextlib.contextmanager
-def _building_interpreter() -> Iterator[None]:
+def _build_and_run(*args: Any) -> Any:
     before = paddle.get_flags(list(_BUILD_FLAGS))
     paddle.set_flags(_BUILD_FLAGS)
     try:
-        yield
+        return _run_program(*args)
     finally:
         paddle.set_flags(before)
 
@@ -135,11 +127,12 @@ def _explained(error: Exception, locations: Mapping[str, Location]) -> BaseExcep
     if (own := callbacks.take_exception(error)) is not None:
         return own
     text = str(error)
-    label = re.search(r"<dy2st -?\w+>", text)
-    if label is None or label[0] not in locations:
+    _, found, summary = text.partition("Error Message Summary:")
+    if not found:
         return error
-    at = locations[label[0]]
-    reason = re.search(r"\(\w+\) .*|\w+Error: .*", text[label.end() :], re.DOTALL)
-    lines = (reason[0] if reason else text).strip().splitlines()
-    cause = "\n".join(line for line in lines if not line.lstrip().startswith("[operator <"))
-    return type(error)(f"{cause}\n  {at}  {at.text.strip()}")
+    # In eager's words: `(OutOfRange) ...`, and no list of the ops that it came through.
+    cause = re.sub(r"\s*\[operator < \S+ > error\]", "", summary).strip("-\n ")
+    cause = re.sub(r"^(\w+)Error: ", r"(\1) ", cause)
+    if (label := re.search(r"<dy2st -?\w+>", text)) and (at := locations.get(label[0])):
+        cause += f"\n  {at}  {at.text.strip()}"
+    return type(error)(cause)
