@@ -13,6 +13,7 @@ from .decorator import (
 )
 from .errors import ConversionError, LoadError, UndefinedVarError
 from .export import export_onnx, formats, load, save
+from .tools import explain
 from .tracing.specs import Dim
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "LoadError",
     "UndefinedVarError",
     "enable_to_static",
+    "explain",
     "export_onnx",
     "formats",
     "ignore_module",

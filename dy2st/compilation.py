@@ -69,7 +69,8 @@ def _engine(traced: Traced, options: Options, trains: bool) -> Engine:
     from .backends import onnxruntime  # It loads onnx, which is an extra.
 
     for position, feed in enumerate(traced.feeds):
-        if not feed.is_passed and position not in traced.overwritten:
+        is_weight = isinstance(feed.example, paddle.Tensor) and not feed.is_passed
+        if is_weight and position not in traced.overwritten:
             graph.inputs[position] = dataclasses.replace(
                 graph.inputs[position], weight=feed.example
             )

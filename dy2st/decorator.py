@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
-import os
-import sys
 import types
 from collections.abc import Iterable
 from typing import Any, TypeVar
@@ -14,7 +11,7 @@ import paddle
 
 from .bridge import layers
 from .compilation import Options
-from .operators import conversions, libraries
+from .operators import conversions, libraries, logs
 from .static_function import StaticFunction
 from .tracing import switch
 
@@ -111,51 +108,9 @@ def set_code_level(level: int | None = 100, also_to_stdout: bool = False) -> Non
 
     From 100 up it is the code that `.code` shows, 0 is the source, and None or -1 logs nothing.
     """
-    _check_level(level)
-    conversions.Settings.code_level = None if level is None or level < 0 else level
-    _show(conversions.code_logger, logging.INFO, also_to_stdout)
+    logs.CODE.set(level, also_to_stdout)
 
 
 def set_verbosity(level: int | None = 0, also_to_stdout: bool = False) -> None:
     """0 logs nothing, 1 each conversion and new trace, and 2 also keeps our frames in errors."""
-    _check_level(level)
-    threshold = {0: logging.WARNING, 1: logging.INFO}.get(max(level or 0, 0), logging.DEBUG)
-    _show(conversions.logger, threshold, also_to_stdout)
-
-
-def _check_level(level: Any) -> None:
-    if level is not None and type(level) is not int:
-        raise TypeError(f"a level is a whole number, not {level!r}")
-
-
-class _Console(logging.Handler):
-    """Shows what was asked for, in a program that has not set up logging itself."""
-
-    to_stdout = False
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if self.to_stdout or not logging.getLogger().hasHandlers():
-            print(self.format(record), file=sys.stdout if self.to_stdout else sys.stderr)
-
-
-_console = _Console()
-
-
-def _show(logger: logging.Logger, threshold: int, to_stdout: bool) -> None:
-    logger.setLevel(threshold)
-    _console.to_stdout = to_stdout
-    conversions.logger.addHandler(_console)
-
-
-def _read_environment() -> None:
-    for name, apply in (
-        ("TRANSLATOR_CODE_LEVEL", set_code_level),
-        ("TRANSLATOR_VERBOSITY", set_verbosity),
-    ):
-        if given := os.environ.get(name, "").strip():
-            if not given.removeprefix("-").isdecimal():
-                raise ValueError(f"{name} must be a whole number, not {given!r}")
-            apply(int(given))
-
-
-_read_environment()
+    logs.VERBOSITY.set(level, also_to_stdout)

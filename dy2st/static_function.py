@@ -6,7 +6,6 @@ import contextlib
 import copy
 import functools
 import inspect
-import logging
 import sys
 import types
 import warnings
@@ -22,7 +21,7 @@ from .bridge import layers
 from .bridge.recorder import RECORDING_LOCK
 from .compilation import Options, compile_call, guard_for
 from .errors import ConversionError, is_users
-from .operators import calls, conversions
+from .operators import calls, conversions, logs
 from .operators.trace import running
 from .tracing import arguments, switch
 from .tracing.cache import Cache, Entry
@@ -124,7 +123,7 @@ class StaticFunction:
         if is_reusable:
             cache.add(entry)
             if change:
-                conversions.logger.info("traced %s again: %s", self._name, change[1])
+                logs.note("traced %s again: %s", self._name, change[1])
                 cache.note_retrace(*change)
         return entry, found
 
@@ -265,7 +264,7 @@ class StaticFunction:
     # Bound, it passes for a method: `paddle.Model` counts a Layer's inputs with `inspect`.
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return types.MethodType if self.__dict__.get("_instance") else StaticFunction
 
     @property
@@ -334,7 +333,7 @@ def _restore_method(instance: Any, name: str) -> None:
 
 def _trimmed(refusal: ConversionError) -> ConversionError:
     """The message names the user's lines. Our own frames would only bury it."""
-    if conversions.logger.isEnabledFor(logging.DEBUG):
+    if logs.VERBOSITY.setting >= 2:
         return refusal
     kept, entry = [], refusal.__traceback__
     while entry is not None:

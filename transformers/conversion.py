@@ -77,13 +77,15 @@ def is_converted(code: CodeType) -> bool:
 class Converted:
     """A converted function, not yet tied to a closure or to operators.
 
-    `source` is the user's text and `first_line` its place in the file. `generated` holds the
-    variable names that conversion made up, and `results` those that hold a return value.
+    `source` is the user's text, `tree` its `ast` (shared, so not to be changed) and `first_line`
+    its place in the file. `generated` holds the variable names that conversion made up, and
+    `results` those that hold a return value.
     """
 
     def __init__(self, source: Source, original: CodeType) -> None:
         self._source, self._free = source, original.co_freevars
         self.source, self.first_line = source.text, original.co_firstlineno
+        self.tree = source.node
 
         unit = self._new_unit()
         for rewrite in PASSES:
@@ -113,6 +115,17 @@ class Converted:
     def text(self) -> str:
         """The code as it is just before the last pass."""
         return self._replay(PASSES[-2:-1])[0][1]
+
+    @functools.cached_property
+    def origins(self) -> list[frozenset[int]]:
+        """For each line of `text`, the lines of the file that it came from."""
+        from .printer import line_origins  # It imports astor.
+
+        with _workspace(self.code.co_filename, self.first_line):
+            unit = self._new_unit()
+            for rewrite in PASSES[:-1]:
+                rewrite(unit).run()
+            return line_origins(unit.root)
 
     @functools.cached_property
     def stages(self) -> list[tuple[str, str]]:

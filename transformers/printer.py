@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from typing import Any
 
 import astor
 import gast
@@ -11,15 +12,42 @@ from .nodes import Node
 
 
 def to_text(node: Node) -> str:
-    tree = ast.fix_missing_locations(gast.gast_to_ast(node))
-    text = astor.to_source(tree, pretty_source="".join, source_generator_class=_Printer)
-    return str(text).strip("\n") + "\n"
+    return "".join(_printed(node).result).strip("\n") + "\n"
+
+
+def line_origins(node: Node) -> list[frozenset[int]]:
+    """For each line of `to_text(node)`, the lines of the source that it came from."""
+    printer = _printed(node)
+    starts = (at for at, piece in enumerate(printer.result) if piece.startswith("\n"))
+    return [_own_lines(printer.statements.get(at)) for at in starts] or [_own_lines(node)]
+
+
+def _printed(node: Node) -> _Printer:
+    printer = _Printer(" " * 4)
+    printer.visit(ast.fix_missing_locations(gast.gast_to_ast(node)))
+    return printer
+
+
+def _own_lines(statement: Node | None) -> frozenset[int]:
+    """The lines of a statement, without those of the statements inside it."""
+    lines, pending = set[int](), [statement] if statement else []
+    while pending:
+        node = pending.pop()
+        lines.add(getattr(node, "lineno", 0))
+        inner = (ast.stmt, ast.excepthandler)
+        pending += [child for child in ast.iter_child_nodes(node) if not isinstance(child, inner)]
+    return frozenset(lines - {0})
 
 
 class _Printer(astor.SourceGenerator):  # type: ignore[misc]
     """astor without blank lines, and with `ast.unparse` for what it lacks or gets wrong."""
 
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.statements: dict[int, Node] = {}  # by the place of their line break in `result`
+
     def newline(self, node: Node = None, extra: int = 0) -> None:
+        self.statements[len(self.result)] = node
         super().newline(node)
 
     def unparse_statement(self, node: Node) -> None:

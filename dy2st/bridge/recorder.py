@@ -21,6 +21,7 @@ from paddle.base.libpaddle import pir
 
 from ..errors import ConversionError, Location, user_location
 from ..ir import Block, Op, Operand, TensorType, Type, Var
+from .logs import ERRORS_ONLY, THRESHOLD
 
 Value = paddle.pir.Value
 
@@ -253,6 +254,9 @@ def recording(block: Block) -> Iterator[Recorder]:
     """Put this thread in static mode, and record what it builds into `block`.
 
     A pass makes new ops this way: `r.var(paddle.add(r.value(a), r.value(b)))`.
+
+    The values die with the recorder, and touching a dead one ends the process. Keep it in a local:
+    a traceback that holds values then holds that frame too.
     """
     with RECORDING_LOCK, contextlib.ExitStack() as stack:
         recorder = Recorder(block)
@@ -260,23 +264,14 @@ def recording(block: Block) -> Iterator[Recorder]:
         stack.enter_context(paddle.static.program_guard(recorder._scratch, paddle.static.Program()))
         stack.enter_context(paddle.pir.core.static_op_arg_cast_guard(recorder._cast_argument))
         stack.enter_context(_stack_hook())
+        stack.callback(setattr, THRESHOLD, "value", THRESHOLD.value)
+        THRESHOLD.value = ERRORS_ONLY
         try:
             yield recorder
             recorder.flush()
-        except BaseException as error:
-            # The traceback's frames hold PIR values, and printing a freed one ends the process.
-            error.__dict__.setdefault("_dy2st_programs", _Unpicklable()).append(recorder._archive)
-            raise
         finally:
             for source in recorder._pending.ops:
                 recorder._archive.global_block().move_op_to_block_end(source)
-
-
-class _Unpicklable(list[Any]):
-    """Keeps programs alive from an exception, and is left behind when that is copied."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, ()
 
 
 def eager_mode() -> contextlib.AbstractContextManager[None]:

@@ -174,22 +174,6 @@ def inspected(subject: Any) -> Any:
     return subject
 
 
-def augmented(target: Any, name: str, value: Any) -> Any:
-    """`target += value`, for `name="iadd"`."""
-    if running() is None or tensors.is_staged(target):
-        return getattr(operator, name)(target, value)
-    if type(target) is choices.Choice:
-        target = choices.not_none(target, TypeError("unsupported operand type: 'NoneType'"))
-        if type(target) is choices.Choice:
-            return target.apply(lambda option: augmented(option, name, value))
-    if isinstance(target, np.ndarray):
-        writes.untracked(target, "a NumPy array")
-    elif (method := class_attribute(type(target), f"__{name}__")) is not MISSING:
-        if (result := calls.callee(method)(target, value)) is not NotImplemented:
-            return result
-    return getattr(operator, name)(target, value)
-
-
 def get_item(owner: Any, key: Any) -> Any:
     owner = choices.sole(owner, "index")
     if type(key) is choices.Choice:

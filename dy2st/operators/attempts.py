@@ -41,7 +41,7 @@ class Attempt:
         if self._catches(error):
             raise ConversionError(
                 "an exception that depends on a tensor cannot be caught in the same graph",
-                "Test the condition with an `if`, or catch the exception around the converted call.",
+                "Test the condition with an `if`, or catch it around the converted call.",
                 [self._site, self._crossing],
             )
 

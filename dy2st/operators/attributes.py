@@ -169,7 +169,7 @@ def class_of(value: Any) -> type:
         return value.kind
     if isinstance(value, paddle.pir.Value):
         feed = current().outside.feed_of(value)
-        return type(feed.example) if feed else paddle.Tensor  # type: ignore[no-any-return]
+        return type(feed.example) if feed else paddle.Tensor
     stand_ins: dict[type, type] = {tensors.Array: np.ndarray, Text: str}
     return stand_ins.get(type(value), type(value))
 

@@ -86,6 +86,8 @@ def origin(statement: Statement, place: Place, outcome: Outcome | None) -> Locat
     """The line that gave a place its value: in a block, or else before the statement."""
     if outcome is not None and place in outcome.lines:
         return outcome.lines[place]
+    if isinstance(place, Cell) and place.key is None:
+        return statement.location
     code: Any = outcome and getattr(inspect.unwrap(outcome.function), "__code__", None)
     if not isinstance(place, Cell) or statement.conversion is None or statement.location is None:
         pages = reversed(current().journal.pages)

@@ -21,6 +21,9 @@ from .statements import Statement
 from .trace import PathEnded, current
 
 DEEPEST = 256  # staged blocks inside one another, calls included
+RECURSION_REMEDY = "A recursion must end on a Python value. Write one that a tensor ends as a loop."
+
+_Made = dict[tuple[int, ...], tuple[Any, list[Any]]]  # rebuilt containers, and their sources
 
 
 @dataclass
@@ -46,7 +49,7 @@ def trace_block(
     if len(trace.journal.pages) > DEEPEST:
         raise ConversionError(
             f"tensor-dependent control flow is nested more than {DEEPEST} deep",
-            "A recursion must end on a Python value. Write one that ends on a tensor as a loop.",
+            RECURSION_REMEDY,
             [Site(statement.location)],
         )
     cells: dict[Place, Any] = {cell: cell.get() for cell in statement.cells.values()}
@@ -112,7 +115,7 @@ def install(
 ) -> None:
     """Give each place its merged value. Those in `written` go through the journal."""
     trace, remaining = current(), iter(variables)
-    made: list[tuple[Any, list[Any]]] = []
+    made: _Made = {}
     for place, form in merged.items():
         value = _rebuild(statement, place, form, remaining, outcomes, made)
         if place in written:
@@ -128,16 +131,18 @@ def _rebuild(
     form: forms.Form,
     variables: Iterator[Var],
     outcomes: list[Outcome | None],
-    made: list[tuple[Any, list[Any]]],
+    made: _Made,
 ) -> Any:
     def on_conflict(broken: forms.Broken, suffix: str) -> Conflict:
         name = blame.name_of(statement, place, suffix)
         lines = [blame.origin(statement, place, outcome) for outcome in outcomes]
         return Conflict(functools.partial(blame.conflict, statement, name, broken, lines))
 
-    def on_container(container: Any, struct: forms.Struct) -> None:
-        if not isinstance(container, (tuple, slice)):
-            made.append((container, struct.sources))
+    def on_container(container: Any, sources: list[Any]) -> Any:
+        if isinstance(container, (tuple, slice)):
+            return container
+        # Two names that are one object on every path stay one object.
+        return made.setdefault(tuple(map(id, sources)), (container, sources))[0]
 
     value = form.rebuild(forms.Rebuild(variables, on_conflict, on_container), "")
     if type(place) is not Contents:
@@ -154,10 +159,10 @@ def _rebuild(
     return value
 
 
-def _link_twins(made: list[tuple[Any, list[Any]]]) -> None:
+def _link_twins(made: _Made) -> None:
     """Note, of each rebuilt container, the others that eager might have as the same object."""
     twins = current().twins
-    for container, sources in made:
+    for container, sources in made.values():
         related = {id(one): one for s in sources for one in twins.get(id(s), [s])}
         twins[id(container)] = [container, *related.values()]
         for other in related.values():

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import Site, user_location
 from ..ir import Block
-from . import blame, blocks, choices, forms, runs, tensors, truths
+from . import blame, blocks, choices, forms, merging, runs, tensors, truths
 from .journal import holding
 from .places import Cell, Place
 from .scopes import Scope, is_simple
@@ -166,15 +166,15 @@ def _merge(
         with holding(heap_of(outcomes[0])):
             for place, old in before.items():
                 first, second = (outcome.values.get(place, old) for outcome in outcomes)
-                merged[place] = forms.widen(forms.NOTHING, first, scope)
+                merged[place] = merging.widen(forms.NOTHING, first, scope)
                 if isinstance(second, CONTAINERS) and not forms.equivalent(first, second):
-                    merged[place] = forms.opened(merged[place], scope)
+                    merged[place] = merging.opened(merged[place], scope)
     while True:
         earlier = dict(merged)
         for outcome in outcomes:
             with holding(heap_of(outcome)):
                 for place, form in merged.items():
-                    merged[place] = forms.widen(
+                    merged[place] = merging.widen(
                         form, outcome.values.get(place, before[place]), scope
                     )
         # An older container is looked into late, and so perhaps as the other branch left it.

@@ -16,7 +16,7 @@ from .. import transformers
 from ..bridge import layers
 from ..bridge.recorder import eager_mode
 from ..errors import Location, user_location
-from . import choices, conversions, foreign, tensors
+from . import choices, conversions, foreign, logs, tensors
 from .events import Callee
 from .libraries import is_converted, is_library, module_of
 from .places import class_attribute
@@ -114,7 +114,7 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
         if trace.outside.has(function):  # An earlier trace made it, and left it somewhere.
             trace.outside.depend_on(function)
         return function
-    reason = conversions.reason_to_skip(function)
+    reason, converted = conversions.reason_to_skip(function), None
     if not reason:
         try:
             converted = conversions.convert(function)
@@ -123,11 +123,11 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
     location = Location(code.co_filename, code.co_firstlineno)
     is_first_call = location not in trace.events.callees
     if is_first_call and reason != "library code":
-        trace.events.callees[location] = Callee(function.__qualname__, location, reason)
-    if reason:
+        trace.events.callees[location] = Callee(function.__qualname__, location, reason, converted)
+    if converted is None:
         return foreign.call_of(function)
-    if is_first_call:
-        conversions.log_code(function, converted)
+    if is_first_call and not is_library(function.__globals__.get("__name__")):
+        logs.show_code(function.__qualname__, converted)
     trace.outside.adopt(function)
     twin = converted.bind(function, trace.operators)
     # These branch on the structure of what they are given, and so need to know it.

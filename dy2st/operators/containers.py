@@ -162,7 +162,7 @@ def sequence_item(sequence: Any, key: Any) -> Any:
     if len({type(item) for item in sequence}) == 1 and type(sequence[0]) in (bool, int, float):
         table = current().recorder.constant(np.array(sequence))
         return tensors.Scalar(paddle.gather(table, position))
-    return branches.pick(position, [lambda item=item: item for item in sequence])  # type: ignore[misc]
+    return branches.pick(position, [lambda item=item: item for item in sequence])
 
 
 def has_fixed_place(sequence: Any, index: Any) -> bool:
@@ -266,7 +266,9 @@ def dict_item(mapping: dict[Any, Any], key: Any) -> Any:
 
         return or_else(value, fill)
     if hasattr(type(mapping), "__missing__"):
-        return or_else(value, lambda: calls.callee(mapping.__missing__)(key))  # type: ignore[attr-defined]
+        missing = functools.partial(mapping.__missing__, key)  # type: ignore[attr-defined]
+        is_users = is_convertible(class_attribute(type(mapping), "__missing__"))
+        return or_else(value, calls.callee(missing) if is_users else missing)
     return present(value, lambda: KeyError(key))
 
 

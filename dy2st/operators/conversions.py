@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import types
 import weakref
 from typing import Any
@@ -10,21 +9,13 @@ from typing import Any
 from .. import transformers
 from ..bridge import layers
 from ..errors import ConversionError, Location, Site
-from . import libraries
+from . import libraries, logs
 
 NOT_TO_STATIC = "_dy2st_not_to_static"
-
-logger = logging.getLogger("dy2st")
-logger.setLevel(logging.WARNING)  # Importing Paddle turns the root logger up to INFO.
-code_logger = logging.getLogger("dy2st.code")
 
 # By the id of each code object in a conversion, which keeps them all alive.
 _conversions: weakref.WeakValueDictionary[int, transformers.Converted]
 _conversions = weakref.WeakValueDictionary()
-
-
-class Settings:
-    code_level: int | None = None  # log the code after this pass
 
 
 def conversion_of(code: types.CodeType) -> transformers.Converted | None:
@@ -66,19 +57,5 @@ def convert(function: types.FunctionType) -> transformers.Converted:
         while pending:
             _conversions[id(code := pending.pop())] = converted
             pending += [one for one in code.co_consts if isinstance(one, types.CodeType)]
-        logger.info("converted %s", function.__qualname__)
+        logs.note("converted %s", function.__qualname__)
     return converted
-
-
-def log_code(function: types.FunctionType, converted: transformers.Converted) -> None:
-    level = Settings.code_level
-    if level is None or libraries.is_library(function.__globals__.get("__name__")):
-        return
-    if level >= 100:
-        title, text = "as converted", converted.text
-    elif level == 0:
-        title, text = "as written", converted.source
-    else:
-        name, text = converted.stages[min(level, len(converted.stages)) - 1]
-        title = f"after pass {min(level, len(converted.stages))} ({name})"
-    code_logger.info("%s, %s:\n%s", function.__qualname__, title, text)

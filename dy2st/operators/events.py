@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..errors import Location
 
@@ -22,12 +23,21 @@ class Callee:
     name: str
     location: Location  # of its definition
     skipped: str = ""  # why it was not converted
+    conversion: Any = None
 
 
 @dataclass
 class Events:
     decisions: dict[tuple[Location, str], Decision] = field(default_factory=dict)
     callees: dict[Location, Callee] = field(default_factory=dict)
+
+    def counts(self) -> dict[Any, tuple[int, int]]:
+        return {key: (one.staged, one.in_python) for key, one in self.decisions.items()}
+
+    def rewind(self, counts: dict[Any, tuple[int, int]]) -> None:
+        """Forget an attempt that was thrown away."""
+        for key, one in self.decisions.items():
+            one.staged, one.in_python = counts.get(key, (0, 0))
 
     def decision(self, location: Location, kind: str) -> Decision:
         key = location, kind

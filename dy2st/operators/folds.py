@@ -152,8 +152,8 @@ def some(iterable: Any, test: Callable[[Any], Any] = lambda item: truths.as_bool
     return found.get()
 
 
-def first(items: Any, default: Any) -> Any:
-    """`next(item for item in ... if test)`, where a tensor may decide the test."""
+def first(items: Any) -> Any:
+    """The first of some items, which is absent on the paths where there is none."""
     found = Cell(types.CellType(), "the first match")
     done = Cell(types.CellType(False), "whether there is a match")
 
@@ -163,9 +163,7 @@ def first(items: Any, default: Any) -> Any:
 
     loop = Statement("for", user_location(), stop=done.key).with_cell(done).with_cell(found)
     iteration.run_for(loop, items, take)
-    if default is MISSING:
-        return containers.present(found.get(), StopIteration)
-    return containers.or_else(found.get(), lambda: default)
+    return found.get()
 
 
 def every(iterable: Any) -> Any:

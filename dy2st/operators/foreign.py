@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
+import operator
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -97,54 +99,77 @@ def _converted(argument: Any) -> Any:
 
 
 def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
-    outside, is_shallow = current().outside, is_within(module, _SHALLOW)
     if is_within(module, _UNREPEATABLE):
         warnings.warn(
             f"{user_location()}: this call into `{module}` is made once, while tracing, and its "
             "result is part of the program. Paddle's random functions draw anew on each call",
             stacklevel=3,
         )
-    if not is_library(module):
-        outside.depend_on(target)
-    owner = getattr(target, "__self__", None)
-    given = [owner, *args, *(() if target is dict else kwargs.values())]
+    given = [getattr(target, "__self__", None), *args, *(() if target is dict else kwargs.values())]
     for argument in given:
         if is_library(module):
             _check(argument)
-        if isinstance(argument, CONTAINERS) and is_shallow:
-            containers.whole(argument)
-        else:
-            outside.depend_on(containers.whole(argument))
+        containers.whole(argument)
         writes.advance(argument)
-    if isinstance(owner, np.ndarray) and target.__name__ in ("fill", "sort", "put", "resize"):
-        writes.untracked(owner, "a NumPy array")
-    if is_library(module) and module != "functools":
+    if not is_library(module):
+        with watching(target, *given):
+            return text.text(target(*args, **kwargs))
+
+    if module != "functools":
         args = tuple(_converted(one) for one in args)
         kwargs = {name: one if target is dict else _converted(one) for name, one in kwargs.items()}
     if module == "itertools":
         args = tuple(iteration.as_list(one) if tensors.is_staged(one) else one for one in args)
-    before = {place: place.get() for argument in given for place in _places_of(argument)}
+    moved = [one for one in given if isinstance(one, CONTAINERS) and is_within(module, _SHALLOW)]
+    looked_into = [one for one in given if not callable(one) and all(one is not m for m in moved)]
     try:
-        return text.text(target(*args, **kwargs))
+        with watching(*looked_into, shallow=moved):
+            return text.text(target(*args, **kwargs))
+    except TypeError as error:
+        if not any(isinstance(one, tensors.Scalar) for one in given):
+            raise
+        raise ConversionError(
+            f"`{getattr(target, '__name__', target)}` cannot take a number that depends on a tensor",
+            "Use `math`, Python's operators or Paddle's functions on it.",
+        ) from error
+
+
+@contextlib.contextmanager
+def watching(*values: Any, shallow: Sequence[Any] = ()) -> Iterator[None]:
+    """Around unconverted code: guard all it can reach, and redo its writes through the journal."""
+    reached = [*current().outside.depend_on(*values), *shallow]
+    arrays = [(one, one.tobytes()) for one in reached if isinstance(one, np.ndarray)]
+    before = {place: place.get() for value in reached for place in _places_of(value)}
+    try:
+        yield
     finally:
-        _log_changes(given, before)
+        for place in dict.fromkeys([*before, *(p for one in reached for p in _places_of(one))]):
+            old, new = before.get(place, MISSING), place.get()
+            if not _is_unchanged(place, old, new) and not _is_logged(place):
+                place.set(old)
+                writes.write(place, new)
+    for array, contents in arrays:
+        if array.tobytes() != contents:
+            if current().outside.has(array):
+                array[...] = np.frombuffer(contents, array.dtype).reshape(array.shape)
+            writes.untracked(array, "a NumPy array")
 
 
 def _places_of(value: Any) -> list[Place]:
+    places = current().outside.named_places(value)
     if isinstance(value, dict):
-        return [Item(value, key) for key in dict.keys(value)]
-    if isinstance(value, (list, set, collections.deque)):
-        return [Contents(value)]
-    return []
+        places += [Item(value, key) for key in dict.keys(value)]
+    elif isinstance(value, (list, set, collections.deque)):
+        places.append(Contents(value))
+    return places
 
 
-def _log_changes(given: list[Any], before: dict[Place, Any]) -> None:
-    """`heapq.heappush` and its like change their arguments. Redo that through the journal."""
-    for place in dict.fromkeys([*before, *(p for value in given for p in _places_of(value))]):
-        old, new = before.get(place, MISSING), place.get()
-        if type(place) is Contents and len(old) == len(new):
-            if all(one is other for one, other in zip(old, new, strict=True)):
-                continue
-        if old is not new:
-            place.set(old)
-            writes.write(place, new)
+def _is_unchanged(place: Place, old: Any, new: Any) -> bool:
+    if type(place) is Contents:
+        return len(old) == len(new) and all(map(operator.is_, old, new))
+    return old is new
+
+
+def _is_logged(place: Place) -> bool:
+    """A callback that is converted has logged its own writes."""
+    return place in current().journal.pages[-1].before

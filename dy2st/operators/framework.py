@@ -29,7 +29,7 @@ from .conversions import NOT_TO_STATIC
 from .effects import raise_if
 from .places import Cell
 from .statements import Statement
-from .trace import current, tracing
+from .trace import tracing
 
 Layer = paddle.nn.Layer
 
@@ -47,8 +47,8 @@ def _call_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
             args = changed if isinstance(changed, tuple) else (changed,)
     forward = attributes.load(layer, "forward")
     if layers.is_marked_not_to_static(type(layer)) or hasattr(layer, NOT_TO_STATIC):
-        current().outside.depend_on(layer)
-        result = forward(*args, **kwargs)
+        with foreign.watching(forward, args, kwargs):
+            result = forward(*args, **kwargs)
     else:
         result = callee(forward)(*args, **kwargs)
     for number, hook in _table(layer, layers.POST_HOOKS):
@@ -108,6 +108,21 @@ def _join(op: str, items: Any, axis: int) -> Any:
 
 for _function, _op in ((paddle.stack, "list.stack"), (paddle.concat, "list.concat")):
     replaces(_function)(_joining(_function, _op))
+
+
+def _stacking(function: Callable[..., Any], least: Any, axis: int) -> Callable[..., Any]:
+    def call(x: Any, name: str | None = None) -> Any:
+        if not runs.is_grown(x):
+            return foreign.paddle_call(function)(x)
+        parts = iteration.as_list(iteration.each(x, foreign.paddle_call(least)))
+        [item] = runs.item_types(runs.item_form(parts))
+        return _join("list.concat", parts, min(axis, len(item.shape) - 1))
+
+    return call
+
+
+replaces(paddle.hstack)(_stacking(paddle.hstack, paddle.atleast_1d, 1))
+replaces(paddle.vstack)(_stacking(paddle.vstack, paddle.atleast_2d, 0))
 
 
 @replaces(paddle.to_tensor)

@@ -3,16 +3,17 @@
 Each operator is plain Python until it meets a graph value. Then it builds a part of the graph.
 """
 
-# These four register what converted code gets for builtins, methods and Paddle's own functions.
-from . import framework, gradients, methods, standard  # noqa: F401
-from .access import assign, attributes, augmented, bound, cell, inspected, items, module
+# These register what converted code gets for builtins, methods and Paddle's own functions.
+from . import framework, gradients, methods, numpy_functions, standard  # noqa: F401
+from .access import assign, attributes, bound, cell, inspected, items, module
+from .arithmetic import augmented, binary
 from .attempts import Attempt as attempt
 from .attempts import context
 from .branches import cond, if_exp, switch, unless
 from .calls import callee, callee_of_spread
 from .iteration import as_list as list_of
 from .iteration import dict_of, each, for_loop, iterate, set_of, spread, unpack
-from .logic import all_, and_, any_, assert_, compare, modulo, or_
+from .logic import all_, and_, any_, assert_, compare, or_
 from .loops import while_loop
 from .sentinels import PLACEHOLDER, Undefined
 from .text import text
@@ -29,6 +30,7 @@ __all__ = [
     "attempt",
     "attributes",
     "augmented",
+    "binary",
     "bound",
     "callee",
     "callee_of_spread",
@@ -45,7 +47,6 @@ __all__ = [
     "iterate",
     "list_of",
     "module",
-    "modulo",
     "not_",
     "or_",
     "set_of",

@@ -85,9 +85,11 @@ def _try_to_stage(loop: Statement, source: containers.Indexed, step: Step, start
     """The body may need its index as a Python number, and then has to be unrolled after all."""
     trace = current()
     outer, trace.speculating = trace.speculating, True
+    counts = trace.events.counts()
     try:
         _stage(loop, source, step, start)
     except ConversionError:
+        trace.events.rewind(counts)
         return False
     finally:
         trace.speculating = outer

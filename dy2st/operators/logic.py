@@ -9,7 +9,9 @@ from typing import Any
 
 import paddle
 
+from ..errors import ConversionError
 from . import (
+    arithmetic,
     branches,
     calls,
     choices,
@@ -17,9 +19,7 @@ from . import (
     folds,
     iteration,
     runs,
-    strings,
     tensors,
-    text,
     truths,
 )
 from .conversions import is_convertible
@@ -72,6 +72,8 @@ def assert_(test: Any, message: Thunk | None = None) -> None:
 
 
 def compare(left: Any, how: str, right: Any) -> Any:
+    if how in _ORDERINGS:
+        return arithmetic.binary(left, _ORDERINGS[how], right)
     if running() is None:
         return _NATIVE[how](left, right)
     if how == "!=":
@@ -95,7 +97,13 @@ def _identical(left: Any, right: Any) -> Any:
         feeds = [trace.outside.feed_of(one) for one in (left, right)]
         if feeds[0] and feeds[1] and feeds[0] is not feeds[1]:
             return trace.outside.compare_feeds(feeds[0], feeds[1])
-        return trace.recorder.var(left) is trace.recorder.var(right)
+        first, second = trace.recorder.var(left), trace.recorder.var(right)
+        if first is not second and {first, second} & trace.merged:
+            raise ConversionError(
+                "a tensor decides whether these two tensors are the same object",
+                "Keep a flag that says which was chosen, and test that.",
+            )
+        return first is second
     return trace.outside.compare_identity(left, right)
 
 
@@ -118,7 +126,7 @@ def _equality(how: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         if (answer := calls.callee(method)(left, right)) is not NotImplemented:
             return answer
     for one in (left, right):
-        by_identity = type(one).__eq__ is object.__eq__
+        by_identity = class_attribute(type(one), "__eq__") is vars(object)["__eq__"]
         (current().outside.pin if by_identity else current().outside.depend_on)(one)
     return how(left, right)
 
@@ -136,11 +144,11 @@ def _sequences_equal(left: Any, right: Any) -> Any:
     pairs = folds.zipped(left, right)
     return all_(
         containers.length(left) == containers.length(right),
-        lambda: folds.every(iteration.each(pairs, lambda pair: _matches(*pair))),
+        lambda: folds.every(iteration.each(pairs, lambda pair: matches(*pair))),
     )
 
 
-def _matches(item: Any, wanted: Any) -> Any:
+def matches(item: Any, wanted: Any) -> Any:
     return item is wanted or _equality(operator.eq, item, wanted)
 
 
@@ -158,7 +166,7 @@ def builtin_contains(container: Any, item: Any) -> Any:
     if tensors.is_staged(container):
         if isinstance(container, tensors.Array) or len(container.shape) == 1:
             return truths.as_bool((container == item).any())
-    elif isinstance(container, (str, bytes, text.Text)):
+    elif isinstance(container, (str, bytes)):
         return item in container
     elif is_plain(item) and not isinstance(container, (list, tuple, containers.Indexed)):
         if hasattr(type(container), "__contains__"):
@@ -166,16 +174,10 @@ def builtin_contains(container: Any, item: Any) -> Any:
     elif isinstance(container, (set, frozenset)) and not isinstance(item, tensors.Scalar):
         current().outside.pin(item)
         return item in container
-    return folds.some(iteration.each(container, lambda other: _matches(other, item)))
+    return folds.some(iteration.each(container, lambda other: matches(other, item)))
 
 
-def modulo(left: Any, right: Any) -> Any:
-    """`left % right`, which for a string is formatting."""
-    if isinstance(left, (str, text.Text)) and running():
-        return strings.format_percent(text.unwrapped(left), right)
-    return left % right
-
-
+_ORDERINGS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _NATIVE: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,

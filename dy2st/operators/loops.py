@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ConversionError, Site
 from ..ir import Block, Var
-from . import blame, blocks, branches, forms, truths
+from . import blame, blocks, branches, forms, merging, truths
 from .effects import raise_if
 from .journal import holding
 from .places import Cell, Contents, Place
@@ -141,12 +141,12 @@ class _Settler:
         self._forms: Forms = {
             place: forms.NOTHING
             if value is PLACEHOLDER
-            else forms.loosened(value, is_counter=place.key == POSITION)
+            else merging.loosened(value, is_counter=place.key == POSITION)
             for place, value in self._initial.items()
         }
         self._written: dict[Place, Any] = {}
         self._outcome: blocks.Outcome | None = None
-        self._key = id(loop.code), *(forms.outline(value) for value in self._initial.values())
+        self._key = id(loop.code), *(merging.outline(value) for value in self._initial.values())
 
     def conflicts(self) -> dict[Place, set[str]]:
         """The places that did not merge, and what differed in each."""
@@ -162,7 +162,9 @@ class _Settler:
         self._take_hints()
         trace.loop_depth += 1
         try:
+            counts = trace.events.counts()
             for _ in range(_ATTEMPTS):
+                trace.events.rewind(counts)
                 earlier = dict(self._forms)
                 self._attempt()
                 if self._forms == earlier:
@@ -213,7 +215,7 @@ class _Settler:
         for place, form in self._forms.items():
             final = outcome.values[place]
             if isinstance(final, CONTAINERS) and not forms.equivalent(self._initial[place], final):
-                self._forms[place] = forms.opened(form, self._scope)
+                self._forms[place] = merging.opened(form, self._scope)
         with holding(branches.heap_of(outcome)):
             self._widen(outcome.values)
         self._widen(self._initial)
@@ -226,11 +228,11 @@ class _Settler:
             self._written[place] = line
         if place not in self._forms:
             self._initial[place] = blocks.value_before(self._loop, place)
-            self._forms[place] = forms.widen(forms.NOTHING, self._initial[place], self._scope)
+            self._forms[place] = merging.widen(forms.NOTHING, self._initial[place], self._scope)
 
     def _widen(self, values: dict[Place, Any]) -> None:
         for place, form in self._forms.items():
-            self._forms[place] = forms.widen(form, values[place], self._scope)
+            self._forms[place] = merging.widen(form, values[place], self._scope)
 
     # When an outer loop is traced again, this one starts from where it settled before. That keeps
     # a nest of loops quadratic.
@@ -265,7 +267,7 @@ class _Settler:
                     continue
             elif place not in self._forms:
                 continue
-            hinted = forms.widen(form, blocks.value_before(self._loop, place), self._scope)
+            hinted = merging.widen(form, blocks.value_before(self._loop, place), self._scope)
             if not forms.is_broken(hinted):
                 self._include(place, self._loop.location, is_heap)
                 self._forms[place] = hinted

@@ -11,6 +11,7 @@ from .containers import builtin_length, edit, lookup, or_else, present, set_dict
 from .places import Order
 from .sentinels import MISSING
 from .trace import current
+from .truths import as_bool
 
 Method = Callable[..., Any]
 
@@ -50,6 +51,18 @@ def _reverse(items: list[Any]) -> None:
 def _sort(items: list[Any], **options: Any) -> None:
     ordered = folds.sort(items, **options)
     list.__setitem__(edit(items), slice(None), ordered)
+
+
+def _index(sequence: Any, value: Any, *bounds: Any) -> Any:
+    if bounds:
+        return list(iteration.iterate(sequence)).index(value, *bounds)
+    pairs = folds.enumerated(sequence)
+    matching = iteration.each(pairs, lambda p: p[0], where=lambda p: logic.matches(p[1], value))
+    return present(folds.first(matching), lambda: ValueError(f"{value!r} is not in list"))
+
+
+def _count(sequence: Any, value: Any) -> Any:
+    return folds.summed(iteration.each(sequence, lambda x: as_bool(logic.matches(x, value))))
 
 
 def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
@@ -133,7 +146,8 @@ def _register() -> None:
     for sequence in (list, tuple, collections.deque):
         add(sequence, __getitem__=containers.sequence_item, __len__=builtin_length)
         add(sequence, __contains__=logic.builtin_contains)
-        wrap(sequence, _reading, "index count __iter__")
+        add(sequence, index=_index, count=_count)
+        wrap(sequence, _reading, "__iter__")
     add(list, append=containers.append, extend=_quietly(_extend), __iadd__=_extend, pop=_pop)
     add(list, insert=_insert, reverse=_reverse, sort=_sort, __setitem__=containers.set_list_item)
     add(list, __delitem__=lambda items, key: containers.set_list_item(items, key, MISSING))

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import paddle
 
+from .. import transformers
 from ..bridge import layers
 from ..bridge.recorder import Recorder, eager_mode, type_of
 from ..ir import TensorType, Var
@@ -44,7 +45,6 @@ class Outside:
         self._lifted: dict[int, Any] = {}
         self._read: dict[Place, Any] = {}
         self._observed: set[int] = set()
-        self._depended_on: set[int] = set()
         self._originals: dict[int, dict[Any, Any]] = {}
         self._tails: dict[int, int] = {}
         self._replaced: dict[Place, Any] = {}
@@ -148,7 +148,7 @@ class Outside:
         return value
 
     def _meet_by_parts(self, path: Path, value: Any) -> None:
-        """Callables that are made afresh for each call are assumed alike, and the rest identical."""
+        """What may be made afresh for each call is assumed alike, and the rest identical."""
         if isinstance(value, types.MethodType):
             parts = ["__func__", "__self__"]
         elif isinstance(value, functools.partial):
@@ -216,33 +216,37 @@ class Outside:
             return False
         return all(map(is_plain, items.values()))
 
-    def depend_on(self, value: Any) -> None:
-        """Assume everything that unconverted code could read from `value`."""
-        self._depend_on(value, {})
+    def depend_on(self, *values: Any) -> list[Any]:
+        """Assume everything that unconverted code could read from some values, and list it."""
+        reached: dict[int, Any] = {}
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            if id(value) in reached or is_plain(value):
+                continue
+            if isinstance(value, (paddle.pir.Value, paddle.Tensor, Opaque, type)):
+                continue
+            reached[id(value)] = value
+            self.observe(value)
+            if isinstance(value, (dict, list, tuple)):
+                pending += dict.values(value) if isinstance(value, dict) else value
+            elif isinstance(value, types.MethodType):
+                pending += value.__func__, value.__self__
+            for place in self.named_places(value):
+                found = self.read(place)
+                if isinstance(found, tensors.Scalar) and self._journal.is_pristine(place):
+                    self.replace(place, found)
+                pending.append(found)
+        return list(reached.values())
 
-    def _depend_on(self, value: Any, visited: dict[int, Any]) -> None:
-        if is_plain(value) or isinstance(value, (paddle.pir.Value, Opaque, type)):
-            return
-        if id(value) in visited or id(value) in self._depended_on:
-            return
-        visited[id(value)] = value
-        if self.has(value):
-            self._depended_on.add(id(value))
-        self.observe(value)
-        parts: list[Any] = []
-        if isinstance(value, dict):
-            parts = list(dict.values(value))
-        elif isinstance(value, (list, tuple)):
-            parts = list(value)
-        elif isinstance(value, types.MethodType):
-            parts = [value.__func__, value.__self__]
-        elif isinstance(value, types.FunctionType):
-            parts = [self.read(place) for place in self._free_places(value)]
+    def named_places(self, value: Any) -> list[Place]:
+        """The attributes of one of the user's objects, or the outer variables of a function."""
+        if isinstance(value, types.FunctionType):
+            return self._free_places(value)
         if isinstance(value, paddle.nn.Layer) or is_record(value):
             names = [name for name in field_names(value) if name not in layers.BOOKKEEPING]
-            parts += [self.read(Attribute(value, name)) for name in names]
-        for part in parts:
-            self._depend_on(part, visited)
+            return [Attribute(value, name) for name in names]
+        return []
 
     def pin(self, value: Any) -> None:
         """Assume the very same object, as a lookup by key does."""
@@ -262,7 +266,8 @@ class Outside:
     def _free_places(self, function: types.FunctionType) -> list[Place]:
         if is_library(function.__globals__.get("__name__")):
             return []
-        self.adopt(function)
+        if not transformers.is_converted(function.__code__) or self.has(function):
+            self.adopt(function)
         cells = zip(function.__closure__ or (), function.__code__.co_freevars, strict=True)
         names, pending = list[str](), [function.__code__]
         while pending:

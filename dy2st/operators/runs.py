@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from ..errors import ConversionError
 from ..ir import Block, ListType, TensorType, Var
-from . import forms, tensors
+from . import forms, merging, tensors
 from .scopes import ITEMS
 from .sentinels import Conflict, Opaque
 from .structures import take_apart
@@ -47,7 +47,7 @@ class Run(Opaque):
     def at(self, position: Any) -> Any:
         add, index = current().recorder.add, _index(position)
         leaves = [add("list.get", [array, index], [array.tensor])[0] for array in self.arrays]
-        source = forms.Rebuild(iter(leaves), self.on_conflict, lambda built, form: _seal(built))
+        source = forms.Rebuild(iter(leaves), self.on_conflict, lambda built, _: _seal(built))
         return self.item.rebuild(source, self.label + "[...]")
 
     def appended(self, value: Any) -> Run:
@@ -69,8 +69,8 @@ class Run(Opaque):
         with recorder.inside(body):
             position = tensors.Scalar(recorder.value(body.args[0]))
             longer = self._with(body.args[1:], 0).appended(item(position))
-            position = position + 1
-            body.results = [recorder.var(position < count), _index(position), *longer.arrays]
+            following = position + 1
+            body.results = [recorder.var(following < count), _index(following), *longer.arrays]
         arrays = recorder.add("while", initial, [_INDEX, *kinds], [body])[1:]
         return self._with(arrays, self.length + count)
 
@@ -115,11 +115,11 @@ def item_form(parts: Iterable[Any], form: forms.Form | None = None) -> forms.For
     form = form or forms.NOTHING
     for part in parts:
         if type(part) is not Run:
-            form = forms.widen(form, part, ITEMS)
+            form = merging.widen(form, part, ITEMS)
         elif form is forms.NOTHING or isinstance(part.item, forms.Broken):
             form = part.item
         elif form != part.item:
-            form = forms.widen(form, forms.sample(part.item), ITEMS)
+            form = merging.widen(form, forms.sample(part.item), ITEMS)
     return form
 
 
@@ -175,13 +175,14 @@ def _tensor(kind: Any) -> TensorType:
     return kind
 
 
-def _seal(value: Any) -> None:
+def _seal(value: Any) -> Any:
     """The arrays hold copies of an item's leaves, so a later change to the item would be lost."""
     sealed = current().sealed
     if id(value) not in sealed and not callable(value) and (parts := take_apart(value)):
         sealed[id(value)] = value, _STORED
         for child in parts[1]:
             _seal(child)
+    return value
 
 
 def _unlike_items(broken: forms.Broken, label: str) -> Conflict:

@@ -14,7 +14,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import paddle
 
 from ..errors import is_users
@@ -39,6 +38,8 @@ from .sentinels import MISSING
 from .structures import take_apart
 from .text import Text
 from .trace import current
+
+_target: Any
 
 # These look at their caller's frame, or only hold on to what they are given.
 for _target in (
@@ -74,7 +75,7 @@ for _target, _replacement in {
     object.__delattr__: attributes.put,
     str.join: strings.join,
 }.items():
-    replaces(_target)(_replacement)  # type: ignore[type-var]
+    replaces(_target)(_replacement)
 
 
 @replaces(getattr)
@@ -152,7 +153,10 @@ def _iter(iterable: Any, *sentinel: Any) -> Any:
 @replaces(next)
 def _next(iterator: Any, default: Any = MISSING) -> Any:
     if type(iterator) is iteration.Each and iterator.is_unused and iterator.is_filtered:
-        return folds.first(iterator, default)
+        found = folds.first(iterator)
+        if default is MISSING:
+            return containers.present(found, StopIteration)
+        return containers.or_else(found, lambda: default)
     try:
         if is_convertible(method := class_attribute(type(iterator), "__next__")):
             return callee(method)(iterator)
@@ -232,21 +236,3 @@ def _single_dispatch(target: Any) -> Any:
 
 def _implementation(generic: Any, value: Any) -> Any:
     return generic.dispatch(attributes.class_of(choices.sole(value, "dispatch on")))
-
-
-def _array_maker(function: Any) -> Callable[..., Any]:
-    """`np.array(tensor)` stays in the graph, as `tensor.numpy()` does."""
-
-    def make(value: Any, *args: Any, **kwargs: Any) -> Any:
-        if not tensors.is_staged(value) or kwargs.keys() - {"dtype"} or len(args) > 1:
-            return foreign.call_of(function)(value, *args, **kwargs)
-        tensor = value.value if isinstance(value, tensors.Array) else value
-        tensor = tensor.tensor if isinstance(tensor, tensors.Scalar) else tensor
-        array, dtype = tensor.numpy(), kwargs.get("dtype", args[0] if args else None)
-        return array if dtype is None else array.astype(dtype)
-
-    return make
-
-
-for _target in (np.array, np.asarray):
-    replaces(_target)(_array_maker(_target))

@@ -52,7 +52,7 @@ def same(first: Any, second: Any) -> bool:
         return bool(first == second and signs) or (first != first and second != second)
     if isinstance(second, np.ndarray):
         alike = first.dtype == second.dtype and first.shape == second.shape
-        return alike and first.tobytes() == second.tobytes()
+        return bool(alike and first.tobytes() == second.tobytes())
     return bool(first == second)
 
 
@@ -63,6 +63,7 @@ def is_record(value: Any) -> bool:
     return type(value) is not object and all(
         base in _RECORD_BASES
         or module_of(base) in ("abc", "typing", "collections.abc")
+        or base in (collections.UserDict, collections.UserList, collections.ChainMap)
         or (base.__flags__ & _HEAP_TYPE and is_converted(module_of(base)))
         for base in type(value).__mro__
     )
@@ -135,14 +136,16 @@ def _blank(kind: Any) -> Any:
 
 def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
     """The layout and children of a container or record, or None for anything else."""
-    kind, setting = type(value), None
+    kind = type(value)
+    setting: Any = None
     if kind is tuple or kind is list:
         return Layout(kind, tuple(range(len(value)))), list(value)
     if isinstance(value, dict):
         pairs = dict(dict_base(value).items(value))
         setting = value.default_factory if isinstance(value, collections.defaultdict) else None
     elif isinstance(value, (list, tuple)):
-        pairs = dict(enumerate((list if isinstance(value, list) else tuple).__iter__(value)))
+        base: Any = list if isinstance(value, list) else tuple
+        pairs = dict(enumerate(base.__iter__(value)))
     elif isinstance(value, collections.deque):
         pairs, setting = dict(enumerate(value)), value.maxlen
     elif isinstance(value, BaseException):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..bridge.recorder import Recorder
 from ..errors import ConversionError, Location
-from ..ir import Block
+from ..ir import Block, Var
 from .events import Events
 from .journal import Journal
 
@@ -49,6 +49,7 @@ class Trace:
     twins: dict[int, list[Any]] = field(default_factory=dict)  # containers that may be this one
     sealed: dict[int, tuple[Any, str]] = field(default_factory=dict)  # why it may not change
     unordered: dict[int, Any] = field(default_factory=dict)  # dicts whose key order is uncertain
+    merged: set[Var] = field(default_factory=set)  # tensors that may be one of several objects
     has_runs: bool = False  # whether any list's length has come to depend on a tensor
 
     speculating: bool = False  # a loop is staged on trial, and can still be unrolled

@@ -24,6 +24,7 @@ from .specs import Dim
 # of the failed line and the value found: a plain list, since a call may miss many programs.
 Check = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
+_SHORT = 4
 _HAS_DEVICES = paddle.is_compiled_with_cuda() or paddle.is_compiled_with_xpu()
 _MODES = {
     "the gradient mode": paddle.is_grad_enabled,
@@ -151,6 +152,11 @@ class Guard:
             else:
                 self._scope[constant := f"k{id(expected)}"] = expected
             failure = test.value.format(value=value, expected=constant)
+            if test is Test.EQUAL and type(expected) is list and len(expected) <= _SHORT:
+                # A short list of the very same items is the common case, and needs no call.
+                items = [f"{value}[{n}] is {constant}[{n}]" for n in range(len(expected))]
+                unchanged = " and ".join([f"len({value}) == {len(expected)}", *items])
+                failure = f"not ({unchanged}) and {failure}"
             words = _WORDS.get(test, describe)(expected)
         self._require(failure, value, f"`{path.label}`", words)
 
@@ -165,7 +171,9 @@ class Guard:
             shape = f"len(s := {value}.shape) != {len(kind.shape)}{''.join(sizes)}"
         else:
             shape = f"{value}.shape != {self._constant(kind.shape if is_array else [*kind.shape])}"
-        self._require(f"{shape} or {value}.dtype != {dtype}", value, subject, str(kind))
+        # Paddle's dtypes are slow to compare, and nearly always the same objects.
+        differs = f"{value}.dtype is not {dtype} and {value}.dtype != {dtype}"
+        self._require(f"{shape} or {differs}", value, subject, str(kind))
         if self._with_gradients and not is_array and feed.stop_gradient is not False:
             stops = feed.example.stop_gradient
             flag = f"{value}.stop_gradient"

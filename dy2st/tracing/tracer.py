@@ -131,7 +131,7 @@ class Tracer:
         except RecursionError as overflow:
             raise ConversionError(
                 "the calls nest too deeply to be traced",
-                "A recursion must end on a Python value. Write one that ends on a tensor as a loop.",
+                blocks.RECURSION_REMEDY,
                 [Site(raised_at(overflow))],
             ) from None
         except Exception as raised:

@@ -1,3 +1,4 @@
+import collections
 import functools
 
 import numpy as np
@@ -6,7 +7,7 @@ from paddle import nn
 
 import dy2st
 from dy2st.testing import assert_same
-from tests.samples import counts, signs
+from tests.samples import counts, refusal, signs
 
 
 def test_dispatch_sees_the_classes_that_eager_sees():
@@ -140,3 +141,102 @@ def test_a_layer_list_is_indexed_and_sliced():
             return self.experts[int(x.argmin())](x)
 
     assert_same(Experts(), signs(), grad=True)
+
+
+def test_the_users_own_operators_are_converted():
+    class Interval:
+        def __init__(self, ends):
+            self.ends = ends
+
+        def __add__(self, other):
+            return Interval(self.ends + other if other.sum() > 0 else self.ends - other)
+
+        def __gt__(self, level):
+            return self.ends.min() > level and self.ends.max() > 2 * level
+
+    def f(x):
+        total = Interval(x)
+        total += x * 2
+        return total.ends if total > 1 else -total.ends
+
+    assert_same(f, signs())
+
+
+def test_what_unconverted_code_writes_is_undone_and_replayed():
+    class Meter:
+        def __init__(self):
+            self.count, self.gain = 0, 1
+
+        @dy2st.not_to_static
+        def tick(self):
+            self.count += 1
+            self.gain = 5
+
+        def __call__(self, x):
+            self.gain = 1
+            if x.sum() > 0:
+                self.tick()
+            return x * self.gain + self.count
+
+    assert_same(Meter(), signs() * 2)
+
+
+def test_numpy_cannot_write_to_an_array_under_a_tensor():
+    def f(x):
+        weights = np.ones(3, "float32")
+        if x.sum() > 0:
+            np.multiply(weights, 2, out=weights)
+        return x * paddle.to_tensor(weights)
+
+    assert refusal(f).startswith("a NumPy array cannot change")
+
+
+def test_numpy_works_on_sizes_that_are_unknown():
+    def f(x):
+        return x.reshape([int(np.prod(x.shape))]) / float(np.sqrt(x.shape[0]))
+
+    static = dy2st.to_static(f, [dy2st.InputSpec([None, 2])])
+    assert_same(static, [(paddle.randn([n, 2]),) for n in (1, 4)])
+
+
+def test_the_identity_of_a_tensor_that_a_tensor_chose_is_refused():
+    assert "same object" in refusal(lambda x: (x if x.sum() > 0 else x * 1) is x)
+
+
+def test_two_names_for_one_new_list_stay_one_list():
+    def f(x):
+        if x.sum() > 0:
+            first = second = [x]
+        else:
+            first = second = [-x]
+        first.append(x * 2)
+        return second
+
+    assert_same(f, signs())
+
+
+def test_a_grown_list_is_searched_and_stacked():
+    def f(x, n):
+        rows = [x * i for i in range(n + 1)]
+        scores = [float(row.sin().sum()) for row in rows]
+        parities = [i % 2 for i in range(n)]
+        return (
+            scores.index(max(scores)),
+            parities.count(1),
+            paddle.vstack(rows),
+            paddle.hstack(rows),
+        )
+
+    assert_same(f, counts())
+
+
+def test_mappings_of_the_standard_library_are_tracked():
+    def f(x):
+        tally, box = collections.Counter(), collections.UserDict(best=x)
+        for value in x:
+            if value > 0:
+                tally["positive"] += 1
+                box["best"] = x * value
+        return tally["positive"], box["best"]
+
+    assert_same(f, signs())

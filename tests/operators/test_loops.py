@@ -12,7 +12,7 @@ from tests.samples import counts, refusal, signs, tensor
 
 def test_a_long_range_with_a_tensor_break_is_one_loop():
     def f(x):
-        for step in range(100_000):
+        for step in range(100_000):  # noqa: B007
             x = x * 1.5
             if x.abs().sum() > 100:
                 break

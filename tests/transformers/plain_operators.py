@@ -66,7 +66,7 @@ class Plain:
     PLACEHOLDER = Sentinel("placeholder")
     callee_of_spread = staticmethod(same)
     attributes = items = callee = context = text = spread = iterate = inspected = staticmethod(same)
-    truth, not_, modulo = bool, operator.not_, operator.mod
+    truth, not_ = bool, operator.not_
     list_of, set_of, dict_of = list, set, dict
 
     def bound(self, value):
@@ -177,6 +177,9 @@ class Plain:
 
     def augmented(self, current, name, value):
         return getattr(operator, name)(current, value)
+
+    def binary(self, a, name, b):
+        return getattr(operator, f"__{name}__")(a, b)
 
     def compare(self, a, symbol, b):
         return eval(f"a {symbol} b", {"a": a, "b": b})

@@ -31,6 +31,10 @@ _IN_PLACE = {
 _COMPARISONS = {
     gast.Eq: "==",
     gast.NotEq: "!=",
+    gast.Lt: "<",
+    gast.LtE: "<=",
+    gast.Gt: ">",
+    gast.GtE: ">=",
     gast.Is: "is",
     gast.IsNot: "is not",
     gast.In: "in",
@@ -160,14 +164,14 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
     # Operations that Python would not let a graph value answer
 
     def visit_Compare(self, node: Node) -> Node:
-        symbol = _COMPARISONS.get(type(self.descend(node).ops[0]))
-        if symbol is None or len(node.ops) > 1:
+        symbol = _COMPARISONS[type(self.descend(node).ops[0])]
+        if len(node.ops) > 1:
             return node
         return self.unit.call("compare", node, node.left, constant(symbol), *node.comparators)
 
     def visit_BinOp(self, node: Node) -> Node:
-        is_modulo = isinstance(self.descend(node).op, gast.Mod)
-        return self.unit.call("modulo", node, node.left, node.right) if is_modulo else node
+        name = constant(_IN_PLACE[type(self.descend(node).op)].removeprefix("i"))
+        return self.unit.call("binary", node, node.left, name, node.right)
 
     def visit_JoinedStr(self, node: Node) -> Node:
         return self.unit.call("text", node, self.descend(node))

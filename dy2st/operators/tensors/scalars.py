@@ -261,10 +261,6 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         from .arrays import array_operator  # Arrays are made of Scalars.
 
         return array_operator(name, left, right)
-    if name == "mul" and isinstance(other, list | tuple):
-        from ..folds import repeated  # Lists that grow are made of Scalars.
-
-        return repeated(other, left if other is right else right)
     if not isinstance(other, Scalar) and (isinstance(other, TENSORS) or not kind_of(other)):
         return NotImplemented
     kinds = [kind_of(left) or int, kind_of(right) or int]
