@@ -1,0 +1,191 @@
+"""Trace one call on the side, and gather all that a report says of it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sysconfig
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.static import InputSpec
+
+from ..bridge import layers
+from ..bridge.recorder import RECORDING_LOCK
+from ..compilation import compile_call, guard_for
+from ..decorator import to_static
+from ..errors import ConversionError, Location
+from ..graph.optimize import optimize
+from ..ir import Graph
+from ..operators import conversions
+from ..operators.events import Callee
+from ..static_function import StaticFunction, source_function
+from ..testing.checkpoint import restoring
+from ..tracing.arguments import Arguments, normalise
+from ..tracing.guards import Condition, describe
+from ..tracing.specs import Specs, tensors_in
+from ..tracing.tracer import Tracer, room_to_recurse
+from ..transformers import Converted
+from .listings import Evidence, Fate, Listing, counted, listing
+from .outline import Region, op_name, outline
+
+_PACKAGES = tuple(
+    os.path.dirname(file) + os.sep
+    for file in (paddle.__file__, np.__file__, os.path.dirname(__file__))
+)
+# A Layer has thousands of guards on classes, hooks and private fields, which would bury the rest.
+_MINOR_SUBJECT = re.compile(r"\.(_\w+|name|stop_gradient)`$|^the (number of arguments|keywords)$")
+_MINOR_EXPECTED = ("of type", "without", "empty", "`", "a ", "not set", "other than", "its own")
+
+
+@dataclass
+class Findings:
+    name: str
+    arguments: list[str] = field(default_factory=list)
+    listings: list[Listing] = field(default_factory=list)  # the subject's own comes first
+    callees: list[Callee] = field(default_factory=list)
+    graph: Region | None = None
+    op_counts: dict[str, int] = field(default_factory=dict)  # most frequent first
+    main_guards: list[str] = field(default_factory=list)
+    other_guards: list[str] = field(default_factory=list)
+    retraces: list[str] = field(default_factory=list)
+    miss: str | None = None  # why this call would be traced again
+    refusal: ConversionError | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def tally(self) -> list[tuple[Fate | None, str]]:
+        """The headline figures."""
+        marks = (mark for one in self.listings for line in one.marks.values() for mark in line)
+        fates = Counter(mark.fate for mark in marks)
+        figures: list[tuple[Fate | None, str]] = [
+            (Fate.STAGED, f"{fates[Fate.STAGED]} staged"),
+            (Fate.PYTHON, f"{fates[Fate.PYTHON]} left in Python"),
+        ]
+        if self.graph:
+            figures.append((None, counted(sum(self.op_counts.values()), "op")))
+        guards = len(self.main_guards) + len(self.other_guards)
+        return [*figures, (None, counted(guards, "guard"))]
+
+
+def investigate(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Findings:
+    is_layer = isinstance(subject, paddle.nn.Layer)
+    static: StaticFunction = to_static(subject.forward if is_layer else subject)
+    findings = Findings(type(subject).__name__ if is_layer else _name(static))
+    findings.retraces = list(static._state.cache.retraces)
+    specs, (args, kwargs), is_real = _call(static, args, kwargs)
+    with RECORDING_LOCK:
+        if is_layer and getattr(subject, layers.PRE_HOOKS):  # They decide what `forward` is given.
+            tracer, call = Tracer(subject, specs), (args, kwargs)
+        else:
+            tracer = Tracer(static._function, specs, len(static._instance))
+            call = normalise(static._function, static._instance + args, kwargs)
+            if is_real and (change := static._state.cache.why_missed(*call)):
+                findings.miss = change[1]
+        with restoring(subject, call):
+            graph = _trace(findings, static, tracer, call)
+
+    passed = {feed.path.label: str(feed.type) for feed in tracer.outside.feeds.values()}
+    labelled = {specs.label(position): one for position, one in enumerate(args)} | kwargs
+    findings.arguments = [
+        f"{name}: {passed[name]}" if name in passed else f"{name}={describe(value)}"
+        for name, value in labelled.items()
+    ]
+    ops = list(graph.body.walk()) if graph else []
+    loops = frozenset(op.location for op in ops if op.name == "while")
+    _add_functions(findings, _definition(subject), Evidence(tracer.events, loops, findings.refusal))
+    if graph:
+        with room_to_recurse():
+            optimize(graph, training=True)  # which keeps every staged `if` a branch
+            findings.graph = outline(graph)
+        findings.op_counts = dict(Counter(map(op_name, graph.body.walk())).most_common())
+    if findings.refusal:
+        findings.refusal.__traceback__ = None  # Its frames hold graph values.
+    return findings
+
+
+def _name(static: StaticFunction) -> str:
+    return static._name.rpartition("<locals>.")[2]
+
+
+def _call(
+    static: StaticFunction, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Specs, Arguments, bool]:
+    """The call to trace, and whether it is the user's own or was made up from specs."""
+    specs, function = static._specs(), static.dygraph_function
+    if any(isinstance(one, InputSpec) for one in tensors_in((args, kwargs))):
+        given = {specs.label(position): one for position, one in enumerate(args)} | kwargs
+        specs = Specs(function, given, static._options.dynamic_shapes)
+    elif not args and not kwargs and specs.required:
+        specs = Specs(function, *static._known_inputs())
+        if missing := [name for name in specs.required if name not in specs.spec]:
+            raise TypeError(
+                f"nothing is known of the argument `{missing[0]}`: "
+                "pass the arguments of a call, as in `explain(subject, x)`"
+            )
+    else:
+        return specs, (args, kwargs), True
+    return specs, specs.examples(), False
+
+
+def _trace(
+    findings: Findings, static: StaticFunction, tracer: Tracer, call: Arguments
+) -> Graph | None:
+    graph = None
+    try:
+        traced = tracer.trace(*call)
+        with room_to_recurse():
+            graph = traced.graph.copy()
+        # The backend may refuse too. Its program is dropped without being run.
+        guard = compile_call(tracer, traced, *call, static._options).guard
+        if traced.error:
+            findings.notes.append(f"Every path raises {traced.error!r}.")
+    except ConversionError as refusal:
+        findings.refusal, guard = refusal, guard_for(tracer, *call)
+        if not static._options.full_graph:
+            findings.notes.append("With full_graph=False, such a call runs eagerly.")
+    feeds = tracer.outside.feeds.values()
+    weights = {f"`{feed.path.label}`" for feed in feeds if not feed.is_passed}
+    # Those on the user's own variables come first.
+    for condition in sorted(guard.conditions, key=lambda one: not one.subject.startswith("`")):
+        is_minor = condition.subject in weights or _is_minor(condition)
+        (findings.other_guards if is_minor else findings.main_guards).append(str(condition))
+    return graph
+
+
+def _is_minor(condition: Condition) -> bool:
+    subject, expected = condition
+    return bool(_MINOR_SUBJECT.search(subject)) or expected.startswith(_MINOR_EXPECTED)
+
+
+def _definition(subject: Any) -> Location | None:
+    try:
+        code = source_function(subject).__code__
+    except ConversionError:
+        return None
+    return Location(code.co_filename, code.co_firstlineno)
+
+
+def _add_functions(findings: Findings, own: Location | None, evidence: Evidence) -> None:
+    for callee in sorted(evidence.events.callees.values(), key=lambda one: one.location != own):
+        if callee.location != own and _is_library(callee.location.filename):
+            continue
+        name = callee.name.rpartition("<locals>.")[2]
+        if callee.location != own or callee.skipped:
+            findings.callees.append(Callee(name, callee.location, callee.skipped))
+        if not callee.skipped and (converted := _conversion(callee)):
+            findings.listings.append(listing(name, converted, evidence))
+
+
+def _conversion(callee: Callee) -> Converted | None:
+    for converted in reversed(list(conversions._conversions.values())):
+        if (converted.code.co_filename, converted.first_line) == callee.location:
+            return converted
+    return None
+
+
+def _is_library(filename: str) -> bool:
+    is_standard = filename.startswith((sysconfig.get_path("stdlib"), "<frozen "))
+    return filename.startswith(_PACKAGES) or (is_standard and "site-packages" not in filename)

@@ -1,0 +1,110 @@
+"""From `FILE.py:NAME` or `module:NAME` to the object that it names."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import paddle
+
+
+class UsageError(Exception):
+    """The command line asks for what cannot be had."""
+
+
+def find(target: str, *, build: bool = True) -> Any:
+    """NAME may be dotted, and may end in a call with literal arguments, such as `Net(8)`.
+
+    A class stands for an object made without arguments or, without `build`, for its method.
+    """
+    head, parenthesis, tail = target.partition("(")
+    where, _, name = head.rpartition(":")
+    if not where or not name:
+        raise UsageError(f"{target!r} is neither FILE.py:NAME nor module:NAME")
+    args, kwargs = _literal_arguments(name + parenthesis + tail) if parenthesis else ([], {})
+    found: Any = _run_file(Path(where)) if where.endswith(".py") else _import(where)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise UsageError(f"{where} has no `{name}`")
+        found = getattr(found, part)
+    if isinstance(found, type) and not build:
+        found = found.forward if issubclass(found, paddle.nn.Layer) else found.__call__
+    elif callable(found) and (parenthesis or isinstance(found, type)):
+        found = _made(found, name, args, kwargs)
+    if not callable(found):
+        raise UsageError(f"`{name}` is a {type(found).__name__}, not a function or a Layer")
+    return found
+
+
+def load_weights(subject: Any, path: str) -> None:
+    if not isinstance(subject, paddle.nn.Layer):
+        raise UsageError("--weights needs a Layer")
+    if not os.path.isfile(path):
+        raise UsageError(f"there is no file {path}")
+    try:
+        weights = dict(paddle.load(path))
+    except Exception as error:
+        raise UsageError(f"{path} holds no state dict from `paddle.save`") from error
+    # Paddle only warns of these, and the model would go on with random weights.
+    for name, tensor in subject.state_dict().items():
+        if list(getattr(weights.get(name), "shape", [None])) != list(tensor.shape):
+            raise UsageError(f"{path} has no `{name}` of shape {list(tensor.shape)}")
+    subject.set_state_dict(weights)
+
+
+def _literal_arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
+    try:
+        call: Any = ast.parse(text, mode="eval").body
+        keywords = {one.arg: ast.literal_eval(one.value) for one in call.keywords}
+        return list(map(ast.literal_eval, call.args)), keywords
+    except (SyntaxError, ValueError, AttributeError):
+        raise UsageError(f"{text!r} is not a call with literal arguments") from None
+
+
+def _made(maker: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    try:
+        return maker(*args, **kwargs)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:
+            raise  # The call got through, so its arguments are not at fault.
+        raise UsageError(f"{error}. Give them as in '{name}(8, bias=False)'") from error
+
+
+def _import(name: str) -> ModuleType:
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise UsageError(f"{name} is neither a .py file nor the name of a module")
+    _search(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise UsageError(f"there is no module {name}") from error
+        raise
+
+
+def _run_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise UsageError(f"there is no file {path}")
+    _search(str(path.absolute().parent))
+    name = path.stem.replace(".", "_")
+    while name in sys.modules or name in sys.stdlib_module_names:
+        name += "_"
+    loader = importlib.machinery.SourceFileLoader(name, str(path.absolute()))
+    spec = importlib.util.spec_from_loader(name, loader)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _search(folder: str) -> None:
+    """Find the user's other modules, as `python` itself would."""
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
