@@ -234,3 +234,8 @@ def owners(lengths: Value) -> Value:
     ends = graph.CumSum(lengths, 0)
     marks = graph.ScatterElements(marks, ends, full_like(ends, 1), reduction="add")
     return narrow(graph.CumSum(marks, 0), 0, 0, -1)
+
+
+def hidden_zero(graph: Builder) -> Value:
+    """A 0 that a runtime cannot fold. It would fail on loading, even for an untaken branch."""
+    return scalar(graph.RandomUniform(high=0.5, shape=[1])).to("int64")

@@ -13,7 +13,7 @@ from ..ir import Block, ListType, Op, Operand, Var, flat
 from .arrays import full, known_as, reshape
 from .builder import Builder, Value
 from .registry import Unsupported, rule_for
-from .schemas import element_type
+from .schemas import element_type, real_dtype
 
 
 def lower_block(graph: Builder, body: Block) -> None:
@@ -43,7 +43,7 @@ class _Lowering:
         for var in variables:
             dtype, shape = var.tensor.dtype, var.tensor.shape
             if _is_complex(var):
-                dtype, shape = _real_dtype(var), (*shape, 2)
+                dtype, shape = real_dtype(dtype), (*shape, 2)
             is_sequence = isinstance(var.type, ListType)
             self.values[var] = Value(self.graph, dtype, shape, is_sequence=is_sequence)
             self.settled.add(self.values[var])
@@ -94,13 +94,11 @@ class _Lowering:
             self.graph.emit("Identity", [zeros], [kind])
 
     def apply_rule(self, op: Op) -> None:
-        rule = rule_for(op.name)
+        is_complex = any(map(_is_complex, op.uses + op.results))
+        rule = rule_for(op.name, is_complex=is_complex)
         if rule is None:
-            raise Unsupported
-        if not rule.takes_complex and any(map(_is_complex, op.uses + op.results)):
-            raise Unsupported("on complex tensors")
+            raise Unsupported("on complex tensors" if is_complex else "")
         attrs = {"result": op.results[0].tensor if op.results else None, **op.attrs}
-        attrs["is_complex"] = any(map(_is_complex, op.uses[:1]))
         operands = [self.operand(operand, pin=not rule.elementwise) for operand in op.inputs]
         keywords = {name: attrs[name] for name in rule.keywords & attrs.keys()}
         try:
@@ -136,7 +134,9 @@ class _Lowering:
 
     def bind(self, var: Var, value: Value) -> None:
         declared = var.tensor
-        if not value.is_sequence and not _is_complex(var):
+        if _is_complex(var):
+            value = value.to(real_dtype(declared.dtype))
+        elif not value.is_sequence:
             value = value.to(declared.dtype)
             if {value.shape, declared.shape} == {(), (1,)}:
                 value = reshape(value, [1] * len(declared.shape))
@@ -154,10 +154,6 @@ class _Lowering:
 
 def _is_complex(var: Var) -> bool:
     return var.tensor.dtype.startswith("complex")
-
-
-def _real_dtype(var: Var) -> str:
-    return "float32" if var.tensor.dtype == "complex64" else "float64"
 
 
 def _rankless(body: Block) -> set[Var]:

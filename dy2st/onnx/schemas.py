@@ -61,6 +61,11 @@ def dtype_of(element: int) -> str:
     return helper.tensor_dtype_to_np_dtype(element).name
 
 
+def real_dtype(dtype: str) -> str:
+    """The dtype of each part of a complex number."""
+    return {"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)
+
+
 def attribute(name: str, value: Any) -> onnx.AttributeProto:
     if isinstance(value, np.ndarray):
         value = numpy_helper.from_array(value)

@@ -108,6 +108,49 @@ def test_a_raise_fails_only_on_its_path_and_before_the_loop_that_it_guards():
         run(*floats(9))
 
 
+def test_a_constant_that_would_fail_is_left_for_its_branch():
+    def risky(x):
+        if x[0] > 9:
+            return paddle.ones([1], "int64") // paddle.zeros([1], "int64")
+        if x[0] > 5:
+            return paddle.arange(2).gather(paddle.to_tensor([5]))
+        return x.astype("int64")
+
+    run = session(graph_of(risky, *floats(1)))
+    assert run(*floats(2)) == [2]
+    for value in (7, 10):
+        with pytest.raises(Exception, match="ONNXRuntimeError"):
+            run(*floats(value))
+
+
+def test_a_deep_nest_keeps_its_loops_lists_and_raises():
+    def sift(x):
+        items = [x]
+        while x[0] < 20:
+            if x[0] > 1:
+                y = x + 1
+                if x[0] > 2:
+                    if x[0] > 3:
+                        items.append(y)
+                        if x[0] > 4:
+                            if x[0] > 5:
+                                while y[0] < 9:
+                                    y = y * 1.5
+                                if x[0] > 6:
+                                    if x[0] > 7:
+                                        assert x[0] != 11.5
+                                        if x[0] > 8:
+                                            y = y + items[-1]
+                                y = y - 1
+                x = y
+            x = x + 0.25
+        return x, paddle.concat(items)
+
+    assert_exports(sift, *(floats(n) for n in (0, 3.5, 6.5, 7.5, 30)))
+    with pytest.raises(Exception, match="raise AssertionError"):
+        session(graph_of(sift, *floats(0)))(*floats(11.5))
+
+
 def test_one_error_lists_every_op_that_has_no_lowering():
     def unusual(x):
         y = paddle.linalg.svdvals(x)

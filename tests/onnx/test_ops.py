@@ -3,9 +3,11 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 
+from dy2st.onnx.registry import COMPLEX_RULES, RULES
+
 from . import op_table
 from .consistency import differences, session, trace
-from .rows import ROWS
+from .rows import ROWS, complex, gradients
 from .rows.random import DRAWS
 from .rows.samples import ints
 
@@ -65,7 +67,8 @@ def test_op_fails_on_a_bad_index_or_divisor(function, index):
 
 
 def test_every_lowering_has_a_row():
-    assert op_table.paddle_ops() <= {row.op for row in ROWS} | set(DRAWS)
+    assert op_table.paddle_ops(RULES) <= {row.op for row in ROWS} | set(DRAWS)
+    assert op_table.paddle_ops(COMPLEX_RULES) <= {row.op for row in complex.ROWS + gradients.ROWS}
 
 
 def test_the_page_of_ops_is_current():

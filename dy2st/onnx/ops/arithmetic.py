@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...ir import TensorType
-from ..arrays import expand_like, number, scalar
+from ..arrays import expand_like, hidden_zero, number, scalar
 from ..builder import Builder, Value
 from ..registry import Unsupported, lowers
 from ..schemas import numpy_dtype
@@ -23,15 +23,22 @@ def promoted(x: Value, y: Value) -> tuple[Value, Value]:
     return x.to(dtype), y.to(dtype)
 
 
+def _divisor(y: Value) -> Value:
+    if y.is_float or y.constant is None or y.constant.all():
+        return y
+    return y + hidden_zero(y.graph).to(y.dtype)
+
+
 def _floor_divide(g: Builder, x: Value, y: Value) -> Value:
     if x.is_float:
         return g.Where(g.Equal(y, 0), x / y, g.Round((x - _remainder(g, x, y)) / y))
+    y = _divisor(y)
     return (x - x % y) / y
 
 
 def _remainder(g: Builder, x: Value, y: Value) -> Value:
     if not x.is_float:
-        return x % y
+        return x % _divisor(y)
     rest = g.Mod(x, y, fmod=1)
     return g.Where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest + y, rest)
 
@@ -66,7 +73,7 @@ _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "subtract": lambda g, x, y: x - y,
     "multiply": lambda g, x, y: x * y,
     "floor_divide": _floor_divide,
-    "trunc_divide": lambda g, x, y: trunc(g, x / y),
+    "trunc_divide": lambda g, x, y: trunc(g, x / _divisor(y)),
     "remainder": _remainder,
     "elementwise_pow": lambda g, x, y: g.Pow(x, y),
     "maximum": lambda g, x, y: g.Max(x, y),
@@ -109,7 +116,7 @@ def logical_not(graph: Builder, x: Value) -> Value:
 
 @lowers("pd_op.divide", elementwise=True)
 def divide(graph: Builder, x: Value, y: Value, *, result: TensorType) -> Value:
-    return x.to(result.dtype) / y.to(result.dtype)
+    return x.to(result.dtype) / _divisor(y.to(result.dtype))
 
 
 @lowers("pd_op.bitwise_right_shift", elementwise=True)
@@ -124,7 +131,7 @@ def cast(graph: Builder, x: Value, *, result: TensorType) -> Value:
     return x.to(result.dtype)
 
 
-@lowers("pd_op.assign", "pd_op.share_data", "detach", elementwise=True, takes_complex=True)
+@lowers("pd_op.assign", "pd_op.share_data", "pd_op.conj", "detach", elementwise=True)
 def assign(graph: Builder, x: Value) -> Value:
     return x
 

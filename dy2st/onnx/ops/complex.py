@@ -1,88 +1,111 @@
-"""Complex tensors, each held as a real one with a last axis of 2, and Fourier transforms."""
+"""Complex tensors, each held as a real one with a last axis of 2."""
 
 from __future__ import annotations
 
-from ..arrays import arange, broadcast, count, narrow, reduce, size, stack, take, unsqueeze
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...ir import TensorType
+from ..arrays import broadcast, reduce, stack, take, unsqueeze
 from ..builder import Builder, Value
-from ..registry import lowers
+from ..registry import COMPLEX_RULES, RULES, Rule, lowers_complex
+from ..schemas import real_dtype
+from . import arithmetic, indexing, reductions, shapes  # noqa: F401  (their rules are reused)
 from .functions import atan2
 
+# Ops that are linear in their first operand, and so treat its two parts alike.
+_LINEAR = """concat expand flatten flip gather mean reshape roll slice squeeze stack strided_slice
+    sum transpose unsqueeze""".split()
 
-@lowers("pd_op.as_real", "pd_op.as_complex", takes_complex=True)
-def reinterpret(graph: Builder, x: Value) -> Value:
+
+def _partwise(rule: Rule, graph: Builder, x: Any, *operands: Any, **attrs: Any) -> Value:
+    if "result" in attrs:
+        attrs["result"] = TensorType(real_dtype(attrs["result"].dtype), attrs["result"].shape)
+    parts = (
+        [part(graph, one) for one in x] if isinstance(x, list) else part(graph, x)
+        for part in (real, imag)
+    )
+    return stack([rule.function(graph, part, *operands, **attrs) for part in parts], -1)
+
+
+for _name in _LINEAR:
+    _rule = RULES[f"pd_op.{_name}"]
+    COMPLEX_RULES[f"pd_op.{_name}"] = _rule._replace(function=functools.partial(_partwise, _rule))
+
+
+@lowers_complex("constant")
+def constant(graph: Builder, *, value: NDArray[Any]) -> Value:
+    return graph.constant(np.stack([value.real, value.imag], -1))
+
+
+@lowers_complex("pd_op.as_real", "pd_op.as_complex", "pd_op.assign", "detach")
+def same(graph: Builder, x: Value) -> Value:
     return x
 
 
-@lowers("pd_op.complex", takes_complex=True)
+@lowers_complex("pd_op.cast")
+def cast(graph: Builder, x: Value, *, result: TensorType) -> Value:
+    if x.rank == len(result.shape):
+        return unsqueeze(x.to(real_dtype(result.dtype)), -1) * [1, 0]
+    if result.dtype == "bool":
+        return abs_(graph, x)
+    return x if result.dtype.startswith("complex") else real(graph, x)
+
+
+@lowers_complex("pd_op.complex")
 def complex_(graph: Builder, real: Value, imag: Value) -> Value:
     return stack(broadcast([real, imag]), -1)
 
 
-@lowers("pd_op.real", takes_complex=True)
+@lowers_complex("pd_op.real")
 def real(graph: Builder, x: Value) -> Value:
     return take(x, 0, -1)
 
 
-@lowers("pd_op.imag", takes_complex=True)
+@lowers_complex("pd_op.imag")
 def imag(graph: Builder, x: Value) -> Value:
     return take(x, 1, -1)
 
 
-@lowers("pd_op.conj", takes_complex=True)
-def conj(graph: Builder, x: Value, *, is_complex: bool = True) -> Value:
-    return x * [1, -1] if is_complex else x
+@lowers_complex("pd_op.conj")
+def conj(graph: Builder, x: Value) -> Value:
+    return x * [1, -1]
 
 
-@lowers("pd_op.abs", elementwise=True, takes_complex=True)
-def abs_(graph: Builder, x: Value, *, is_complex: bool) -> Value:
-    return reduce("ReduceL2", x, [-1]) if is_complex else graph.Abs(x)
+@lowers_complex("pd_op.abs")
+def abs_(graph: Builder, x: Value) -> Value:
+    return reduce("ReduceL2", x, [-1])
 
 
-@lowers("pd_op.angle", takes_complex=True)
-def angle(graph: Builder, x: Value, *, is_complex: bool) -> Value:
-    if is_complex:
-        return atan2(graph, imag(graph, x), real(graph, x))
-    return atan2(graph, graph.constant(0, x.dtype), x + 0)
+@lowers_complex("pd_op.angle")
+def angle(graph: Builder, x: Value) -> Value:
+    return atan2(graph, imag(graph, x), real(graph, x))
 
 
-@lowers("pd_op.fft_c2c", takes_complex=True)
-def fft(graph: Builder, x: Value, *, axes: list[int], normalization: str, forward: bool) -> Value:
-    """In double precision, since the runtime's transform loses digits at odd lengths."""
-    y = x.to("float64")
-    for axis in axes:
-        y = take(graph.DFT(unsqueeze(y, 0), None, axis + 1, inverse=int(not forward)), 0)
-    length = count(x, axes).to("float64")
-    if normalization != "backward":
-        factor = graph.Sqrt(length) if normalization == "ortho" else length
-        y = y / factor if forward else y * factor
-    return y.to(x.dtype)
+@lowers_complex("pd_op.add")
+def add(graph: Builder, x: Value, y: Value) -> Value:
+    return x + y
 
 
-@lowers("pd_op.fft_r2c", takes_complex=True)
-def fft_of_real(
-    graph: Builder, x: Value, *, axes: list[int], normalization: str, forward: bool, onesided: bool
-) -> Value:
-    pairs = unsqueeze(x, -1) * [1, 0]
-    y = fft(graph, pairs, axes=axes, normalization=normalization, forward=forward)
-    return narrow(y, axes[-1], 0, size(x, axes[-1]) / 2 + 1) if onesided else y
+@lowers_complex("pd_op.subtract")
+def subtract(graph: Builder, x: Value, y: Value) -> Value:
+    return x - y
 
 
-@lowers("pd_op.fft_c2r", takes_complex=True)
-def fft_to_real(
-    graph: Builder,
-    x: Value,
-    *,
-    axes: list[int],
-    normalization: str,
-    forward: bool,
-    last_dim_size: int,
-) -> Value:
-    """Transform the other axes, then restore the half of the last one that symmetry implies."""
-    *others, last = axes
-    x = fft(graph, x, axes=others, normalization=normalization, forward=forward)
-    length = graph.constant(last_dim_size) if last_dim_size else (size(x, last) - 1) * 2
-    index = arange(length)
-    x = take(x, graph.Min(index, length - index), last)
-    is_mirrored = unsqueeze(index * 2 > length, *range(1, x.rank - last))
-    x = graph.Where(is_mirrored, conj(graph, x), x)
-    return real(graph, fft(graph, x, axes=[last], normalization=normalization, forward=forward))
+@lowers_complex("pd_op.multiply")
+def multiply(graph: Builder, x: Value, y: Value) -> Value:
+    return x * take(y, [0], -1) + take(conj(graph, x), [1, 0], -1) * take(y, [1], -1)
+
+
+@lowers_complex("pd_op.divide")
+def divide(graph: Builder, x: Value, y: Value) -> Value:
+    return multiply(graph, x, conj(graph, y)) / reduce("ReduceSumSquare", y, [-1], True)
+
+
+@lowers_complex("pd_op.scale")
+def scale(graph: Builder, x: Value, factor: Value, *, bias: float, bias_after_scale: bool) -> Value:
+    factor, offset = factor.to(x.dtype), [bias, 0]
+    return x * factor + offset if bias_after_scale else (x + offset) * factor

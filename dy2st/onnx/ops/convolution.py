@@ -136,6 +136,26 @@ def pool(
     return channels_first(x, data_format, lambda x: graph.node(f"{kind}Pool", x, **attrs)[0])
 
 
+@lowers("pd_op.lp_pool2d")
+def lp_pool(
+    graph: Builder,
+    x: Value,
+    *,
+    kernel_size: list[int],
+    strides: list[int],
+    paddings: list[int],
+    ceil_mode: bool,
+    data_format: str,
+    padding_algorithm: str,
+    norm_type: float,
+) -> Value:
+    if norm_type % 2:
+        raise Unsupported("with a `norm_type` that is not even")  # ONNX drops the signs.
+    attrs = _padding(paddings, 2, padding_algorithm)
+    attrs.update(kernel_shape=kernel_size, strides=strides, ceil_mode=int(ceil_mode))
+    return channels_first(x, data_format, lambda x: graph.LpPool(x, p=int(norm_type), **attrs))
+
+
 @lowers("pd_op.max_pool2d_with_index", "pd_op.max_pool3d_with_index")
 def max_pool_with_index(
     graph: Builder,

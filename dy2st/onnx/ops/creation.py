@@ -14,10 +14,8 @@ from ..builder import Builder, Value
 from ..registry import lowers
 
 
-@lowers("constant", takes_complex=True)
+@lowers("constant")
 def constant(graph: Builder, *, value: NDArray[Any], result: TensorType) -> Value:
-    if value.dtype.kind == "c":
-        return graph.constant(np.stack([value.real, value.imag], -1))
     if result.dtype == "bfloat16" and value.dtype == np.uint16:  # as Paddle hands it to NumPy
         return graph.constant((value.astype(np.uint32) << 16).view(np.float32), "bfloat16")
     return graph.constant(value)

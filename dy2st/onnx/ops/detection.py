@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 from .. import arrays
 from ..arrays import (
     arange,
     concat,
     narrow,
+    reduce,
     reshape,
     size,
     stack,
@@ -118,3 +121,35 @@ def yolo_box(
         for one in found
     )
     return boxes, scores
+
+
+@lowers("pd_op.roi_pool")
+def roi_pool(
+    graph: Builder,
+    x: Value,
+    boxes: Value,
+    boxes_num: Value,
+    *,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+) -> Value:
+    scaled, images = boxes * spatial_scale, arrays.owners(boxes_num)
+    corners = graph.Sign(scaled) * graph.Floor(graph.Abs(scaled) + 0.5)
+
+    def add_box(i: Value, pooled: Value) -> list[Value]:
+        y, box = take(x, take(images, i)), take(corners, i)
+        for axis, bins in ((1, pooled_height), (2, pooled_width)):
+            low, high = take(box, 2 - axis), take(box, 4 - axis)
+            edges = arange(graph.constant(bins + 1)).to(x.dtype) * (
+                graph.Max(high - low + 1, 1) / bins
+            )
+            starts = unsqueeze(graph.Floor(narrow(edges, 0, 0, -1)) + low, 1)
+            ends = unsqueeze(graph.Ceil(narrow(edges, 0, 1)) + low, 1)
+            index = arange(size(y, axis)).to(x.dtype)
+            inside = unsqueeze((index >= starts) & (index < ends), *range(2, 4 - axis))
+            y = reduce("ReduceMax", graph.Where(inside, unsqueeze(y, axis), -math.inf), [axis + 1])
+        return [concat([pooled, unsqueeze(graph.Where(y > -math.inf, y, 0), 0)], 0)]
+
+    empty = arrays.full(graph, [0, size(x, 1), pooled_height, pooled_width], 0, x.dtype)
+    return graph.loop(add_box, [empty], trips=size(boxes, 0))[0]

@@ -118,7 +118,8 @@ _REAL: dict[str, _Function] = {
     "digamma": _digamma,
 }
 _EXACT: dict[str, _Function] = {
-    "sign": lambda g, x: g.Where(x > 0, 1, g.Where(x < 0, -1, x)),
+    "abs": lambda g, x: g.Abs(x),
+    "sign": lambda g, x: g.Sign(x),
     "square": lambda g, x: x * x,
     "floor": _rounding("Floor"),
     "ceil": _rounding("Ceil"),
@@ -163,3 +164,8 @@ def atan2(graph: Builder, y: Value, x: Value) -> Value:
 def logit(graph: Builder, x: Value, *, eps: float) -> Value:
     x = graph.Clip(x, eps, 1 - eps) if eps else x
     return graph.Log(x / (1 - x))
+
+
+@lowers("pd_op.angle", elementwise=True)
+def angle(graph: Builder, x: Value) -> Value:
+    return graph.Where(graph.IsNaN(x), x, (x < 0).to(x.dtype) * math.pi)

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from .. import arrays
 from ..arrays import Integers, axis_of, expand_like, reshape_like, shape_of, size, total, unsqueeze
 from ..builder import Builder, Value
-from ..registry import lowers
-from .complex import fft
+from ..registry import lowers, lowers_complex
+from .fourier import fft
 from .indexing import sliced
 from .linear import swapped
 from .reductions import axes_of, mean_over, reduce_as
@@ -310,7 +310,7 @@ def cross_entropy(
     return grad * (softmax - label) if use_softmax else _where(label > 0, -grad * label / softmax)
 
 
-@lowers("pd_op.fft_r2c_grad", takes_complex=True)
+@lowers_complex("pd_op.fft_r2c_grad")
 def fft_of_real(
     graph: Builder, x: Value, grad: Value, *, axes: list[int], normalization: str, forward: bool
 ) -> Value:

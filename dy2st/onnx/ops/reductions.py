@@ -178,3 +178,8 @@ def squared_l2_norm(graph: Builder, x: Value) -> Value:
 def renorm(graph: Builder, x: Value, *, p: float, axis: int, max_norm: float) -> Value:
     norm = norm_over(x, p, [i for i in range(x.rank) if i != axis % x.rank], True)
     return graph.Where(norm > max_norm, x * (max_norm / norm), x)
+
+
+@lowers("pd_op.clip_by_norm")
+def clip_by_norm(graph: Builder, x: Value, *, max_norm: float) -> Value:
+    return x * graph.Min(max_norm / norm_over(x, 2, range(x.rank)), 1)

@@ -12,7 +12,7 @@ from ..registry import lowers
 
 
 def _scan(xs: Sequence[Value], axis: int, combine: Callable[..., Sequence[Value]]) -> list[Value]:
-    """Apply an associative `combine(*earlier, *later)` along an axis, in logarithmically many steps."""
+    """Apply an associative `combine(*earlier, *later)` along an axis, in log2(length) steps."""
     graph, length = xs[0].graph, size(xs[0], axis)
 
     def double(trip: Value, span: Value, *ys: Value) -> list[Value]:

@@ -198,3 +198,12 @@ def unpool(graph: Builder, x: Value, index: Value, output_size: Integers) -> Val
     canvas = arrays.full(graph, [leading, take(sides, 0) * take(sides, 1)], 0, x.dtype)
     index, x = (reshape(one, [leading, arrays.count(x, [2, 3])]) for one in (index, x))
     return reshape(put_along(canvas, index, x, 2), [leading, sides])
+
+
+@lowers("pd_op.overlap_add")
+def overlap_add(graph: Builder, x: Value, *, hop_length: int, axis: int) -> Value:
+    frames = x if axis == 0 else arrays.transpose(x, [-1, -2, *range(x.rank - 2)])
+    index = unsqueeze(arange(size(frames, 0)) * hop_length, 1) + arange(size(frames, 1))
+    length = (size(frames, 0) - 1) * hop_length + size(frames, 1)
+    signal = arrays.full(graph, [length, shape_of(frames, 2)], 0, x.dtype)
+    return arrays.move_axis(scatter_nd_add(graph, signal, unsqueeze(index, -1), frames), 0, axis)

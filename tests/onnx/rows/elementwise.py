@@ -58,7 +58,7 @@ ROWS = [
     row("masked_fill", lambda x, mask: x.masked_fill(mask, 2), [(2, 3), bools(1, 0, 1)]),
     *(
         row(name, getattr(F, name), *UNARY)
-        for name in """relu6 hardtanh sigmoid silu swish softplus mish softsign hardshrink""".split()
+        for name in "relu6 hardtanh sigmoid silu swish softplus mish softsign hardshrink".split()
     ),
     *(
         row(name, getattr(F, name), *UNARY, **TO_SINGLE)
@@ -83,28 +83,6 @@ ROWS = [
     row("softmax", lambda x: (F.softmax(x), F.softmax(x, 0)), *UNARY[:3], [[-np.inf, 0, 1]]),
     row("log_softmax", lambda x: (F.log_softmax(x), F.log_softmax(x, 0)), *UNARY[:3]),
     row("maxout", lambda x: F.maxout(x, 2), [(2, 4, 3, 3)]),
-    row("as_complex", lambda x: paddle.as_real(paddle.as_complex(x)), [(3, 2)], any_size=False),
-    row("as_real", lambda x, y: paddle.as_real(paddle.complex(x, y).conj()), *BINARY[:3]),
-    row("complex", lambda x, y: paddle.complex(x, y).abs(), *BINARY[:3]),
-    row("real", lambda x, y: paddle.complex(x, y).real(), BINARY[0]),
-    row("imag", lambda x, y: paddle.complex(x, y).imag(), BINARY[0]),
-    row("angle", lambda x, y: paddle.complex(x, y).angle(), BINARY[0]),
-    row("fft_r2c", lambda x: paddle.as_real(paddle.fft.rfft(x)), [(8,)], [(2, 5)], dtypes=REALS),
-    row("fft_r2c", lambda x: paddle.fft.fft2(x, norm="ortho").real(), [(2, 4, 3)], dtypes=REALS),
-    row(
-        "fft_c2c",
-        lambda x: paddle.fft.ifft(paddle.complex(x, x)).imag(),
-        [(2, 6)],
-        dtypes=REALS,
-        **TO_SINGLE,
-    ),
-    row(
-        "fft_c2r",
-        lambda x: paddle.fft.irfft2(paddle.complex(x, -x)),
-        [(3, 4)],
-        dtypes=REALS,
-        **TO_SINGLE,
-    ),
     row("multiply", paddle.multiply, [ints(2**40 + 1), ints(2**20 + 1)], dtypes=("int64",)),
     row("atan2", paddle.atan2, *BINARY, tolerance=1e-7),
     row("rrelu", lambda x: F.rrelu(x, training=False), *UNARY, **TO_SINGLE),

@@ -140,4 +140,10 @@ ROWS = [
         [CUBE],
         any_size=False,
     ),
+    row(
+        "overlap_add",
+        lambda x: [paddle.signal.overlap_add(x, 2, at) for at in (0, -1)],
+        [CUBE],
+        dtypes=NO_HALF,
+    ),
 ]

@@ -169,4 +169,5 @@ ROWS = [
         dtypes=REALS,
     ),
     row("median", every_way(paddle.median), [(3, 4)], [[[1, nan], [2, 3]]]),
+    row("clip_by_norm", lambda x: [_C_ops.clip_by_norm(x, n) for n in (1, 99)], [(3, 4)]),
 ]

@@ -165,4 +165,6 @@ ROWS = [
         )
         for size, offset in [(2.0, False), (2.0, True), (99.0, False)]
     ),
+    row("roi_pool", using(ops.roi_pool, (2, 3), 0.7), [IMAGE, boxes(4, side=8), counts(1, 3)]),
+    row("lp_pool2d", using(F.lp_pool2d, 2, 3, 2, 1), [IMAGE]),
 ]
