@@ -12,6 +12,7 @@ import pytest
 from paddle import nn
 
 import dy2st
+from dy2st.bridge import versions
 from dy2st.testing import assert_same
 from tests.samples import refusal, signs, tensor
 
@@ -199,6 +200,15 @@ def test_threads_share_one_function():
     for thread in threads:
         thread.join()
     assert not failures and counted.calls == 100
+
+
+def test_an_untested_paddle_gets_one_warning(monkeypatch):
+    monkeypatch.setattr(paddle, "__version__", "4.0.0")
+    versions.warn_if_untested.cache_clear()
+    with pytest.warns(UserWarning, match="not 4.0.0") as caught:
+        for _ in range(2):
+            dy2st.to_static(flip)(*signs()[0])
+    assert len(caught) == 1
 
 
 def test_real_models_match_eager():

@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import transformers
 from ..bridge.recorder import recording
+from ..bridge.versions import warn_if_untested
 from ..errors import ConversionError, Location, Site
 from ..graph.backward import expand_gradients
 from ..graph.purify import purify
@@ -57,6 +58,7 @@ class Tracer:
         self._has_arrays = False
 
     def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
+        warn_if_untested()
         first: Exception | None = None
         with room_to_recurse():
             while True:

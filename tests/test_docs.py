@@ -1,0 +1,38 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import dy2st
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@each([page for page in PAGES if EXAMPLE.search(page.read_text())])
+def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
+    script = tmp_path / f"{page.stem}_page.py"
+    script.write_text("\n".join(EXAMPLE.findall(page.read_text())))
+    monkeypatch.chdir(tmp_path)
+    try:
+        assert runpy.run_path(str(script))["dy2st"] is dy2st
+    finally:
+        dy2st.set_code_level(None)
+        dy2st.set_verbosity(None)
+
+
+@each(PAGES)
+def test_the_links_of_a_page_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_page_has_every_public_name():
+    text = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in dy2st.__all__ if f"`{name}" not in text] == []
