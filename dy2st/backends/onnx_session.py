@@ -95,8 +95,16 @@ def blame(error: Exception, candidates: Iterable[Location]) -> Location | None:
     return quoted[max(quoted)] if quoted else None
 
 
+def failed_check(error: Exception) -> tuple[str, str] | None:
+    """The type and text of the exception that the failing node stands for, if it is a `raise`."""
+    found = re.search(r"Name:'raise (\w+): (.*?)(?: \([^()]*:\d+\))? #\d+' ", str(error), re.DOTALL)
+    return (found[1], found[2]) if found else None
+
+
 def reason(error: Exception) -> str:
     """An error of ONNX Runtime's, less the nodes around the failing one and its C++ source line."""
+    if check := failed_check(error):
+        return ": ".join(check)
     text = str(error).rpartition("Status Message: ")[2]
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
     return " ".join(re.sub(r"\S+\.(?:cc|h):\d+ .* was false\. ", "", text).split())

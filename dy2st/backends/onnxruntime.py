@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import math
 import operator
@@ -15,7 +16,7 @@ from ..errors import ConversionError, Site
 from ..graph.optimize import optimize
 from ..ir import Graph, TensorType
 from .effect_log import EffectLog
-from .onnx_session import blame, locations, open_in_memory, reason, require
+from .onnx_session import blame, failed_check, locations, open_in_memory, reason, require
 
 # Up to this many elements, copying a tensor is quicker than making a view of it.
 _COPY_ELEMENTS = 8192
@@ -41,6 +42,7 @@ class Executable:
         self._input_names = [f"input{i}" for i in range(len(graph.inputs))]
         self._output_names = [f"output{i}" for i in range(len(graph.body.results))]
         self._trainable = [i for i, one in enumerate(graph.inputs) if one.requires_grad]
+        self._options = require("onnxruntime").RunOptions()  # or each run makes its own
         on_cpu = paddle.get_device() == "cpu"
         self._to_tensor: Callable[[Any], Any] = tensor_over if on_cpu else paddle.to_tensor
 
@@ -59,9 +61,11 @@ class Executable:
         frozen, run = self._current
         if frozen and not all(map(operator.is_, frozen, map(tensors.__getitem__, self._frozen))):
             frozen, run = self._current = self._session_for(tensors)
-        feed = {name: read(tensors[i]) for name, i, read in self._feeds}
+        feed = {}
+        for name, position, read in self._feeds:
+            feed[name] = read(tensors[position])
         try:
-            arrays = run(self._output_names, feed, None)
+            arrays = run(self._output_names, feed, self._options)
         except Exception as error:
             raise self._failure(error) from None
         if self._log.size:
@@ -76,10 +80,15 @@ class Executable:
         frozen = [tensors[i] for i in self._frozen]
         return frozen, self._open(*map(_Identity, frozen))
 
-    def _failure(self, error: Exception) -> RuntimeError:
+    def _failure(self, error: Exception) -> Exception:
         at = blame(error, self._locations)
         where = f"\n  {at}  {at.text.strip()}" if at else ""
-        return RuntimeError(f"ONNX Runtime failed: {reason(error)}{where}")
+        if (check := failed_check(error)) and (kind := getattr(builtins, check[0], None)):
+            own: Exception = kind(f"{check[1]}{where}")
+            return own
+        cause = reason(error)
+        is_index = "out of data bounds" in cause or "invalid index" in cause
+        return (IndexError if is_index else RuntimeError)(f"ONNX Runtime failed: {cause}{where}")
 
 
 class _Identity:
@@ -122,7 +131,8 @@ def _reader(kind: TensorType, weight: Any) -> Callable[[Any], Any]:
     if weight is not None and None not in kind.shape and weight.place.is_cpu_place():
         return _lasting_view()
     size = math.prod(math.inf if n is None else n for n in kind.shape)
-    return operator.methodcaller("numpy") if size <= _COPY_ELEMENTS else view_of
+    copy: Callable[[Any], Any] = paddle.Tensor.numpy
+    return copy if size <= _COPY_ELEMENTS else view_of
 
 
 def _lasting_view() -> Callable[[Any], Any]:

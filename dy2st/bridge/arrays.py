@@ -38,7 +38,8 @@ def view_of(tensor: Any) -> NDArray[Any]:
 def tensor_over(array: NDArray[Any]) -> Any:
     """A CPU tensor over a contiguous array's memory, which it keeps alive."""
     tensor = _allocate(paddle.Tensor)
-    _initialize(tensor, array, _CPU, False, True)
+    _initialize(tensor)
+    tensor.get_tensor().set(array, _CPU, True)
     return tensor
 
 

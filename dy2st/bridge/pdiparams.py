@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from numpy.typing import NDArray
 from paddle.base.proto.framework_pb2 import VarType
 
@@ -47,7 +47,7 @@ def write_params(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
                 raise ValueError(f"cannot save `{name}`: its dtype is {dtype}")
             about = VarType.TensorDesc(data_type=_CODES[dtype], dims=array.shape)
             file.write(_HEADER.pack(0, 0, 0, about.ByteSize()) + about.SerializeToString())
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
 def read_params(path: Path, types: Mapping[str, TensorType]) -> dict[str, NDArray[Any]]:

@@ -69,6 +69,7 @@ class SavedProgram:
             path = Path(folder, "program.json")
             path.write_text(json.dumps(document))
             core.deserialize_pir_program(str(path), self._program)
+        _verify(self._program)
         self._stored: dict[str, Any] = {}
         self._passed: dict[str, Any] = {}
         self._fetches: list[Any] = []
@@ -102,6 +103,19 @@ class SavedProgram:
                 _replace(value, _parameter(f"p{position}", value))
                 written.constants[f"p{position}"] = arrays[name]
         return Executable(written)
+
+
+def _verify(program: Any) -> None:
+    """Find now what would otherwise fail on the first call."""
+    blocks = [program.global_block()]
+    while blocks:
+        for op in blocks.pop().ops:
+            if not op.name():
+                raise ValueError("it has an op that is not installed")
+            blocks += op.blocks()
+    passes = paddle.pir.PassManager(0)  # Paddle verifies a program only after a pass.
+    passes.add_pass("dead_code_elimination_pass", {})
+    passes.run(program.clone())
 
 
 def _types(values: Mapping[str, Any]) -> dict[str, TensorType]:

@@ -126,11 +126,9 @@ def read(path: Path) -> Contents:
     """Open an ONNX file, or raise ValueError."""
     onnx = require("onnx")
     require("onnxruntime")
-    from google.protobuf.message import DecodeError
-
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
-    except DecodeError:
+    except require("google.protobuf.message").DecodeError:
         model = onnx.ModelProto()
     if not model.graph.output or not model.opset_import:
         raise ValueError("it is not an ONNX model, or it is cut off")
@@ -155,7 +153,7 @@ def read(path: Path) -> Contents:
         try:
             return list(map(_to_tensors, session.run(None, feed)))
         except Exception as error:
-            raise RuntimeError(f"{path.name} failed: {error}") from None
+            raise RuntimeError(f"{path.name} failed: {reason(error)}") from error
 
     return Contents(inputs, outputs, bounds, params, run)
 

@@ -125,9 +125,29 @@ def test_a_failing_kernel_names_the_users_line():
         return x
 
     static, x = convert(pick), paddle.ones([2])
-    with pytest.raises(Exception, match=r"test_onnxruntime.py:\d+ +x = x \+ paddle.gather"):
+    with pytest.raises(IndexError, match=r"test_onnxruntime.py:\d+ +x = x \+ paddle.gather"):
         static(x, paddle.to_tensor([0, 5]))
     assert static(x, paddle.to_tensor([0, 1])).tolist() == [8, 8]
+
+
+def test_a_check_that_the_lowering_adds_raises_its_own_type():
+    with pytest.raises(ValueError, match=r"^the matrix is singular\n  test_onnxruntime.py:\d+"):
+        convert(lambda x: paddle.linalg.inv(x))(paddle.zeros([2, 2]))
+
+
+def test_writes_before_a_raise_land_and_what_follows_it_does_not_run():
+    def settle(x, n):
+        x[0] = 7
+        assert n >= 0, "negative"
+        while n != 0:
+            n = n - 1
+        x[1] = 8
+        return n
+
+    x = paddle.zeros([2])
+    with pytest.raises(AssertionError, match="negative"):
+        convert(settle)(x, paddle.to_tensor(-1))
+    assert x.tolist() == [7, 0]
 
 
 def test_threads_share_one_function():

@@ -110,6 +110,58 @@ def test_a_raise_fails_only_the_call_that_reaches_it(saved):
     assert_close(run(x), [root(x)])
 
 
+def test_a_raise_comes_before_the_loop_that_it_guards(saved):
+    def count_down(n):
+        assert n >= 0
+        while n != 0:
+            n = n - 1
+        return n
+
+    with pytest.raises(ValueError):
+        saved(count_down, [InputSpec([], "int64")])(paddle.to_tensor(-1))
+
+
+def float_carried_by_a_loop(x):
+    scale = paddle.ones([])
+    while x.max() / scale > 1:
+        scale = scale * 2
+    return x / scale
+
+
+def outer_value_squared_in_a_branch(x):
+    y = x @ x
+    if x.mean() > 0:
+        z = y.square().cumsum().mean()
+    else:
+        z = y.abs().cumsum().mean()
+    return y.sum() + z
+
+
+def elements_without_dimensions(x):
+    return paddle.maximum(x[0, 0], x[1, 1])
+
+
+def several_appends_in_one_turn(x):
+    rows = [x]
+    while len(rows) < x.max():
+        rows += [x + 1, x - 1]
+    return paddle.concat(rows)
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        float_carried_by_a_loop,
+        outer_value_squared_in_a_branch,
+        elements_without_dimensions,
+        several_appends_in_one_turn,
+    ],
+)
+def test_programs_survive_paddles_own_passes(saved, subject):
+    x = paddle.to_tensor([[1.0, 2.0], [3.0, 7.0]])
+    assert_close(saved(subject, [x])(x), [subject(x)])
+
+
 def test_the_files_need_no_dy2st(tmp_path):
     layer, args = Refiner(), (paddle.ones([1, 3]), paddle.to_tensor(2))
     dy2st.save(layer, tmp_path / "model", args)
