@@ -171,6 +171,7 @@ class Input:
     name: str  # as the user would write it: `x`, `cache[0][1]`, `self.head.weight`
     requires_grad: bool = False
     weight: Any = None  # the tensor met while tracing, if it was captured and not passed
+    needs_contiguity: bool = False  # it is overwritten, and a reshape is taken for a view of it
 
 
 @dataclass(eq=False, slots=True)

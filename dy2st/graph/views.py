@@ -62,6 +62,21 @@ class Views:
     def root(self, var: Var) -> Var:
         return self.of[var].root if var in self.of else var
 
+    def reshaped(self) -> list[Var]:
+        """The roots of views that would be copies if those roots were not contiguous."""
+        kinds = {"contiguous", *_RESHAPES}
+        return [
+            view.root
+            for view in self.of.values()
+            if _kind(view.op) in kinds
+            and len(view.base.tensor.shape) > 1
+            and not self._is_whole(view.op)
+        ]
+
+    def _is_whole(self, op: Op) -> bool:
+        """Whether an op is `x[:]`, which is traced as a reshape that keeps every size."""
+        return _kind(op) == "reshape" and self._constant(op) == [0] * len(op.uses[0].tensor.shape)
+
     def synonyms(self) -> dict[Var, Var]:
         """The results of `contiguous` that are the very tensor it was called on."""
         found: dict[Var, Var] = {}
@@ -110,8 +125,7 @@ class Views:
         base = op.uses[position - len(op.results)] if kind == "custom_gradient" else op.uses[0]
         self.of.pop(var, None)  # A loop's body is visited again when its layouts change.
         shared: bool | None = kind not in _OPAQUE or None
-        is_whole = kind == "reshape" and self._constant(op) == [0] * len(base.tensor.shape)  # x[:]
-        if kind in _RESHAPES and base in self._scattered and not is_whole:
+        if kind in _RESHAPES and base in self._scattered and not self._is_whole(op):
             shared = _can_restride(base, self._strides.get(base), var)
         elif kind == "contiguous" and base in self._scattered:
             shared = _is_dense(base, self._strides.get(base))

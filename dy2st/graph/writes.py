@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..errors import ConversionError, Site
@@ -42,6 +43,10 @@ class Writes:
         self.witnesses = Witnesses(self.views, self.aliases)
         self._visit(graph.body)
         self.witnesses.install(graph.body)
+        reshaped = set(map(self.aliases.family, self.views.reshaped()))
+        for position, var in enumerate(graph.body.args):
+            if var in self.changed and self.aliases.family(var) in reshaped:
+                graph.inputs[position] = replace(graph.inputs[position], needs_contiguity=True)
 
     def _visit(self, block: Block) -> None:
         self._admit(block.args)

@@ -25,6 +25,7 @@ class Program:
         self._check_dimensions = dimension_check(traced.feeds)
         self._labels = [feed.path.label for feed in traced.feeds]
         self._passed = [n for n, feed in enumerate(traced.feeds) if feed.is_passed]
+        self._reshaped = [n for n, one in enumerate(traced.graph.inputs) if one.needs_contiguity]
         self._flags = [
             (position, feed.stop_gradient)
             for position, feed in enumerate(traced.feeds)
@@ -66,6 +67,13 @@ class Program:
 
     def _check_overlap(self, inputs: list[Any]) -> None:
         """The graph takes its inputs for separate memory, which matters once it writes to one."""
+        for position in self._reshaped:
+            if not inputs[position].is_contiguous():
+                raise ConversionError(
+                    f"`{self._labels[position]}` is reshaped and changed in place, but is not "
+                    "contiguous, so the reshape may be a copy of it or a view",
+                    "Pass it through `.contiguous()` first.",
+                )
         for target in self._overwritten:
             for other in range(len(inputs)) if target in self._passed else self._passed:
                 if other != target and layers.shares_memory(inputs[target], inputs[other]):

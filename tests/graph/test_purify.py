@@ -60,6 +60,16 @@ def test_a_write_through_a_view_reaches_the_caller():
     assert_same(poke, signs())
 
 
+def test_a_write_through_a_reshape_is_refused_for_a_strided_argument():
+    @dy2st.to_static
+    def poke(x):
+        x.reshape([-1])[1] = 0.0
+
+    poke(grid().T.contiguous())
+    with pytest.raises(dy2st.ConversionError, match="`x` is reshaped and changed in place"):
+        poke(grid().T)
+
+
 def test_a_view_keeps_the_index_that_it_was_taken_at():
     def moved(x, n):
         y, index = x * 1, n % 3
