@@ -15,6 +15,8 @@ from .ownership import Plan
 
 _LARGEST = 1 << 14  # elements in one buffer
 _BUDGET = 1 << 17  # elements in one program
+_BATCH_TENSORS = 128
+_BATCH_BYTES = 1 << 20
 
 
 def kept_buffers(body: Block, plan: Plan) -> set[Var]:
@@ -33,6 +35,25 @@ def kept_buffers(body: Block, plan: Plan) -> set[Var]:
             break
         kept.add(var)
     return kept
+
+
+def garbage_batch(body: Block, kept: set[Var]) -> int:
+    """How many bytes of the other temporaries should pile up before the collector is woken.
+
+    Each block has its own pile. Paddle counts a tensor's elements, though even the smallest can
+    take a page, so the block with the smallest tensors decides.
+    """
+    batch = _BATCH_BYTES
+    for block in [body, *(inner for op in body.walk() for inner in op.blocks)]:
+        made = [var for op in block.ops if op.name != "constant" for var in op.results]
+        carried = [] if block is body else block.args
+        types = [var.tensor for var in carried + made if var not in kept]
+        sizes = [
+            math.prod(n or 1 for n in t.shape) * (1 if t.dtype == "bool" else 4) for t in types
+        ]
+        if sizes:
+            batch = min(batch, _BATCH_TENSORS * sum(sizes) // len(sizes))
+    return batch
 
 
 def _escaping(body: Block, plan: Plan) -> set[Var]:

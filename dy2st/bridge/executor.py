@@ -17,12 +17,6 @@ from .interpreters import INTERPRETERS
 from .logs import ERROR_DETAIL, ERRORS_ONLY, FULL, THRESHOLD
 from .writer import Written, building
 
-_BUILD_FLAGS = {
-    # That pass overwrites operands without seeing what `if` and `while` share.
-    "FLAGS_pir_apply_inplace_pass": False,
-    # Waking the collector's thread costs more than a small kernel, so free 1 MB at a time.
-    "FLAGS_eager_delete_tensor_gb": 2.0**-10,
-}
 _NO_CUDA_GRAPH = {"cuda_graph_state": 0, "cuda_graph_dispatch_key": 0}
 _UNUSED_NAMES = ("fp", "fm", "bx", "bp", "bm", "bo", "bo_g", "bx_g", "bp_g", "no_need_buffers")
 _program_ids = itertools.count(1 << 40)
@@ -69,7 +63,7 @@ class Executable:
             is_built = space is not None and space.era == INTERPRETERS.era
             if space is None or not is_built:
                 space = self._new_workspace()
-            run = _run_program if is_built else _build_and_run
+            run = _run_program if is_built else self._build_and_run
             INTERPRETERS.running += 1
             switches = THRESHOLD.value, ERROR_DETAIL.value
             THRESHOLD.value, ERROR_DETAIL.value = ERRORS_ONLY, FULL
@@ -86,10 +80,23 @@ class Executable:
             del space
         raise failures.pop()  # Not from a variable: the traceback holds this frame.
 
+    def _build_and_run(self, *args: Any) -> Any:
+        flags = {
+            # That pass overwrites operands without seeing what `if` and `while` share.
+            "FLAGS_pir_apply_inplace_pass": False,
+            "FLAGS_eager_delete_tensor_gb": self._written.garbage_batch / 2**30,
+        }
+        before = paddle.get_flags(list(flags))
+        paddle.set_flags(flags)
+        try:
+            return _run_program(*args)
+        finally:
+            paddle.set_flags(before)
+
     def _new_workspace(self) -> _Workspace:
         if self._is_new:
             self._is_new = False
-            INTERPRETERS.make_room(self.program.num_blocks)
+            INTERPRETERS.make_room(self._written.block_count)
         return _Workspace(self._constants, self._settings)
 
 
@@ -111,15 +118,6 @@ class _Workspace:
 def _tensor(array: Any) -> Any:
     place = paddle.framework._current_expected_place_()
     return core.eager.Tensor(value=array.copy(), place=place, zero_copy=False)
-
-
-def _build_and_run(*args: Any) -> Any:
-    before = paddle.get_flags(list(_BUILD_FLAGS))
-    paddle.set_flags(_BUILD_FLAGS)
-    try:
-        return _run_program(*args)
-    finally:
-        paddle.set_flags(before)
 
 
 def _explained(error: Exception, locations: Mapping[str, Location]) -> BaseException:

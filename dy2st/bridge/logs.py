@@ -1,4 +1,4 @@
-"""Two switches on what Paddle's C++ reports, as plain integers that are cheap to set in each call."""
+"""Two switches on what Paddle's C++ reports, as integers that are cheap to set in each call."""
 
 from __future__ import annotations
 

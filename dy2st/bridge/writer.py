@@ -17,7 +17,7 @@ from paddle.base.libpaddle import pir
 from ..errors import Location
 from ..ir import Block, Graph, ListType, Op, Operand, TensorType, Type, Var, flat
 from . import callbacks
-from .buffers import kept_buffers
+from .buffers import garbage_batch, kept_buffers
 from .empties import with_empties_backed
 from .joins import without_ragged_joins
 from .kernel_kinds import fills
@@ -41,6 +41,8 @@ class Written:
     constants: dict[str, Any] = field(default_factory=dict)  # arrays, by `builtin.parameter` name
     # A failed run leaves its arrays full, and buffers in variables that should have none.
     survives_failure: bool = True
+    block_count: int = 1
+    garbage_batch: int = 0  # bytes
     callbacks: list[callbacks.Callback] = field(default_factory=list)
     locations: dict[str, Location] = field(default_factory=dict)  # by an op's call stack
 
@@ -86,6 +88,8 @@ class _Writer:
             self._values[var] = _data(f"x{position}", var.type)
             self._written.inputs.append(self._values[var])
         self._written.results = self._block(self._body)
+        self._written.block_count += sum(len(op.blocks) for op in self._body.walk())
+        self._written.garbage_batch = garbage_batch(self._body, self._kept)
         return self._written
 
     def _block(self, block: Block) -> list[Any]:
@@ -176,7 +180,8 @@ class _Writer:
         starts = [self._as(v, var) for v, var in zip(_chosen(initial, carried), args, strict=True)]
         made = pir.build_while_op(test, starts)
         with made.body() as body:
-            self._bind(args, body.args())
+            # Copies: the originals point into the block, and Paddle leaks some past its death.
+            self._bind(args, [pir.Value(arg) for arg in body.args()])
             if not self._portable and not op.attrs.get("once"):
                 callbacks.append_signal_check(self._signal_flag)
             test, *following = self._block(loop)
@@ -266,6 +271,7 @@ class _Writer:
     def _updated(self, array: Any, changed: Any) -> Any:
         """Both are one array. Paddle's passes would merge equal reads of the first name."""
         changed.set_type(array.type())
+        changed.stop_gradient = True  # The next op reads this attribute without looking for it.
         return changed if self._portable else array
 
     def _loaded(self, value: Any, op: Op) -> Any:

@@ -49,9 +49,9 @@ def literal(op: Op) -> Any:
     if dtype in ("bool", "float64") or (
         dtype == "float32" and not _FLOAT32_MAX < abs(value) < math.inf
     ):
-        return np.full(result.tensor.shape, value, dtype)  # type: ignore[arg-type]
+        return np.full(result.tensor.shape, value, dtype)
     if dtype in ("int32", "int64") and abs(value) < 2**31:
-        return np.full(result.tensor.shape, int(value), dtype)  # type: ignore[arg-type]
+        return np.full(result.tensor.shape, int(value), dtype)
     return None
 
 

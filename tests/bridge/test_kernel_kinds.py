@@ -9,6 +9,7 @@ from paddle import _C_ops
 from dy2st.bridge.executor import Executable
 from dy2st.bridge.recorder import recording, type_of
 from dy2st.bridge.writer import write
+from dy2st.graph.purify import purify
 from dy2st.ir import Block, Graph, Input, Var
 
 
@@ -46,7 +47,9 @@ def test_results_are_new_and_owe_nothing_to_earlier_calls(use):
     body = Block([Var(type_of(inputs[0]))])
     with recording(body) as r:
         body.results = [r.var(use(y)) for y in steps(r.value(body.args[0]))]
-    executable = Executable(write(Graph(body, [Input("x")])))
+    graph = Graph(body, [Input("x")])
+    purify(graph)
+    executable = Executable(write(graph))
 
     calls = [executable([x]) for x in inputs]
 
