@@ -122,7 +122,9 @@ class Builder:
         signature = schemas.signature(op)
         data = [x for i, x in enumerate(inputs) if x and signature.takes_data(i)]
         if data and (wider := kernel_dtype(op, data[0].dtype)) != data[0].dtype:
-            widened = [x.to(wider) if x and x in data else x for x in inputs]
+            widened = [
+                x.to(wider) if x and signature.takes_data(i) else x for i, x in enumerate(inputs)
+            ]
             results = self.node(op, *widened, outputs=outputs, rank=rank, **attrs)
             dtype = data[0].dtype
             return [y.to(dtype) if signature.gives_data(i) else y for i, y in enumerate(results)]

@@ -87,4 +87,5 @@ ROWS = [
     row("atan2", paddle.atan2, *BINARY, tolerance=1e-7),
     row("rrelu", lambda x: F.rrelu(x, training=False), *UNARY, **TO_SINGLE),
     row("digamma", paddle.digamma, [[0.01, 0.7, 3, 40]], [[-0.3, -2.5]], dtypes=REALS),
+    row("where", lambda x, y: paddle.where(x, x, y), [(5,), (5,)], dtypes=("bool",)),
 ]
