@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import functools
 import itertools
 import os
@@ -14,7 +16,7 @@ from typing import Any
 import numpy as np
 import paddle
 from paddle import _C_ops
-from paddle.base import core
+from paddle.base import core, libpaddle
 from paddle.base.libpaddle import pir
 
 from .logs import BRIEF, ERROR_DETAIL, FULL
@@ -75,6 +77,7 @@ def take_exception(failure: Exception) -> BaseException | None:
 
 
 def _python_op(name: str, function: Callable[..., Any], values: Sequence[Any]) -> Any:
+    _forestall_inference()
     [result] = _C_ops._run_python_op(
         *values,
         name=f"dy2st_{name}",
@@ -84,6 +87,22 @@ def _python_op(name: str, function: Callable[..., Any], values: Sequence[Any]) -
         inplace_map={},
     )
     return result
+
+
+@functools.cache
+def _forestall_inference() -> None:
+    """Make the process's first predictor, out of no model, before there is any Python op.
+
+    The first one registers all such ops again as custom ops, and aborts on their attributes.
+    """
+    config = paddle.inference.Config()
+    config.set_prog_file(os.path.join(os.devnull, "none.json"))
+    # A predictor sets this for the whole process.
+    with contextlib.suppress(OSError, AttributeError):
+        threads = ctypes.CDLL(libpaddle.__file__).omp_get_max_threads()
+        config.set_cpu_math_library_num_threads(threads)
+    with contextlib.suppress(Exception):
+        paddle.inference.create_predictor(config)
 
 
 def _check_signals(flag: Any) -> Any:

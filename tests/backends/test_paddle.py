@@ -188,3 +188,12 @@ def test_layers_give_the_bits_that_eager_gives(make, shape):
     with paddle.no_grad():
         for x in paddle.randn(shape), paddle.randn(shape):
             np.testing.assert_array_equal(static(x), layer(x))
+
+
+def test_paddle_inference_still_starts_after_a_program_that_calls_python(tmp_path):
+    x = tensor([9.0])
+    dy2st.to_static(halve)(x)
+    dy2st.save(halve, tmp_path / "model", [x])
+    config = paddle.inference.Config(str(tmp_path / "model.json"), "")
+    [y] = paddle.inference.create_predictor(config).run([x.clone()])
+    assert y.tolist() == halve(x).tolist()
