@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from paddle import _C_ops
-from paddle.base import core, framework
+from paddle import _C_ops, _legacy_C_ops, pir_utils
+from paddle.base import core, dygraph_utils, framework
 from paddle.base.dygraph.math_op_patch import TensorSize
 from paddle.base.libpaddle import pir
 from paddle.pir.core import convert_np_dtype_to_dtype_, vartype_to_datatype
@@ -19,6 +19,18 @@ _OPS = vars(_C_ops)  # Not the module itself, whose calls a trace intercepts.
 def run(name: str, *args: Any) -> Any:
     """Make the op `pd_op.<name>`, from its operands and then its attributes."""
     return _OPS[name](*args)
+
+
+def _legacy_argsort(x: Any, *attributes: Any) -> Any:
+    named = dict(zip(attributes[::2], attributes[1::2], strict=True))
+    return tuple(run("argsort", x, named.get("axis", -1), named.get("descending", False), False))
+
+
+# Eager code that still calls ops of the old kind, and what makes the same ops in a graph.
+LEGACY: dict[Any, Callable[..., Any]] = {
+    dygraph_utils._append_activation_in_dygraph: pir_utils.append_activation_in_pir,
+    _legacy_C_ops.argsort: _legacy_argsort,
+}
 
 
 def set_shape(value: Any, shape: Sequence[int | None]) -> None:

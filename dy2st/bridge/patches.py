@@ -66,6 +66,26 @@ def routed_property(owner: type, name: str, read: Callable[[Any], Any]) -> Patch
     return Patch(owner, name, property(lambda self: (read if active() else original)(self)))
 
 
+class _Cell:
+    """A closure's cell, with the `__dict__` in which `patched` looks for what to put back."""
+
+    def __init__(self, cell: types.CellType) -> None:
+        object.__setattr__(self, "__dict__", {"cell": cell, "contents": cell.cell_contents})
+
+    def __setattr__(self, name: str, contents: Any) -> None:
+        self.__dict__[name] = self.__dict__["cell"].cell_contents = contents
+
+
+def rerouted(function: Any, replacement: Callable[..., Any]) -> list[Patch]:
+    """Like `routed`, for one of Paddle's decorated functions, whatever name it is called by."""
+    while hasattr(function, "__wrapped__"):
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        if "decorated" in cells:
+            return [routed(_Cell(cells["decorated"]), "contents", replacement)]
+        function = function.__wrapped__
+    return []
+
+
 def methods_of(owner: type) -> list[str]:
     """The names of the methods that a class defines itself, in Python or in C++."""
     return [name for name, member in vars(owner).items() if inspect.isroutine(member)]

@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge.kernels import dtype_named, run
+from ...bridge.kernels import LEGACY, dtype_named, run
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
 from ...ir import Block, Var
@@ -23,6 +23,7 @@ from .values import TENSORS, as_view, cast, dims, dtype_of, index_put, recorder
 
 # These get their arguments with Scalars still marked as such.
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    **LEGACY,
     paddle.assign: inplace.assign,
     paddle.as_strided: inplace.refused("as_strided"),
     paddle.tolist: lambda x: x.tolist(),

@@ -35,6 +35,7 @@ from .values import (
     recorder,
     reshape,
     retype,
+    whole_view,
 )
 
 _NO_GATHER = ("float16",)  # The CPU has no such kernel.
@@ -56,7 +57,7 @@ def get_item(x: Any, key: Any) -> Any:
     view = _view(x, parsed)
     if parsed.picks:
         return _pick(view, parsed.picks)
-    return run("reshape", x, [0] * x.ndim) if view is x else view
+    return whole_view(x) if view is x else view
 
 
 def set_item(x: Any, key: Any, new: Any) -> None:

@@ -15,7 +15,7 @@ from ...errors import ConversionError
 from ...ir import Block, Shape
 from .scalars import check
 from .shapes import dimension
-from .values import dims, dtype_of, is_exact, recorder, retype
+from .values import dims, dtype_of, is_exact, recorder, retype, whole_view
 
 _SAMPLES = (720, 1440, 2, 3, 4, 1)  # The first two divide by almost anything.
 
@@ -182,7 +182,7 @@ def _squeeze(x: Any, axes: Any) -> Any:
         check(dimension(x, axis) != 1 if axes else dimension(x, axis) == 1, error)
         shape[axis] = 1 if axes else None
     axes = list(axes) or [axis for axis, size in enumerate(shape) if size == 1]
-    return run("squeeze", _seen_as(x, shape), axes) if axes else run("reshape", x, [0] * x.ndim)
+    return run("squeeze", _seen_as(x, shape), axes) if axes else whole_view(x)
 
 
 def _refuse(name: str) -> NoReturn:

@@ -22,6 +22,8 @@ from .values import cast, dims, dtype_of, is_exact, recorder
 # The stand-ins that `eager_behaviour` installs know Scalars.
 _PATCHES = patches.__name__
 
+_PLAIN_CALLABLES = (types.FunctionType, types.BuiltinFunctionType, type)
+
 # What Paddle's errors say when the same call would have worked in eager mode.
 _STATIC_ONLY = re.compile(
     r"\bValue\b(?! type error)|[Ss]tatic|[Dd]ygraph|[Dd]ynamic (graph|mode)"
@@ -36,7 +38,7 @@ _ELEMENTWISE = frozenset(
 )
 
 
-def _in_place_functions() -> dict[Any, Callable[..., Any]]:
+def in_place_functions() -> dict[Any, Callable[..., Any]]:
     found = {}
     for owner in (paddle.Tensor, paddle.tensor, paddle, F):
         for name, function in vars(owner).items():
@@ -55,7 +57,7 @@ def in_place_version(name: str) -> Callable[..., Any]:
 
 def override(function: Any) -> Callable[..., Any] | None:
     """What to call while tracing in place of `function`, if it needs a stand-in."""
-    if not isinstance(function, types.FunctionType | types.BuiltinFunctionType | type):
+    if not isinstance(function, _PLAIN_CALLABLES):
         return None
     if function in _REPLACEMENTS:
         return lambda *args, **kwargs: call_library(function, args, kwargs)
@@ -113,7 +115,7 @@ def _stored(out: Any, result: Any) -> Any:
 
 
 def _call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    if isinstance(function, types.FunctionType | type) and function in _REPLACEMENTS:
+    if isinstance(function, _PLAIN_CALLABLES) and function in _REPLACEMENTS:
         return _opaque(_REPLACEMENTS[function](*args, **kwargs))
     if getattr(function, "__module__", None) == _PATCHES:
         return function(*args, **kwargs)
@@ -140,4 +142,4 @@ def _opaque(result: Any) -> Any:
     return result
 
 
-_REPLACEMENTS = _in_place_functions() | functions.REPLACEMENTS | sizes.REPLACEMENTS
+_REPLACEMENTS = in_place_functions() | functions.REPLACEMENTS | sizes.REPLACEMENTS

@@ -23,6 +23,7 @@ from ...bridge.patches import (
     library_patches,
     methods_of,
     patched,
+    rerouted,
     routed,
     routed_property,
     shape_patches,
@@ -35,10 +36,10 @@ from .arrays import to_array, unwrapped
 from .attributes import READERS, set_attribute
 from .creation import to_tensor
 from .indexing import get_item, set_item
-from .library import call_library, in_place_version
+from .library import call_library, in_place_functions, in_place_version
 from .scalars import mention, operator_methods, scalar
 from .shapes import length_of, shape_of
-from .values import as_view, cast, copy, detach, lift, refuse_python_value, reshape
+from .values import as_view, cast, copy, detach, dims, lift, refuse_python_value, reshape, retype
 from .wrappers import Unknown, make_op, marked_shape, op_is_reading, operand, real
 
 # What an eager tensor can answer without reading its items.
@@ -93,6 +94,11 @@ def _with_item(x: Any, index: Any, values: Any) -> Any:
     changed = copy(lift(x))
     changed[index] = values
     return changed
+
+
+def _contiguous(x: Any) -> Any:
+    sizes = run("shape64", x) if None in dims(x) else x.shape
+    return retype(as_view(run("reshape", x, sizes)), dims(x))
 
 
 def _is_same_shape(x: Any, y: Any) -> Any:
@@ -153,7 +159,7 @@ def _value_methods() -> dict[str, Callable[..., Any]]:
         "detach": detach,
         "clone": lambda x: copy(x),
         "astype": lambda x, dtype: cast(x, dtype_named(dtype)),
-        "contiguous": lambda x: as_view(run("reshape", x, [0] * x.ndim)),
+        "contiguous": _contiguous,
         "is_same_shape": _is_same_shape,
         "is_dense": lambda x: True,
         "is_contiguous": lambda x: True,
@@ -187,6 +193,8 @@ def _patches() -> list[Patch]:
         Patch(Value, "__array_ufunc__", None),  # NumPy's operators then give way to ours.
         *(routed_property(Value, name, READERS[name]) for name in ("place", "device", "is_cuda")),
         routed(paddle.static, "setitem", _with_item),  # Paddle's own calls its transpiler.
+        # Unconverted code calls these directly, and they would leave its tensor as it was.
+        *(patch for pair in in_place_functions().items() for patch in rerouted(*pair)),
         *shape_patches(marked_shape, operand, Unknown),
         *(routed(Value, name, method) for name, method in _value_methods().items()),
         *(routed(paddle.Tensor, name, _lifting(name)) for name in tensor_methods),

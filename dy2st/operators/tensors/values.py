@@ -63,6 +63,13 @@ def reshape(value: Any, shape: Sequence[int]) -> Any:
     return value if list(value.shape) == list(shape) else run("reshape", value, list(shape))
 
 
+def whole_view(value: Any) -> Any:
+    """A new view of all of a value. `reshape` reads a 0 as "keep" only if there are elements."""
+    if value.ndim < 2 or count(value):
+        return run("reshape", value, [0] * value.ndim)
+    return run("transpose", value, list(range(value.ndim)))
+
+
 def constant(data: Any, dtype: str | None = None) -> Any:
     """Numbers as a graph value, exactly: Paddle's own constants pass through a float."""
     if dtype == "bfloat16":

@@ -1,4 +1,6 @@
 import numpy as np
+import paddle
+import paddle.nn.functional as F
 import pytest
 
 X = np.array([[1.0, -2.0, 3.0], [0.5, 4.0, -6.0]], "float32")
@@ -51,3 +53,16 @@ def test_a_shape_follows_the_integer_that_was_overwritten(same):
 
 def test_stop_gradient_cuts_only_later_uses(same):
     same("y = x * 2; z = y * y; y.stop_gradient = True; z + y * x", x=X, grad=True)
+
+
+@pytest.mark.parametrize(
+    "call", ["tanh_(x)", "F.relu_(x)", "paddle.tensor.clip_(x, min=0)", "paddle.cumsum_(x, 0)"]
+)
+def test_code_that_is_not_converted_writes_too(same, call):
+    names = {"__name__": "hidden", "paddle": paddle, "F": F, "tanh_": paddle.tanh_}
+    same("change(x); x + 1", x=X, captured={"change": eval(f"lambda x: {call}", names)})
+
+
+@pytest.mark.parametrize("view", ["y[:]", "y[...]", "y.contiguous()"])
+def test_a_view_of_everything_keeps_the_shape_of_an_empty_tensor(same, view):
+    same(f"y = x[x[:, 0] > limit]; z = {view}; z.add_(z); y, z", x=X, limit=(0.0, 9.0))

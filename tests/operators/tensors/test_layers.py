@@ -1,0 +1,15 @@
+import paddle
+import pytest
+from paddle import nn
+
+from dy2st.testing import assert_same
+
+
+@pytest.mark.parametrize("act", ["relu", "sigmoid", "softmax"])
+def test_batch_norm_applies_its_own_activation(act):
+    assert_same(nn.BatchNorm(4, act=act), [(paddle.randn([2, 4, 3, 3]),)], grad=True, atol=1e-4)
+
+
+def test_the_old_argsort_gives_values_and_positions(same):
+    call = "paddle._legacy_C_ops.argsort(x, 'axis', 0, 'descending', True)"
+    same(call, x=[[1.0, 5.0], [3.0, 2.0]], grad=True)
