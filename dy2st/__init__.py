@@ -1,6 +1,11 @@
 """Turn Paddle dygraph code into one static program that does what the Python does."""
 
-from paddle.static import InputSpec
+import warnings
+
+with warnings.catch_warnings():
+    # Paddle says this on import, of a compiler that only its C++ extensions use.
+    warnings.filterwarnings("ignore", "No ccache found")
+    from paddle.static import InputSpec
 
 from . import testing
 from .decorator import (

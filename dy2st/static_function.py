@@ -251,7 +251,7 @@ class StaticFunction:
     def __get__(self, instance: Any, owner: type | None = None) -> StaticFunction:
         if instance is None or self._instance or type(self._function) is not types.FunctionType:
             return self
-        bound = copy.copy(self)
+        bound = self.__copy__()
         bound._bind((instance,))
         key, states = id(instance), self._states
         if key not in states:

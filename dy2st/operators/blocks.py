@@ -175,7 +175,10 @@ def note_carried(statement: Statement, merged: dict[Place, forms.Form]) -> None:
     for place, form in merged.items():
         if form.types() and (statement.is_result(place) or not statement.is_generated(place)):
             if not isinstance(place, Cell) or (place.key or "").isidentifier():
-                decision.carried[blame.name_of(statement, place).strip("`")] = str(form)
+                told = str(form)
+                if type(place) is Contents:  # They travel as a tuple.
+                    told = told.replace("tuple", type(place.owner).__name__, 1)
+                decision.carried[blame.name_of(statement, place).strip("`")] = told
 
 
 def _is_deliberate(error: Exception) -> bool:

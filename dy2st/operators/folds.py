@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import user_location
-from . import branches, calls, containers, iteration, tensors, truths
+from . import branches, calls, comprehensions, containers, iteration, tensors, truths
 from .conversions import is_convertible
 from .effects import raise_if
 from .places import Cell, class_attribute
@@ -39,7 +39,7 @@ def _as_indexed(value: Any) -> containers.Indexed:
 
 def enumerated(iterable: Any, start: Any = 0) -> Any:
     iterable, start = iteration.resolved(iterable), containers.as_index(start)
-    if type(iterable) is iteration.Each:
+    if type(iterable) is comprehensions.Each:
         iterable = iteration.as_list(iterable)
     if not iteration.has_staged_length(iterable):
         positions = (start + n for n in itertools.count())
@@ -78,19 +78,19 @@ def backwards(sequence: Any) -> Any:
 
 def repeated(sequence: Any, count: Any) -> Any:
     """`sequence * count`."""
-    copies = iteration.each(staged_range(count), lambda _: sequence, flatten=True)
+    copies = comprehensions.each(staged_range(count), lambda _: sequence, flatten=True)
     return type(sequence)(iteration.as_list(copies))
 
 
 def mapped(function: Any, *iterables: Any) -> Any:
     if len(iterables) == 1:
-        return iteration.each(iterables[0], calls.callee(function))
-    return iteration.each(zipped(*iterables), lambda items: calls.callee(function)(*items))
+        return comprehensions.each(iterables[0], calls.callee(function))
+    return comprehensions.each(zipped(*iterables), lambda items: calls.callee(function)(*items))
 
 
 def filtered(function: Any, iterable: Any) -> Any:
     test = truths.as_bool if function is None else calls.callee(function)
-    return iteration.each(iterable, lambda item: item, where=test)
+    return comprehensions.each(iterable, lambda item: item, where=test)
 
 
 def _fold(name: str, iterable: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:
@@ -133,7 +133,7 @@ def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> 
 
     items = args[0] if len(args) == 1 else args
     if key is not None:
-        items = iteration.each(items, lambda item: (calls.callee(key)(item), item))
+        items = comprehensions.each(items, lambda item: (calls.callee(key)(item), item))
     found = _fold(f"the result of `{name}`", items, MISSING, better)
     if default is MISSING:
         found = containers.present(found, lambda: ValueError(f"{name}() arg is an empty sequence"))

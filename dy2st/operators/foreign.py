@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import builtins
 import collections
 import contextlib
 import functools
 import operator
+import sys
 import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import paddle
 
-from ..errors import ConversionError, user_location
+from ..bridge.patches import Patch, patched
+from ..errors import ConversionError, is_users, user_location
 from . import calls, choices, containers, iteration, runs, tensors, text, writes
 from .conversions import is_convertible
 from .libraries import is_library, is_within, module_of
 from .places import Contents, Item, Place
 from .sentinels import MISSING, Conflict
 from .structures import CONTAINERS
-from .trace import current
+from .trace import current, running
 
 Function = Callable[..., Any]
+
+_ISINSTANCE = isinstance
 
 # These move the items of a container about, and do not look inside them.
 _SHALLOW = ("builtins", "itertools", "collections", "operator", "_operator", "functools", "typing")
@@ -112,8 +118,7 @@ def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
         containers.whole(argument)
         writes.advance(argument)
     if not is_library(module):
-        with watching(target, *given):
-            return text.text(target(*args, **kwargs))
+        return run_as_it_is(target, args, kwargs)
 
     if module != "functools":
         args = tuple(_converted(one) for one in args)
@@ -123,7 +128,7 @@ def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
     moved = [one for one in given if isinstance(one, CONTAINERS) and is_within(module, _SHALLOW)]
     looked_into = [one for one in given if not callable(one) and all(one is not m for m in moved)]
     try:
-        with watching(*looked_into, shallow=moved):
+        with _watching(*looked_into, shallow=moved):
             return text.text(target(*args, **kwargs))
     except TypeError as error:
         if not any(isinstance(one, tensors.Scalar) for one in given):
@@ -134,8 +139,21 @@ def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
         ) from error
 
 
+def run_as_it_is(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call code of the user's that is not converted. It too must take a value for a tensor."""
+    stand_in = Patch(builtins, "isinstance", isinstance_stand_in)
+    with _watching(function, args, kwargs), patched([stand_in]):
+        return text.text(function(*args, **kwargs))
+
+
+def isinstance_stand_in(value: Any, classes: Any, /) -> Any:
+    if _ISINSTANCE(value, paddle.pir.Value) and running() and is_users(sys._getframe(1)):
+        return calls.callee(_ISINSTANCE)(value, classes)
+    return _ISINSTANCE(value, classes)
+
+
 @contextlib.contextmanager
-def watching(*values: Any, shallow: Sequence[Any] = ()) -> Iterator[None]:
+def _watching(*values: Any, shallow: Sequence[Any] = ()) -> Iterator[None]:
     """Around unconverted code: guard all it can reach, and redo its writes through the journal."""
     reached = [*current().outside.depend_on(*values), *shallow]
     arrays = [(one, one.tobytes()) for one in reached if isinstance(one, np.ndarray)]

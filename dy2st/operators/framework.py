@@ -15,6 +15,7 @@ from ..errors import ConversionError
 from . import (
     attributes,
     branches,
+    comprehensions,
     containers,
     folds,
     foreign,
@@ -47,8 +48,7 @@ def _call_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
             args = changed if isinstance(changed, tuple) else (changed,)
     forward = attributes.load(layer, "forward")
     if layers.is_marked_not_to_static(type(layer)) or hasattr(layer, NOT_TO_STATIC):
-        with foreign.watching(forward, args, kwargs):
-            result = forward(*args, **kwargs)
+        result = foreign.run_as_it_is(forward, args, kwargs)
     else:
         result = callee(forward)(*args, **kwargs)
     for number, hook in _table(layer, layers.POST_HOOKS):
@@ -114,7 +114,7 @@ def _stacking(function: Callable[..., Any], least: Any, axis: int) -> Callable[.
     def call(x: Any, name: str | None = None) -> Any:
         if not runs.is_grown(x):
             return foreign.paddle_call(function)(x)
-        parts = iteration.as_list(iteration.each(x, foreign.paddle_call(least)))
+        parts = iteration.as_list(comprehensions.each(x, foreign.paddle_call(least)))
         [item] = runs.item_types(runs.item_form(parts))
         return _join("list.concat", parts, min(axis, len(item.shape) - 1))
 
@@ -131,7 +131,7 @@ def _to_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
         return foreign.paddle_call(paddle.to_tensor)(data, *args, **kwargs)
     is_tensor = isinstance(runs.item_form(data), forms.Tensor)
     convert = foreign.paddle_call(paddle.to_tensor)
-    rows = iteration.as_list(iteration.each(data, lambda item: convert(item, *args, **kwargs)))
+    rows = iteration.as_list(comprehensions.each(data, lambda item: convert(item, *args, **kwargs)))
     [item] = runs.item_types(runs.item_form(rows))
     if is_tensor or item.shape:
         return _join("list.stack", rows, 0)

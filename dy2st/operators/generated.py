@@ -11,8 +11,9 @@ from .attempts import Attempt as attempt
 from .attempts import context
 from .branches import cond, if_exp, switch, unless
 from .calls import callee, callee_of_spread
+from .comprehensions import dict_of, each, set_of
 from .iteration import as_list as list_of
-from .iteration import dict_of, each, for_loop, iterate, set_of, spread, unpack
+from .iteration import for_loop, iterate, spread, unpack
 from .logic import all_, and_, any_, assert_, compare, or_
 from .loops import while_loop
 from .sentinels import PLACEHOLDER, Undefined

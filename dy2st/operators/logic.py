@@ -15,9 +15,9 @@ from . import (
     branches,
     calls,
     choices,
+    comprehensions,
     containers,
     folds,
-    iteration,
     runs,
     tensors,
     truths,
@@ -144,7 +144,7 @@ def _sequences_equal(left: Any, right: Any) -> Any:
     pairs = folds.zipped(left, right)
     return all_(
         containers.length(left) == containers.length(right),
-        lambda: folds.every(iteration.each(pairs, lambda pair: matches(*pair))),
+        lambda: folds.every(comprehensions.each(pairs, lambda pair: matches(*pair))),
     )
 
 
@@ -174,7 +174,7 @@ def builtin_contains(container: Any, item: Any) -> Any:
     elif isinstance(container, (set, frozenset)) and not isinstance(item, tensors.Scalar):
         current().outside.pin(item)
         return item in container
-    return folds.some(iteration.each(container, lambda other: matches(other, item)))
+    return folds.some(comprehensions.each(container, lambda other: matches(other, item)))
 
 
 _ORDERINGS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}

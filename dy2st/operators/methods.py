@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable
 from typing import Any
 
-from . import calls, containers, folds, iteration, logic, runs, tensors, writes
+from . import calls, comprehensions, containers, folds, iteration, logic, runs, tensors, writes
 from .containers import builtin_length, edit, lookup, or_else, present, set_dict_item, whole
 from .places import Order
 from .sentinels import MISSING
@@ -57,12 +57,14 @@ def _index(sequence: Any, value: Any, *bounds: Any) -> Any:
     if bounds:
         return list(iteration.iterate(sequence)).index(value, *bounds)
     pairs = folds.enumerated(sequence)
-    matching = iteration.each(pairs, lambda p: p[0], where=lambda p: logic.matches(p[1], value))
+    matching = comprehensions.each(
+        pairs, lambda p: p[0], where=lambda p: logic.matches(p[1], value)
+    )
     return present(folds.first(matching), lambda: ValueError(f"{value!r} is not in list"))
 
 
 def _count(sequence: Any, value: Any) -> Any:
-    return folds.summed(iteration.each(sequence, lambda x: as_bool(logic.matches(x, value))))
+    return folds.summed(comprehensions.each(sequence, lambda x: as_bool(logic.matches(x, value))))
 
 
 def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:

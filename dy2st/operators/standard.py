@@ -21,6 +21,7 @@ from . import (
     access,
     attributes,
     choices,
+    comprehensions,
     containers,
     folds,
     foreign,
@@ -123,7 +124,7 @@ def _type(*args: Any, **kwargs: Any) -> Any:
     return args[0].apply(_type) if type(args[0]) is choices.Choice else attributes.class_of(args[0])
 
 
-@replaces(isinstance)
+@replaces(isinstance, foreign.isinstance_stand_in)
 def _isinstance(value: Any, classes: Any) -> Any:
     if type(value) is choices.Choice:
         return value.satisfies(lambda option: _isinstance(option, classes))
@@ -152,7 +153,7 @@ def _iter(iterable: Any, *sentinel: Any) -> Any:
 
 @replaces(next)
 def _next(iterator: Any, default: Any = MISSING) -> Any:
-    if type(iterator) is iteration.Each and iterator.is_unused and iterator.is_filtered:
+    if type(iterator) is comprehensions.Each and iterator.is_unused and iterator.is_filtered:
         found = folds.first(iterator)
         if default is MISSING:
             return containers.present(found, StopIteration)
