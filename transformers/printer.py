@@ -18,8 +18,13 @@ def to_text(node: Node) -> str:
 def line_origins(node: Node) -> list[frozenset[int]]:
     """For each line of `to_text(node)`, the lines of the source that it came from."""
     printer = _printed(node)
-    starts = (at for at, piece in enumerate(printer.result) if piece.startswith("\n"))
-    return [_own_lines(printer.statements.get(at)) for at in starts] or [_own_lines(node)]
+    origins = [] if printer.statements else [_own_lines(node)]  # A lambda has no statement.
+    for position, piece in enumerate(printer.result):
+        if piece == "\n":
+            origins.append(_own_lines(printer.statements.get(position)))
+        else:  # An f-string may hold line breaks.
+            origins += origins[-1:] * piece.count("\n")
+    return origins
 
 
 def _printed(node: Node) -> _Printer:

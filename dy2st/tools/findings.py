@@ -20,7 +20,6 @@ from ..decorator import to_static
 from ..errors import ConversionError, Location
 from ..graph.optimize import optimize
 from ..ir import Graph
-from ..operators import conversions
 from ..operators.events import Callee
 from ..static_function import StaticFunction, source_function
 from ..testing.checkpoint import restoring
@@ -28,7 +27,6 @@ from ..tracing.arguments import Arguments, normalise
 from ..tracing.guards import Condition, describe
 from ..tracing.specs import Specs, tensors_in
 from ..tracing.tracer import Tracer, room_to_recurse
-from ..transformers import Converted
 from .listings import Evidence, Fate, Listing, counted, listing
 from .outline import Region, op_name, outline
 
@@ -175,15 +173,8 @@ def _add_functions(findings: Findings, own: Location | None, evidence: Evidence)
         name = callee.name.rpartition("<locals>.")[2]
         if callee.location != own or callee.skipped:
             findings.callees.append(Callee(name, callee.location, callee.skipped))
-        if not callee.skipped and (converted := _conversion(callee)):
-            findings.listings.append(listing(name, converted, evidence))
-
-
-def _conversion(callee: Callee) -> Converted | None:
-    for converted in reversed(list(conversions._conversions.values())):
-        if (converted.code.co_filename, converted.first_line) == callee.location:
-            return converted
-    return None
+        if not callee.skipped:
+            findings.listings.append(listing(name, callee.conversion, evidence))
 
 
 def _is_library(filename: str) -> bool:

@@ -26,7 +26,7 @@ function reveal(op) {
   const pane = graph.getBoundingClientRect();
   const box = op.getBoundingClientRect();
   if (box.top < pane.top || box.bottom > Math.min(pane.bottom, innerHeight)) {
-    graph.scrollBy({ top: box.top - pane.top - 80 });
+    graph.scrollBy({ top: box.top - pane.top - pane.height / 4 });
   }
 }
 

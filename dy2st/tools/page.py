@@ -37,7 +37,7 @@ def render(findings: Findings) -> str:
 
 def framed(page: str) -> str:
     """The page for a notebook, whose styles and scripts it must not meet."""
-    style = "width: 100%; height: 680px; border: 0; border-radius: 8px; resize: vertical"
+    style = "width: 100%; height: 760px; border: 0; border-radius: 8px; resize: vertical"
     return str(element("iframe", srcdoc=page, sandbox="allow-scripts", title="dy2st", style=style))
 
 

@@ -35,7 +35,7 @@ def find(target: str, *, build: bool = True) -> Any:
             raise UsageError(f"{where} has no `{name}`")
         found = getattr(found, part)
     if isinstance(found, type) and not build:
-        found = found.forward if issubclass(found, paddle.nn.Layer) else found.__call__
+        found = getattr(found, "forward" if issubclass(found, paddle.nn.Layer) else "__call__")
     elif callable(found) and (parenthesis or isinstance(found, type)):
         found = _made(found, name, args, kwargs)
     if not callable(found):

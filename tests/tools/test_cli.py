@@ -1,0 +1,244 @@
+"""The command line, mostly in this process, since importing Paddle is slow."""
+
+import io
+import os
+import shlex
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import paddle
+import pytest
+
+import dy2st
+from dy2st.tools import terminal
+from dy2st.tools.cli import main
+
+MODEL = """\
+import paddle
+import dy2st
+
+
+def settle(x, limit=1.0, floor=0):
+    while x.max() > limit:
+        x = x / 2
+    if x.min() > 100:
+        x = x + floor
+    return x
+
+
+class Net(paddle.nn.Layer):
+    def __init__(self, width=3):
+        super().__init__()
+        self.linear = paddle.nn.Linear(width, 2)
+
+    def forward(self, x):
+        return settle(self.linear(x))
+
+
+def refused(x):
+    if x.min() > 0:
+        y = x.astype("int64")
+    else:
+        y = x * 0.5
+    return y
+
+
+def two_faced(x):
+    return x if paddle.in_dynamic_mode() else x + 1
+
+
+@dy2st.to_static(input_spec=[dy2st.InputSpec([None, 3])])
+def described(x):
+    return x * 2
+
+
+def shown(x, *, note=None):
+    print(x.tolist(), repr(note))
+    return x
+
+
+def broken(x):
+    raise RuntimeError("first\\nsecond")
+
+
+def interrupted():
+    raise KeyboardInterrupt
+
+
+lenient = dy2st.to_static(refused, full_graph=False)
+SIZE = 3
+"""
+
+
+class Terminal(io.StringIO):
+    def __init__(self, is_terminal=True):
+        super().__init__()
+        self.isatty, self.written = lambda: is_terminal, threading.Event()
+
+    def flush(self):
+        self.written.set()
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    (tmp_path / "model.py").write_text(MODEL)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(terminal, "PATIENCE", 1e6)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    yield lambda line: (main(shlex.split(line)), *capsys.readouterr())
+    for name in [name for name in sys.modules if name.rstrip("_") == "model"]:
+        del sys.modules[name]
+
+
+def test_code_prints_what_the_code_attribute_holds(run):
+    code, out, err = run("code model:settle")
+    assert (code, out, err) == (0, dy2st.to_static(sys.modules["model"].settle).code, "")
+    assert run("code model.py:settle")[1] == out
+    assert run("code model.py:Net")[1].startswith("def forward(self, x):")
+    assert "while x.max()" in run("code model.py:settle --after 1")[1]
+
+
+def test_explain_prints_the_report_and_writes_the_page(run):
+    code, out, _ = run("explain 'model.py:Net(5)' --input x:float32[batch,5] --html out/net.html")
+    assert code == 0 and out.startswith("Net(x: float32[?, 5])\nConverted: 2 staged")
+    assert "while_loop" in Path("out/net.html").read_text("utf-8")
+    code, out, _ = run("explain model.py:refused -i float32[3]")
+    assert code == 3 and "`y` has different dtypes" in out
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "model.py:Net -i x:float32[batch,3] --grad",
+        "model.py:Net -i x:float32[?,3] --backend onnxruntime",
+        "model.py:settle -i x:float64[2] -i floor=1",
+        "model.py:described",
+    ],
+)
+def test_check_passes_what_matches(run, arguments):
+    code, out, err = run(f"check {arguments}")
+    assert (code, err) == (0, "") and out.startswith("Same as eager")
+
+
+def test_check_names_what_differs(run):
+    code, out, _ = run("check model.py:two_faced -i float32[2] --report why.md")
+    assert code == 1 and "`result`" in out and Path("why.md").exists()
+    assert run("check model.py:two_faced -i float32[2] --atol 2")[0] == 0
+    code, out, _ = run("check model.py:settle -i float32[4] --all-branches")
+    assert code == 1 and "if x.min() > 100" in out
+
+
+@pytest.mark.parametrize(
+    ("inputs", "printed"),
+    [
+        ("-i x:int64[n]=7 --dim n=3 -i note=(1,None)", "[7, 7, 7] (1, None)"),
+        ("-i note=fast -i x:float32[]=0.5..0.5", "0.5 'fast'"),
+        ("-i data.npy", "[1, 2] None"),
+        ("-i x:float32[2]=data.npy", "[1.0, 2.0] None"),
+    ],
+)
+def test_inputs_arrive_as_described(run, inputs, printed):
+    np.save("data.npy", np.array([1, 2]))
+    code, out, _ = run(f"check model.py:shown --trials 1 {inputs}")
+    assert (code, out.splitlines()[0]) == (0, printed)
+
+
+@pytest.mark.parametrize("file", ["net.onnx", "net.json"])
+def test_an_exported_model_has_its_weights_and_can_be_inspected(run, file):
+    weights = {"linear.weight": paddle.full([3, 2], 0.25), "linear.bias": paddle.zeros([2])}
+    paddle.save(weights, "net.pdparams")
+    code, out, _ = run(
+        f"export model.py:Net -i x:float32[batch,3] --weights net.pdparams -o {file}"
+    )
+    assert code == 0 and out.startswith(f"Wrote {file} (")
+    assert dy2st.load(file)(paddle.full([5, 3], 4.0)).tolist() == [[0.75, 0.75]] * 5
+    code, out, _ = run(f"inspect {file} --full")
+    assert code == 0 and "Inputs\n  x: float32[batch, 3]\nOutputs\n" in out
+    assert "linear.weight: float32[3, 2]" in out and "2 tensors, 8 numbers, 32 bytes" in out
+    assert run("check 'model.py:Net(4)' -i float32[1,4] --weights net.pdparams")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("", 2, "COMMAND"),
+        ("code model.py", 2, "neither FILE.py:NAME nor module:NAME"),
+        ("code absent.py:f", 2, "there is no file absent.py"),
+        ("code absent.inner:f", 2, "there is no module absent.inner"),
+        ("code model.py:absent", 2, "model.py has no `absent`"),
+        ("code model.py:SIZE", 2, "not a function or a Layer"),
+        ("code model.py:settle --after 99", 2, "a pass from 1 to"),
+        ("check 'model.py:Net(x)'", 2, "literal arguments"),
+        ("check 'model.py:Net(depth=1)'", 2, "depth"),
+        ("check model.py:settle", 2, "`x` needs a value"),
+        ("check model.py:settle -i y:float32[1]", 2, "no parameter"),
+        ("check model.py:settle -i float32[1] -i x=1", 2, "`x` is given twice"),
+        ("check model.py:settle -i x:float[1]", 2, "the dtype is none of"),
+        ("check model.py:settle -i x:float32[1.5]", 2, "a dimension is"),
+        ("check model.py:settle -i x:float32[1]=2..1", 2, "low end first"),
+        ("check model.py:settle -i x:uint8[1]=0..300", 2, "uint8"),
+        ("check model.py:settle -i x:absent.npy", 2, "No such file"),
+        ("check model.py:settle -i x:float32[1] --dim n=1", 2, "called 'n'"),
+        ("check model.py:settle -i x:float32[1] --trials 0", 2, "from 1 up"),
+        ("check model.py:Net -i x:float32[1,3] --weights model.py", 2, "no state dict"),
+        ("export model.py:settle -i x:float32[1] -o net.pt", 2, "must end in .onnx"),
+        ("inspect absent.onnx", 2, "absent.onnx: No such file"),
+        ("inspect model.py", 2, "cannot load model.py"),
+        ("check model.py:refused -i float32[2]", 3, "model.py:23: `y` has different dtypes"),
+        ("check model.py:lenient -i float32[2]", 3, "(model.py:24: int64[2]; model.py:26: float32"),
+        ("explain model.py:broken -i float32[2]", 4, "model.py:45: RuntimeError: first second"),
+        ("check model.py:Net -i float32[1,7]", 4, "Every eager call failed"),
+    ],
+)
+def test_an_error_is_one_line_with_its_exit_code(run, line, code, message):
+    found, out, err = run(line)
+    assert (found, out) == (code, "")
+    assert err.startswith("dy2st: error: ") and message in err and err.count("\n") == 1
+
+
+def test_a_traceback_is_there_on_request_and_an_interrupt_is_quiet(run):
+    assert "in broken" in run("explain model.py:broken -i float32[2] --traceback")[2]
+    assert run("explain 'model.py:interrupted()'") == (130, "", "")
+
+
+def test_only_a_terminal_gets_colour(run, monkeypatch):
+    def is_coloured(stream, options=""):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "stdout", stream)
+            run(f"code model.py:settle {options}")
+        return "\x1b[" in stream.getvalue()
+
+    assert is_coloured(Terminal()) and not is_coloured(Terminal(), "--color never")
+    assert not is_coloured(Terminal(False)) and is_coloured(Terminal(False), "--color always")
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert not is_coloured(Terminal())
+
+
+def test_control_characters_in_the_users_text_are_spelt_out():
+    assert terminal.Style(False)("title", "a\x1b[2J\u00e9") == "a\\x1b[2J\u00e9"
+
+
+@pytest.mark.parametrize(("is_terminal", "end"), [(True, " s\r\x1b[K"), (False, "Tracing...\n")])
+def test_long_work_shows_progress(run, monkeypatch, is_terminal, end):
+    monkeypatch.setattr(terminal, "PATIENCE", 0)
+    monkeypatch.setattr(sys, "stderr", stream := Terminal(is_terminal))
+    with terminal.progress("Tracing"):
+        assert stream.written.wait(60)
+    assert "Tracing..." in stream.getvalue() and stream.getvalue().endswith(end)
+
+
+def test_python_dash_m_gives_the_exit_code_and_reads_the_environment(run):
+    settings = {"TRANSLATOR_CODE_LEVEL": "100", "TRANSLATOR_VERBOSITY": "1"}
+    done = subprocess.run(
+        [sys.executable, "-m", "dy2st", "check", "model.py:two_faced", "-i", "float32[2]"],
+        env=os.environ | settings | {"PYTHONPATH": str(Path(dy2st.__file__).parent.parent)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and done.stdout.startswith("Failed: ")
+    assert "converted two_faced" in done.stderr and "d2s.if_exp(" in done.stderr

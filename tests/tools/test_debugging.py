@@ -1,0 +1,125 @@
+"""Logs, debuggers and tracebacks speak of the user's own lines."""
+
+import io
+import pdb
+import re
+import sys
+import traceback
+
+import paddle
+import pytest
+
+import dy2st
+from dy2st import transformers
+
+X = paddle.to_tensor([1.0, 9.0])
+
+
+def halve(x):
+    if x.max() > 1:
+        return x / 2
+    return x
+
+
+@pytest.fixture(autouse=True)
+def quiet_afterwards():
+    yield
+    dy2st.set_code_level(None)
+    dy2st.set_verbosity(None)
+
+
+def logged(caplog, function=halve):
+    caplog.clear()
+    dy2st.to_static(function)(X)
+    return [record.getMessage() for record in caplog.records if record.name.startswith("dy2st")]
+
+
+def test_nothing_is_logged_unless_it_is_asked_for(caplog):
+    assert logged(caplog) == []
+
+
+def test_the_code_is_logged_after_any_pass(caplog):
+    dy2st.set_code_level()
+    assert logged(caplog) == [f"halve, as converted:\n{dy2st.to_static(halve).code}"]
+    for level, (name, text) in enumerate(transformers.convert(halve).stages, 1):
+        dy2st.set_code_level(level)
+        assert logged(caplog) == [f"halve, after pass {level} ({name}):\n{text}"]
+
+
+def test_the_environment_is_read_late_and_yields_to_a_call(caplog, monkeypatch):
+    monkeypatch.setenv("TRANSLATOR_CODE_LEVEL", "100")
+    assert "d2s.cond(" in logged(caplog)[0]
+    dy2st.set_code_level(-1)
+    assert logged(caplog) == []
+    monkeypatch.setenv("TRANSLATOR_VERBOSITY", "1")
+    assert logged(caplog, lambda x: x)[0].startswith("converted ")
+
+
+def test_the_code_goes_to_stdout_on_request(capsys):
+    dy2st.set_code_level(100, also_to_stdout=True)
+    dy2st.set_verbosity(1)
+    dy2st.to_static(halve)(X)
+    assert "d2s.cond(" in capsys.readouterr().out
+
+
+def test_verbosity_logs_conversions_and_new_traces(caplog):
+    dy2st.set_verbosity(1)
+    static = dy2st.to_static(lambda x, n: x * n)
+    static(X, 1), static(X, 2)
+    assert "converted " in caplog.text and "`n` was 1, and is now 2" in caplog.text
+
+
+def test_each_line_of_the_code_knows_its_source_lines():
+    def spread(x):
+        if x > 0:
+            x = max(
+                x,
+                1,
+            )
+        return x
+
+    converted = transformers.convert(spread)
+    lines = zip(converted.text.splitlines(), converted.origins, strict=True)
+    found = {text.strip(): sorted(n - converted.first_line for n in at) for text, at in lines}
+    assert (found["x = max(x, 1)"], found["return x"]) == ([2, 3, 4], [6])
+
+
+def test_pdb_stops_and_steps_on_the_users_lines(monkeypatch):
+    def stopping(x, scale):
+        if x.max() > 1:
+            doubled = scale * 2
+            breakpoint()
+            x = x * doubled
+            x = x + 1
+        return x
+
+    output, earlier = io.StringIO(), sys.gettrace()
+    commands = io.StringIO("p doubled\nnext\nnext\ncontinue\n")
+    debugger = pdb.Pdb(stdin=commands, stdout=output, nosigint=True, readrc=False)
+    monkeypatch.setattr(sys, "breakpointhook", lambda: debugger.set_trace(sys._getframe(1)))
+    try:
+        assert dy2st.to_static(stopping)(X, 21).tolist() == [43.0, 379.0]
+    finally:
+        sys.settrace(earlier)
+    assert re.search(r"> .*test_debugging\.py\(\d+\)", output.getvalue())
+    assert all(one in output.getvalue() for one in ("-> x = x * doubled", "42", "-> x = x + 1"))
+
+
+def test_tracebacks_show_the_users_lines():
+    def lookup(x, table):
+        while x.max() > 1:
+            x = x / 2
+        return x * table["absent"]
+
+    def positive(x):
+        if x.min() > 0:
+            raise ValueError("at run time")
+        return x
+
+    def last_line(function, *args):
+        with pytest.raises((KeyError, ValueError)) as raised:
+            dy2st.to_static(function)(*args)
+        return [one.line for one in traceback.extract_tb(raised.tb) if one.filename == __file__][-1]
+
+    assert last_line(lookup, X, {}) == 'return x * table["absent"]'
+    assert last_line(positive, X) == 'raise ValueError("at run time")'
