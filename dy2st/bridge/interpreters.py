@@ -8,6 +8,7 @@ again, so that is put off until there is a fair amount to gain.
 
 from __future__ import annotations
 
+import os
 import threading
 import weakref
 
@@ -21,6 +22,7 @@ class Interpreters:
         self.lock = threading.RLock()  # held for each run
         self.running = 0  # more than 1 when a callback calls a program
         self.era = 0  # Interpreters that were built in an earlier era are gone.
+        self._is_forked = False
         self._built = 0
         self._new_threads = 0
         self._dropped: list[object] = []
@@ -40,26 +42,28 @@ class Interpreters:
         weakref.finalize(owner, self._drop, self.era, parts).atexit = False
 
     def _drop(self, era: int, parts: object) -> None:
-        if era != self.era:
+        if era != self.era and not self._is_forked:
             return
         self._dropped.append(parts)
         # The garbage collector may call this anywhere, so it must not wait.
         if self.lock.acquire(blocking=False):
             try:
-                self.tidy()
+                if self._is_littered():
+                    self._clear()
             finally:
                 self.lock.release()
 
-    def tidy(self) -> None:
-        """Call with the lock."""
-        if self._is_littered():
-            self._clear()
+    def after_fork(self) -> None:
+        """A child has the interpreters without their threads, and can neither use nor free them."""
+        self.lock, self.running = threading.RLock(), 0
+        self._is_forked |= self._built > 0
+        self.era += 1
 
     def _is_littered(self) -> bool:
         return 4 * len(self._dropped) > self._built
 
     def _clear(self) -> None:
-        if not self.running:
+        if not self.running and not self._is_forked:
             core.clear_executor_cache()
             self.era += 1
             self._built = self._new_threads = 0
@@ -67,3 +71,5 @@ class Interpreters:
 
 
 INTERPRETERS = Interpreters()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=INTERPRETERS.after_fork)

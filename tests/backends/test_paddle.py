@@ -1,4 +1,5 @@
 import gc
+import multiprocessing
 import os
 import signal
 import threading
@@ -99,6 +100,22 @@ def test_dropping_programs_frees_them_and_spares_the_others():
         del static
     gc.collect()
     assert any(program() is None for program in programs)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_runs_and_drops_programs():
+    static, x = dy2st.to_static(halve), tensor([9.0, 2.0])
+    expected = static(x).tolist()
+
+    def work():
+        for _ in range(4):
+            assert static(x).tolist() == dy2st.to_static(halve)(x).tolist() == expected
+            gc.collect()
+
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_ctrl_c_stops_an_endless_loop():
