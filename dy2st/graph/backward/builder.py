@@ -151,7 +151,11 @@ class Builder:
         return [self.recorder.var(part) for part in parts]
 
     def row(self, table: Var, index: Var, axis: int = 0) -> Var:
-        return self.call(paddle.gather, table, index, axis)
+        if axis == 0:
+            return self.call(paddle.gather, table, index, 0)
+        # On other axes, the gradient kernel of `gather` mishandles a 0-d index.
+        rows = self.call(paddle.gather, table, self.call(paddle.reshape, index, [1]), axis)
+        return self.call(paddle.squeeze, rows, axis)
 
     def piece(self, whole: Var, ends: Var, index: Var, axis: int = 0) -> Var:
         """`whole[ends[index - 1] : ends[index]]`, along an axis."""

@@ -125,7 +125,7 @@ def _drop_effects(root: Block) -> None:
 
 def _bundle(forward: Block, backward: Block, needed: Mapping[Var, Var]) -> dict[Var, Var]:
     """Pass small tensors over as one. Both mappings give the backward's name for a forward one."""
-    saved, names, unpacking = {}, {}, Block()
+    saved, names, unpacking = dict[Var, Var](), dict[Var, Var](), Block()
     with recording_gradients(forward) as recorder:
         build = Builder(recorder)
         for bundle in bundles(needed, 0):
