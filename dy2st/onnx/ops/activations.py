@@ -16,7 +16,8 @@ def _is_double(x: Value) -> bool:
 
 @lowers("pd_op.relu", elementwise=True)
 def relu(graph: Builder, x: Value) -> Value:
-    return graph.Relu(x) if x.dtype in ("float16", "float32", "float64") else graph.Max(x, 0)
+    # ONNX Runtime fails to load a float64 `Relu` that a `Clip` follows.
+    return graph.Relu(x) if x.dtype in ("float16", "float32") else graph.Max(x, 0)
 
 
 @lowers("pd_op.relu6", elementwise=True)

@@ -8,6 +8,7 @@ from .. import arrays
 from ..arrays import move_axis, reshape, shape_of, size, take, total, unsqueeze
 from ..builder import Builder, Value
 from ..registry import lowers
+from .arithmetic import promoted
 
 
 def swapped(x: Value) -> Value:
@@ -18,6 +19,7 @@ def swapped(x: Value) -> Value:
 def matmul(
     graph: Builder, x: Value, y: Value, *, transpose_x: bool = False, transpose_y: bool = False
 ) -> Value:
+    x, y = promoted(x, y)
     return (swapped(x) if transpose_x else x) @ (swapped(y) if transpose_y else y)
 
 

@@ -88,4 +88,5 @@ ROWS = [
     row("rrelu", lambda x: F.rrelu(x, training=False), *UNARY, **TO_SINGLE),
     row("digamma", paddle.digamma, [[0.01, 0.7, 3, 40]], [[-0.3, -2.5]], dtypes=REALS),
     row("where", lambda x, y: paddle.where(x, x, y), [(5,), (5,)], dtypes=("bool",)),
+    row("relu", lambda x: F.relu(x).clip(-1, 2), [(3, 4)]),
 ]

@@ -170,4 +170,5 @@ ROWS = [
     ),
     row("median", every_way(paddle.median), [(3, 4)], [[[1, nan], [2, 3]]]),
     row("clip_by_norm", lambda x: [_C_ops.clip_by_norm(x, n) for n in (1, 99)], [(3, 4)]),
+    row("matmul", lambda x: (x * 0.5) @ x, [(3, 3)], dtypes=INTEGERS),
 ]
