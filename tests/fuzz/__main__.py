@@ -83,7 +83,8 @@ def main():
     parser.add_argument("--out", type=Path, default=Path(tempfile.gettempdir(), "dy2st-fuzz"))
     options = parser.parse_args()
 
-    worker, tally, symptoms = Worker(options.backend), collections.Counter(), collections.Counter()
+    worker = Worker(options.backend)
+    tally, rules, symptoms = (collections.Counter() for _ in range(3))
     sources = [path.read_text() for path in options.files] or (
         write_program(random.Random(f"{options.seed} {number}"), options.grad, options.without)
         for number in range(options.count)
@@ -91,12 +92,15 @@ def main():
     for number, source in enumerate(sources, 1):
         verdict = worker.judge(source)
         tally[verdict.kind] += 1
+        if verdict.kind == "refused":
+            rules[verdict.detail.partition(",")[0].splitlines()[0]] += 1
         if verdict.failed:
             symptoms[symptom(verdict)] += 1
             shrink = symptoms[symptom(verdict)] <= options.reduce
             record(worker, source, verdict, options.out, shrink)
         if number % 100 == 0:
             print(number, dict(tally), flush=True)
+    print("refused by rule", dict(rules))
     print("total", dict(tally))
     return 1 if symptoms else 0
 

@@ -17,6 +17,7 @@ import dy2st
 # What the rules of staging allow to be refused. Any other refusal is a failure.
 ALLOWED_REFUSALS = (
     "memory is overwritten in place",
+    "a list is changed, and a tensor decides whether another list is the same object",
     "an exception that depends on a tensor cannot be caught",
     "clean-up that changes state cannot follow an exception",
 )
