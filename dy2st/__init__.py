@@ -1,13 +1,14 @@
 """Turn Paddle dygraph code into one static program that does what the Python does."""
 
+import importlib
 import warnings
+from typing import TYPE_CHECKING, Any
 
 with warnings.catch_warnings():
     # Paddle says this on import, of a compiler that only its C++ extensions use.
     warnings.filterwarnings("ignore", "No ccache found")
     from paddle.static import InputSpec
 
-from . import testing
 from .decorator import (
     enable_to_static,
     ignore_module,
@@ -17,9 +18,12 @@ from .decorator import (
     to_static,
 )
 from .errors import ConversionError, LoadError, UndefinedVarError
-from .export import export_onnx, formats, load, save
-from .tools import explain
 from .tracing.specs import Dim
+
+if TYPE_CHECKING:
+    from . import testing
+    from .export import export_onnx, formats, load, save
+    from .tools import explain
 
 __all__ = [
     "ConversionError",
@@ -40,3 +44,21 @@ __all__ = [
     "testing",
     "to_static",
 ]
+
+# Imported on first use, so that a program that only converts does not wait for them.
+_HOMES = {
+    "explain": ".tools",
+    **dict.fromkeys(["export_onnx", "formats", "load", "save"], ".export"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module(".testing", __name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

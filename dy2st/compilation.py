@@ -9,7 +9,6 @@ from typing import Any
 import paddle
 
 from .backends import paddle as paddle_backend
-from .backends import training
 from .tracing.guards import Guard
 from .tracing.program import Engine, Program
 from .tracing.tracer import Traced, Tracer, room_to_recurse
@@ -63,6 +62,8 @@ def _engine(traced: Traced, options: Options, trains: bool) -> Engine:
     graph = traced.graph
     if options.backend in _DEFAULT_BACKENDS:
         if trains:
+            from .backends import training  # The backward pass is slow to import.
+
             return training.compile_graph(graph, traced.overwritten)
         return paddle_backend.compile_graph(graph)
 

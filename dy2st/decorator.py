@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import types
 from collections.abc import Iterable
@@ -83,7 +84,8 @@ def not_to_static(function: _T | None = None) -> Any:
     """Have a function, or a Layer's `forward`, traced as it is, without being converted."""
     if function is None:
         return not_to_static
-    setattr(getattr(function, "__func__", function), conversions.NOT_TO_STATIC, True)
+    with contextlib.suppress(AttributeError):  # A builtin is never converted anyway.
+        setattr(getattr(function, "__func__", function), conversions.NOT_TO_STATIC, True)
     return function
 
 

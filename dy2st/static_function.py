@@ -271,6 +271,16 @@ class StaticFunction:
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.__wrapped__)
 
+    def __eq__(self, other: object) -> bool:
+        """Bound twice to one object, it is equal, as a method is."""
+        return type(other) is StaticFunction and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[int, ...]:
+        return id(self._state), *map(id, self._instance)
+
     def __repr__(self) -> str:
         return f"<static function {self._name}>"
 

@@ -152,6 +152,13 @@ def test_a_marked_function_is_traced_as_it_is(mark):
     assert "x if x.sum() > 0" in refusal(lambda x: testing(x))
 
 
+def test_unconverted_code_takes_a_graph_value_for_a_tensor():
+    double = dy2st.not_to_static(lambda x: x * 2 if isinstance(x, paddle.Tensor) else x)
+    native = isinstance
+    assert_same(lambda x: double(x), signs())
+    assert isinstance is native
+
+
 def test_an_ignored_module_is_not_converted(monkeypatch):
     monkeypatch.setattr("dy2st.operators.libraries.ignored", set())
     dy2st.ignore_module([sys.modules[__name__]])

@@ -266,6 +266,8 @@ def recording(block: Block) -> Iterator[Recorder]:
         stack.enter_context(_stack_hook())
         stack.callback(setattr, THRESHOLD, "value", THRESHOLD.value)
         THRESHOLD.value = ERRORS_ONLY
+        stack.callback(setattr, Value, "place", Value.place)
+        Value.place = property(lambda value: None)  # Paddle's own answer, without its warning.
         try:
             yield recorder
             recorder.flush()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 import types
 from typing import Any
@@ -14,7 +15,7 @@ from ..errors import ConversionError
 from . import calls, choices, containers, tensors, writes
 from .conversions import is_convertible
 from .libraries import is_library, module_of
-from .paths import Feed
+from .paths import Feed, Test
 from .places import Attribute, Item, class_attribute, instance_dict
 from .sentinels import MISSING, Conflict, Opaque
 from .text import Text
@@ -39,7 +40,8 @@ def load(owner: Any, name: str) -> Any:
     if isinstance(owner, types.ModuleType):
         return _of_module(owner, name)
     if isinstance(owner, type):
-        found = _inherited(owner, name)
+        if (found := inherited(owner, name)) is MISSING:
+            found = inherited(type(owner), name)
         return getattr(owner, name) if _is_descriptor(found) or found is MISSING else found
     if type(owner) is super:
         return _through_super(owner, name)
@@ -60,7 +62,7 @@ def look_up(owner: Any, name: str) -> Any:
     """`object.__getattribute__`, with a Layer's tables too."""
     if name == "__dict__":
         return current().outside.own_dict(owner)
-    found = _inherited(type(owner), name)
+    found = inherited(type(owner), name)
     if _is_data_descriptor(found):
         return _get(found, owner)
     is_slot = type(found) is types.MemberDescriptorType
@@ -86,7 +88,7 @@ def store(owner: Any, name: str, value: Any) -> None:
         return writes.write(place, value)
     arguments = (name,) if value is MISSING else (name, value)
     method = class_attribute(type(owner), "__delattr__" if value is MISSING else "__setattr__")
-    if type(method) is types.FunctionType:
+    if type(method) is types.FunctionType or not method.__name__.endswith("attr__"):
         calls.callee(method)(owner, *arguments)
     else:
         put(owner, name, value)
@@ -113,9 +115,9 @@ def put(owner: Any, name: str, value: Any = MISSING) -> None:
     writes.write(place, value)
 
 
-def _inherited(cls: type, name: str) -> Any:
+def inherited(cls: type, name: str, after: type | None = None) -> Any:
     """What a class has under a name, with each class of the user's on the way guarded."""
-    for base in cls.__mro__:
+    for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]:
         if is_library(module_of(base)) and name != "forward":
             found = base.__dict__.get(name, MISSING)
         else:
@@ -147,14 +149,15 @@ def _get(found: Any, owner: Any) -> Any:
 
 
 def _through_super(proxy: Any, name: str) -> Any:
-    owner, order = proxy.__self__, proxy.__self_class__.__mro__
-    later = order[order.index(proxy.__thisclass__) + 1 :]
-    found = next((base.__dict__[name] for base in later if name in base.__dict__), None)
-    return _get(found, owner) if isinstance(found, property) else getattr(proxy, name)
+    found = inherited(proxy.__self_class__, name, after=proxy.__thisclass__)
+    if isinstance(found, property) or (found is not MISSING and not _is_descriptor(found)):
+        return _get(found, proxy.__self__)
+    return getattr(proxy, name)
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:
-    if is_library(module.__name__) and not (module is sys and name.startswith("std")):
+    may_change = (module is sys and name.startswith("std")) or (module is os and name == "environ")
+    if is_library(module.__name__) and not may_change:
         return getattr(module, name)
     current().outside.anchor(vars(module), module.__name__)
     value = containers.read(Item(vars(module), name))
@@ -189,6 +192,7 @@ def _of_tensor(tensor: Any, name: str) -> Any:
     if (name in _OF_THE_EAGER_TENSOR or is_custom) and (feed := _feed_of(tensor)):
         if hasattr(feed.example, name):
             return current().outside.meet(feed.path.attribute(name), getattr(feed.example, name))
+        current().outside.assume(feed.path.attribute("__dict__"), Test.LACKS, name)
     return tensors.get_attribute(tensor, name)
 
 

@@ -95,7 +95,9 @@ def keep_older(statement: Statement, outcome: Outcome, scope: Scope) -> None:
             raise blame.untracked(statement, place.key, outcome.lines[place])
         if type(place) is Order:
             current().journal.note(place)
-            del outcome.values[place]
+            after, before = outcome.values.pop(place), place.get()
+            if [key for key in after if key in before] != [key for key in before if key in after]:
+                current().unordered[id(place.owner)] = place.owner
 
 
 def value_before(statement: Statement, place: Place) -> Any:
@@ -178,6 +180,8 @@ def note_carried(statement: Statement, merged: dict[Place, forms.Form]) -> None:
                 told = str(form)
                 if type(place) is Contents:  # They travel as a tuple.
                     told = told.replace("tuple", type(place.owner).__name__, 1)
+                if isinstance(form, forms.Struct):
+                    told += f" ({', '.join(map(str, form.types()))})"
                 decision.carried[blame.name_of(statement, place).strip("`")] = told
 
 

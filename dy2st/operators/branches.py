@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..errors import Site, user_location
-from ..ir import Block
+from ..ir import Block, Var
 from . import blame, blocks, choices, forms, merging, runs, tensors, truths
 from .journal import holding
-from .places import Cell, Place
+from .places import Cell, Item, Place
 from .scopes import Scope, is_simple
-from .sentinels import PLACEHOLDER, is_absent
+from .sentinels import MISSING, PLACEHOLDER, is_absent
 from .statements import Statement
 from .structures import CONTAINERS
 from .trace import PathEnded, current, running
 
 Thunk = Callable[[], Any]
-
-_RETURNS_NOTHING = re.compile(r"\breturn(\s+None)?\s*(#.*)?$")
 
 
 def cond(
@@ -143,12 +140,47 @@ def _stage(statement: Statement, holds: Any, then: Thunk, otherwise: Thunk) -> A
     blocks.note_carried(statement, merged)
     if not outcomes:
         raise PathEnded
+    staying = _staying(test, both)
+    _note_key_orders(outcomes, before)
     written = {p: at for outcome in outcomes for p, at in outcome.lines.items() if p in merged}
     blocks.install(statement, merged, variables, list(outcomes), written)
+    for place in merged if len(staying) < len(outcomes) else ():
+        _mark_leaving(
+            place, [one.values.get(place, before[place]) for one in staying], before[place]
+        )
     if statement.kind == "if" and len(outcomes) == 2:
         for place in merged:
             _forbid_unbound_read(statement, place, outcomes, before[place])
     return result.get()
+
+
+def _staying(test: Var, both: list[blocks.Outcome]) -> list[blocks.Outcome]:
+    """The branches after which the innermost loop may take another turn."""
+    trace = current()
+    staying = [outcome for outcome in both if not outcome.raises]
+    if trace.loop is None or (stop := trace.loop.stop) is None:
+        return staying
+    if isinstance(flag := stop.get(), tensors.Scalar) and trace.recorder.var(flag) is test:
+        staying = [outcome for outcome in staying if outcome is both[1]]
+    return [outcome for outcome in staying if outcome.values.get(stop) is not True]
+
+
+def _mark_leaving(place: Place, staying: list[Any], before: Any) -> None:
+    if type(merged := place.get()) is choices.Choice and merged is not before:
+        sorts = {*map(forms.sort_of, merged.options)}
+        merged.leaving = current().loop, sorts.difference(*map(choices.staying_sorts, staying))
+
+
+def _note_key_orders(outcomes: list[blocks.Outcome], before: dict[Place, Any]) -> None:
+    """Branches that add the same keys in another order leave a dict with no one order."""
+    added = [
+        [place for place in outcome.values if type(place) is Item and before[place] is MISSING]
+        for outcome in outcomes
+    ]
+    common = [[place for place in mine if all(place in one for one in added)] for mine in added]
+    for first, second in zip(common[0], common[-1], strict=True):
+        if first != second and first.owner is second.owner:
+            current().unordered[id(first.owner)] = first.owner
 
 
 def heap_of(outcome: blocks.Outcome) -> dict[Place, Any]:
@@ -181,29 +213,24 @@ def _merge(
         if merged == earlier or not any(map(heap_of, outcomes)):
             break
     for place in filter(statement.is_result, merged):
-        sides = [(outcome.values[place], outcome) for outcome in outcomes]
-        merged[place] = check_counts(statement, place, sides) or merged[place]
+        returned = [outcome.values[place] for outcome in outcomes]
+        merged[place] = check_counts(statement, returned) or merged[place]
     return merged
 
 
-def check_counts(
-    statement: Statement, place: Place, sides: Sequence[tuple[Any, blocks.Outcome | None]]
-) -> forms.Broken | None:
-    """Variables may grow, or be None at times, but each `return` gives as many values."""
+def check_counts(statement: Statement, returned: list[Any]) -> forms.Broken | None:
+    """A variable's tuple may grow, but each `return` that gives values gives as many."""
     is_subject = statement.conversion.code is current().subject
 
-    def count(value: Any, outcome: blocks.Outcome | None) -> int | None:
-        if value is None:
-            line = blame.origin(statement, place, outcome) if is_subject else None
-            return 0 if line and _RETURNS_NOTHING.search(line.text) else None
+    def count(value: Any) -> int | None:
         if isinstance(value, (tuple, list)):
             may_grow = runs.is_grown(value) or (isinstance(value, list) and not is_subject)
             return None if may_grow else len(value)
         return 1 if tensors.is_staged(value) or isinstance(value, (int, float)) else None
 
-    counts = {count(*side) for side in sides}
+    counts = set(map(count, returned))
     if len(counts) == 2 and None not in counts:
-        first, second = (forms.summary(value) for value, _ in sides)
+        first, second = map(forms.summary, returned)
         return forms.Broken("numbers of values", (first, second))
     return None
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import functools
 import sys
 import types
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,14 +13,13 @@ import paddle
 
 from .. import transformers
 from ..bridge import layers
-from ..bridge.recorder import eager_mode
-from ..errors import Location, user_location
-from . import choices, conversions, foreign, logs, tensors
+from ..errors import Location
+from . import attributes, choices, conversions, foreign, logs, tensors
 from .events import Callee
 from .libraries import is_converted, is_library, module_of
 from .places import class_attribute
 from .sentinels import MISSING, Conflict, is_absent
-from .trace import Trace, current, running, tracing
+from .trace import Trace, current, running
 
 Function = Callable[..., Any]
 _F = TypeVar("_F", bound=Function)
@@ -71,6 +69,8 @@ def callee(target: Any) -> Any:
     if kind is types.MethodType:
         if tensors.is_staged(target.__self__):
             return foreign.paddle_call(target)
+        if _is_library_method(target.__func__):
+            return foreign.call_of(target)
         return functools.partial(callee(target.__func__), target.__self__)
     if kind is choices.Choice:
         return lambda *args, **kwargs: target.apply(lambda one: callee(one)(*args, **kwargs))
@@ -86,8 +86,7 @@ def callee(target: Any) -> Any:
         return callee(inner)
     call = class_attribute(kind, "__call__")
     if type(call) is types.FunctionType and is_converted(call.__globals__.get("__name__")):
-        trace.outside.anchor(kind, kind.__name__)
-        return functools.partial(callee(call), target)
+        return functools.partial(callee(attributes.inherited(kind, "__call__")), target)
     return foreign.call_of(target) if callable(target) else target
 
 
@@ -119,10 +118,12 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
         try:
             converted = conversions.convert(function)
         except transformers.SourceUnavailable as error:
-            reason = trace.sourceless[code] = f"its source is missing: {error.reason}"
+            reason = f"its source is missing: {error.reason}"
+    if reason and reason != conversions.LIBRARY_CODE:
+        trace.unconverted[code] = reason
     location = Location(code.co_filename, code.co_firstlineno)
     is_first_call = location not in trace.events.callees
-    if is_first_call and reason != "library code":
+    if is_first_call and reason != conversions.LIBRARY_CODE:
         trace.events.callees[location] = Callee(function.__qualname__, location, reason, converted)
     if converted is None:
         return foreign.call_of(function)
@@ -134,6 +135,11 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
     return foreign.by_choice(twin) if function.__module__ == layers.NEST_MODULE else twin
 
 
+def _is_library_method(function: Any) -> bool:
+    is_plain = type(function) is types.FunctionType and id(function) not in _replacements
+    return is_plain and conversions.reason_to_skip(function) == conversions.LIBRARY_CODE
+
+
 def _mode_query(query: Function, caller: types.FrameType) -> Function:
     module = caller.f_globals.get("__name__")
     if is_library(module) and module != paddle.nn.Layer.__module__:
@@ -142,12 +148,9 @@ def _mode_query(query: Function, caller: types.FrameType) -> Function:
 
 
 def _unwrapped(target: Any) -> Any:
-    """The Python function behind a static function or a cache, which would keep graph values."""
+    """The Python function behind a static function, ours or Paddle's."""
     if class_attribute(type(target), INLINED) is not MISSING:
         return getattr(target, INLINED)
-    if class_attribute(type(target), "cache_clear") is not MISSING:
-        if conversions.is_convertible(inner := getattr(target, "__wrapped__", None)):
-            return inner
     return layers.without_paddles_to_static(target)
 
 
@@ -164,8 +167,6 @@ def _builtin_method(method: Any) -> Function | None:
 
 
 def _constructor(cls: type) -> Any:
-    if issubclass(cls, paddle.nn.Layer):
-        return functools.partial(_new_layer, cls)
     if issubclass(cls, BaseException) or hasattr(cls, "_fields"):
         return cls
     if not is_converted(module_of(cls)) or type(cls).__call__ is not type.__call__:
@@ -187,37 +188,14 @@ def _initialise(made: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Non
     is_generated = getattr(getattr(init, "__code__", None), "co_filename", "") == "<string>"
     if not is_generated or not hasattr(made, "__dataclass_fields__"):
         callee(made.__init__)(*args, **kwargs)
-    elif conversions.is_convertible(after) and hasattr(made, "__dict__"):
+        return
+    current().outside.depend_on(*(one.default_factory for one in dataclasses.fields(made)))
+    if conversions.is_convertible(after) and hasattr(made, "__dict__"):
         # A dataclass's own `__init__` has no source, but what it calls last does.
         vars(made)["__post_init__"] = functools.partial(_post_init, made, after)
-        init(made, *args, **kwargs)
-    else:
-        init(made, *args, **kwargs)
+    init(made, *args, **kwargs)
 
 
 def _post_init(made: Any, method: Function, *args: Any) -> None:
     del vars(made)["__post_init__"]
     callee(method)(made, *args)
-
-
-def _new_layer(cls: type, *args: Any, **kwargs: Any) -> Any:
-    """Parameters cannot be made inside a graph, so a Layer is built eagerly, once."""
-    trace = current()
-    holds_values = any(isinstance(one, paddle.pir.Value) for one in (*args, *kwargs.values()))
-    args = tuple(list(one) if hasattr(one, "__next__") else one for one in args)
-    for argument in (*args, *kwargs.values()):
-        trace.outside.observe(argument)
-    with contextlib.ExitStack() as stack:
-        if not holds_values:
-            stack.enter_context(eager_mode())
-            stack.enter_context(tracing(None))
-        layer = cls(*args, **kwargs)
-    with eager_mode():
-        own = layer.parameters(include_sublayers=False)
-    if own:
-        warnings.warn(
-            f"{user_location()}: this {cls.__name__} is made once, while tracing, and so keeps "
-            "the parameters that eager code would draw anew on each call",
-            stacklevel=2,
-        )
-    return layer

@@ -12,21 +12,30 @@ import paddle
 
 from ..errors import ConversionError
 from ..ir import Block
-from . import branches, tensors
+from . import branches, forms, tensors
 from .effects import raise_if
-from .sentinels import BINARY_OPERATORS, ORDERINGS, UNARY_OPERATORS, is_absent
+from .sentinels import (
+    BINARY_OPERATORS,
+    ORDERINGS,
+    PLACEHOLDER,
+    UNARY_OPERATORS,
+    Conflict,
+    is_absent,
+)
 from .trace import current
 
 
 class Choice:
     """`options[selector]`. The graph carries every option, and only the chosen one is real."""
 
-    __slots__ = ("options", "selector", "unbound")
+    __slots__ = ("leaving", "options", "selector", "unbound")
 
     def __init__(self, selector: Any, options: Sequence[Any]) -> None:
         self.selector, self.options = selector, tuple(options)
         # The block in which a read is an error at conversion, and that error.
         self.unbound: tuple[Block, Callable[[], ConversionError]] | None = None
+        # A loop, and the sorts of option that are chosen only once it has been broken out of.
+        self.leaving: tuple[Any, set[Any]] = None, set()
 
     def satisfies(self, test: Callable[[Any], bool]) -> Any:
         """Whether the chosen option passes a test that needs no graph."""
@@ -38,16 +47,26 @@ class Choice:
     def apply(self, function: Callable[[Any], Any]) -> Any:
         """`function` of the chosen option."""
         thunks = [functools.partial(function, option) for option in self.options]
-        return branches.pick(self.selector, thunks)
+        result = branches.pick(self.selector, thunks)
+        if type(result) is Conflict and any(map(is_number, self.options)):
+            # The number is most often the 0 that a sum starts from, and seldom what is chosen.
+            rest = self.without(is_number, result.error())
+            return rest.apply(function) if type(rest) is Choice else function(rest)
+        return result
 
     def without(self, test: Callable[[Any], bool], error: Exception) -> Any:
         """The same value, where an option that passes `test` raises `error` at run time."""
-        kept = [n for n, option in enumerate(self.options) if not test(option)]
-        if len(kept) == len(self.options):
-            return self
-        if not kept:
+        if (passes := self.satisfies(test)) is True:
             raise error
-        raise_if(self.satisfies(test), error)
+        if passes is not False:
+            raise_if(passes, error)
+        return self.ruling_out(test)
+
+    def ruling_out(self, test: Callable[[Any], bool]) -> Any:
+        """The same value, where the options that pass `test` are known not to be chosen."""
+        kept = [n for n, option in enumerate(self.options) if not test(option)]
+        if len(kept) in (0, len(self.options)):
+            return self
         if len(kept) == 1:
             return self.options[kept[0]]
         positions = [kept.index(n) if n in kept else 0 for n in range(len(self.options))]
@@ -89,6 +108,14 @@ def sole(value: Any, action: str) -> Any:
             "Do it inside the branches that choose it. Such an object can only be called.",
         )
     return value
+
+
+def staying_sorts(value: Any) -> set[Any]:
+    """The sorts that a value can have when the innermost loop takes another turn."""
+    if type(value) is not Choice:
+        return set() if value is PLACEHOLDER else {forms.sort_of(value)}
+    loop, leaving = value.leaving
+    return {*map(forms.sort_of, value.options)} - (leaving if loop is current().loop else set())
 
 
 def not_none(value: Choice, error: Exception) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 import paddle
 
 from ..errors import ConversionError
-from . import branches, calls, choices, runs, tensors, writes
+from . import branches, calls, choices, comprehensions, runs, tensors, writes
 from .conversions import is_convertible
 from .effects import raise_if
 from .places import Contents, Item, Place, class_attribute, dict_base
@@ -31,6 +31,49 @@ class Indexed(Opaque):
         raise ConversionError(
             "the length of this sequence depends on a tensor, so it cannot be spelt out here",
             "Go through it with a `for` loop or a comprehension.",
+        )
+
+
+class PartialView(Opaque):
+    """The keys, values or items of a dict that has some keys only on some paths."""
+
+    __slots__ = ("mapping", "part")
+
+    def __init__(self, mapping: dict[Any, Any], part: Callable[[Any, Any], Any]) -> None:
+        self.mapping, self.part = mapping, part
+
+    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ConversionError(
+            "a tensor decides which keys this dict has, so they cannot be spelt out here",
+            "Loop over it, set each key on every path, or read them with `.get`.",
+        )
+
+    def each(self) -> Any:
+        _check_order(self.mapping)
+        pairs = [(key, read(Item(self.mapping, key))) for key in list(self.mapping)]
+
+        def element(key: Any, value: Any) -> Any:
+            is_choice = type(value) is choices.Choice
+            return self.part(key, value.ruling_out(is_absent) if is_choice else value)
+
+        return comprehensions.each(
+            pairs, lambda pair: element(*pair), where=lambda pair: is_present(pair[1])
+        )
+
+
+def is_partial(mapping: Any) -> bool:
+    if not isinstance(mapping, dict):
+        return False
+    current().outside.observe(mapping)
+    resolve(mapping)
+    return any(is_present(value) is not True for value in dict.values(mapping))
+
+
+def _check_order(mapping: dict[Any, Any]) -> None:
+    if id(mapping) in current().unordered:
+        raise ConversionError(
+            "the order of this dict's keys depends on a tensor",
+            "Write the keys in one order on every path, or read them by name.",
         )
 
 
@@ -83,11 +126,7 @@ def whole(container: Any) -> Any:
     trace = current()
     trace.outside.observe(container)
     if isinstance(container, dict):
-        if id(container) in trace.unordered:
-            raise ConversionError(
-                "the order of this dict's keys depends on a tensor",
-                "Write the keys in one order on every path, or read them by name.",
-            )
+        _check_order(container)
         for key, value in list(dict_base(container).items(container)):
             if value is UNCHANGED or type(value) in (choices.Choice, Conflict):
                 if is_present(value := read(Item(container, key))) is not True:
@@ -122,7 +161,8 @@ def as_index(key: Any) -> Any:
     """A tensor that is used where Python wants an integer."""
     if not tensors.is_staged(key):
         return key
-    if "float" in str(key.value.dtype if isinstance(key, tensors.Array) else key.dtype).lower():
+    key = key.value if isinstance(key, tensors.Array) else key
+    if "float" in str(key.dtype).lower():
         raise TypeError("a float cannot be interpreted as an integer")
     return tensors.scalar(key, int)
 
@@ -225,6 +265,8 @@ def set_list_item(items: list[Any], key: Any, value: Any) -> None:
         run = runs.pack(items, runs.item_form([*items, value]))
         position = position_in(run.length, key, "list assignment index out of range")
         edit(items)[:] = [run.replaced(position, value)]
+    elif not items:
+        raise IndexError("list assignment index out of range")
     else:
         position = position_in(len(items), key, "list assignment index out of range")
         setters = [functools.partial(set_list_item, items, n, value) for n in range(len(items))]
@@ -276,4 +318,9 @@ def set_dict_item(mapping: dict[Any, Any], key: Any, value: Any) -> None:
     """`mapping[key] = value`, or `del mapping[key]` for MISSING."""
     if value is MISSING:
         present(lookup(mapping, key), lambda: KeyError(key))
-    writes.write(item_place(mapping, key), value)
+    place = item_place(mapping, key)
+    old = place.get()
+    if type(old) is choices.Choice and any(map(is_absent, old.options)):
+        if key != next(reversed(dict_base(mapping).keys(mapping))):
+            current().unordered[id(mapping)] = mapping  # Where it was absent, it now comes last.
+    writes.write(place, value)

@@ -12,6 +12,7 @@ from ..errors import ConversionError, Location, Site
 from . import libraries, logs
 
 NOT_TO_STATIC = "_dy2st_not_to_static"
+LIBRARY_CODE = "library code"
 
 # By the id of each code object in a conversion, which keeps them all alive.
 _conversions: weakref.WeakValueDictionary[int, transformers.Converted]
@@ -35,7 +36,7 @@ def reason_to_skip(function: types.FunctionType) -> str:
     # A library's decorator is converted so that the call inside it is.
     wrapped = getattr(function, "__wrapped__", None)
     ours = (module or "").partition(".")[0] == "dy2st"
-    return "" if is_convertible(wrapped) and not ours else "library code"
+    return "" if is_convertible(wrapped) and not ours else LIBRARY_CODE
 
 
 def is_convertible(function: Any) -> bool:

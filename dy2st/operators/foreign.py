@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import builtins
-import collections
 import contextlib
 import functools
 import operator
+import re
 import sys
 import types
 import warnings
@@ -18,17 +18,19 @@ import paddle
 
 from ..bridge.patches import Patch, patched
 from ..errors import ConversionError, is_users, user_location
-from . import calls, choices, containers, iteration, runs, tensors, text, writes
+from . import calls, choices, containers, iteration, reach, runs, tensors, text, writes
 from .conversions import is_convertible
 from .libraries import is_library, is_within, module_of
-from .places import Contents, Item, Place
+from .places import Contents, Place, Untracked
 from .sentinels import MISSING, Conflict
-from .structures import CONTAINERS
+from .structures import CONTAINERS, is_record
 from .trace import current, running
 
 Function = Callable[..., Any]
 
 _ISINSTANCE = isinstance
+
+_OUR_TYPES = re.compile(r"\b(Text|Scalar|Choice|Value)\b")
 
 # These move the items of a container about, and do not look inside them.
 _SHALLOW = ("builtins", "itertools", "collections", "operator", "_operator", "functools", "typing")
@@ -49,12 +51,16 @@ def call_of(target: Any) -> Function:
 
 
 def paddle_call(target: Any) -> Function:
+    owner = _owner(target)
+
     def call(*args: Any, **kwargs: Any) -> Any:
         for argument in (*args, *kwargs.values()):
             _check(argument)
             current().outside.observe(argument)
         named = {name: _converted(one) for name, one in kwargs.items()}
-        return text.text(tensors.call_library(target, [*map(_converted, args)], named))
+        # An optimizer, a schedule or a metric has state that its methods read and change.
+        with _watching(*([] if owner is None or tensors.is_staged(owner) else [owner])):
+            return text.text(tensors.call_library(target, [*map(_converted, args)], named))
 
     return by_choice(call)
 
@@ -89,6 +95,14 @@ def _first_choice(argument: Any) -> list[choices.Choice]:
     return [part for part in parts if type(part) is choices.Choice][:1]
 
 
+def _owner(target: Any) -> Any:
+    """The object whose method this is, or which is itself being called."""
+    if isinstance(target, (type, types.FunctionType, np.ufunc)):
+        return None
+    owner = getattr(target, "__self__", target)
+    return None if isinstance(owner, (type, types.ModuleType)) else owner
+
+
 def _check(argument: Any) -> None:
     if isinstance(argument, Conflict):
         argument.refuse()
@@ -111,7 +125,7 @@ def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
             "result is part of the program. Paddle's random functions draw anew on each call",
             stacklevel=3,
         )
-    given = [getattr(target, "__self__", None), *args, *(() if target is dict else kwargs.values())]
+    given = [_owner(target), *args, *(() if target is dict else kwargs.values())]
     for argument in given:
         if is_library(module):
             _check(argument)
@@ -126,15 +140,17 @@ def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
     if module == "itertools":
         args = tuple(iteration.as_list(one) if tensors.is_staged(one) else one for one in args)
     moved = [one for one in given if isinstance(one, CONTAINERS) and is_within(module, _SHALLOW)]
-    looked_into = [one for one in given if not callable(one) and all(one is not m for m in moved)]
+    looked_into = [one for one in given if all(one is not other for other in moved)]
+    looked_into[1:] = [one for one in looked_into[1:] if not callable(one)]
     try:
         with _watching(*looked_into, shallow=moved):
             return text.text(target(*args, **kwargs))
     except TypeError as error:
-        if not any(isinstance(one, tensors.Scalar) for one in given):
+        is_ours = any(isinstance(one, tensors.Scalar) for one in given)
+        if not is_ours and not _OUR_TYPES.search(str(error)):
             raise
         raise ConversionError(
-            f"`{getattr(target, '__name__', target)}` cannot take a number that depends on a tensor",
+            f"`{getattr(target, '__name__', target)}` cannot take a value that depends on a tensor",
             "Use `math`, Python's operators or Paddle's functions on it.",
         ) from error
 
@@ -155,31 +171,33 @@ def isinstance_stand_in(value: Any, classes: Any, /) -> Any:
 @contextlib.contextmanager
 def _watching(*values: Any, shallow: Sequence[Any] = ()) -> Iterator[None]:
     """Around unconverted code: guard all it can reach, and redo its writes through the journal."""
-    reached = [*current().outside.depend_on(*values), *shallow]
-    arrays = [(one, one.tobytes()) for one in reached if isinstance(one, np.ndarray)]
-    before = {place: place.get() for value in reached for place in _places_of(value)}
+    places = current().outside.depend_on(*values)
+    places += [place for one in shallow for place in reach.contents_of(one)]
+    arrays = [(place.owner, place.owner.tobytes()) for place in places if type(place) is Untracked]
+    before = {place: place.get() for place in places}
+    owners = {id(one): one for one in (*values, *shallow, *(place.owner for place in places))}
     try:
         yield
     finally:
-        for place in dict.fromkeys([*before, *(p for one in reached for p in _places_of(one))]):
+        gained = [place for one in owners.values() for place in _growth_of(one)]
+        for place in dict.fromkeys([*before, *gained]):
             old, new = before.get(place, MISSING), place.get()
             if not _is_unchanged(place, old, new) and not _is_logged(place):
                 place.set(old)
                 writes.write(place, new)
     for array, contents in arrays:
         if array.tobytes() != contents:
-            if current().outside.has(array):
+            if writes.outlives_the_call(array):
                 array[...] = np.frombuffer(contents, array.dtype).reshape(array.shape)
             writes.untracked(array, "a NumPy array")
 
 
-def _places_of(value: Any) -> list[Place]:
-    places = current().outside.named_places(value)
-    if isinstance(value, dict):
-        places += [Item(value, key) for key in dict.keys(value)]
-    elif isinstance(value, (list, set, collections.deque)):
-        places.append(Contents(value))
-    return places
+def _growth_of(owner: Any) -> list[Place]:
+    """The keys and attributes that an object has now, some of which may be new."""
+    if isinstance(owner, dict) and "__builtins__" not in owner:
+        return reach.contents_of(owner)
+    is_whole = isinstance(owner, paddle.nn.Layer) or is_record(owner)
+    return reach.attributes_of(owner) if is_whole else []
 
 
 def _is_unchanged(place: Place, old: Any, new: Any) -> bool:

@@ -1,9 +1,9 @@
-"""What converted code gets for the parts of Paddle that take Python code or Python lists."""
+"""What converted code gets for calling, building and listing Layers."""
 
 from __future__ import annotations
 
 import functools
-import types
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,26 +11,17 @@ import paddle
 
 from ..bridge import layers
 from ..bridge.recorder import eager_mode
-from ..errors import ConversionError
+from ..errors import ConversionError, user_location
+from ..graph.effects import is_random
 from . import (
     attributes,
-    branches,
-    comprehensions,
     containers,
-    folds,
     foreign,
-    forms,
-    iteration,
-    loops,
-    runs,
-    truths,
+    tensors,
 )
-from .calls import callee, replaces
+from .calls import callee, replaces, special_case
 from .conversions import NOT_TO_STATIC
-from .effects import raise_if
-from .places import Cell
-from .statements import Statement
-from .trace import tracing
+from .trace import current, tracing
 
 Layer = paddle.nn.Layer
 
@@ -58,6 +49,80 @@ def _call_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+@special_case
+def _layer_class(target: Any) -> Any:
+    is_layer = isinstance(target, type) and issubclass(target, Layer)
+    return functools.partial(_new_layer, target) if is_layer else None
+
+
+def _new_layer(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    """Parameters cannot be made inside a graph, so a Layer is built eagerly, once."""
+    trace = current()
+    args = tuple(list(one) if isinstance(one, Iterator) else one for one in args)
+    given = (*args, *kwargs.values())
+    trace.outside.depend_on(*(vars(base).get("__init__") for base in cls.__mro__))
+    for argument in given:
+        trace.outside.observe(argument)
+    if any(isinstance(one, paddle.pir.Value) for one in given):
+        return cls(*args, **kwargs)
+    with eager_mode(), tracing(None):
+        layer = cls(*args, **kwargs)
+        parts = [one for one in layer.sublayers(include_self=True) if not trace.outside.has(one)]
+        weights = [tensor for one in parts for tensor in one.parameters(include_sublayers=False)]
+        buffers = [tensor for one in parts for tensor in one.buffers(include_sublayers=False)]
+        for tensor in (*weights, *buffers):
+            if tensor.stop_gradient and not trace.outside.has(tensor):  # Each call's is new.
+                trace.preludes.append(functools.partial(layers.overwrite, tensor, tensor.clone()))
+    if weights:
+        _warn_of_parameters(cls.__name__)
+    return layer
+
+
+def _made_eagerly(make: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        _warn_of_parameters("parameter")
+        with eager_mode(), tracing(None):
+            made = make(*args, **kwargs)
+        return current().outside.lift(made)
+
+    return call
+
+
+for _make in (paddle.create_parameter, Layer.create_parameter):
+    replaces(_make)(_made_eagerly(_make))
+
+
+def _warn_of_parameters(what: str) -> None:
+    warnings.warn(
+        f"{user_location()}: this {what} is made once, while tracing, and so keeps the initial "
+        "values that eager code would draw anew on each call",
+        stacklevel=3,
+    )
+
+
+@replaces(Layer.set_state_dict)
+def _set_state_dict(*args: Any, **kwargs: Any) -> None:
+    raise ConversionError(
+        "a Layer's state cannot be loaded inside a graph", "Load it before the call."
+    )
+
+
+@replaces(paddle.seed)
+def _seed(seed: Any) -> Any:
+    trace = current()
+    trace.recorder.flush()
+    is_first = len(trace.journal.pages) == 1 and not any(
+        map(is_random, trace.recorder.block.walk())
+    )
+    if tensors.is_staged(seed) or not is_first:
+        raise ConversionError(
+            "a graph can set the seed only to a Python number, and before all its random ops",
+            "Call `paddle.seed` outside the converted function.",
+        )
+    trace.preludes.append(functools.partial(paddle.seed, seed))
+    return paddle.seed(seed)
+
+
 def _table(layer: Any, name: str) -> list[tuple[Any, Any]]:
     return list(containers.whole(attributes.load(layer, name)).items())
 
@@ -80,108 +145,3 @@ def _listing(method: Callable[..., Any]) -> Callable[..., Any]:
 for _name in ("parameters", "buffers", "sublayers", "children"):
     for _method in (getattr(Layer, _name), getattr(Layer, f"named_{_name}")):
         replaces(_method)(_listing(_method))
-
-
-def _joining(function: Callable[..., Any], op: str) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        named = dict(zip(("x", "axis"), args, strict=False), **kwargs)
-        items = named.get("x", named.get("tensors"))
-        if not runs.is_grown(items):
-            return foreign.paddle_call(function)(*args, **kwargs)
-        return _join(op, items, named.get("axis", named.get("dim", 0)))
-
-    return call
-
-
-def _join(op: str, items: Any, axis: int) -> Any:
-    run = runs.pack(items)
-    error = ValueError(f"cannot {op.removeprefix('list.')} an empty list")
-    if run.item is forms.NOTHING:
-        raise error
-    if not isinstance(run.item, (forms.Tensor, forms.Number)) or type(axis) is not int:
-        containers.present(run.at(0), TypeError)
-        raise ConversionError(f"only a list of tensors can be joined, not one of {run.item}")
-    if (is_empty := run.length == 0) is not False:
-        raise_if(is_empty, error)
-    return runs.join(op, run, axis)
-
-
-for _function, _op in ((paddle.stack, "list.stack"), (paddle.concat, "list.concat")):
-    replaces(_function)(_joining(_function, _op))
-
-
-def _stacking(function: Callable[..., Any], least: Any, axis: int) -> Callable[..., Any]:
-    def call(x: Any, name: str | None = None) -> Any:
-        if not runs.is_grown(x):
-            return foreign.paddle_call(function)(x)
-        parts = iteration.as_list(comprehensions.each(x, foreign.paddle_call(least)))
-        [item] = runs.item_types(runs.item_form(parts))
-        return _join("list.concat", parts, min(axis, len(item.shape) - 1))
-
-    return call
-
-
-replaces(paddle.hstack)(_stacking(paddle.hstack, paddle.atleast_1d, 1))
-replaces(paddle.vstack)(_stacking(paddle.vstack, paddle.atleast_2d, 0))
-
-
-@replaces(paddle.to_tensor)
-def _to_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
-    if not runs.is_grown(data):
-        return foreign.paddle_call(paddle.to_tensor)(data, *args, **kwargs)
-    is_tensor = isinstance(runs.item_form(data), forms.Tensor)
-    convert = foreign.paddle_call(paddle.to_tensor)
-    rows = iteration.as_list(comprehensions.each(data, lambda item: convert(item, *args, **kwargs)))
-    [item] = runs.item_types(runs.item_form(rows))
-    if is_tensor or item.shape:
-        return _join("list.stack", rows, 0)
-    empty = functools.partial(paddle.zeros, [0], item.dtype)
-    return branches.choose(rows, lambda: _join("list.stack", rows, 0), empty)
-
-
-@replaces(paddle.add_n)
-def _add_n(inputs: Any, name: str | None = None) -> Any:
-    if runs.is_grown(inputs):
-        return folds.reduced(paddle.add, inputs)
-    return foreign.paddle_call(paddle.add_n)(inputs)
-
-
-# Paddle's own control flow, as eager mode runs it.
-
-
-@replaces(paddle.static.nn.cond)
-def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, *_: Any, **__: Any) -> Any:
-    return branches.choose(pred, true_fn and callee(true_fn), false_fn and callee(false_fn))
-
-
-@replaces(paddle.static.nn.case)
-def _case(pred_fn_pairs: Any, default: Any = None, name: str | None = None) -> Any:
-    (pred, function), *rest = pred_fn_pairs
-    if not rest and default is None:
-        return callee(function)()
-    return _cond(pred, function, functools.partial(_case, rest, default) if rest else default)
-
-
-@replaces(paddle.static.nn.switch_case)
-def _switch_case(
-    branch_index: Any, branch_fns: Any, default: Any = None, name: str | None = None
-) -> Any:
-    listed = branch_fns.items() if isinstance(branch_fns, dict) else branch_fns
-    pairs = sorted(one if isinstance(one, tuple) else (n, one) for n, one in enumerate(listed))
-    return _case([(branch_index == key, function) for key, function in pairs], default)
-
-
-@replaces(paddle.static.nn.while_loop)
-def _while_loop(cond: Any, body: Any, loop_vars: Any, *_: Any, **__: Any) -> Any:
-    state = Cell(types.CellType(list(loop_vars)), "the loop's variables")
-
-    def test() -> Any:
-        return truths.truth_of(callee(cond)(*state.get()))
-
-    def turn() -> Any:
-        given = callee(body)(*state.get())
-        state.set(list(given) if isinstance(given, (list, tuple)) else [given])
-        return test()
-
-    loops.stage(Statement.implicit("while").with_cell(state), test(), turn)
-    return type(loop_vars)(state.get())

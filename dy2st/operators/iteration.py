@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import types
@@ -163,6 +164,10 @@ def resolved(iterable: Any) -> Any:
     """What a loop really goes through, with the user's own `__iter__` converted."""
     iterable = choices.sole(iterable, "iterate over")
     kind = type(iterable)
+    if kind is containers.PartialView:
+        return iterable.each()
+    if kind in (dict, collections.OrderedDict) and containers.is_partial(iterable):
+        return containers.PartialView(iterable, lambda key, value: key).each()
     if is_convertible(method := class_attribute(kind, "__iter__")):
         iterable = calls.callee(method)(iterable)
     elif method is MISSING and is_convertible(method := class_attribute(kind, "__getitem__")):

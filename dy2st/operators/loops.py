@@ -10,10 +10,10 @@ import numpy as np
 
 from ..errors import ConversionError, Site
 from ..ir import Block, Var
-from . import blame, blocks, branches, forms, merging, truths
+from . import blame, blocks, branches, choices, forms, merging, truths
 from .effects import raise_if
 from .journal import holding
-from .places import Cell, Contents, Place
+from .places import Binding, Cell, Contents, Place
 from .scopes import Scope
 from .sentinels import PLACEHOLDER
 from .statements import Statement
@@ -75,9 +75,11 @@ def nested(loop: Statement) -> Iterator[None]:
     """Count the loops around us that may yet be traced again."""
     trace, counts = current(), loop.kind == "while" or loop.stop is not None
     trace.loop_depth += counts
+    outer, trace.loop = trace.loop, loop
     try:
         yield
     finally:
+        trace.loop = outer
         trace.loop_depth -= counts
 
 
@@ -144,6 +146,7 @@ class _Settler:
             else merging.loosened(value, is_counter=place.key == POSITION)
             for place, value in self._initial.items()
         }
+        self._staying: dict[Place, set[Any]] = {}  # the sorts that reach the top of the body
         self._written: dict[Place, Any] = {}
         self._outcome: blocks.Outcome | None = None
         self._key = id(loop.code), *(merging.outline(value) for value in self._initial.values())
@@ -165,13 +168,14 @@ class _Settler:
             counts = trace.events.counts()
             for _ in range(_ATTEMPTS):
                 trace.events.rewind(counts)
-                earlier = dict(self._forms)
+                earlier, staying = dict(self._forms), dict(self._staying)
                 self._attempt()
-                if self._forms == earlier:
+                if self._forms == earlier and not self._has_new_options(staying):
                     return self._leave_hints()
         finally:
             trace.loop_depth -= 1
-        place = next(p for p, form in self._forms.items() if form != earlier.get(p))
+        changed = (p for p, form in self._forms.items() if form != earlier.get(p))
+        place = next(changed, next(iter(self._forms)))
         raise ConversionError(
             f"{blame.name_of(self._loop, place)} takes a new structure on every turn of a "
             "tensor-dependent loop",
@@ -203,6 +207,7 @@ class _Settler:
             blocks.install(loop, self._forms, body.args, [None, last], self._written)
             if loop.stop:
                 loop.stop.set(False)
+                self._rule_out_leaving()
             return self._turn()
 
         outcome = self._outcome = blocks.trace_block(loop, body, run, self._going, "loop")
@@ -219,9 +224,37 @@ class _Settler:
         with holding(branches.heap_of(outcome)):
             self._widen(outcome.values)
         self._widen(self._initial)
+        for place in self._forms:
+            self._staying[place] = self._sorts(place) | choices.staying_sorts(outcome.values[place])
         for place in filter(loop.is_result, self._forms):
-            sides = [(self._initial[place], None), (outcome.values[place], outcome)]
-            self._forms[place] = branches.check_counts(loop, place, sides) or self._forms[place]
+            returned = [self._initial[place], outcome.values[place]]
+            self._forms[place] = branches.check_counts(loop, returned) or self._forms[place]
+
+    # What a variable holds only after a `break`, such as a cache that was reset to None, is carried
+    # out of the loop, but the body need not be traced for it.
+
+    def _sorts(self, place: Place) -> set[Any]:
+        return self._staying.get(place) or choices.staying_sorts(self._initial[place])
+
+    def _rule_out_leaving(self) -> None:
+        journal = current().journal
+        for place in dict.fromkeys([*self._forms, *journal.written()]):
+            if type(place) is not Binding and type(value := place.get()) is choices.Choice:
+                is_known = place in self._forms
+                if not is_known and value.leaving[0] is not current().loop:
+                    continue
+                sorts = self._sorts(place) if is_known else choices.staying_sorts(value)
+                if not is_known:
+                    journal.note(place)
+                place.set(value.ruling_out(lambda one: forms.sort_of(one) not in sorts))  # noqa: B023
+
+    def _has_new_options(self, earlier: dict[Place, set[Any]]) -> bool:
+        return self._loop.stop is not None and any(
+            self._sorts(place)
+            != (earlier.get(place) or choices.staying_sorts(self._initial[place]))
+            for place, form in self._forms.items()
+            if isinstance(form, forms.OneOf) or type(self._initial[place]) is choices.Choice
+        )
 
     def _include(self, place: Place, line: Any, is_logged: bool) -> None:
         if is_logged:

@@ -137,6 +137,17 @@ def _reading(method: Method) -> Method:
     return call
 
 
+def _viewing(method: Method) -> Method:
+    parts = {"keys": lambda k, v: k, "values": lambda k, v: v, "items": lambda k, v: (k, v)}
+
+    def call(mapping: Any) -> Any:
+        if containers.is_partial(mapping):
+            return containers.PartialView(mapping, parts[method.__name__])
+        return method(whole(mapping))
+
+    return call
+
+
 def _register() -> None:
     def add(kind: type, **methods: Method) -> None:
         for name, method in methods.items():
@@ -167,7 +178,8 @@ def _register() -> None:
         add(mapping, __len__=builtin_length, __contains__=logic.builtin_contains)
         add(mapping, pop=_pop_key, popitem=_pop_item, setdefault=_set_default, clear=_clear)
         add(mapping, update=_quietly(_update), __ior__=_update)
-        wrap(mapping, _reading, "keys values items copy __iter__")
+        wrap(mapping, _viewing, "keys values items")
+        wrap(mapping, _reading, "copy __iter__")
     add(collections.OrderedDict, move_to_end=_move_to_end)
 
 

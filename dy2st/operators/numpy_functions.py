@@ -36,6 +36,7 @@ def _elementwise(name: str) -> Callable[[Any], Any]:
 for _name in "sqrt exp log log2 log10 sin cos tanh floor ceil".split():
     _of_numbers(getattr(np, _name), _elementwise(_name))
 _of_numbers(np.abs, abs)
+_of_numbers(np.isscalar, lambda x: isinstance(x, tensors.Scalar))
 _of_numbers(np.isnan, lambda x: callee(math.isnan)(x))
 _of_numbers(np.sum, folds.summed)
 _of_numbers(np.max, folds.largest)

@@ -7,16 +7,18 @@ one that is replaced by its like needs no new trace.
 
 from __future__ import annotations
 
+import array
 import copy
 import functools
+import gc
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import paddle
 
-from .. import transformers
 from ..bridge import layers
 from ..bridge.recorder import Recorder, eager_mode, type_of
 from ..ir import TensorType, Var
@@ -25,13 +27,16 @@ from .journal import Journal, restore
 from .libraries import is_library
 from .paths import Assumption, Feed, Lessons, Path, Step, Test
 from .places import Attribute, Cell, Contents, Item, Place, dict_base, instance_dict
+from .reach import Reach, unrouted_reads
 from .sentinels import BINARY_OPERATORS, MISSING, ORDERINGS, UNARY_OPERATORS, UNCHANGED, Opaque
-from .structures import CONTAINERS, field_names, is_plain, is_record, same
+from .structures import CONTAINERS, is_plain, is_record, same
 from .trace import Retrace
 
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
 _IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
 _IMPLICIT += ["__radd__", "__rmul__", "__float__", "__int__", "__index__", "keys"]
+_WINDOWS = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
+_LARGEST_COUNTER = 2**31  # Python's integers never overflow, so a larger one stays in Python.
 
 
 class Outside:
@@ -123,10 +128,17 @@ class Outside:
 
     def meet(self, path: Path, value: Any) -> Any:
         """Note the value at the end of a path, and return what the trace should use for it."""
+        if type(value) in weakref.ProxyTypes:
+            return self.meet(
+                path.attribute("__repr__").attribute("__self__"), value.__repr__.__self__
+            )
         if is_plain(value):
-            if type(value) in (int, float) and path.identity in self.lessons.counters:
+            if _is_countable(value) and path.identity in self.lessons.counters:
                 kind = TensorType("int64" if type(value) is int else "float64", ())
-                return tensors.Scalar(self.feed(path, value, kind))
+                counter = tensors.Scalar(self.feed(path, value, kind))
+                if type(value) is int:
+                    self.assume(path, Test.SMALL, _LARGEST_COUNTER)
+                return counter
             self.assume(path, Test.EQUAL, value)
         elif isinstance(value, (paddle.pir.Value, Opaque)):
             pass  # Unconverted code made this owner during the trace.
@@ -144,10 +156,10 @@ class Outside:
             elif is_record(value) and any(hasattr(type(value), name) for name in _IMPLICIT):
                 self.depend_on(value)
         else:
-            self._meet_by_parts(path, value)
+            return self._meet_by_parts(path, value)
         return value
 
-    def _meet_by_parts(self, path: Path, value: Any) -> None:
+    def _meet_by_parts(self, path: Path, value: Any) -> Any:
         """What may be made afresh for each call is assumed alike, and the rest identical."""
         if isinstance(value, types.MethodType):
             parts = ["__func__", "__self__"]
@@ -158,10 +170,7 @@ class Outside:
         elif type(value) is types.FunctionType and path.is_argument and "<" in value.__qualname__:
             parts = ["__code__", "__defaults__", "__kwdefaults__"]
         else:
-            self.assume(path, Test.IS, value)
-            if value is not MISSING:
-                self.anchor(value, path.label)
-            return
+            return self._meet_by_identity(path, value)
         self.register(value, path)
         self.assume(path, Test.TYPE, type(value))
         for name in parts:
@@ -169,6 +178,20 @@ class Outside:
         if "__code__" in parts:
             for position, cell in enumerate(value.__closure__ or ()):
                 self.register(cell, path.attribute("__closure__").index(position))
+        return value
+
+    def _meet_by_identity(self, path: Path, value: Any) -> Any:
+        self.assume(path, Test.IS, value)
+        if value is MISSING:
+            return value
+        self.anchor(value, path.label)
+        if isinstance(value, (bytearray, array.array)):
+            self.assume(path, Test.EQUAL, copy.copy(value))
+        elif type(value) in _WINDOWS:
+            for mapping in gc.get_referents(value):
+                self.anchor(mapping, path.label)
+                self.observe(mapping)
+        return value
 
     def observe(self, value: Any) -> None:
         """Assume all of a container, which is about to be used in ways that we do not see."""
@@ -216,37 +239,16 @@ class Outside:
             return False
         return all(map(is_plain, items.values()))
 
-    def depend_on(self, *values: Any) -> list[Any]:
-        """Assume everything that unconverted code could read from some values, and list it."""
-        reached: dict[int, Any] = {}
-        pending = list(values)
-        while pending:
-            value = pending.pop()
-            if id(value) in reached or is_plain(value):
-                continue
-            if isinstance(value, (paddle.pir.Value, paddle.Tensor, Opaque, type)):
-                continue
-            reached[id(value)] = value
-            self.observe(value)
-            if isinstance(value, (dict, list, tuple)):
-                pending += dict.values(value) if isinstance(value, dict) else value
-            elif isinstance(value, types.MethodType):
-                pending += value.__func__, value.__self__
-            for place in self.named_places(value):
-                found = self.read(place)
-                if isinstance(found, tensors.Scalar) and self._journal.is_pristine(place):
-                    self.replace(place, found)
-                pending.append(found)
-        return list(reached.values())
+    def depend_on(self, *values: Any) -> list[Place]:
+        """Assume all that unconverted code could read from some values, and list where it lies."""
+        return Reach(self).explore(values)
 
-    def named_places(self, value: Any) -> list[Place]:
-        """The attributes of one of the user's objects, or the outer variables of a function."""
-        if isinstance(value, types.FunctionType):
-            return self._free_places(value)
-        if isinstance(value, paddle.nn.Layer) or is_record(value):
-            names = [name for name in field_names(value) if name not in layers.BOOKKEEPING]
-            return [Attribute(value, name) for name in names]
-        return []
+    def expose(self, place: Place) -> Any:
+        """Read a place for code that will go and read it by itself."""
+        found = self.read(place)
+        if isinstance(found, tensors.Scalar) and self._journal.is_pristine(place):
+            self.replace(place, found)
+        return found
 
     def pin(self, value: Any) -> None:
         """Assume the very same object, as a lookup by key does."""
@@ -263,31 +265,20 @@ class Outside:
                 self.assume(self.path(first), Test.DISTINCT, self.path(second))
         return first is second
 
-    def _free_places(self, function: types.FunctionType) -> list[Place]:
-        if is_library(function.__globals__.get("__name__")):
-            return []
-        if not transformers.is_converted(function.__code__) or self.has(function):
-            self.adopt(function)
-        cells = zip(function.__closure__ or (), function.__code__.co_freevars, strict=True)
-        names, pending = list[str](), [function.__code__]
-        while pending:
-            names += (code := pending.pop()).co_names
-            pending += [one for one in code.co_consts if isinstance(one, types.CodeType)]
-        scope = function.__globals__
-        return [Cell(*pair) for pair in cells] + [Item(scope, n) for n in names if n in scope]
-
     def adopt(self, function: types.FunctionType) -> None:
         """Take in what a function that was defined before the call carries with it."""
         self.anchor(function.__globals__, "")
         for cell in function.__closure__ or ():
             self.anchor(cell, "")
-        if is_library(function.__globals__.get("__name__")):
+        if is_library(function.__globals__.get("__name__")) or id(function) in self._observed:
             return
+        self._observed.add(id(function))
         self.anchor(function, function.__qualname__)
-        for name in ("__defaults__", "__kwdefaults__"):
-            defaults = getattr(function, name)
-            if not is_plain(defaults) and not self.has(defaults):
-                self.observe(self.meet(self.path(function).attribute(name), defaults))
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            self.observe(self.meet(self.path(function).attribute(name), getattr(function, name)))
+        for place in unrouted_reads(function):
+            self.anchor(place.owner, place.owner.get("__name__", ""))
+            self.depend_on(self.expose(place))
 
     # Inputs of the graph
 
@@ -394,7 +385,10 @@ class Outside:
         return table
 
 
+def _is_countable(value: Any) -> bool:
+    return type(value) is float or (type(value) is int and abs(value) < _LARGEST_COUNTER)
+
+
 def _has_counted(before: Any, after: Any) -> bool:
-    if type(before) not in (int, float) or abs(before) >= 2**62:
-        return False
-    return isinstance(after, tensors.Scalar) or (type(after) in (int, float) and after != before)
+    is_staged = isinstance(after, tensors.Scalar)
+    return _is_countable(before) and (is_staged or (_is_countable(after) and after != before))

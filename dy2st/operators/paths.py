@@ -19,6 +19,7 @@ class Step(enum.Enum):
     ANY_ATTRIBUTE = "Attribute({parent}, {key}).get()"
     INDEX = "{parent}[{key}]"
     ITEM = "dict_get({parent}, {key}, MISSING)"
+    CALL = "{parent}(*{key})"
     CELL = "Cell({parent}).get()"
 
 
@@ -55,6 +56,7 @@ class Test(enum.Enum):
     LENGTH = "len({value}) != {expected}"
     KEYS = "not same(list({value}), {expected})"
     EMPTY = "{value}"
+    SMALL = "abs({value}) >= {expected}"
     LACKS = "{expected} in {value}"
     ALIAS = "{value} is not {other}"
     DISTINCT = "{value} is {other}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import threading
 import types
 from typing import Any
 
@@ -204,6 +205,8 @@ def class_attribute(cls: type, name: str) -> Any:
 
 
 def instance_dict(owner: Any) -> Any:
+    if isinstance(owner, threading.local):
+        return owner.__dict__
     with contextlib.suppress(AttributeError):
         return object.__getattribute__(owner, "__dict__")
     return {}

@@ -7,6 +7,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import paddle
 
 from ..bridge.recorder import Recorder
@@ -59,7 +60,9 @@ class Scope:
             elif isinstance(value, _LEAVES) or (type(value) is dict and "__builtins__" in value):
                 continue
             elif not trace.outside.has(value) or isinstance(value, (list, dict, tuple)):
-                pending += gc.get_referents(value)
+                pending += (
+                    [value.base] if isinstance(value, np.ndarray) else gc.get_referents(value)
+                )
         return self._reached.values()
 
     def is_older(self, value: Any) -> bool:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import builtins
+import contextvars
 import copy
 import dataclasses
 import functools
 import logging
+import os
 import sys
 import types
 import typing
 import warnings
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import paddle
 
+from ..bridge.recorder import eager_mode
 from ..errors import is_users
 from . import (
     access,
@@ -34,11 +38,12 @@ from . import (
 from .calls import callee, replaces, special_case
 from .conversions import is_convertible
 from .effects import defer
+from .paths import Path, Step
 from .places import Attribute, class_attribute
 from .sentinels import MISSING
-from .structures import take_apart
+from .structures import is_plain, take_apart
 from .text import Text
-from .trace import current
+from .trace import current, tracing
 
 _target: Any
 
@@ -237,3 +242,44 @@ def _single_dispatch(target: Any) -> Any:
 
 def _implementation(generic: Any, value: Any) -> Any:
     return generic.dispatch(attributes.class_of(choices.sole(value, "dispatch on")))
+
+
+@special_case
+def _cached(target: Any) -> Any:
+    """A cache must never hold a graph value, so it is either used eagerly or passed by."""
+    if class_attribute(type(target), "cache_clear") is MISSING:
+        return None
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not is_plain((*args, *kwargs.values())):
+            return callee(target.__wrapped__)(*args, **kwargs)
+        with eager_mode(), tracing(None):
+            found = target(*args, **kwargs)
+        path = Path(Step.OBJECT, functools.partial(target, *args, **kwargs), target.__name__)
+        return _called(path, found)
+
+    return call if is_convertible(getattr(target, "__wrapped__", None)) else None
+
+
+def _called(function: Path, result: Any, *args: Any) -> Any:
+    """The result of a call that the guard makes again."""
+    path = Path(Step.CALL, args, f"{function.label}()", function)
+    return access.loaded(current().outside.meet(path, result))
+
+
+@special_case
+def _weak_reference(target: Any) -> Any:
+    if isinstance(target, weakref.ref) and current().outside.has(target):
+        return lambda: _called(current().outside.path(target), target())
+    return None
+
+
+def _asked_again(function: Callable[..., Any]) -> None:
+    def call(*args: Any) -> Any:
+        return _called(Path(Step.OBJECT, function, function.__name__), function(*args), *args)
+
+    replaces(function)(call)
+
+
+_asked_again(os.getenv)
+_asked_again(contextvars.ContextVar.get)

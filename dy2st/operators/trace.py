@@ -42,7 +42,8 @@ class Trace:
 
     attempts: list[Attempt] = field(default_factory=list)  # the `try` bodies we are in
     caught_refusal: ConversionError | None = None  # one that the user's `except` swallowed
-    sourceless: dict[CodeType, str] = field(default_factory=dict)  # and why, for each
+    unconverted: dict[CodeType, str] = field(default_factory=dict)  # and why, for each
+    preludes: list[Callable[[], Any]] = field(default_factory=list)  # to do before each run
     mentions: list[tuple[Any, Callable[[Any], str]]] = field(default_factory=list)
 
     # By id, with the object first to keep that id taken.
@@ -53,6 +54,7 @@ class Trace:
     has_runs: bool = False  # whether any list's length has come to depend on a tensor
 
     speculating: bool = False  # a loop is staged on trial, and can still be unrolled
+    loop: Any = None  # the innermost loop, as a Statement
     loop_depth: int = 0
     loop_hints: dict[Any, Any] = field(default_factory=dict)
 

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ..errors import ConversionError, Location, Site, user_location
 from . import runs
 from .places import Attribute, Contents, Item, Order, Place, Untracked
@@ -35,15 +37,23 @@ def write(place: Place, value: Any) -> None:
     place.set(value)
 
 
+def outlives_the_call(owner: Any) -> bool:
+    while isinstance(owner, np.ndarray) and not current().outside.has(owner):
+        owner = owner.base  # A view writes to the array that it was taken from.
+    return current().outside.has(owner)
+
+
 def untracked(owner: Any, what: str) -> None:
     """Call before a change that can be neither undone nor replayed."""
     trace = current()
-    if trace.outside.has(owner):
+    if outlives_the_call(owner):
         raise ConversionError(
             f"{what} that outlives the call cannot change inside it",
             "Make the change outside the converted function, and pass in what it gives.",
         )
     if len(trace.journal.pages) > 1:
+        while isinstance(getattr(owner, "base", None), np.ndarray):
+            owner = owner.base
         trace.journal.note(Untracked(owner, what))
 
 

@@ -205,6 +205,7 @@ _WORDS: dict[Test, Callable[[Any], str]] = {
     Test.TYPE: lambda kind: f"of type {kind.__name__}",
     Test.LENGTH: lambda count: f"of length {count}",
     Test.KEYS: lambda keys: f"keyed by {keys!r:.60}",
+    Test.SMALL: lambda limit: f"below {limit}",
     Test.EMPTY: lambda _: "empty",
     Test.LACKS: lambda name: f"without {name!r}",
 }

@@ -22,6 +22,7 @@ class Program:
         self.guard, self.check, self.engine = guard, guard.check, engine
         self._result, self._writes = traced.result, traced.writes
         self._overwritten, self._needs_grad = traced.overwritten, needs_grad
+        self._preludes = traced.preludes
         self._check_dimensions = dimension_check(traced.feeds)
         self._labels = [feed.path.label for feed in traced.feeds]
         self._passed = [n for n, feed in enumerate(traced.feeds) if feed.is_passed]
@@ -32,7 +33,7 @@ class Program:
             if feed.stop_gradient is not None
         ]
         # Such a program reads what another call of it writes, so its calls take turns.
-        self.is_stateful = bool(traced.writes or traced.overwritten)
+        self.is_stateful = bool(traced.writes or traced.overwritten or traced.preludes)
         self._is_plain = not (self.is_stateful or self._flags or self._check_dimensions)
         self._is_plain &= not needs_grad or paddle.is_grad_enabled()
 
@@ -53,6 +54,8 @@ class Program:
         if self._check_dimensions:
             self._check_dimensions(inputs)
         self._check_overlap(inputs)
+        for prelude in self._preludes:
+            prelude()
         for position, stops in self._flags:
             inputs[position].stop_gradient &= stops
         with paddle.set_grad_enabled(self._needs_grad or paddle.is_grad_enabled()):

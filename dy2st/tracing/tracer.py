@@ -40,6 +40,7 @@ class Traced:
     overwritten: list[int]
     result: Recipe
     writes: list[WriteBack]
+    preludes: list[Callable[[], Any]]
     error: Exception | None  # what the function raised on every path, while being traced
 
 
@@ -98,7 +99,7 @@ class Tracer:
                 try:
                     packer, result, writes, error = self._run(trace, args, kwargs)
                 except ConversionError as refusal:
-                    raise _with_missing_source(trace, refusal) from refusal.__cause__
+                    raise _with_reason_unconverted(trace, refusal) from refusal.__cause__
                 finally:
                     outside.put_back()
         feeds = list(outside.feeds.values())
@@ -112,7 +113,7 @@ class Tracer:
                 self.lessons.shared_arguments = True
                 raise Retrace
         expand_gradients(graph)
-        return Traced(graph, feeds, overwritten, result, writes, error)
+        return Traced(graph, feeds, overwritten, result, writes, trace.preludes, error)
 
     def _run(
         self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -239,17 +240,19 @@ def _blaming(function: Any) -> Iterator[None]:
         raise type(error)(error._rule, error._remedy, [site]) from None
 
 
-def _with_missing_source(trace: Trace, error: ConversionError) -> ConversionError:
-    """Say that source is missing only now, when a function without it has met a tensor test."""
+def _with_reason_unconverted(trace: Trace, error: ConversionError) -> ConversionError:
+    """Say why a function was not converted only now that it matters."""
     entry, reason = error.__traceback__, None
     while entry is not None:
         code = entry.tb_frame.f_code
-        reason = (code, trace.sourceless[code]) if code in trace.sourceless else reason
+        reason = (code, trace.unconverted[code]) if code in trace.unconverted else reason
         entry = entry.tb_next
     if reason is None:
         return error
     return ConversionError(
-        f"`{reason[0].co_name}` needs a tensor's value, and cannot be converted: {reason[1]}",
-        "Define it in a file or a notebook cell, and import it again after an edit.",
+        f"`{reason[0].co_name}` is not converted ({reason[1]}), and so {error._rule}",
+        "Define it in a file or a notebook cell, and import it again after an edit."
+        if "source" in reason[1]
+        else "Let it be converted, or keep the tensor's value out of it.",
         error._sites,
     )

@@ -118,6 +118,39 @@ def test_dicts_written_in_another_order_merge_but_cannot_be_iterated():
     assert "order" in refusal(lambda x: list(f(x).values()))
 
 
+def test_a_dict_whose_keys_a_tensor_decides_can_be_looped_over():
+    def f(x):
+        losses = {"main": x.mean()}
+        if x.min() < 0:
+            losses["sign"] = -x.min()
+        weighted = {name: value * 2 for name, value in losses.items()}
+        return sum(losses.values()), weighted, sum(len(name) for name in losses)
+
+    assert_same(f, signs())
+
+
+def test_keys_that_branches_add_in_another_order_cannot_be_iterated():
+    def f(x):
+        parts = {}
+        if x.sum() > 0:
+            parts["a"], parts["b"] = x, -x
+        else:
+            parts["b"], parts["a"] = x * 2, x * 3
+        return paddle.concat(list(parts.values()))
+
+    assert "order" in refusal(f)
+
+
+def test_none_may_be_returned_on_some_paths():
+    def f(x):
+        for value in x:
+            if value < 0:
+                return value
+        return None
+
+    assert_same(f, signs())
+
+
 def test_variables_may_change_type_between_early_returns():
     def f(x):
         if x[0] < 0:

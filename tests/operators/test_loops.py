@@ -110,6 +110,38 @@ def test_a_cache_of_tuples_may_start_as_none():
     assert_same(f, counts())
 
 
+def test_what_a_variable_holds_only_after_a_break_does_not_reach_the_body():
+    def step(x, cache=None):
+        return (x * 2, [x]) if cache is None else (x + cache[0], (x,))
+
+    def f(x):
+        options = {"cache": (x,)}
+        while True:
+            x, cache = step(x, **options)
+            options["cache"] = None
+            if x.abs().sum() > 30:
+                break
+            options["cache"] = cache
+        return x, options
+
+    assert_same(f, signs())
+
+
+def test_paddles_tensor_arrays_are_lists():
+    def f(x, n):
+        array = paddle.tensor.create_array("float32")
+        for i in range(n + 1):
+            paddle.tensor.array_write(x * i, paddle.full([1], i, "int64"), array)
+        last = paddle.tensor.array_read(array, n.reshape([1]))
+        return last, paddle.tensor.array_length(array)
+
+    assert_same(f, counts())
+
+
+def test_a_range_takes_an_item_of_an_array():
+    assert_same(lambda x, n: sum(x * i for i in range(n.reshape([1]).numpy()[0])), counts())
+
+
 def test_a_nest_of_loops_is_not_traced_exponentially_often(tmp_path, monkeypatch):
     depth, lines = 9, ["def f(x, n, note):"]
     for level in range(depth):
