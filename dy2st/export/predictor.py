@@ -13,16 +13,23 @@ import paddle
 from paddle.static.nn.control_flow import Assert
 
 from ..bridge.recorder import recording
+from ..graph.flatten import count_uses
 from ..graph.rewriting import Rewriter
-from ..ir import Block, Graph, Op, TensorType, Var, renamed
+from ..ir import Block, Graph, Op, TensorType, Var
 
 _TOKEN = TensorType("bool", ())
 _ONEDNN_DTYPES = ("float32", "bfloat16", "int8", "uint8")
+# These run in oneDNN, or have no in-place form. Sparing them a fence keeps the usual fusions.
+_NEVER_OVERWRITE = frozenset(
+    f"pd_op.{name}"
+    for name in """add batch_norm_ concat conv2d conv2d_transpose depthwise_conv2d gather layer_norm
+    linear_v2 matmul max mean multiply pool2d relu shape64 sigmoid slice subtract sum""".split()
+)
 
 
 def harden(graph: Graph) -> None:
     _RestoreScalars(graph).run()
-    _fence_blocks(graph.body)
+    _Fence(graph).run()
     if token := _chain_raises(graph.body):
         _emit(graph.body, lambda test: Assert(test, [test]), token)
 
@@ -37,34 +44,35 @@ class _RestoreScalars(Rewriter):
         return [item if item.tensor.shape else self.call("reshape", item, [])]
 
 
-def _fence_blocks(block: Block, *, is_nested: bool = False) -> None:
-    """Pass the results of kernels through `assign` on their way into and out of control flow.
+class _Fence(Rewriter):
+    """Pass results through `assign`, where the predictor converts them from oneDNN's layout once.
 
-    That makes the predictor convert them from oneDNN's layout there and then. A loop would lose
-    the layout's description, and a conversion inside a block would be overwritten in place, with
-    the outer tensor whose memory it shares.
+    Otherwise it converts them for each reader, without copying, and lets that reader overwrite the
+    memory that they all share. A loop also loses the description of the layout.
     """
-    ops, block.ops = block.ops, []
-    computed = {var for op in ops if op.template is not None for var in op.results}
-    fenced: dict[Var, Var] = {}
 
-    def fence(crossing: list[Var]) -> None:
-        for var in crossing:
-            if var in computed and var not in fenced and _suits_onednn(var):
-                _emit(block, paddle.assign, var)
-                fenced[var] = block.ops[-1].results[0]
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._exposed = set[Var]()
+        overwritable = set(graph.body.results)
+        for op in graph.body.walk():
+            if op.blocks:
+                self._exposed.update(op.uses)
+                for block in op.blocks:
+                    self._exposed.update(block.captures(), block.results)
+            elif op.name not in _NEVER_OVERWRITE:
+                overwritable.update(op.uses)
+        uses = count_uses(graph.body)
+        self._exposed.update(var for var in overwritable if uses[var] > 1)
 
-    for op in ops:
-        if op.blocks:
-            fence(Block(ops=[op]).captures())
-            op.inputs = [renamed(operand, fenced) for operand in op.inputs]
-            op.blocks = [inner.copy(dict(fenced)) for inner in op.blocks]
-            for inner in op.blocks:
-                _fence_blocks(inner, is_nested=True)
-        block.ops.append(op)
-    if is_nested:
-        fence(block.results)
-        block.results = [fenced.get(var, var) for var in block.results]
+    def rewrite(self, op: Op) -> list[Var] | None:
+        if op.template is None:
+            return None
+        self.emit(op)
+        return [
+            self.call("assign", var) if var in self._exposed and _suits_onednn(var) else var
+            for var in op.results
+        ]
 
 
 def _suits_onednn(var: Var) -> bool:

@@ -137,6 +137,11 @@ def outer_value_squared_in_a_branch(x):
     return y.sum() + z
 
 
+def value_divided_and_read_again(x):
+    y = x @ x
+    return (y / x).sum() + y.cumsum().sum()
+
+
 def elements_without_dimensions(x):
     return paddle.maximum(x[0, 0], x[1, 1])
 
@@ -153,6 +158,7 @@ def several_appends_in_one_turn(x):
     [
         float_carried_by_a_loop,
         outer_value_squared_in_a_branch,
+        value_divided_and_read_again,
         elements_without_dimensions,
         several_appends_in_one_turn,
     ],
