@@ -7,7 +7,7 @@ from typing import Any
 
 import paddle
 
-from ...bridge.kernels import current_place, known_size
+from ...bridge.kernels import current_place, known_size, producer
 from ...bridge.recorder import Value
 from ...errors import ConversionError
 from .arrays import Array, unwrapped
@@ -58,6 +58,8 @@ def get_attribute(item: Any, name: str) -> Any:
         return getattr(item, name)
     if name in READERS:
         return READERS[name](lift(item))
+    if name == "name" and isinstance(item, Value) and producer(item) != "pd_op.data":
+        return f"eager_tmp_{item.hash()}"  # Nobody chose the name of an op's result.
     if name in _EAGER_ONLY and isinstance(item, Value):
         raise ConversionError(
             f"a tensor has no `.{name}` while it is being traced",

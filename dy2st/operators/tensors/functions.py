@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ from ...ir import Block, Var
 from . import inplace
 from .creation import to_tensor
 from .indexing import get_item
+from .inference import build
 from .scalars import Scalar, check, scalar
 from .shapes import broadcast, dimension, shape_of
 from .values import TENSORS, as_view, cast, dims, dtype_of, index_put, recorder
@@ -173,6 +175,24 @@ def _local_response_norm(
     margins = [0, 0] * axis + [size // 2, (size - 1) // 2] + [0, 0] * (x.ndim - axis - 1)
     energy = _unfold(run("pad", x * x, margins, 0.0), axis, size, 1).mean(-1)
     return x / (energy * alpha + k) ** beta
+
+
+@replaces(F.fold)
+def _fold(
+    x: Any,
+    output_sizes: Any,
+    kernel_sizes: Any,
+    strides: Any = 1,
+    paddings: Any = 0,
+    dilations: Any = 1,
+    name: Any = None,
+) -> Any:
+    options = [output_sizes, kernel_sizes, strides, paddings, dilations]
+    if None not in dims(x):
+        return F.fold(x, *options)
+    lists = [[one] * 2 if isinstance(one, int) else list(one) for one in options]
+    lists[3] = (lists[3] * 2)[:4]
+    return build("fold", functools.partial(run, "fold"), [x, *lists])
 
 
 @replaces(F.cosine_similarity)

@@ -1,3 +1,4 @@
+import numpy as np
 import paddle
 import pytest
 from paddle import nn
@@ -13,3 +14,9 @@ def test_batch_norm_applies_its_own_activation(act):
 def test_the_old_argsort_gives_values_and_positions(same):
     call = "paddle._legacy_C_ops.argsort(x, 'axis', 0, 'descending', True)"
     same(call, x=[[1.0, 5.0], [3.0, 2.0]], grad=True)
+
+
+@pytest.mark.parametrize("options", ["[4, 5], 2", "[2, 3], [2, 2], paddings=1"])
+def test_fold_takes_any_batch(same, options):
+    batches = tuple(np.arange(n * 96, dtype="float32").reshape(n, 8, 12) for n in (2, 1))
+    same(f"F.fold(x.reshape([x.shape[0], 8, 12]), {options})", x=batches, dynamic=True)

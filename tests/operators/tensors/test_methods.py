@@ -106,3 +106,12 @@ def test_auto_cast_does_what_it_does_in_eager_on_this_device(define):
     x = paddle.to_tensor(X)
     assert dy2st.to_static(subject)(x).dtype == subject(x).dtype
     assert amp_state() is None
+
+
+def test_the_result_of_an_op_has_a_name_of_its_own(same):
+    same("y, z = x + x, x * x; y.name == y.name, y.name == z.name, y.name[:9]", x=[1.0])
+
+
+def test_the_name_of_a_tensor_that_may_be_the_users_is_refused(define):
+    with pytest.raises(dy2st.ConversionError, match=r"no `\.name`"):
+        dy2st.to_static(define("x", "(x if x > 0 else -x).name"))(paddle.ones([1]))
