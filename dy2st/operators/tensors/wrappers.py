@@ -107,6 +107,9 @@ def make_op(name: str, op: Callable[..., Any], args: tuple[Any, ...], kwargs: An
         sizes[:] = [reshape(size, []) if isinstance(size, Value) else size for size in sizes]
     if name == "batch_norm":  # Only in eager mode does this one update the running statistics.
         name, op = "batch_norm_", functools.partial(run, "batch_norm_")
+    if name == "transpose" and len(operands) > 1 and isinstance(operands[1], list | tuple):
+        # Eager leaves in place the last axes, if the order does not name them.
+        operands[1] = [*operands[1], *range(len(operands[1]), operands[0].ndim)]
     if name == "index_put":
         return index_put(*operands, **kwargs)
     for position in _NARROWED.get(name, ()):

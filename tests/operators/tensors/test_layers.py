@@ -20,3 +20,8 @@ def test_the_old_argsort_gives_values_and_positions(same):
 def test_fold_takes_any_batch(same, options):
     batches = tuple(np.arange(n * 96, dtype="float32").reshape(n, 8, 12) for n in (2, 1))
     same(f"F.fold(x.reshape([x.shape[0], 8, 12]), {options})", x=batches, dynamic=True)
+
+
+def test_transpose_keeps_the_axes_that_its_order_leaves_out(same):
+    x = np.arange(24, dtype="float32").reshape(2, 3, 4)
+    same("x.transpose([1, 0]).reshape([6, 4]), paddle.transpose(x, (1, 0))", x=x)
