@@ -37,6 +37,10 @@ def binary(left: Any, name: str, right: Any) -> Any:
 
 def augmented(target: Any, name: str, value: Any) -> Any:
     """`target += value`, for `name="iadd"`."""
+    if isinstance(target, tensors.Array) and target.value.ndim:
+        changed = binary(target, name.removeprefix("i"), value).astype(target.dtype)
+        target.value[...] = changed.value
+        return target
     if running() is None or tensors.is_staged(target):
         return getattr(operator, name)(target, value)
     if type(target) is choices.Choice:

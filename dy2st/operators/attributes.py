@@ -172,15 +172,18 @@ def class_of(value: Any) -> type:
         return value.kind
     if isinstance(value, paddle.pir.Value):
         feed = current().outside.feed_of(value)
-        return type(feed.example) if feed else paddle.Tensor
+        return type(feed.example) if feed and feed.is_tensor else paddle.Tensor
     stand_ins: dict[type, type] = {tensors.Array: np.ndarray, Text: str}
     return stand_ins.get(type(value), type(value))
 
 
+def _is_tensor(staged: Any) -> bool:
+    return not isinstance(staged, (tensors.Scalar, tensors.Array))
+
+
 def _feed_of(tensor: Any) -> Feed | None:
-    if isinstance(tensor, (tensors.Scalar, tensors.Array)):
-        return None
-    return current().outside.feed_of(tensor)
+    feed = current().outside.feed_of(tensor) if _is_tensor(tensor) else None
+    return feed if feed and feed.is_tensor else None
 
 
 def _of_tensor(tensor: Any, name: str) -> Any:
@@ -188,6 +191,10 @@ def _of_tensor(tensor: Any, name: str) -> Any:
         return class_of(tensor)
     if name in TENSOR_METHODS and type(tensor) is paddle.pir.Value:
         return functools.partial(TENSOR_METHODS[name], tensor)
+    if is_convertible(added := class_attribute(paddle.Tensor, name)) and _is_tensor(tensor):
+        return types.MethodType(added, tensor)  # The user has added it to Paddle's class.
+    if name == "stop_gradient" and (feed := _feed_of(tensor)):
+        current().outside.meet(feed.path.attribute(name), getattr(feed.example, name, True))
     is_custom = not hasattr(paddle.Tensor, name) and not hasattr(type(tensor), name)
     if (name in _OF_THE_EAGER_TENSOR or is_custom) and (feed := _feed_of(tensor)):
         if hasattr(feed.example, name):

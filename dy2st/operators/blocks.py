@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import ConversionError, Location, Site
 from ..ir import Block, Var
-from . import blame, forms, runs
+from . import blame, forms, modes, runs
 from .effects import raised_at, stage_raise
 from .journal import restore
 from .places import Binding, Cell, Contents, Order, Place, Untracked
@@ -35,6 +35,7 @@ class Outcome:
     values: dict[Place, Any] = field(default_factory=dict)
     lines: dict[Place, Location | None] = field(default_factory=dict)
     raises: bool = False
+    links: list[tuple[list[Any], Any]] = field(default_factory=list)  # to twins that it made
 
 
 def result_cell() -> Cell:
@@ -53,17 +54,19 @@ def trace_block(
             [Site(statement.location)],
         )
     cells: dict[Place, Any] = {cell: cell.get() for cell in statement.cells.values()}
+    linked = len(trace.links)
     with trace.recorder.inside(block), trace.journal.page() as page:
         try:
             if trace.on_block and statement.kind in ("if", "while", "for") and statement.functions:
                 assert statement.location
                 trace.on_block(statement.location, arm)
-            result.set(function())
+            with modes.kept(statement.location):
+                result.set(function())
         except PathEnded:
             outcome.raises = True
         except (ConversionError, RecursionError):
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             # Eager would raise this too, but only for the inputs that come this way.
             if trace.speculating and not _is_deliberate(error):
                 raise ConversionError(str(error)) from error
@@ -75,6 +78,10 @@ def trace_block(
             outcome.lines = page.lines
             restore(page.before)
             restore(cells)
+            # A write in the other branch cannot reach the containers of this one.
+            outcome.links, trace.links[linked:] = trace.links[linked:], []
+            for twins, _ in outcome.links:
+                twins.pop()
     return outcome
 
 
@@ -124,6 +131,9 @@ def install(
             trace.journal.note(place)
             trace.journal.pages[-1].lines[place] = written[place]
         place.set(value)
+    for outcome in filter(None, outcomes):
+        for link in outcome.links:
+            _link(*link)
     _link_twins(made)
 
 
@@ -168,7 +178,12 @@ def _link_twins(made: _Made) -> None:
         related = {id(one): one for s in sources for one in twins.get(id(s), [s])}
         twins[id(container)] = [container, *related.values()]
         for other in related.values():
-            twins.setdefault(id(other), [other]).append(container)
+            _link(twins.setdefault(id(other), [other]), container)
+
+
+def _link(twins: list[Any], container: Any) -> None:
+    twins.append(container)
+    current().links.append((twins, container))
 
 
 def note_carried(statement: Statement, merged: dict[Place, forms.Form]) -> None:
@@ -185,7 +200,7 @@ def note_carried(statement: Statement, merged: dict[Place, forms.Form]) -> None:
                 decision.carried[blame.name_of(statement, place).strip("`")] = told
 
 
-def _is_deliberate(error: Exception) -> bool:
+def _is_deliberate(error: BaseException) -> bool:
     """Whether the code meant to raise this, as opposed to tripping over a graph value."""
     entry = error.__traceback__
     while entry is not None and entry.tb_next is not None:

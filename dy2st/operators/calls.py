@@ -67,7 +67,7 @@ def callee(target: Any) -> Any:
             return _mode_query(target, sys._getframe(1))
         return _function(trace, target)
     if kind is types.MethodType:
-        if tensors.is_staged(target.__self__):
+        if tensors.is_staged(target.__self__) and not conversions.is_convertible(target.__func__):
             return foreign.paddle_call(target)
         if _is_library_method(target.__func__):
             return foreign.call_of(target)
@@ -167,14 +167,16 @@ def _builtin_method(method: Any) -> Function | None:
 
 
 def _constructor(cls: type) -> Any:
-    if issubclass(cls, BaseException) or hasattr(cls, "_fields"):
+    if hasattr(cls, "_fields") or (issubclass(cls, BaseException) and is_library(module_of(cls))):
         return cls
     if not is_converted(module_of(cls)) or type(cls).__call__ is not type.__call__:
         return foreign.call_of(cls)
 
     def construct(*args: Any, **kwargs: Any) -> Any:
         new: Any = cls.__new__
-        made = new(cls) if new is object.__new__ else callee(new)(cls, *args, **kwargs)
+        is_python = type(new) is types.FunctionType
+        make = callee(new) if is_python else new
+        made = new(cls) if new is object.__new__ else make(cls, *args, **kwargs)
         if isinstance(made, cls):
             _initialise(made, args, kwargs)
         return made

@@ -22,9 +22,12 @@ from .trace import current
 class Indexed(Opaque):
     """A sequence whose length is a graph value: `range(n)`, or `zip` or the like of such."""
 
-    __slots__ = ("at", "length")
+    __slots__ = ("at", "is_iterator", "length")
 
-    def __init__(self, length: Callable[[], Any], at: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, length: Callable[[], Any], at: Callable[[Any], Any], *, is_iterator: bool = False
+    ) -> None:
+        self.is_iterator = is_iterator  # Python's would give its items only once.
         self.length, self.at = length, at  # The length may be negative, or None for no end.
 
     def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -45,7 +45,9 @@ def enumerated(iterable: Any, start: Any = 0) -> Any:
         positions = (start + n for n in itertools.count())
         return ((n, item) for item, n in zip(iteration.iterate(iterable), positions))  # noqa: B905
     source, positions_ = _as_indexed(iterable), iteration.arithmetic(start, 1, None)
-    return containers.Indexed(source.length, lambda n: (positions_.at(n), source.at(n)))
+    return containers.Indexed(
+        source.length, lambda n: (positions_.at(n), source.at(n)), is_iterator=True
+    )
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Any:
@@ -59,7 +61,9 @@ def zipped(*iterables: Any, strict: bool = False) -> Any:
             raise_if(tensors.scalar(differs), ValueError("zip() arguments have different lengths"))
         least = least + (other - least) * (other < least)
     shortest = tensors.scalar(least)
-    return containers.Indexed(lambda: shortest, lambda n: tuple(one.at(n) for one in sources))
+    return containers.Indexed(
+        lambda: shortest, lambda n: tuple(one.at(n) for one in sources), is_iterator=True
+    )
 
 
 def backwards(sequence: Any) -> Any:
@@ -68,7 +72,9 @@ def backwards(sequence: Any) -> Any:
     if iteration.has_staged_length(sequence):
         source = _as_indexed(sequence)
         count = source.length()
-        return containers.Indexed(lambda: count, lambda n: source.at(count - 1 - n))
+        return containers.Indexed(
+            lambda: count, lambda n: source.at(count - 1 - n), is_iterator=True
+        )
     if type(sequence) is range:
         return reversed(sequence)
     if tensors.is_staged(sequence) or is_convertible(class_attribute(type(sequence), "__len__")):

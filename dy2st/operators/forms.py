@@ -126,7 +126,7 @@ class Tensor(Form):
     def yields(self, value: Any) -> list[Var]:
         if number_kind(value):
             return [_as_tensor(value, self.type)]
-        return [current().recorder.var(value.value if self.is_array else value)]
+        return [current().recorder.var(value.value if isinstance(value, tensors.Array) else value)]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
         current().merged.add(var := next(source.vars))

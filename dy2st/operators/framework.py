@@ -107,6 +107,14 @@ def _set_state_dict(*args: Any, **kwargs: Any) -> None:
     )
 
 
+@replaces(paddle.set_rng_state)
+def _set_rng_state(*args: Any, **kwargs: Any) -> None:
+    raise ConversionError(
+        "the state of the random generator cannot be set inside a graph",
+        "Draw the numbers once, and use them twice.",
+    )
+
+
 @replaces(paddle.seed)
 def _seed(seed: Any) -> Any:
     trace = current()

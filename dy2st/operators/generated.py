@@ -4,7 +4,17 @@ Each operator is plain Python until it meets a graph value. Then it builds a par
 """
 
 # These register what converted code gets for builtins, methods and Paddle's own functions.
-from . import explicit_flow, framework, gradients, joins, methods, numpy_functions, standard  # noqa: F401
+from . import (  # noqa: F401
+    explicit_flow,
+    framework,
+    gradients,
+    joins,
+    lookups,
+    methods,
+    numpy_functions,
+    output,
+    standard,
+)
 from .access import assign, attributes, bound, cell, inspected, items, module
 from .arithmetic import augmented, binary
 from .attempts import Attempt as attempt

@@ -191,6 +191,9 @@ def indexed(value: Any) -> containers.Indexed | None:
     """A sequence as a length and a way to each item, if it can be had so."""
     make = containers.Indexed
     if type(value) is make:
+        if value.is_iterator:
+            writes.take_from(value)
+            current().sealed[id(value)] = value, "a loop has taken it over"
         return value
     if tensors.is_staged(value):
         if isinstance(value, tensors.Scalar):

@@ -11,6 +11,7 @@ import paddle
 from ..errors import ConversionError
 from . import (
     branches,
+    choices,
     comprehensions,
     containers,
     folds,
@@ -36,6 +37,9 @@ def _joining(function: Callable[..., Any], op: str) -> Callable[..., Any]:
 
 def _join(op: str, items: Any, axis: int) -> Any:
     run = runs.pack(items)
+    if isinstance(run.item, forms.OneOf):  # `a if best is None else best` still looks optional.
+        sole = functools.partial(choices.sole, action="join")
+        run = runs.pack(iteration.as_list(comprehensions.each([run], sole)))
     error = ValueError(f"cannot {op.removeprefix('list.')} an empty list")
     if run.item is forms.NOTHING:
         raise error

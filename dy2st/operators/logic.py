@@ -141,11 +141,12 @@ def _has_graph_values(sequence: Any) -> bool:
 def _sequences_equal(left: Any, right: Any) -> Any:
     if isinstance(left, list) != isinstance(right, list):
         return False
-    pairs = folds.zipped(left, right)
-    return all_(
-        containers.length(left) == containers.length(right),
-        lambda: folds.every(comprehensions.each(pairs, lambda pair: matches(*pair))),
-    )
+
+    def items_match() -> Any:
+        pairs = folds.zipped(left, right)
+        return folds.every(comprehensions.each(pairs, lambda pair: matches(*pair)))
+
+    return all_(containers.length(left) == containers.length(right), items_match)
 
 
 def matches(item: Any, wanted: Any) -> Any:

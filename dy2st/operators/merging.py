@@ -135,10 +135,7 @@ def _combine(form: forms.Form, value: Any, scope: Scope, depth: int) -> forms.Fo
         return forms.Number(kind, min(form.sign, _lowest_sign(value)) if kind is int else -1)
     if isinstance(form, forms.Tensor):
         other = _describe(value, scope, depth)
-        alike = isinstance(other, forms.Tensor) and other.is_array == form.is_array
-        return (
-            _combine_tensors(form, other) if alike and isinstance(other, forms.Tensor) else broken
-        )
+        return _combine_tensors(form, other) if isinstance(other, forms.Tensor) else broken
     if isinstance(form, forms.Same):
         return replace(broken, difference="values" if type(value) is type(form.value) else "types")
     assert isinstance(form, (forms.Struct, forms.Grown))
@@ -174,7 +171,9 @@ def _combine_tensors(first: forms.Tensor, second: forms.Tensor) -> forms.Form:
     else:
         return forms.Broken("ranks", sides)
     stopped = first.stop_gradient and second.stop_gradient
-    return forms.Tensor(TensorType(first.type.dtype, shape), first.is_array, stopped)
+    return forms.Tensor(
+        TensorType(first.type.dtype, shape), first.is_array and second.is_array, stopped
+    )
 
 
 def _combine_structs(

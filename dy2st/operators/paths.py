@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import paddle
 
 from ..ir import Input, TensorType, Var
 
@@ -84,6 +86,10 @@ class Feed:
     def type(self) -> TensorType:
         return self.var.tensor
 
+    @property
+    def is_tensor(self) -> bool:
+        return isinstance(self.example, paddle.Tensor)
+
     def as_input(self) -> Input:
         return Input(self.path.label, self.requires_grad)
 
@@ -96,4 +102,4 @@ class Lessons:
     whole_lists: set[Any] = field(default_factory=set)  # lists that a call appends to and reads
     shared_arguments: bool = False  # a tensor that is written to is also passed under another name
     constant_counters: bool = False  # the code needs those numbers as Python numbers
-    constant_arrays: bool = False  # the code needs its NumPy arguments as arrays
+    arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given

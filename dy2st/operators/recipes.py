@@ -55,6 +55,7 @@ class Packer:
     def __init__(self) -> None:
         self._positions: dict[Var, int] = {}
         self._recipes: dict[int, tuple[Any, Recipe | None]] = {}
+        self.gives_tensors = False  # for arrays, as Paddle's converter does given NumPy arguments
         self._can_fetch = True
         self._stand_ins: dict[Var, Recipe] = {}
 
@@ -98,7 +99,7 @@ class Packer:
             return self._staged(value)
         if type(value) is choices.Choice:
             selector = self._staged(value.selector)
-            options = [self.recipe(option, label) for option in value.options]
+            options = [self.recipe(option, label) for option in _numbers_as_tensors(value.options)]
             return lambda run: options[selector(run)](run)
         if isinstance(value, Opaque):
             value.refuse()
@@ -122,12 +123,13 @@ class Packer:
         var = trace.recorder.var(tensor)
         feed = trace.outside.feeds.get(var)
         if feed and self._can_fetch and not isinstance(value, tensors.Scalar):
-            if isinstance(feed.example, np.ndarray) == isinstance(value, tensors.Array):
+            if feed.is_tensor:
                 return _fetched(trace.outside.fetch(feed.path))
         raw = self._stand_ins.get(var) or self._value(var)
         if isinstance(value, tensors.Scalar):
             return lambda run: raw(run).item()
-        return (lambda run: raw(run).numpy()) if isinstance(value, tensors.Array) else raw
+        is_array = isinstance(value, tensors.Array) and not self.gives_tensors
+        return (lambda run: raw(run).numpy()) if is_array else raw
 
     def _value(self, var: Var) -> Recipe:
         return _positional(self.position(var))
@@ -160,6 +162,8 @@ class Packer:
             if layout.kind is tuple:
                 return lambda run: tuple([recipe(run) for recipe in recipes])
             make = lambda run: layout.build([recipe(run) for recipe in recipes])  # noqa: E731
+            if isinstance(value, BaseException) and value.__cause__ is not None:
+                make = _caused(make, self.recipe(value.__cause__, label))
 
         def once(run: Call) -> Any:
             if key not in run.built:
@@ -217,8 +221,23 @@ class Packer:
         return split
 
 
+def _numbers_as_tensors(options: tuple[Any, ...]) -> list[Any]:
+    """A number against a tensor leaves as a tensor, of one element."""
+    if not any(tensors.is_staged(one) and not choices.is_number(one) for one in options):
+        return list(options)
+    return [tensors.scalar(one).tensor if choices.is_number(one) else one for one in options]
+
+
 def _constant(value: Any) -> Recipe:
     return lambda run: value
+
+
+def _caused(error: Recipe, cause: Recipe) -> Recipe:
+    def make(run: Call) -> Any:
+        (made := error(run)).__cause__ = cause(run)
+        return made
+
+    return make
 
 
 def _fetched(position: int) -> Recipe:

@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-import builtins
-import contextvars
 import copy
 import dataclasses
 import functools
-import logging
-import os
-import sys
 import types
 import typing
-import warnings
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 import paddle
 
-from ..bridge.recorder import eager_mode
-from ..errors import is_users
 from . import (
     access,
     attributes,
@@ -37,13 +28,10 @@ from . import (
 )
 from .calls import callee, replaces, special_case
 from .conversions import is_convertible
-from .effects import defer
-from .paths import Path, Step
 from .places import Attribute, class_attribute
 from .sentinels import MISSING
-from .structures import is_plain, take_apart
-from .text import Text
-from .trace import current, tracing
+from .structures import take_apart
+from .trace import current
 
 _target: Any
 
@@ -73,7 +61,6 @@ for _target, _replacement in {
     list: iteration.as_list,
     tuple: lambda iterable=(): tuple(iteration.as_list(iterable)),
     bool: lambda value=False: truths.as_bool(value),
-    print: functools.partial(defer, lambda *args, **kwargs: builtins.print(*args, **kwargs)),
     setattr: attributes.store,
     delattr: lambda owner, name: attributes.store(owner, name, MISSING),
     object.__getattribute__: attributes.look_up,
@@ -158,6 +145,8 @@ def _iter(iterable: Any, *sentinel: Any) -> Any:
 
 @replaces(next)
 def _next(iterator: Any, default: Any = MISSING) -> Any:
+    if iteration.has_staged_length(iterator):
+        containers.Indexed(int, int).refuse()
     if type(iterator) is comprehensions.Each and iterator.is_unused and iterator.is_filtered:
         found = folds.first(iterator)
         if default is MISSING:
@@ -206,31 +195,6 @@ def _replace(instance: Any, /, **changes: Any) -> Any:
     return callee(type(instance))(**kept, **changes)
 
 
-def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A log message that depends on a tensor, in its text or its path, waits for the run."""
-
-    def report(*args: Any, **kwargs: Any) -> None:
-        is_staged = any(type(one) is Text or tensors.is_staged(one) for one in args)
-        if is_staged or len(current().journal.pages) > 1:
-            defer(function, *args, **kwargs)
-        else:
-            function(*args, **kwargs)
-
-    return report
-
-
-for _name in ("debug", "info", "warning", "error", "critical"):
-    for _target in (getattr(logging, _name), getattr(logging.Logger, _name)):
-        replaces(_target)(_reporting(_target))
-
-
-@special_case
-def _warn(target: Any) -> Any:
-    if target is not warnings.warn:
-        return None
-    return _reporting(target) if is_users(sys._getframe(2)) else target
-
-
 @special_case
 def _single_dispatch(target: Any) -> Any:
     if type(target) is types.FunctionType and {"dispatch", "registry"} <= vars(target).keys():
@@ -242,44 +206,3 @@ def _single_dispatch(target: Any) -> Any:
 
 def _implementation(generic: Any, value: Any) -> Any:
     return generic.dispatch(attributes.class_of(choices.sole(value, "dispatch on")))
-
-
-@special_case
-def _cached(target: Any) -> Any:
-    """A cache must never hold a graph value, so it is either used eagerly or passed by."""
-    if class_attribute(type(target), "cache_clear") is MISSING:
-        return None
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if not is_plain((*args, *kwargs.values())):
-            return callee(target.__wrapped__)(*args, **kwargs)
-        with eager_mode(), tracing(None):
-            found = target(*args, **kwargs)
-        path = Path(Step.OBJECT, functools.partial(target, *args, **kwargs), target.__name__)
-        return _called(path, found)
-
-    return call if is_convertible(getattr(target, "__wrapped__", None)) else None
-
-
-def _called(function: Path, result: Any, *args: Any) -> Any:
-    """The result of a call that the guard makes again."""
-    path = Path(Step.CALL, args, f"{function.label}()", function)
-    return access.loaded(current().outside.meet(path, result))
-
-
-@special_case
-def _weak_reference(target: Any) -> Any:
-    if isinstance(target, weakref.ref) and current().outside.has(target):
-        return lambda: _called(current().outside.path(target), target())
-    return None
-
-
-def _asked_again(function: Callable[..., Any]) -> None:
-    def call(*args: Any) -> Any:
-        return _called(Path(Step.OBJECT, function, function.__name__), function(*args), *args)
-
-    replaces(function)(call)
-
-
-_asked_again(os.getenv)
-_asked_again(contextvars.ContextVar.get)

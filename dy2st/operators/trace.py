@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -40,6 +41,7 @@ class Trace:
     subject: CodeType | None = None  # the converted code of the function being traced
     on_block: Callable[[Location, str], None] | None = None  # runs first in each staged block
 
+    stdout: Any = field(default_factory=lambda: sys.stdout)
     attempts: list[Attempt] = field(default_factory=list)  # the `try` bodies we are in
     caught_refusal: ConversionError | None = None  # one that the user's `except` swallowed
     unconverted: dict[CodeType, str] = field(default_factory=dict)  # and why, for each
@@ -48,6 +50,7 @@ class Trace:
 
     # By id, with the object first to keep that id taken.
     twins: dict[int, list[Any]] = field(default_factory=dict)  # containers that may be this one
+    links: list[tuple[list[Any], Any]] = field(default_factory=list)  # additions to those lists
     sealed: dict[int, tuple[Any, str]] = field(default_factory=dict)  # why it may not change
     unordered: dict[int, Any] = field(default_factory=dict)  # dicts whose key order is uncertain
     merged: set[Var] = field(default_factory=set)  # tensors that may be one of several objects

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,7 +53,7 @@ def untracked(owner: Any, what: str) -> None:
             "Make the change outside the converted function, and pass in what it gives.",
         )
     if len(trace.journal.pages) > 1:
-        while isinstance(getattr(owner, "base", None), np.ndarray):
+        while isinstance(owner, np.ndarray) and isinstance(owner.base, np.ndarray):
             owner = owner.base
         trace.journal.note(Untracked(owner, what))
 
@@ -60,12 +61,16 @@ def untracked(owner: Any, what: str) -> None:
 def advance(value: Any) -> None:
     """Call before anything that may take items from `value`."""
     if isinstance(value, Iterator):
-        if id(value) in (sealed := current().sealed):
-            raise ConversionError(
-                f"this iterator cannot be used again, because {sealed[id(value)][1]}",
-                "Put its items in a list, and keep an index.",
-            )
-        untracked(value, "an iterator")
+        take_from(value)
+
+
+def take_from(iterator: Any) -> None:
+    if id(iterator) in (sealed := current().sealed):
+        raise ConversionError(
+            f"this iterator cannot be used again, because {sealed[id(iterator)][1]}",
+            "Put its items in a list, and keep an index.",
+        )
+    untracked(iterator, "a file" if isinstance(iterator, io.IOBase) else "an iterator")
 
 
 def _spoil(twin: Any, line: Location | None) -> None:

@@ -82,10 +82,10 @@ class Entry:
                 return outside.share(path, value, lambda: self._feed(path, value, kind, hint))
             return self._feed(path, value, kind, hint)
         if isinstance(value, np.ndarray) and _fits_a_tensor(value):
-            if not outside.lessons.constant_arrays:
-                self.has_arrays = True
-                kind = TensorType(value.dtype.name, value.shape)
-                return tensors.Array(self._feed(path, value, kind, hint))
+            self.has_arrays = True
+            if outside.lessons.arrays != "constant":
+                fed = self._feed(path, value, TensorType(value.dtype.name, value.shape), hint)
+                return fed if outside.lessons.arrays == "tensors" else tensors.Array(fed)
         if not is_nest(value) or is_plain(value) or (outside.has(value) and _is_mutable(value)):
             hint.check_not_a_tensor(value, path.label)
             return outside.meet(path, value)

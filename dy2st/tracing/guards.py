@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import keyword
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import numpy as np
 import paddle
 
 from ..bridge.recorder import type_of
-from ..operators import tensors
+from ..operators.modes import MODES
 from ..operators.outside import Outside
 from ..operators.paths import Assumption, Feed, Path, Step, Test
 from ..operators.places import Attribute, Cell
@@ -25,13 +24,6 @@ from .specs import Dim
 Check = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 _SHORT = 4
-_HAS_DEVICES = paddle.is_compiled_with_cuda() or paddle.is_compiled_with_xpu()
-_MODES = {
-    "the gradient mode": paddle.is_grad_enabled,
-    "the AMP mode": tensors.amp_state,
-    "the default dtype": paddle.get_default_dtype,
-    **({"the device": paddle.get_device} if _HAS_DEVICES else {}),
-}
 
 
 class Condition(NamedTuple):
@@ -56,6 +48,7 @@ class Guard:
         self._conditions: dict[int, Condition] = {}
         self._names: dict[Path, str] = {}
         self._known: dict[str, str] = {}
+        self._checked: set[str] = set()
         self._scope: dict[str, Any] = {
             "Attribute": Attribute,
             "Cell": Cell,
@@ -68,7 +61,7 @@ class Guard:
         self._require(f"len(args) != {count}", "len(args)", "the number of arguments", str(count))
         listed = f"list(kwargs) != {self._constant(keywords)}" if keywords else "kwargs"
         self._require(listed, "list(kwargs)", "the keywords", str(keywords))
-        for subject, query in _MODES.items():
+        for subject, query in MODES.items():
             call, mode = f"{self._constant(query)}()", query()
             self._require(f"{call} != {self._constant(mode)}", call, subject, repr(mode))
         feeds = {feed.path: feed for feed in outside.feeds.values()}
@@ -77,9 +70,11 @@ class Guard:
             if assumption.test is Test.TYPE and assumption.path in feeds:
                 self._check_feed(feeds.pop(assumption.path))
         self._keep_apart(outside)
-        for feed, other in itertools.product(overwritten, outside.feeds.values()):
-            if feed is not other and (feed.is_passed or other.is_passed):
-                self._assume(Assumption(feed.path, Test.DISTINCT, other.path))
+        if overwritten:
+            self._distinct(
+                [feed.path for feed in outside.feeds.values() if feed.is_tensor],
+                overwritten[0].path,
+            )
         inputs = ", ".join(map(self._input, outside.feeds.values()))
         objects = "".join(f"{self._name(path)}, " for path in outside.fetched)
         self._lines.append(f"return [{inputs}], ({objects})")
@@ -94,7 +89,7 @@ class Guard:
         )
         exec(compile(self.source, "<dy2st guard>", "exec"), self._scope)
         self.check: Check = self._scope.pop("check")
-        del self._names, self._known, self._lines
+        del self._names, self._known, self._checked, self._lines
 
     @property
     def conditions(self) -> list[Condition]:
@@ -133,8 +128,8 @@ class Guard:
         return self._names[path]
 
     def _require(self, failure: str, found: str, subject: str, expected: str) -> None:
-        if self._known.setdefault(failure, "") == "":
-            self._known[failure] = "checked"
+        if failure not in self._checked:
+            self._checked.add(failure)
             self._conditions[len(self._lines)] = Condition(subject, expected)
             self._lines.append(f"if {failure}: return [{len(self._lines)}, {found}]")
 
@@ -189,14 +184,17 @@ class Guard:
         for kind, paths in kinds.items():
             fetched = [path for path in paths if path in outside.fetched]
             if fetched and len(paths) > 1 and not issubclass(kind, (paddle.Tensor, tuple)):
-                names = dict.fromkeys(self._name(path) for path in paths)
-                ids = ", ".join(f"id({name})" for name in names)
-                subject = f"`{fetched[0].label}`"
-                self._require(f"len({{{ids}}}) != {len(names)}", "None", subject, "its own object")
+                self._distinct(paths, fetched[0])
+
+    def _distinct(self, paths: list[Path], written: Path) -> None:
+        names = dict.fromkeys(self._name(path) for path in paths)
+        ids = ", ".join(f"id({name})" for name in names)
+        failure = f"len({{{ids}}}) != {len(names)}"
+        self._require(failure, "'shared'", f"`{written.label}`", "its own object")
 
     def _input(self, feed: Feed) -> str:
         value = self._name(feed.path)
-        if isinstance(feed.example, paddle.Tensor):
+        if feed.is_tensor:
             return value
         return f"to_tensor({value}, {feed.type.dtype!r})"
 

@@ -12,7 +12,7 @@ from ..errors import ConversionError, Location
 from ..operators.effects import Raised
 from ..operators.recipes import Call, write_back
 from .guards import Guard, dimension_check
-from .tracer import Traced
+from .tracer import Traced, overlap
 
 Engine = Callable[[list[Any]], list[Any]]
 
@@ -80,11 +80,7 @@ class Program:
         for target in self._overwritten:
             for other in range(len(inputs)) if target in self._passed else self._passed:
                 if other != target and layers.shares_memory(inputs[target], inputs[other]):
-                    raise ConversionError(
-                        f"`{self._labels[target]}` is changed in place, and shares its memory "
-                        f"with `{self._labels[other]}`",
-                        "Pass a `.clone()` for one of them.",
-                    )
+                    raise overlap(self._labels[target], self._labels[other])
 
     def _overwrite(self, inputs: list[Any], values: list[Any]) -> None:
         for position, value in zip(self._overwritten, values, strict=False):

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import transformers
+from ..bridge import layers
 from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
 from ..errors import ConversionError, Location, Site
 from ..graph.backward import expand_gradients
 from ..graph.purify import purify
 from ..ir import Block, Graph, Var
-from ..operators import blocks, calls, conversions, generated, tensors
+from ..operators import blocks, calls, conversions, generated, modes, tensors
 from ..operators.effects import raised_at, stage_raise
 from ..operators.events import Events
 from ..operators.journal import Journal
@@ -81,8 +82,9 @@ class Tracer:
         """Give up one thing that made the program more general. False if there is none."""
         if self.lessons.counters:
             self.lessons.counters, self.lessons.constant_counters = set(), True
-        elif self._has_arrays and not self.lessons.constant_arrays:
-            self.lessons.constant_arrays = True
+        elif self._has_arrays and self.lessons.arrays != "tensors":
+            # Code that NumPy cannot run either was written for Paddle's converter.
+            self.lessons.arrays = "constant" if self.lessons.arrays == "staged" else "tensors"
         else:
             return False
         return True
@@ -112,6 +114,7 @@ class Tracer:
             if self.may_share and not self.lessons.shared_arguments:
                 self.lessons.shared_arguments = True
                 raise Retrace
+        _check_overwritten(feeds, overwritten, _definition(self._function))
         expand_gradients(graph)
         return Traced(graph, feeds, overwritten, result, writes, trace.preludes, error)
 
@@ -120,13 +123,14 @@ class Tracer:
     ) -> tuple[Packer, Recipe, list[WriteBack], Exception | None]:
         entry, packer = Entry(trace.outside, self._specs, self._bound), Packer()
         args, kwargs = entry.enter(args, kwargs)
-        self._has_arrays = entry.has_arrays
+        self._has_arrays = packer.gives_tensors = entry.has_arrays
         name = getattr(self._function, "__name__", "self")
         trace.outside.meet(Path(Step.OBJECT, self._function, name), self._function)
         trace.subject = _converted_code(self._function)
         result, error = None, None
         try:
-            result = calls.callee(self._function)(*args, **kwargs)
+            with modes.kept(_definition(self._function)):
+                result = calls.callee(self._function)(*args, **kwargs)
         except PathEnded:
             pass
         except ConversionError:
@@ -194,13 +198,36 @@ def _check_rebindings(trace: Trace) -> None:
     page = trace.journal.pages[0]
     for place, before in page.before.items():
         if type(place) is Binding and (feed := trace.outside.feed_of(before)):
-            if trace.recorder.var(place.owner).type != feed.var.type:
+            is_detached = feed.stop_gradient and trace.recorder.var(place.owner).type == feed.type
+            if not is_detached:
                 raise ConversionError(
-                    f"the shape or dtype of `{feed.path.label}` cannot change in place, "
+                    f"the layout or dtype of `{feed.path.label}` cannot change in place, "
                     "because that tensor outlives the call",
                     "Use the method without the `_`, and assign its result.",
                     [Site(page.lines[place])],
                 )
+
+
+def _check_overwritten(feeds: list[Feed], overwritten: list[int], where: Location | None) -> None:
+    for feed in (feeds[position] for position in overwritten):
+        if not feed.is_tensor:
+            raise ConversionError(
+                f"the NumPy array `{feed.path.label}` cannot change in place",
+                "Return a new array.",
+                [Site(where)],
+            )
+        for other in feeds:
+            is_another = other.is_tensor and other.example is not feed.example
+            if is_another and layers.shares_memory(feed.example, other.example):
+                raise overlap(feed.path.label, other.path.label, [Site(where)])
+
+
+def overlap(written: str, other: str, sites: list[Site] | None = None) -> ConversionError:
+    return ConversionError(
+        f"`{written}` is changed in place, and shares its memory with `{other}`",
+        "Use a `.clone()` for one of them.",
+        sites,
+    )
 
 
 def _check_scopes(block: Block, visible: set[Var]) -> None:
@@ -233,11 +260,14 @@ def _blaming(function: Any) -> Iterator[None]:
     try:
         yield
     except ConversionError as error:
-        code = getattr(getattr(function, "forward", function), "__code__", None)
-        if code is None or not error._is_at_caller:
+        if (location := _definition(function)) is None or not error._is_at_caller:
             raise
-        site = Site(Location(code.co_filename, code.co_firstlineno))
-        raise type(error)(error._rule, error._remedy, [site]) from None
+        raise type(error)(error._rule, error._remedy, [Site(location)]) from None
+
+
+def _definition(function: Any) -> Location | None:
+    code = getattr(getattr(function, "forward", function), "__code__", None)
+    return code and Location(code.co_filename, code.co_firstlineno)
 
 
 def _with_reason_unconverted(trace: Trace, error: ConversionError) -> ConversionError:

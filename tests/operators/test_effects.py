@@ -1,6 +1,8 @@
 import contextlib
+import io
 import logging
 import random
+import sys
 import traceback
 
 import paddle
@@ -159,6 +161,50 @@ def test_context_managers_are_converted():
         return box["x"]
 
     assert_same(f, signs())
+
+
+def test_exit_happens_only_on_its_path():
+    def f(x):
+        if x.sum() < 0:
+            sys.exit(3)
+        return x
+
+    static = dy2st.to_static(f)
+    assert paddle.equal_all(static(*signs()[0]), *signs()[0])
+    with pytest.raises(SystemExit, match="3"):
+        static(*signs()[1])
+
+
+def test_an_exception_keeps_its_cause():
+    def f(x):
+        if x.sum() > 0:
+            raise ValueError("bad") from KeyError("why")
+
+    with pytest.raises(ValueError) as caught:
+        dy2st.to_static(f)(*signs()[0])
+    assert repr(caught.value.__cause__) == "KeyError('why')"
+
+
+def test_output_goes_to_the_stream_that_eager_would_use(capsys):
+    def f(x):
+        with contextlib.redirect_stdout(io.StringIO()) as kept:
+            print("kept")
+        if x.sum() > 0:
+            sys.stdout.write("positive;")
+        return kept.getvalue()
+
+    static = dy2st.to_static(f)
+    assert [static(x) for (x,) in signs()] == ["kept\n"] * 3
+    assert capsys.readouterr().out == "positive;" * 2
+
+
+def test_a_mode_that_one_branch_changes_is_refused_and_put_back():
+    def f(x):
+        if x.sum() > 0:
+            paddle.set_grad_enabled(False)
+        return x * 2
+
+    assert refusal(f).startswith("the gradient mode is changed") and paddle.is_grad_enabled()
 
 
 def test_pythons_random_numbers_are_not_frozen_silently():

@@ -298,6 +298,14 @@ def test_an_iterator_that_a_tensor_left_cannot_be_used_again():
     assert "cannot be used again" in refusal(f)
 
 
+def test_a_zip_of_staged_length_cannot_be_gone_through_twice():
+    def f(x, n):
+        pairs = zip(range(n), range(n), strict=False)
+        return sum(a for a, _ in pairs) + sum(b for _, b in pairs)
+
+    assert "cannot be used again" in refusal(f, *counts()[0])
+
+
 def test_a_set_cannot_change_under_a_tensor():
     def f(x):
         seen = {1}
@@ -319,3 +327,35 @@ def test_paddles_own_control_flow_works():
     for x, n in counts():
         grown = x * 2 ** int(n)
         assert paddle.equal_all(static(x, n), grown if n > 3 else -grown if n > 0 else x + 1)
+
+
+import paddle
+
+from dy2st.testing import assert_same
+
+INPUTS = [(paddle.full([2], sign), paddle.to_tensor(n)) for sign in (1.0, -1.0) for n in (0, 2)]
+
+
+def test_a_list_rebound_in_one_branch_can_change_in_the_other():
+    def either(x, n):
+        items = []
+        if x.sum() > 0:
+            for _ in range(n):
+                items = [x * 2]
+        else:
+            items.append(x * 3)
+        return paddle.stack([x, *items])
+
+    assert_same(either, INPUTS)
+
+
+def test_items_that_were_tested_for_none_can_be_stacked():
+    def defaulted(x, n):
+        items, best = [], None
+        for _ in range(n):
+            best = x * 2
+        if x.sum() > 0:
+            items.append(x if best is None else best)
+        return paddle.stack([x, *items])
+
+    assert_same(defaulted, INPUTS)

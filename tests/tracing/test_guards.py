@@ -411,3 +411,13 @@ def test_a_counter_does_not_overflow():
         return x * (state["seed"] % 7)
 
     assert_same(f, signs() * 2)
+
+
+def test_captured_tensors_that_share_memory_cannot_be_written():
+    cache = paddle.zeros([2])
+    head = cache[:1]
+    assert "shares its memory" in refusal(lambda x: (cache.add_(x), head * 1), tensor([1.0, 1.0]))
+
+
+def test_a_square_argument_cannot_be_transposed_in_place():
+    assert "cannot change in place" in refusal(lambda x: x.transpose_([1, 0]), paddle.eye(2))
