@@ -14,6 +14,8 @@ import paddle
 from paddle import _C_ops
 from paddle.base.framework import EagerParamBase
 
+from .spent_nodes import mender
+
 _version = paddle.Tensor._inplace_version
 
 # From the gradient of each result, or None, to that of each source, or None.
@@ -23,7 +25,8 @@ Pullback = Callable[[Sequence[Any]], list[Any]]
 class _Call:
     """What one node holds. Nothing else may, for its death tells that the node is spent."""
 
-    __slots__ = ("__weakref__", "pullback")
+    __slots__ = ("__weakref__", "mend", "pullback")
+    mend: Callable[[], None]
 
     def __init__(self, pullback: Pullback) -> None:
         self.pullback = pullback
@@ -31,32 +34,38 @@ class _Call:
 
 class ConvertedFunction(paddle.autograd.PyLayer):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, outcome: Callable[[], Any], sources: list[Any]) -> Any:
+    def forward(context: Any, outcome: Callable[[Any], Any], sources: list[Any]) -> Any:
         context.set_materialize_grads(False)
-        context.call, results = outcome()
-        return results
+        return outcome(context)
 
     @staticmethod
     def backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
+        context.call.mend()
         return (context.call.pullback(seeds),)
 
 
 def attach(results: list[Any], sources: list[Any], pullback: Pullback) -> list[Any]:
     """Make `results` differentiable functions of `sources`."""
-    call = _Call(pullback)
+    call, contexts = _Call(pullback), []
     alive = weakref.ref(call)
+
+    def outcome(context: Any) -> list[Any]:
+        context.call = call
+        contexts.append(context)
+        return results
 
     def refuse_second_run(_: Any) -> None:
         # Paddle drops a PyLayer's context after one `backward`, and would then follow a null.
         if alive() is None:
             raise RuntimeError(
-                "`backward()` cannot go through one call of a converted function twice, even with "
-                "`retain_graph=True`. Add the losses up first, or use `paddle.grad`."
+                "`backward()` has already gone through this call of a converted function, which "
+                "`retain_graph=True` cannot keep. Add the losses up, or call `paddle.grad` first."
             )
 
     # One list, for `paddle.grad` rejects a gradient for a separate argument that it has no use for.
-    attached: list[Any] = ConvertedFunction.apply(lambda: (call, results), sources)
+    attached: list[Any] = ConvertedFunction.apply(outcome, sources)
     attached[0]._register_grad_hook(refuse_second_run)
+    call.mend = mender(attached[0], contexts[0], refuse_second_run)
     return attached
 
 

@@ -11,6 +11,7 @@ from paddle import nn
 import dy2st
 from dy2st.backends import paddle as inference
 from dy2st.backends import training
+from dy2st.bridge import training as bridge
 
 
 class Experts(nn.Layer):
@@ -194,11 +195,13 @@ def test_paddle_grad_can_keep_the_graph_for_a_backward():
     assert_like_eager(Experts, scenario)
 
 
-def test_a_second_backward_raises():
-    out = dy2st.to_static(Experts())(leaf()).sum()
+@pytest.mark.parametrize("again", [lambda out, x: out.backward(), paddle.grad])
+def test_going_back_again_after_a_backward_raises(again):
+    x = leaf()
+    out = dy2st.to_static(Experts())(x).sum()
     out.backward(retain_graph=True)
-    with pytest.raises(Exception, match="one call of a converted function twice"):
-        out.backward()
+    with pytest.raises(Exception, match="already gone through this call"):
+        again(out, x)
 
 
 def test_a_gradient_penalty_trains_through_the_converted_function():
@@ -240,3 +243,19 @@ def test_model_fit_ends_with_the_weights_of_eager():
         return [parameter.numpy() for parameter in network.parameters()]
 
     assert_like_eager(Experts, scenario)
+
+
+def test_a_spent_node_is_mended_only_while_it_lives(monkeypatch):
+    witnesses = []
+
+    def mender(result, context, witness, original=bridge.mender):
+        witnesses.append(weakref.ref(witness))
+        return original(result, context, witness)
+
+    monkeypatch.setattr(bridge, "mender", mender)
+    out = dy2st.to_static(lambda x: x.sin())(leaf()).sum()
+    out.backward()
+    assert witnesses[0]() is not None
+    del out
+    gc.collect()
+    assert witnesses[0]() is None
