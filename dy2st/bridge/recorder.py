@@ -170,7 +170,7 @@ class Recorder:
             return
         if source.num_regions() or name in ("pd_op.data", "builtin.parameter"):
             raise ConversionError(
-                f"`{name.partition('.')[2]}` builds a static program by hand, which cannot be traced",
+                f"`{name.partition('.')[2]}` builds a static program by hand",
                 "Use Python's `if` and `while`, and create layers and parameters beforehand.",
             )
         inputs = [self._operand(value) for value in source.operands_source()]

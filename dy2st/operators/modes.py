@@ -22,7 +22,7 @@ MODES: dict[str, Callable[[], Any]] = {
 
 @contextlib.contextmanager
 def kept(location: Location | None) -> Iterator[None]:
-    """A program cannot change the settings for what follows it, and neither can one of its blocks."""
+    """Neither a program nor one of its blocks can change the settings for what follows it."""
     before = {name: query() for name, query in MODES.items()}
     try:
         yield

@@ -13,7 +13,7 @@ import functools
 import gc
 import types
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ from .trace import Retrace
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
 _IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
 _IMPLICIT += ["__radd__", "__rmul__", "__float__", "__int__", "__index__", "keys"]
-_WINDOWS = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
+_WINDOWS = (types.MappingProxyType, KeysView, ValuesView, ItemsView)
 _LARGEST_COUNTER = 2**31  # Python's integers never overflow, so a larger one stays in Python.
 
 
@@ -187,7 +187,7 @@ class Outside:
         self.anchor(value, path.label)
         if isinstance(value, (bytearray, array.array)):
             self.assume(path, Test.EQUAL, copy.copy(value))
-        elif type(value) in _WINDOWS:
+        elif isinstance(value, _WINDOWS):
             for mapping in gc.get_referents(value):
                 self.anchor(mapping, path.label)
                 self.observe(mapping)

@@ -66,7 +66,7 @@ class Reach:
             return []
         self._outside.observe(value)
         self._places.update(dict.fromkeys(contents_of(value)))
-        items = dict.values(value) if isinstance(value, dict) else ()
+        items: Iterable[Any] = dict.values(value) if isinstance(value, dict) else ()
         items = value if isinstance(value, (list, tuple, collections.deque)) else items
         return [type(value), *items, *self._read(attributes_of(value))]
 

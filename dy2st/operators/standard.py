@@ -34,6 +34,7 @@ from .structures import take_apart
 from .trace import current
 
 _target: Any
+_replacement: Any
 
 # These look at their caller's frame, or only hold on to what they are given.
 for _target in (

@@ -329,13 +329,6 @@ def test_paddles_own_control_flow_works():
         assert paddle.equal_all(static(x, n), grown if n > 3 else -grown if n > 0 else x + 1)
 
 
-import paddle
-
-from dy2st.testing import assert_same
-
-INPUTS = [(paddle.full([2], sign), paddle.to_tensor(n)) for sign in (1.0, -1.0) for n in (0, 2)]
-
-
 def test_a_list_rebound_in_one_branch_can_change_in_the_other():
     def either(x, n):
         items = []
@@ -346,7 +339,7 @@ def test_a_list_rebound_in_one_branch_can_change_in_the_other():
             items.append(x * 3)
         return paddle.stack([x, *items])
 
-    assert_same(either, INPUTS)
+    assert_same(either, [(x * sign, n) for x, n in counts(0, 2) for sign in (1, -1)])
 
 
 def test_items_that_were_tested_for_none_can_be_stacked():
@@ -358,4 +351,4 @@ def test_items_that_were_tested_for_none_can_be_stacked():
             items.append(x if best is None else best)
         return paddle.stack([x, *items])
 
-    assert_same(defaulted, INPUTS)
+    assert_same(defaulted, [(-x, n) for x, n in counts(0, 2)] + counts(2))
