@@ -37,4 +37,6 @@ install: $(INSTALLED)
 $(INSTALLED): setup.cfg pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[onnx,dev]'
+	@# pip leaves an editable install uncompiled, which would triple the time of importing it.
+	$(BIN)/python -m compileall -q dy2st transformers
 	touch $@

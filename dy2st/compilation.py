@@ -11,7 +11,7 @@ import paddle
 from .backends import paddle as paddle_backend
 from .tracing.guards import Guard
 from .tracing.program import Engine, Program
-from .tracing.tracer import Traced, Tracer, room_to_recurse
+from .tracing.tracer import Traced, Tracer, workspace
 
 _DEFAULT_BACKENDS = (None, "paddle", "CINN")
 
@@ -35,9 +35,9 @@ class Options:
 
 
 def guard_for(
-    tracer: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any], with_gradients: bool = False
+    tracer: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any
 ) -> Guard:
-    return Guard(tracer.outside, len(args), list(kwargs), with_gradients=with_gradients)
+    return Guard(tracer.outside, len(args), list(kwargs), **options)
 
 
 def compile_call(
@@ -51,10 +51,8 @@ def compile_call(
         dataclasses.replace(one, requires_grad=one.requires_grad and trains) for one in graph.inputs
     ]
     overwritten = [traced.feeds[position] for position in traced.overwritten]
-    guard = Guard(
-        tracer.outside, len(args), list(kwargs), with_gradients=may_train, overwritten=overwritten
-    )
-    with room_to_recurse():
+    with workspace():
+        guard = guard_for(tracer, args, kwargs, with_gradients=may_train, overwritten=overwritten)
         return Program(traced, guard, _engine(traced, options, trains), needs_grad=trains)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import os
 import sys
@@ -35,14 +36,19 @@ class Site(NamedTuple):
 
 
 def is_users(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING
+    return _is_users(frame.f_globals.get("__name__"))
+
+
+@functools.cache
+def _is_users(module: str | None) -> bool:
+    return str(module).partition(".")[0] not in _PLUMBING
 
 
 def user_location() -> Location | None:
     """The innermost running line that belongs to neither dy2st nor Paddle."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if is_users(frame):
+        if _is_users(frame.f_globals.get("__name__")):
             return Location(frame.f_code.co_filename, frame.f_lineno or 0)
         frame = frame.f_back
     return None

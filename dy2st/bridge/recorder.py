@@ -29,6 +29,9 @@ Value = paddle.pir.Value
 RECORDING_LOCK = threading.RLock()
 
 _BOOKKEEPING = ("op_callstack", "stop_gradient", "persistable", "struct_name", "op_role")
+_ASKERS = frozenset(
+    {"extract_stack", "traceback"}
+)  # names in Python code that wants the real stack
 _thread = threading.local()
 
 
@@ -311,9 +314,10 @@ def _stack_hook() -> Iterator[None]:
 
     def extract_stack(f: Any = None, limit: int | None = None) -> traceback.StackSummary:
         caller, recorder = sys._getframe(1), active()
-        if recorder is None or f or {"extract_stack", "traceback"} & {*caller.f_code.co_names}:
+        if recorder is None or f or not _ASKERS.isdisjoint(caller.f_code.co_names):
             return original(f or caller, limit)
-        recorder._note_op()
+        if caller.f_code is not Recorder.value.__code__:  # That makes no op of the graph.
+            recorder._note_op()
         return traceback.StackSummary()
 
     traceback.extract_stack = extract_stack

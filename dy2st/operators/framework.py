@@ -21,6 +21,7 @@ from . import (
 )
 from .calls import callee, replaces, special_case
 from .conversions import NOT_TO_STATIC
+from .places import Attribute
 from .trace import current, tracing
 
 Layer = paddle.nn.Layer
@@ -132,7 +133,8 @@ def _seed(seed: Any) -> Any:
 
 
 def _table(layer: Any, name: str) -> list[tuple[Any, Any]]:
-    return list(containers.whole(attributes.load(layer, name)).items())
+    table = containers.read(Attribute(layer, name))
+    return list(containers.whole(containers.present(table, AttributeError)).items())
 
 
 def _listing(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import threading
 import types
 from typing import Any
@@ -207,9 +206,10 @@ def class_attribute(cls: type, name: str) -> Any:
 def instance_dict(owner: Any) -> Any:
     if isinstance(owner, threading.local):
         return owner.__dict__
-    with contextlib.suppress(AttributeError):
+    try:
         return object.__getattribute__(owner, "__dict__")
-    return {}
+    except AttributeError:
+        return {}
 
 
 def dict_base(owner: Any) -> Any:

@@ -26,7 +26,7 @@ from ..testing.checkpoint import restoring
 from ..tracing.arguments import Arguments, normalise
 from ..tracing.guards import Condition, describe
 from ..tracing.specs import Specs, tensors_in
-from ..tracing.tracer import Tracer, room_to_recurse
+from ..tracing.tracer import Tracer, workspace
 from .listings import Evidence, Fate, Listing, counted, listing
 from .outline import Region, op_name, outline
 
@@ -95,7 +95,7 @@ def investigate(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     loops = frozenset(op.location for op in ops if op.name == "while")
     _add_functions(findings, _definition(subject), Evidence(tracer.events, loops, findings.refusal))
     if graph:
-        with room_to_recurse():
+        with workspace():
             optimize(graph, training=True)  # which keeps every staged `if` a branch
             findings.graph = outline(graph)
         findings.op_counts = dict(Counter(map(op_name, graph.body.walk())).most_common())
@@ -134,7 +134,7 @@ def _trace(
     graph = None
     try:
         traced = tracer.trace(*call)
-        with room_to_recurse():
+        with workspace():
             graph = traced.graph.copy()
         # The backend may refuse too. Its program is dropped without being run.
         guard = compile_call(tracer, traced, *call, static._options).guard

@@ -41,7 +41,7 @@ class Guard:
         count: int,
         keywords: list[str],
         *,
-        with_gradients: bool,
+        with_gradients: bool = False,
         overwritten: Sequence[Feed] = (),
     ) -> None:
         self._lines: list[str] = []

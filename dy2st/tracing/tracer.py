@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -62,7 +63,7 @@ class Tracer:
     def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
         warn_if_untested()
         first: Exception | None = None
-        with room_to_recurse():
+        with workspace():
             while True:
                 try:
                     traced = self._attempt(args, kwargs)
@@ -158,13 +159,17 @@ class Tracer:
 
 
 @contextlib.contextmanager
-def room_to_recurse() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
+def workspace() -> Iterator[None]:
+    """Room to recurse, and no cycle collection: most of what a compiler allocates stays alive."""
+    limit, collects = sys.getrecursionlimit(), gc.isenabled()
+    gc.disable()
     raised = limit + blocks.DEEPEST * _FRAMES_A_BLOCK
     sys.setrecursionlimit(raised)
     try:
         yield
     finally:
+        if collects:
+            gc.enable()
         if sys.getrecursionlimit() == raised:
             sys.setrecursionlimit(limit)
 
