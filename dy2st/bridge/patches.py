@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import paddle
 from paddle import _C_ops
 from paddle.base import data_feeder, framework
+from paddle.base.layer_helper import LayerHelper
 
 from .recorder import Value, active, eager_mode
 
@@ -102,6 +103,30 @@ def library_patches(to_tensor: Callable[..., Any]) -> list[Patch]:
         routed(amp, "in_pir_mode", lambda: False),
         routed(amp, "_dygraph_tracer", _eager_tracer),
         routed(creation, "_to_tensor_static", to_tensor),
+    ]
+
+
+def builder_patches(new_output: Callable[..., Any], append_op: Callable[..., Any]) -> list[Patch]:
+    """Take over the building of ops by hand."""
+    return [
+        routed(LayerHelper, "create_variable_for_type_inference", new_output),
+        routed(LayerHelper, "append_op", append_op),
+    ]
+
+
+def initializer_patches(
+    fill: Callable[[Any, float], None], refuse: Callable[[], Any]
+) -> list[Patch]:
+    """In static mode an initializer makes a new value, and leaves its tensor as it was."""
+
+    def initialize(initializer: Any, tensor: Any, block: Any = None) -> None:
+        if type(initializer) is not paddle.nn.initializer.Constant:
+            refuse()
+        fill(tensor, float(initializer._value))
+
+    return [
+        routed(paddle.nn.initializer.Initializer, "__call__", initialize),
+        routed(paddle.nn.init, "in_pir_mode", refuse),  # `eye_` uses no initializer.
     ]
 
 

@@ -85,8 +85,13 @@ def _with_number(name: str, tensor: Any, number: Any, *, reflected: bool) -> Any
 
 def _linear(name: str, number: float, reflected: bool, dtype: str) -> tuple[float, float] | None:
     """The factor and bias of one `scale` op, unless its float32 attributes would lose digits."""
-    if name == "truediv" and not reflected and number:
-        terms = (1 / number, 0.0)
+    if (
+        name == "truediv"
+        and not reflected
+        and abs(number) < 1e38
+        and abs(math.frexp(number)[0]) == 0.5
+    ):
+        terms = (1 / number, 0.0)  # Only a power of two has an exact inverse.
     elif name == "sub":
         terms = (-1.0, number) if reflected else (1.0, -number)
     elif name in ("add", "mul"):

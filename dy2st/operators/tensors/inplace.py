@@ -6,7 +6,7 @@ In static mode Paddle's own versions only warn, and leave their target as it was
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import paddle
@@ -18,7 +18,7 @@ from ...errors import ConversionError
 from .creation import to_tensor
 from .indexing import set_item
 from .scalars import Scalar
-from .values import become, cast, constant, copy, detach, dims, dtype_of, may_match, overwrite
+from .values import become, cast, constant, copy, detach, dims, dtype_of, lift, may_match, overwrite
 
 # These change how a tensor reads its memory, and not the memory.
 _RESHAPING = ("reshape", "squeeze", "unsqueeze", "flatten", "transpose", "t")
@@ -135,6 +135,18 @@ def set_value(x: Any, value: Any) -> None:
         raise AssertionError(f"Variable dtype not match: {x.dtype} is set to {new.dtype}")
     with paddle.no_grad():
         overwrite(x, new)
+
+
+def initialize(x: Any, number: float) -> None:
+    with paddle.no_grad():
+        fill(lift(x), number)
+
+
+def refuse_initializer() -> NoReturn:
+    raise ConversionError(
+        "only the initializer `Constant` can be applied to a tensor in a graph",
+        "Use the tensor's `normal_`, `uniform_` or `copy_`, or initialise it beforehand.",
+    )
 
 
 def detach_in_place(x: Any) -> Any:

@@ -19,6 +19,8 @@ from ...bridge.kernels import current_place, dtype_named, run
 from ...bridge.patches import (
     PARAMETER,
     Patch,
+    builder_patches,
+    initializer_patches,
     intercepting_ops,
     library_patches,
     methods_of,
@@ -30,7 +32,7 @@ from ...bridge.patches import (
 )
 from ...bridge.recorder import Value, eager_mode
 from ...errors import ConversionError
-from . import inplace
+from . import handmade, inplace
 from .arithmetic import tensor_operator
 from .arrays import to_array, unwrapped
 from .attributes import READERS, set_attribute
@@ -39,7 +41,18 @@ from .indexing import get_item, set_item
 from .library import call_library, in_place_functions, in_place_version
 from .scalars import mention, operator_methods, scalar
 from .shapes import length_of, shape_of
-from .values import as_view, cast, copy, detach, dims, lift, refuse_python_value, reshape, retype
+from .values import (
+    as_view,
+    cast,
+    copy,
+    detach,
+    dims,
+    lift,
+    recorder,
+    refuse_python_value,
+    reshape,
+    retype,
+)
 from .wrappers import Unknown, make_op, marked_shape, op_is_reading, operand, real
 
 # What an eager tensor can answer without reading its items.
@@ -49,8 +62,13 @@ _HARMLESS = frozenset(
     "data_ptr _is_initialized _numel _inplace_version _is_shared_buffer_with _use_gpudnn "
     "_is_shared_underline_tensor_with _is_dense_tensor_hold_allocation".split()
 )
+_MAY_SHARE = frozenset(
+    "slice strided_slice transpose diagonal unbind reshape flatten squeeze unsqueeze real imag "
+    "as_real as_complex".split()
+)
 _REFUSED = (
-    "backward register_hook clear_gradient clear_grad gradient retain_grads data_ptr stride"
+    "backward register_hook clear_gradient clear_grad gradient retain_grads data_ptr stride "
+    "get_strides get_tensor value _share_buffer_to _share_underline_tensor_to share_memory_ _clear"
 ).split()
 
 
@@ -99,6 +117,20 @@ def _with_item(x: Any, index: Any, values: Any) -> Any:
 def _contiguous(x: Any) -> Any:
     sizes = run("shape64", x) if None in dims(x) else x.shape
     return retype(as_view(run("reshape", x, sizes)), dims(x))
+
+
+def _is_contiguous(x: Any) -> bool:
+    """A graph has no strides, so only new memory is known to be in order."""
+    var = recorder().var(x)
+    for op in (op for block in recorder().open_blocks() for op in reversed(block.ops)):
+        if var in op.results and op.template:
+            name = op.name.removeprefix("pd_op.")
+            if name == "reshape" if op.attrs.get("view") else name not in _MAY_SHARE:
+                return True
+    raise ConversionError(
+        "whether this tensor is contiguous is not known in a graph: it may be a view",
+        "Call `contiguous()` without asking. It copies only where it must.",
+    )
 
 
 def _is_same_shape(x: Any, y: Any) -> Any:
@@ -162,7 +194,7 @@ def _value_methods() -> dict[str, Callable[..., Any]]:
         "contiguous": _contiguous,
         "is_same_shape": _is_same_shape,
         "is_dense": lambda x: True,
-        "is_contiguous": lambda x: True,
+        "is_contiguous": _is_contiguous,
         "cpu": lambda x: x if current_place().is_cpu_place() else run("memcpy", x, 0),
         "to": _unwrapping(_to),
         "apply": lambda x, func: func(x),
@@ -189,6 +221,8 @@ def _patches() -> list[Patch]:
     tensor_methods = [name for name in methods_of(paddle.Tensor) if name not in _HARMLESS]
     return [
         *library_patches(to_tensor),
+        *builder_patches(handmade.new_output, handmade.append_op),
+        *initializer_patches(inplace.initialize, inplace.refuse_initializer),
         routed(paddle.Tensor, "__init__", _eagerly(paddle.Tensor.__init__)),
         Patch(Value, "__array_ufunc__", None),  # NumPy's operators then give way to ours.
         *(routed_property(Value, name, READERS[name]) for name in ("place", "device", "is_cuda")),

@@ -28,3 +28,9 @@ def test_wide_numbers_keep_their_digits(same):
 def test_bits_none_and_matmul(same):
     same("n & n, n | n, n ^ n, ~n, n << 2, n >> 1, 3 & n, n == None, n != None", n=[5, -6])
     same("x @ x, -x, abs(x), +x, x + 1j", x=[[1.0, -2.0], [3.0, 4.0]])
+
+
+@pytest.mark.parametrize("divisor", [3, 0.7, -4])
+def test_division_by_a_number_is_exact_to_the_last_bit(same, divisor):
+    x = np.random.RandomState(0).rand(64).astype("float32")
+    same(f"x / {divisor} == x / paddle.full_like(x, {divisor})", x=x)

@@ -3,6 +3,8 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 
+import dy2st
+
 X = np.array([[1.0, -2.0, 3.0], [0.5, 4.0, -6.0]], "float32")
 
 
@@ -66,3 +68,29 @@ def test_code_that_is_not_converted_writes_too(same, call):
 @pytest.mark.parametrize("view", ["y[:]", "y[...]", "y.contiguous()"])
 def test_a_view_of_everything_keeps_the_shape_of_an_empty_tensor(same, view):
     same(f"y = x[x[:, 0] > limit]; z = {view}; z.add_(z); y, z", x=X, limit=(0.0, 9.0))
+
+
+@pytest.mark.parametrize("call", ["nn.initializer.Constant(2.0)(y)", "nn.init.zeros_(y)"])
+def test_a_constant_initializer_writes(same, call):
+    same(f"y = x * 2; z = y + 1; paddle.{call}; y, z", x=X)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "paddle.nn.init.normal_(x)",
+        "paddle.nn.init.eye_(x)",
+        "paddle.nn.initializer.Assign(np.ones([2, 3], 'float32'))(x)",
+        "x.get_tensor()",
+        "(x * 2)._share_buffer_to(x)",
+        "x.T.is_contiguous()",
+        "x.is_contiguous()",
+    ],
+)
+def test_what_needs_a_tensors_memory_is_refused(define, call):
+    with pytest.raises(dy2st.ConversionError):
+        dy2st.to_static(define("x", call))(paddle.to_tensor(X))
+
+
+def test_new_memory_is_contiguous(same):
+    same("(x.T * 2).is_contiguous(), x.T.contiguous().is_contiguous()", x=X)
