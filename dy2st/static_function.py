@@ -47,7 +47,7 @@ class _Refused:
     is_stateful = False
 
     def __init__(self, guard: Guard) -> None:
-        self.guard, self.check = guard, guard.check
+        self.guard, self.check, self.written = guard, guard.check, list[str]()
 
     def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
         return self
@@ -113,7 +113,7 @@ class StaticFunction:
         for entry in cache.entries:
             if type(found := entry.check(args, kwargs)) is tuple:
                 return entry, found
-        change = cache.why_missed(args, kwargs)
+        miss = cache.why_missed(args, kwargs)
         entry, is_reusable = self._trace(args, kwargs)
         if type(found := entry.check(args, kwargs)) is not tuple:
             raise ConversionError(
@@ -122,9 +122,9 @@ class StaticFunction:
             )
         if is_reusable:
             cache.add(entry)
-            if change:
-                logs.note("traced %s again: %s", self._name, change[1])
-                cache.note_retrace(*change)
+            if miss:
+                logs.note("traced %s again: %s", self._name, miss.change)
+                cache.note_retrace(miss)
         return entry, found
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Entry, bool]:

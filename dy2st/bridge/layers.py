@@ -37,11 +37,11 @@ _OPTIONS = "___jit_transform_options___"
 
 
 def table_holding(owner: Any, name: str) -> str | None:
-    """Which of a Layer's tables has `name`, unless its own dict does."""
+    """Which of a Layer's tables has `name`, unless its own dict or its class does."""
     if isinstance(owner, paddle.nn.Layer) and name not in (own := owner.__dict__):
         for table in TABLES:
             if name in own.get(table, ()):
-                return table
+                return None if hasattr(type(owner), name) else table
     return None
 
 

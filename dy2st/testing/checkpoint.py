@@ -69,6 +69,8 @@ def _save_tensor(tensor: Any, undo: ExitStack) -> None:
     if tensor.is_leaf:
         undo.callback(setattr, tensor, "stop_gradient", tensor.stop_gradient)
         if tensor.grad is not None:
+            if tensor.grad.is_selected_rows():  # Paddle ends the process on a copy of one.
+                raise TypeError("clear the subject's sparse gradients first: they cannot be kept")
             undo.callback(setattr, tensor, "grad", tensor.grad.clone())
         undo.callback(tensor.clear_gradient, False)
         tensor.clear_gradient(False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import os
 import warnings
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .guards import Guard
 
@@ -16,8 +16,15 @@ class Entry(Protocol):
     guard: Guard
     check: Any
     is_stateful: bool
+    written: list[str]  # the places that a run writes to, in the user's words
 
     def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any: ...
+
+
+class Miss(NamedTuple):
+    subject: str  # what changed
+    change: str  # and how
+    nearest: Entry
 
 
 def _capacity() -> int:
@@ -42,17 +49,24 @@ class Cache:
     def add(self, entry: Entry) -> None:
         self.entries = (entry, *self.entries)[: _capacity()]
 
-    def why_missed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, str] | None:
+    def why_missed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Miss | None:
         """What differs from the nearest program: the one whose guard gets furthest."""
         misses = [(entry.check(args, kwargs), entry) for entry in self.entries]
         if not misses or any(type(found) is tuple for found, _ in misses):
             return None
         miss, nearest = max(misses, key=lambda pair: pair[0][0])
-        return nearest.guard.explain(miss)
+        return Miss(*nearest.guard.explain(miss), nearest)
 
-    def note_retrace(self, subject: str, change: str) -> None:
+    def note_retrace(self, miss: Miss) -> None:
+        subject, change, nearest = miss
         self.retraces.append(change)
         self._changes[subject] += 1
+        is_own_doing = any(
+            place == subject or place.startswith(subject[:-1] + "[") for place in nearest.written
+        )
+        if is_own_doing and self._changes[subject] == 1:
+            # It set up state on first use. Should that state be reset, its successor is kept.
+            self.entries = tuple(entry for entry in self.entries if entry is not nearest)
         if self._changes[subject] >= _RETRACES_BEFORE_WARNING and not self._has_warned:
             self._has_warned = True
             warnings.warn(

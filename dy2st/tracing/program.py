@@ -22,6 +22,7 @@ class Program:
         self.guard, self.check, self.engine = guard, guard.check, engine
         self._result, self._writes = traced.result, traced.writes
         self._overwritten, self._needs_grad = traced.overwritten, needs_grad
+        self.written = [write.label for write in traced.writes]
         self._preludes = traced.preludes
         self._check_dimensions = dimension_check(traced.feeds)
         self._labels = [feed.path.label for feed in traced.feeds]

@@ -124,6 +124,21 @@ def test_counters_and_histories_advance_with_one_program():
     assert (meter.calls, len(meter.history), meter.forward.get_traced_count()) == (4, 9, 1)
 
 
+def test_a_program_that_only_set_state_up_is_dropped_unless_it_is_needed_again():
+    class Lazy(nn.Layer):
+        def forward(self, x):
+            if self.table is None:
+                self.table = x * 2
+            return x + self.table
+
+    lazy, counts = dy2st.to_static(Lazy()), []
+    for _ in range(3):
+        lazy.table = None
+        assert [lazy(tensor(n)) for n in (1, 2)] == [3, 4]
+        counts.append(lazy.forward.get_traced_count())
+    assert counts == [1, 2, 2]
+
+
 def test_a_counter_that_python_needs_is_traced_for_each_value():
     class Cycle:
         def __init__(self):
