@@ -43,7 +43,6 @@ _DTYPES: dict[str, Callable[[list[Any]], dict[int, Any]]] = {
     "viterbi_decode": lambda args: {0: dtype_of(args[0]), 1: "int64"},
     "generate_proposals": lambda args: {0: dtype_of(args[0]), 1: dtype_of(args[0]), 2: "int32"},
     "overlap_add": lambda args: {0: dtype_of(args[0])},
-    "generate_proposals": lambda args: {2: "int32"},
     "bincount": lambda args: {0: _count_dtype(args[1])},
     "matrix_rank": lambda args: {0: "int64"},
     "matrix_rank_tol": lambda args: {0: "int64"},
