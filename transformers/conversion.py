@@ -9,7 +9,7 @@ import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Generic, TypeVar
 
@@ -20,6 +20,7 @@ from .compiling import bare, compile_enclosed, enclose, inner_codes, named_after
 from .errors import SourceUnavailable, TooDeep
 from .passes.base import Pass
 from .pipeline import PASSES, printed_stages
+from .pushing import CONSUMER, pushing_twin
 from .source import Source, find_source
 from .unit import Unit
 
@@ -82,8 +83,9 @@ class Converted:
     `results` those that hold a return value.
     """
 
-    def __init__(self, source: Source, original: CodeType) -> None:
-        self._source, self._free = source, original.co_freevars
+    def __init__(self, source: Source, original: CodeType, free: Sequence[str] = ()) -> None:
+        self._source, self._free = source, free or original.co_freevars
+        self._twins: dict[int, Converted | None] = {}
         self.source, self.first_line = source.text, original.co_firstlineno
         self.tree = source.node
 
@@ -100,10 +102,24 @@ class Converted:
         self.code = named_after(original, code, self.generated)
         _register(self.code)
 
-    def bind(self, function: FunctionType, operators: object) -> FunctionType:
+    def pushing(self, generator: CodeType) -> Converted | None:
+        """For a generator in `code`: a function that calls a consumer where it would yield."""
+        if id(generator) not in self._twins:
+            with _lock, _workspace(generator.co_filename, generator.co_firstlineno):
+                node = pushing_twin(self.tree, generator)
+                free = [name for name in generator.co_freevars if name not in self.generated]
+                source = self._source._replace(node=node)
+                self._twins[id(generator)] = node and Converted(
+                    source, generator, [*free, CONSUMER]
+                )
+        return self._twins[id(generator)]
+
+    def bind(
+        self, function: FunctionType, operators: object, consumer: object = None
+    ) -> FunctionType:
         """The converted twin of `function`, sharing its globals, cells and defaults."""
-        cells = dict(zip(self._free, function.__closure__ or (), strict=True))
-        cells[self._operators] = CellType(operators)
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        cells |= {self._operators: CellType(operators), CONSUMER: CellType(consumer)}
         closure = tuple(cells[name] for name in self.code.co_freevars)
         twin = FunctionType(
             self.code, function.__globals__, function.__name__, function.__defaults__, closure

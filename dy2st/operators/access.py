@@ -18,7 +18,7 @@ import numpy as np
 import paddle
 
 from . import attributes as attribute_access
-from . import calls, choices, containers, iteration, tensors, writes
+from . import calls, choices, containers, iteration, runs, tensors, writes
 from .libraries import is_library
 from .places import Cell, Item, class_attribute
 from .sentinels import MISSING, Conflict, Undefined
@@ -179,8 +179,10 @@ def get_item(owner: Any, key: Any) -> Any:
     if type(key) is choices.Choice:
         return key.apply(lambda option: get_item(owner, option))
     if tensors.is_staged(owner):
-        return owner[key]
+        is_list = type(key) is list and runs.is_grown(key)
+        return owner[calls.callee(paddle.to_tensor)(key) if is_list else key]
     parts = key if type(key) is tuple else (key,)
+    parts = (key.start, key.stop, key.step) if type(key) is slice else parts
     if any(map(tensors.is_staged, parts)):
         if isinstance(owner, (*_LAYER_LISTS, range)):
             owner = iteration.as_list(owner)

@@ -159,15 +159,10 @@ def _rebuild(
     value = form.rebuild(forms.Rebuild(variables, on_conflict, on_container), "")
     if type(place) is not Contents:
         return value
-    if isinstance(place.owner, list):
+    if not isinstance(place.owner, set):
         return runs.spoilt(value) if isinstance(value, Conflict) else value
-    if (
-        isinstance(value, Conflict)
-        or runs.is_grown(value)
-        or (isinstance(place.owner, set) and form.types())
-    ):
-        what = "a set" if isinstance(place.owner, set) else "the length of a deque"
-        raise blame.untracked(statement, what, blame.origin(statement, place, outcomes[-1]))
+    if isinstance(value, Conflict) or form.types():
+        raise blame.untracked(statement, "a set", blame.origin(statement, place, outcomes[-1]))
     return value
 
 

@@ -19,6 +19,8 @@ from .trace import PathEnded, current, running
 
 Thunk = Callable[[], Any]
 
+_MOST_CANDIDATES = 8
+
 
 def cond(
     test: Any, then: Thunk | None, otherwise: Thunk | None = None, *, carry: Sequence[str] = ()
@@ -148,6 +150,8 @@ def _stage(statement: Statement, holds: Any, then: Thunk, otherwise: Thunk) -> A
         _mark_leaving(
             place, [one.values.get(place, before[place]) for one in staying], before[place]
         )
+    for place in merged:
+        _note_candidates(place.get(), [one.values.get(place, before[place]) for one in outcomes])
     if statement.kind == "if" and len(outcomes) == 2:
         for place in merged:
             _forbid_unbound_read(statement, place, outcomes, before[place])
@@ -169,6 +173,20 @@ def _mark_leaving(place: Place, staying: list[Any], before: Any) -> None:
     if type(merged := place.get()) is choices.Choice and merged is not before:
         sorts = {*map(forms.sort_of, merged.options)}
         merged.leaving = current().loop, sorts.difference(*map(choices.staying_sorts, staying))
+
+
+def _note_candidates(merged: Any, values: list[Any]) -> None:
+    if isinstance(merged, tensors.Scalar) and all(merged is not value for value in values):
+        known = [
+            value.candidates if isinstance(value, tensors.Scalar) else (value,) for value in values
+        ]
+        numbers = [one for some in known for one in some]
+        if all(known) and len(numbers) <= _MOST_CANDIDATES and all(map(_is_a_number, numbers)):
+            merged.candidates = tuple(dict.fromkeys(numbers))
+
+
+def _is_a_number(value: Any) -> bool:
+    return type(value) in (bool, int, float) and value == value
 
 
 def _note_key_orders(outcomes: list[blocks.Outcome], before: dict[Place, Any]) -> None:
@@ -213,7 +231,7 @@ def _merge(
         if merged == earlier or not any(map(heap_of, outcomes)):
             break
     for place in filter(statement.is_result, merged):
-        returned = [outcome.values[place] for outcome in outcomes]
+        returned = [outcome.values.get(place, before[place]) for outcome in outcomes]
         merged[place] = check_counts(statement, returned) or merged[place]
     return merged
 

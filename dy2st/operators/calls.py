@@ -14,7 +14,7 @@ import paddle
 from .. import transformers
 from ..bridge import layers
 from ..errors import Location
-from . import attributes, choices, conversions, foreign, logs, tensors
+from . import attributes, choices, conversions, foreign, generators, logs, tensors
 from .events import Callee
 from .libraries import is_converted, is_library, module_of
 from .places import class_attribute
@@ -72,6 +72,8 @@ def callee(target: Any) -> Any:
         if _is_library_method(target.__func__):
             return foreign.call_of(target)
         return functools.partial(callee(target.__func__), target.__self__)
+    if kind is generators.Consumer:
+        return target
     if kind is choices.Choice:
         return lambda *args, **kwargs: target.apply(lambda one: callee(one)(*args, **kwargs))
     if kind is Conflict:
@@ -112,7 +114,7 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
     if transformers.is_converted(code):
         if trace.outside.has(function):  # An earlier trace made it, and left it somewhere.
             trace.outside.depend_on(function)
-        return function
+        return generators.remembering(function)
     reason, converted = conversions.reason_to_skip(function), None
     if not reason:
         try:
@@ -132,7 +134,9 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
     trace.outside.adopt(function)
     twin = converted.bind(function, trace.operators)
     # These branch on the structure of what they are given, and so need to know it.
-    return foreign.by_choice(twin) if function.__module__ == layers.NEST_MODULE else twin
+    if function.__module__ == layers.NEST_MODULE:
+        return foreign.by_choice(twin)
+    return generators.remembering(twin)
 
 
 def _is_library_method(function: Any) -> bool:

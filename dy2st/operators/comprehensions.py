@@ -93,7 +93,7 @@ def _bind(pattern: ast.expr, value: Any) -> Iterator[Any]:
         return
     parts = pattern.elts
     star = next((n for n, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
-    items = list(iteration.unpack(value, len(parts) if star is None else None))
+    items = list(iteration.unpack(value, len(parts), star))
     if star is not None and len(items) >= len(parts) - 1:
         end = len(items) - (len(parts) - star - 1)
         items[star:end] = [items[star:end]]

@@ -11,7 +11,7 @@ import numpy as np
 import paddle
 
 from ..errors import ConversionError
-from . import branches, calls, choices, comprehensions, runs, tensors, writes
+from . import branches, calls, choices, comprehensions, iteration, runs, tensors, writes
 from .conversions import is_convertible
 from .effects import raise_if
 from .places import Contents, Item, Place, class_attribute, dict_base
@@ -212,7 +212,7 @@ def has_fixed_place(sequence: Any, index: Any) -> bool:
     """Whether an index lands before the first run, or after the last."""
     if type(index) is not int or not -len(sequence) <= index < len(sequence):
         return False
-    passed = sequence[index:] if index < 0 else sequence[: index + 1]
+    passed = list(sequence)[index:] if index < 0 else list(sequence)[: index + 1]
     return not any(isinstance(item, (runs.Run, runs.BrokenRun)) for item in passed)
 
 
@@ -256,10 +256,15 @@ def set_list_item(items: list[Any], key: Any, value: Any) -> None:
         edit(items)
         list.__delitem__(items, key) if value is MISSING else list.__setitem__(items, key, value)
     elif type(key) is slice:
-        raise ConversionError(
-            "a slice of a list cannot be changed where a tensor decides its bounds",
-            "Build a new list by adding slices together.",
-        )
+        if key.step is not None:
+            raise ConversionError(
+                "a slice with a step cannot be changed where a tensor decides its bounds",
+                "Build a new list with a comprehension.",
+            )
+        head = sliced(items, slice(0 if key.start is None else key.start))
+        end = head.length + sliced(items, key).length
+        middle = [] if value is MISSING else iteration.as_list(value)
+        edit(items)[:] = [head, *middle, sliced(items, slice(end, None))]
     elif value is MISSING:
         position = position_in(builtin_length(items), key, "list assignment index out of range")
         kept = [sliced(items, slice(None, position)), sliced(items, slice(position + 1, None))]

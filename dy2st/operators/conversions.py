@@ -54,9 +54,22 @@ def convert(function: types.FunctionType) -> transformers.Converted:
             [Site(Location(error.filename, error.line))],
         ) from None
     if conversion_of(converted.code) is None:
-        pending = [converted.code]
-        while pending:
-            _conversions[id(code := pending.pop())] = converted
-            pending += [one for one in code.co_consts if isinstance(one, types.CodeType)]
+        _register(converted)
         logs.note("converted %s", function.__qualname__)
     return converted
+
+
+def pushing_twin(generator: types.FunctionType) -> transformers.Converted | None:
+    """Of a generator function that is converted already."""
+    around = conversion_of(generator.__code__)
+    twin = around and around.pushing(generator.__code__)
+    if twin and conversion_of(twin.code) is None:
+        _register(twin)
+    return twin
+
+
+def _register(converted: transformers.Converted) -> None:
+    pending = [converted.code]
+    while pending:
+        _conversions[id(code := pending.pop())] = converted
+        pending += [one for one in code.co_consts if isinstance(one, types.CodeType)]

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import user_location
-from . import branches, calls, comprehensions, containers, iteration, tensors, truths
+from ..errors import ConversionError, user_location
+from . import branches, calls, comprehensions, containers, forms, iteration, runs, tensors, truths
 from .conversions import is_convertible
 from .effects import raise_if
 from .places import Cell, class_attribute
 from .sentinels import MISSING
 from .statements import Statement
 from .structures import is_plain
+
+_LONGEST_ITERATOR = 1024
 
 
 def staged_range(*bounds: Any) -> Any:
@@ -33,13 +36,27 @@ def staged_range(*bounds: Any) -> Any:
 
 
 def _as_indexed(value: Any) -> containers.Indexed:
-    found = iteration.indexed(value)
-    return _as_indexed(iteration.as_list(value)) if found is None else found
+    if (found := iteration.indexed(value)) is not None:
+        return found
+    if iteration.is_pushed(value):
+        return _as_indexed(iteration.as_list(value))
+    items = list(itertools.islice(iteration.iterate(value), _LONGEST_ITERATOR + 1))
+    if len(items) <= _LONGEST_ITERATOR:
+        return _as_indexed(items)
+    if type(value) not in (itertools.cycle, itertools.repeat):
+        raise ConversionError(
+            f"an iterator of over {_LONGEST_ITERATOR} items cannot be paired with a sequence "
+            "whose length depends on a tensor",
+            "Work each item out from its position.",
+        )
+    periods = range(1, len(items))
+    period = next(n for n in periods if all(map(operator.is_, items, items[n:])))
+    return containers.Indexed(lambda: None, lambda n: _as_indexed(items[:period]).at(n % period))
 
 
 def enumerated(iterable: Any, start: Any = 0) -> Any:
     iterable, start = iteration.resolved(iterable), containers.as_index(start)
-    if type(iterable) is comprehensions.Each:
+    if iteration.is_pushed(iterable):
         iterable = iteration.as_list(iterable)
     if not iteration.has_staged_length(iterable):
         positions = (start + n for n in itertools.count())
@@ -51,6 +68,11 @@ def enumerated(iterable: Any, start: Any = 0) -> Any:
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Any:
+    if runs.is_grown(iterables):  # `zip(*rows)`
+        rows = list(iterables)
+        width = len(forms.sample(runs.item_form(rows)))
+        columns = (comprehensions.each(rows, operator.itemgetter(n)) for n in range(width))
+        return iter([tuple(iteration.as_list(column)) for column in columns])
     given = [iteration.resolved(iterable) for iterable in iterables]
     if not any(map(iteration.has_staged_length, given)):
         return zip(*map(iteration.iterate, given), strict=strict)

@@ -18,7 +18,7 @@ import paddle
 
 from ..bridge.patches import Patch, patched
 from ..errors import ConversionError, is_users, user_location
-from . import calls, choices, containers, iteration, reach, runs, tensors, text, writes
+from . import calls, choices, containers, reach, runs, tensors, text, writes
 from .conversions import is_convertible
 from .libraries import is_library, is_within, module_of
 from .places import Contents, Place, Untracked
@@ -55,12 +55,20 @@ def paddle_call(target: Any) -> Function:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         for argument in (*args, *kwargs.values()):
-            _check(argument)
+            check_usable(argument)
             current().outside.observe(argument)
         named = {name: _converted(one) for name, one in kwargs.items()}
         # An optimizer, a schedule or a metric has state that its methods read and change.
-        with _watching(*([] if owner is None or tensors.is_staged(owner) else [owner])):
-            return text.text(tensors.call_library(target, [*map(_converted, args)], named))
+        try:
+            with _watching(*([] if owner is None or tensors.is_staged(owner) else [owner])):
+                return text.text(tensors.call_library(target, [*map(_converted, args)], named))
+        except ConversionError:
+            # An op may need an axis or a flag as a Python value. Try one call for each it can be.
+            given = [_as_choice(one) for one in (*args, *kwargs.values())]
+            if all(map(operator.is_, given, (*args, *kwargs.values()))):
+                raise
+        named = dict(zip(kwargs, given[len(args) :], strict=True))
+        return by_choice(call)(*given[: len(args)], **named)
 
     return by_choice(call)
 
@@ -90,6 +98,15 @@ def by_choice(function: Function) -> Function:
     return call
 
 
+def _as_choice(value: Any) -> Any:
+    if not isinstance(value, tensors.Scalar):
+        return value
+    numbers = (False, True) if value.kind is bool else value.candidates
+    if len(numbers) < 2:
+        return value
+    return choices.Choice(sum((value == one) * n for n, one in enumerate(numbers)), numbers)
+
+
 def _first_choice(argument: Any) -> list[choices.Choice]:
     parts = argument if type(argument) in (list, tuple) else (argument,)
     return [part for part in parts if type(part) is choices.Choice][:1]
@@ -103,7 +120,7 @@ def _owner(target: Any) -> Any:
     return None if isinstance(owner, (type, types.ModuleType)) else owner
 
 
-def _check(argument: Any) -> None:
+def check_usable(argument: Any) -> None:
     if isinstance(argument, Conflict):
         argument.refuse()
     if type(argument) in (list, tuple):
@@ -128,7 +145,7 @@ def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
     given = [_owner(target), *args, *(() if target is dict else kwargs.values())]
     for argument in given:
         if is_library(module):
-            _check(argument)
+            check_usable(argument)
         containers.whole(argument)
         writes.advance(argument)
     if not is_library(module):
@@ -137,15 +154,13 @@ def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
     if module != "functools":
         args = tuple(_converted(one) for one in args)
         kwargs = {name: one if target is dict else _converted(one) for name, one in kwargs.items()}
-    if module == "itertools":
-        args = tuple(iteration.as_list(one) if tensors.is_staged(one) else one for one in args)
     moved = [one for one in given if isinstance(one, CONTAINERS) and is_within(module, _SHALLOW)]
     looked_into = [one for one in given if all(one is not other for other in moved)]
     looked_into[1:] = [one for one in looked_into[1:] if not callable(one)]
     try:
         with _watching(*looked_into, shallow=moved):
             return text.text(target(*args, **kwargs))
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         is_ours = any(isinstance(one, tensors.Scalar) for one in given)
         if not is_ours and not _OUR_TYPES.search(str(error)):
             raise

@@ -63,6 +63,7 @@ def _new_layer(cls: type, /, *args: Any, **kwargs: Any) -> Any:
     given = (*args, *kwargs.values())
     trace.outside.depend_on(*(vars(base).get("__init__") for base in cls.__mro__))
     for argument in given:
+        foreign.check_usable(argument)
         trace.outside.observe(argument)
     if any(isinstance(one, paddle.pir.Value) for one in given):
         return cls(*args, **kwargs)

@@ -16,6 +16,7 @@ from . import (
     choices,
     comprehensions,
     containers,
+    generators,
     loops,
     runs,
     tensors,
@@ -57,6 +58,8 @@ def run_for(loop: Statement, iterable: Any, step: Step) -> None:
     with loops.nested(loop):
         if type(iterable) is comprehensions.Each and iterable.is_unused:
             iterable.drive(loop, step)
+        elif generators.can_push(iterable):
+            generators.push(iterable, loop, step)
         elif (source := indexed(iterable)) is not None:
             _by_position(loop, source, step, not isinstance(iterable, (list, tuple)))
         else:
@@ -200,7 +203,7 @@ def indexed(value: Any) -> containers.Indexed | None:
             raise TypeError(f"'{value.kind.__name__}' object is not iterable")
         count = tensors.length_of(value)
         return make(lambda: count, lambda n: value[n])
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple)) or runs.is_grown(value):
         length = functools.partial(containers.builtin_length, value)
         return make(length, functools.partial(containers.sequence_item, value))
     if type(value) is range:
@@ -219,6 +222,11 @@ def arithmetic(start: Any, stride: Any, count: Any) -> containers.Indexed:
         return offset if type(start) is int and start == 0 else start + offset
 
     return containers.Indexed(lambda: count, at)
+
+
+def is_pushed(value: Any) -> bool:
+    """Whether only a loop of ours can get all of an iterator's items, should a tensor decide."""
+    return type(value) is comprehensions.Each or generators.can_push(value)
 
 
 def has_staged_length(value: Any) -> bool:
@@ -245,13 +253,18 @@ def spread(iterable: Any) -> Any:
     return iterable if running() is None else as_list(iterable)
 
 
-def unpack(value: Any, count: int | None) -> Any:
-    """The right side of `a, b = value`."""
+def unpack(value: Any, count: int, star: int | None = None) -> Any:
+    """The right side of `a, b = value`. `star` is the position of a starred target."""
     if running() is None:
         return value
     value = resolved(value)
-    if count is None or not has_staged_length(value):
+    if not has_staged_length(value):
         return iterate(value)
+    if star is not None:
+        items, after = as_list(value), count - star - 1
+        raise_if(runs.length(items) < count - 1, ValueError("not enough values to unpack"))
+        ends = [containers.sequence_item(items, n) for n in range(-after, star)]
+        return [*ends[after:], containers.sliced(items, slice(star, -after or None)), *ends[:after]]
     source = indexed(value)
     assert source is not None
     raise_if(source.length() != count, ValueError(f"expected {count} values to unpack"))
@@ -263,9 +276,9 @@ def as_list(iterable: Any = ()) -> list[Any]:
     if running() is None:
         return list(iterable)
     iterable = resolved(iterable)
-    if isinstance(iterable, (list, tuple)):
+    if isinstance(iterable, (list, tuple, collections.deque)):
         return list(containers.whole(iterable))
-    if type(iterable) is not comprehensions.Each and not has_staged_length(iterable):
+    if not is_pushed(iterable) and not has_staged_length(iterable):
         return list(iterate(iterable))
     items: list[Any] = []
     run_for(Statement.implicit("for"), iterable, lambda item: containers.append(items, item))

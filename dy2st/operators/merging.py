@@ -16,7 +16,6 @@ from .trace import current
 
 _NUMBER_KINDS = [bool, int, float]  # each can stand for those before it
 _DEEPEST = 40
-_SIZE = getattr(paddle, "Size", list)  # the list that `x.shape` gives
 
 
 def widen(form: forms.Form, value: Any, scope: Scope, depth: int = 0) -> forms.Form:
@@ -140,7 +139,7 @@ def _combine(form: forms.Form, value: Any, scope: Scope, depth: int) -> forms.Fo
         return replace(broken, difference="values" if type(value) is type(form.value) else "types")
     assert isinstance(form, (forms.Struct, forms.Grown))
     kind = form.layout.kind if isinstance(form, forms.Struct) else form.kind
-    if kind is not type(value) and {kind, type(value)} == {list, _SIZE}:
+    if kind is not type(value) and {kind, type(value)} == {list, paddle.Size}:
         value = list(value)
         if isinstance(form, forms.Struct):
             kind, form = list, replace(form, layout=replace(form.layout, kind=list))

@@ -8,7 +8,7 @@ from typing import Any
 
 from . import calls, comprehensions, containers, folds, iteration, logic, runs, tensors, writes
 from .containers import builtin_length, edit, lookup, or_else, present, set_dict_item, whole
-from .places import Order
+from .places import Contents, Order
 from .sentinels import MISSING
 from .trace import current
 from .truths import as_bool
@@ -128,6 +128,31 @@ def _editing(method: Method) -> Method:
     return call
 
 
+def _queueing(method: Method) -> Method:
+    """A deque whose length depends on a tensor is changed as a list, and then cut to size."""
+    as_list: dict[str, Method] = {
+        "append": containers.append,
+        "appendleft": lambda items, value: _insert(items, 0, value),
+        "extend": _quietly(_extend),
+        "pop": _pop,
+        "popleft": lambda items: _pop(items, 0),
+    }
+
+    def call(queue: Any, *args: Any) -> Any:
+        if not runs.is_grown(queue):
+            return _editing(method)(queue, *args)
+        items, name = list(queue), method.__name__
+        result = as_list.get(name, runs.pack(items).refuse)(items, *args)
+        kept = slice(queue.maxlen) if name == "appendleft" else slice(-(queue.maxlen or 0), None)
+        is_bounded = queue.maxlen is not None and "pop" not in name
+        writes.write(
+            Contents(queue), [containers.sliced(items, kept) if is_bounded else runs.pack(items)]
+        )
+        return result
+
+    return call
+
+
 def _reading(method: Method) -> Method:
     def call(container: Any, *args: Any) -> Any:
         if runs.is_grown(container) and method.__name__ != "copy":
@@ -166,9 +191,10 @@ def _register() -> None:
     add(list, __delitem__=lambda items, key: containers.set_list_item(items, key, MISSING))
     wrap(list, _editing, "clear remove __imul__")
     wrap(list, _reading, "copy")
-    wrap(collections.deque, _editing, "append appendleft extend extendleft pop popleft clear")
-    wrap(collections.deque, _editing, "insert remove reverse rotate __iadd__")
-    wrap(collections.deque, _editing, "__setitem__ __delitem__")
+    wrap(collections.deque, _queueing, "append appendleft extend extendleft pop popleft")
+    wrap(collections.deque, _queueing, "insert remove reverse rotate __iadd__")
+    wrap(collections.deque, _queueing, "__setitem__ __delitem__")
+    wrap(collections.deque, _editing, "clear")
     wrap(set, _editing, "add discard remove pop clear update difference_update")
     wrap(set, _editing, "intersection_update symmetric_difference_update")
     wrap(set, _editing, "__ior__ __iand__ __isub__ __ixor__")

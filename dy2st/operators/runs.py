@@ -6,6 +6,7 @@ Such a list stays the Python list that it was, so that its aliases agree. One el
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -95,7 +96,11 @@ class BrokenRun(Conflict):
 
 def is_grown(value: Any) -> bool:
     trace = running()
-    if trace is None or not trace.has_runs or not isinstance(value, (list, tuple)):
+    if (
+        trace is None
+        or not trace.has_runs
+        or not isinstance(value, (list, tuple, collections.deque))
+    ):
         return False
     return any(type(item) is Run or type(item) is BrokenRun for item in value)
 
@@ -125,6 +130,7 @@ def item_form(parts: Iterable[Any], form: forms.Form | None = None) -> forms.For
 
 def pack(parts: Sequence[Any], item: forms.Form | None = None) -> Run:
     """One run with all the items of a sequence."""
+    parts = list(parts)
     for part in parts:
         if type(part) is BrokenRun:
             part.refuse()

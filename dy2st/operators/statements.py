@@ -102,7 +102,8 @@ class Statement:
 
     def is_result(self, place: Any) -> bool:
         """Whether a place is the generated variable for the return value."""
-        return isinstance(place, Cell) and place.key in getattr(self.conversion, "results", ())
+        results = getattr(self.conversion, "results", ())
+        return isinstance(place, Cell) and place.key in results and place in self.carried
 
     def is_generated(self, place: Any) -> bool:
         return isinstance(place, Cell) and place.key in getattr(self.conversion, "generated", ())

@@ -54,6 +54,7 @@ class Trace:
     sealed: dict[int, tuple[Any, str]] = field(default_factory=dict)  # why it may not change
     unordered: dict[int, Any] = field(default_factory=dict)  # dicts whose key order is uncertain
     merged: set[Var] = field(default_factory=set)  # tensors that may be one of several objects
+    generators: dict[int, Any] = field(default_factory=dict)  # and the calls that made them
     has_runs: bool = False  # whether any list's length has come to depend on a tensor
 
     speculating: bool = False  # a loop is staged on trial, and can still be unrolled

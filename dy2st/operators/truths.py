@@ -49,7 +49,7 @@ def truth(value: Any) -> bool:
     if type(holds) is not bool:
         raise ConversionError(
             "this test depends on a tensor, but its statement cannot become part of a graph",
-            "A tensor cannot decide whether a generator yields, nor steer a function that uses "
-            "`locals`, `eval` or `exec`. Collect the values in a list instead.",
+            "A tensor can steer a generator only if one loop takes all its items and it yields "
+            "outside `try` and `with`. It cannot steer a function that uses `locals` or `eval`.",
         )
     return holds

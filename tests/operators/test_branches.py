@@ -76,6 +76,17 @@ def test_a_tensor_chooses_between_functions():
     assert_same(f, signs())
 
 
+def test_a_tensor_chooses_among_axes_and_flags():
+    def f(x):
+        axis = 0 if x.sum() > 0 else 1
+        slope = 0.1 if x[0] > 0.75 else 0.2 if x[0] > 0 else 0.3
+        scores = paddle.nn.functional.softmax(paddle.outer(x, x + 1), axis)
+        ordered = paddle.sort(x, descending=bool(x.sum() > 0))
+        return scores, paddle.nn.functional.leaky_relu(x, slope), ordered
+
+    assert_same(f, signs())
+
+
 def test_plain_objects_merge_attribute_by_attribute():
     class Output:
         def __init__(self, logits, steps):

@@ -138,6 +138,8 @@ def test_a_layer_list_is_indexed_and_sliced():
         def forward(self, x):
             for expert in self.experts[1:]:
                 x = nn.Tanh()(expert(x))
+            for expert in self.experts[: int(x.argmax())]:
+                x = expert(x)
             return self.experts[int(x.argmin())](x)
 
     assert_same(Experts(), signs(), grad=True)

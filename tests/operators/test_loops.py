@@ -266,6 +266,31 @@ def test_a_deque_of_fixed_length_is_carried():
     assert_same(f, counts())
 
 
+def test_a_deque_fills_up_and_is_drained():
+    def f(x, n):
+        window, total = collections.deque(maxlen=3), x
+        for i in range(n):
+            window.append(x * i)
+        window.appendleft(x)
+        while window:
+            total = total * 2 + window.popleft()
+        return total
+
+    assert_same(f, counts())
+
+
+def test_a_grown_list_is_transposed_starred_and_cut():
+    def f(x, n):
+        pairs = [(x * i, i % 3) for i in range(n + 2)]
+        values, places = zip(*pairs, strict=True)
+        first, *middle, last = values
+        del pairs[:-2]
+        middle[:1] = [x, x]
+        return first, paddle.stack(middle), last, x[list(places)], len(pairs)
+
+    assert_same(f, counts())
+
+
 def test_a_library_that_changes_a_list_is_undone_between_branches():
     def f(x):
         heap = [1, 5]

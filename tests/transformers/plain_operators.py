@@ -184,7 +184,7 @@ class Plain:
     def compare(self, a, symbol, b):
         return eval(f"a {symbol} b", {"a": a, "b": b})
 
-    def unpack(self, value, count):
+    def unpack(self, value, count, star=None):
         return value
 
     def attempt(self, caught=None):

@@ -152,7 +152,7 @@ def test_what_stays_native_refuses_tensors():
         ("x is not None", "d2s.compare(x, 'is not', None)"),
         ("f'{x:3}' % x", "d2s.binary(d2s.text(f'{x:3}'), 'mod', x)"),
         ("a, b = x", "a, b = d2s.unpack(x, 2)"),
-        ("a, *b = x", "a, *b = d2s.unpack(x, None)"),
+        ("a, *b = x", "a, *b = d2s.unpack(x, 2, 1)"),
         ("[*x]", "[*d2s.spread(x)]"),
         ("yield from x", "yield from d2s.iterate(x)"),
         ("with x: pass", "with d2s.context(x):"),

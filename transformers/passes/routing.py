@@ -234,9 +234,9 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
         for target in node.targets:
             given = value
             if isinstance(target, _DISPLAYS):
-                has_star = any(isinstance(element, gast.Starred) for element in target.elts)
-                count = constant(None if has_star else len(target.elts))
-                given = self.unit.call("unpack", node, value, count)
+                stars = [n for n, one in enumerate(target.elts) if isinstance(one, gast.Starred)]
+                shape = map(constant, [len(target.elts), *stars])
+                given = self.unit.call("unpack", node, value, *shape)
             done.append(located(gast.Assign([target], given, None), node))
         return done
 

@@ -94,6 +94,7 @@ class Scalar(Value):  # type: ignore[misc]
     """A `bool`, `int` or `float`, held in a 0-d value of 64 bits that nothing writes to."""
 
     __array_ufunc__ = None
+    candidates: tuple[Any, ...] = ()  # The Python numbers that it is one of, if that is known.
     positive = False  # Lets `step == 0` be decided in the turns after a loop's first.
 
     def __init__(self, value: Any, *, nonnegative: bool = False) -> None:
