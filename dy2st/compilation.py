@@ -62,7 +62,8 @@ def _engine(traced: Traced, options: Options, trains: bool) -> Engine:
         if trains:
             from .backends import training  # The backward pass is slow to import.
 
-            return training.compile_graph(graph, traced.overwritten)
+            kept = [position for position, feed in enumerate(traced.feeds) if not feed.is_passed]
+            return training.compile_graph(graph, traced.overwritten, kept)
         return paddle_backend.compile_graph(graph)
 
     from .backends import onnxruntime  # It loads onnx, which is an extra.

@@ -128,6 +128,7 @@ class StaticFunction:
         return entry, found
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Entry, bool]:
+        logs.note("tracing %s", self._name)
         tracer = self._tracer()
         try:
             traced = tracer.trace(args, kwargs)

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ConversionError, Location, Site, UndefinedVarError
+from .journal import Outcome
 from .places import Attribute, Cell, Item, Place
 from .statements import Statement
 from .trace import current
 
 if TYPE_CHECKING:
-    from .blocks import Outcome
     from .forms import Broken
 
 _REMEDIES = {

@@ -6,14 +6,13 @@ import dis
 import functools
 import types
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import ConversionError, Location, Site
 from ..ir import Block, Var
 from . import blame, forms, modes, runs
 from .effects import raised_at, stage_raise
-from .journal import restore
+from .journal import Outcome, restore
 from .places import Binding, Cell, Contents, Order, Place, Untracked
 from .scopes import Scope, is_simple
 from .sentinels import Conflict
@@ -24,18 +23,6 @@ DEEPEST = 256  # staged blocks inside one another, calls included
 RECURSION_REMEDY = "A recursion must end on a Python value. Write one that a tensor ends as a loop."
 
 _Made = dict[tuple[int, ...], tuple[Any, list[Any]]]  # rebuilt containers, and their sources
-
-
-@dataclass
-class Outcome:
-    """What running a block left behind."""
-
-    block: Block
-    function: Any
-    values: dict[Place, Any] = field(default_factory=dict)
-    lines: dict[Place, Location | None] = field(default_factory=dict)
-    raises: bool = False
-    links: list[tuple[list[Any], Any]] = field(default_factory=list)  # to twins that it made
 
 
 def result_cell() -> Cell:

@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import Site, user_location
 from ..ir import Block, Var
 from . import blame, blocks, choices, forms, merging, runs, tensors, truths
-from .journal import holding
+from .journal import Outcome, holding
 from .places import Cell, Item, Place
 from .scopes import Scope, is_simple
 from .sentinels import MISSING, PLACEHOLDER, is_absent
@@ -158,7 +158,7 @@ def _stage(statement: Statement, holds: Any, then: Thunk, otherwise: Thunk) -> A
     return result.get()
 
 
-def _staying(test: Var, both: list[blocks.Outcome]) -> list[blocks.Outcome]:
+def _staying(test: Var, both: list[Outcome]) -> list[Outcome]:
     """The branches after which the innermost loop may take another turn."""
     trace = current()
     staying = [outcome for outcome in both if not outcome.raises]
@@ -189,7 +189,7 @@ def _is_a_number(value: Any) -> bool:
     return type(value) in (bool, int, float) and value == value
 
 
-def _note_key_orders(outcomes: list[blocks.Outcome], before: dict[Place, Any]) -> None:
+def _note_key_orders(outcomes: list[Outcome], before: dict[Place, Any]) -> None:
     """Branches that add the same keys in another order leave a dict with no one order."""
     added = [
         [place for place in outcome.values if type(place) is Item and before[place] is MISSING]
@@ -201,7 +201,7 @@ def _note_key_orders(outcomes: list[blocks.Outcome], before: dict[Place, Any]) -
             current().unordered[id(first.owner)] = first.owner
 
 
-def heap_of(outcome: blocks.Outcome) -> dict[Place, Any]:
+def heap_of(outcome: Outcome) -> dict[Place, Any]:
     """The writes that show through other values, which may hold the objects written to."""
     if outcome.raises:
         return {}
@@ -209,7 +209,7 @@ def heap_of(outcome: blocks.Outcome) -> dict[Place, Any]:
 
 
 def _merge(
-    statement: Statement, outcomes: list[blocks.Outcome], before: dict[Place, Any], scope: Scope
+    statement: Statement, outcomes: list[Outcome], before: dict[Place, Any], scope: Scope
 ) -> dict[Place, forms.Form]:
     merged = dict.fromkeys(before, forms.NOTHING)
     if len(outcomes) == 2:
@@ -254,7 +254,7 @@ def check_counts(statement: Statement, returned: list[Any]) -> forms.Broken | No
 
 
 def _forbid_unbound_read(
-    statement: Statement, place: Place, outcomes: list[blocks.Outcome], before: Any
+    statement: Statement, place: Place, outcomes: list[Outcome], before: Any
 ) -> None:
     """Rule 5: a name that a branch plainly leaves unbound may not be read right after the `if`."""
     merged = place.get()

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import Location, user_location
+from ..ir import Block
 from .places import Order, Place
 
 
@@ -16,6 +18,18 @@ class Page:
     def __init__(self) -> None:
         self.before: dict[Place, Any] = {}
         self.lines: dict[Place, Location | None] = {}  # of the last write
+
+
+@dataclass
+class Outcome:
+    """What running a block left behind."""
+
+    block: Block
+    function: Any
+    values: dict[Place, Any] = field(default_factory=dict)
+    lines: dict[Place, Location | None] = field(default_factory=dict)
+    raises: bool = False
+    links: list[tuple[list[Any], Any]] = field(default_factory=list)  # to twins that it made
 
 
 class Journal:

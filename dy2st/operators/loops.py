@@ -12,7 +12,7 @@ from ..errors import ConversionError, Site
 from ..ir import Block, Var
 from . import blame, blocks, branches, choices, forms, merging, truths
 from .effects import raise_if
-from .journal import holding
+from .journal import Outcome, holding
 from .places import Binding, Cell, Contents, Place
 from .scopes import Scope
 from .sentinels import PLACEHOLDER
@@ -148,7 +148,7 @@ class _Settler:
         }
         self._staying: dict[Place, set[Any]] = {}  # the sorts that reach the top of the body
         self._written: dict[Place, Any] = {}
-        self._outcome: blocks.Outcome | None = None
+        self._outcome: Outcome | None = None
         self._key = id(loop.code), *(merging.outline(value) for value in self._initial.values())
 
     def conflicts(self) -> dict[Place, set[str]]:

@@ -12,14 +12,14 @@ import paddle
 
 from ..bridge.recorder import Recorder
 from . import tensors
-from .journal import Journal
+from .journal import Journal, Outcome
 from .sentinels import Marker, Undefined
 from .structures import is_plain
 from .trace import Trace, current
 
 _LEAVES = (
     *(types.ModuleType, types.CodeType, type, paddle.pir.Value, paddle.Tensor),
-    *(Trace, Journal, Recorder),
+    *(Trace, Journal, Outcome, Recorder),
 )
 
 

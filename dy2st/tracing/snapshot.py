@@ -130,6 +130,8 @@ def _specs(subject: Any, input_spec: Any, dynamic_shapes: Any) -> Specs:
             f"nothing is known of the argument `{missing[0]}`: give an `input_spec` with it, "
             "or call the converted function first"
         )
+    if unknown := [name for name, dims in specs.dims.items() if dims and name not in specs.spec]:
+        raise ValueError(f"dynamic_shapes names {unknown[0]!r}, which `input_spec` does not have")
     return specs
 
 

@@ -78,7 +78,7 @@ def test_a_staged_generator_cannot_be_stepped_by_hand():
 
 def test_endless_iterators_pair_with_a_staged_range():
     def f(x, n):
-        for _, a, b in zip(range(n), itertools.cycle([1.0, -2.0]), itertools.repeat(x)):  # noqa: B905
+        for _, a, b in zip(range(n), itertools.cycle([1.0, -2.0]), itertools.repeat(x)):
             x = x * a + b
         return x
 
