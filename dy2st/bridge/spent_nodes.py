@@ -15,6 +15,9 @@ from typing import Any
 
 from paddle.base import core
 
+from .versions import is_tested
+
+_IS_LAYOUT_KNOWN = is_tested()  # On another release, reading or writing a node could corrupt it.
 _SEARCHED_WORDS = 128
 _PLACEHOLDER = object()
 _known: list[int] = []  # the pointer's place in a node, once found
@@ -22,6 +25,8 @@ _known: list[int] = []  # the pointer's place in a node, once found
 
 def mender(result: Any, context: Any, witness: object) -> Callable[[], None]:
     """What the backward of `result`'s PyLayer must call. `witness` dies with its node."""
+    if not _IS_LAYOUT_KNOWN:
+        return lambda: None
     node = result.grad_fn
     start = node.node_ptr()
     if sys.getrefcount(node) > 2:  # `grad_fn` leaks a reference, which would keep the whole graph.
