@@ -256,7 +256,7 @@ def check_counts(statement: Statement, returned: list[Any]) -> forms.Broken | No
 def _forbid_unbound_read(
     statement: Statement, place: Place, outcomes: list[Outcome], before: Any
 ) -> None:
-    """Rule 5: a name that a branch plainly leaves unbound may not be read right after the `if`."""
+    """A name that a branch plainly leaves unbound may not be read right after the `if`."""
     merged = place.get()
     if type(merged) is not choices.Choice or merged is before:
         return

@@ -16,7 +16,9 @@ ignored: set[str] = set()  # by `ignore_module`
 
 def module_of(cls: type) -> str:
     """Some of Paddle's classes, made in C++, name no module."""
-    return getattr(cls, "__module__", "paddle")
+    module = getattr(cls, "__module__", "paddle")
+    # In the class of Cython's functions, this is the slot where each function keeps its own.
+    return module if isinstance(module, str) else "__main__"
 
 
 def is_within(module: str, packages: tuple[str, ...] | set[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Rule 3: loops run in Python until their test is a graph value, and then settle into one op."""
+"""Loops run in Python until their test is a graph value, and then settle into one op."""
 
 from __future__ import annotations
 

@@ -67,7 +67,7 @@ class Packer:
         return self._positions.setdefault(var, len(self._positions))
 
     def write_backs(self) -> list[WriteBack]:
-        """Rule 7: what the path so far has written to objects that outlive the call."""
+        """What the path so far has written to objects that outlive the call."""
         trace, found = current(), []
         for place in sorted(trace.journal.written(), key=lambda place: type(place) is Order):
             if type(place) in (Binding, Untracked) or not trace.outside.has(place.owner):

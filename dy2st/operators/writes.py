@@ -1,4 +1,4 @@
-"""Rule 6: every write passes here, to be logged or refused."""
+"""Every write passes here, to be logged or refused."""
 
 from __future__ import annotations
 

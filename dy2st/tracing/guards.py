@@ -1,4 +1,4 @@
-"""Rule 8: one generated function that checks a trace's assumptions and fetches its inputs."""
+"""One generated function that checks a trace's assumptions and fetches its inputs."""
 
 from __future__ import annotations
 

@@ -15,7 +15,6 @@ from ..bridge import layers
 from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
 from ..errors import ConversionError, Location, Site
-from ..graph.backward import expand_gradients
 from ..graph.purify import purify
 from ..ir import Block, Graph, Var
 from ..operators import blocks, calls, conversions, generated, modes, tensors
@@ -116,7 +115,10 @@ class Tracer:
                 self.lessons.shared_arguments = True
                 raise Retrace
         _check_overwritten(feeds, overwritten, _definition(self._function))
-        expand_gradients(graph)
+        if any(op.name == "grad" for op in body.walk()):
+            from ..graph.backward import expand_gradients  # It is slow to import.
+
+            expand_gradients(graph)
         return Traced(graph, feeds, overwritten, result, writes, trace.preludes, error)
 
     def _run(
