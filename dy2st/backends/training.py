@@ -12,6 +12,7 @@ from ..bridge import training
 from ..bridge.executor import Executable
 from ..bridge.gradients import without_auto_cast
 from ..graph.backward import gradient_graph, split_gradients
+from ..graph.backward.activity import active_variables
 from ..graph.optimize import optimize
 from ..ir import Graph
 from . import paddle as inference
@@ -19,10 +20,15 @@ from . import paddle as inference
 Tensor = Any
 
 
-def compile_graph(graph: Graph, overwritten: Sequence[int] = ()) -> TrainingExecutable:
-    """`overwritten` are the inputs that the caller will write to straight after each call."""
+def compile_graph(
+    graph: Graph, overwritten: Sequence[int] = (), state: Sequence[int] = ()
+) -> TrainingExecutable:
+    """`overwritten` are the inputs that the caller will write to straight after each call.
+
+    `state` are those that are not passed but kept, and may bring the history of an earlier step.
+    """
     with without_auto_cast():
-        return TrainingExecutable(graph, overwritten)
+        return TrainingExecutable(graph, overwritten, state)
 
 
 class _Call(NamedTuple):
@@ -38,10 +44,12 @@ class _Call(NamedTuple):
 class TrainingExecutable:
     """A forward program whose results have gradients, and a backward one, built on first use."""
 
-    def __init__(self, graph: Graph, overwritten: Sequence[int]) -> None:
+    def __init__(self, graph: Graph, overwritten: Sequence[int], state: Sequence[int]) -> None:
         optimize(graph, training=True)
         self._graph, self._overwritten = graph, overwritten
         self._split = split_gradients(graph.copy())
+        self._state = frozenset(state if len(self._split.seeded) > 1 else ())
+        self._dependents = functools.cache(functools.partial(_dependents, graph))
         self._forward = inference.compile_graph(self._split.forward)
         self._higher_orders: dict[tuple[int, ...], TrainingExecutable] = {}
 
@@ -63,11 +71,30 @@ class TrainingExecutable:
         seeded = [results[position] for position in split.seeded]
         seed_types = [(result.shape, result.dtype) for result in seeded if len(seeded) > 1]
         call = _Call(held, training.versions(held), saved, reached, seed_types)
-        sources = [inputs[position] for position in reached]
-        attached = training.attach(seeded, sources, functools.partial(self._pull_back, call))
-        for position, result in zip(split.seeded, attached, strict=True):
-            results[position] = result
+        for members, sources in self._nodes(inputs, reached):
+            pullback = functools.partial(self._pull_back, call._replace(reached=sources), members)
+            own = [results[position] for position in members]
+            attached = training.attach(own, [inputs[position] for position in sources], pullback)
+            for position, result in zip(members, attached, strict=True):
+                results[position] = result
         return results
+
+    def _nodes(self, inputs: list[Tensor], reached: list[int]) -> list[tuple[list[int], list[int]]]:
+        """The results and the inputs of each node that a call adds to the autograd graph.
+
+        A backward pass visits all that is behind a node. So a loss must not share one with a
+        running total, whose history earlier steps have used up.
+        """
+        state = self._state
+        old = [at for at in reached if at in state and not inputs[at].is_leaf] if state else []
+        if not old:
+            return [(self._split.seeded, reached)]
+        groups: dict[frozenset[int], list[int]] = {}
+        for position in self._split.seeded:
+            unrelated = frozenset(at for at in old if position not in self._dependents(at))
+            groups.setdefault(unrelated, []).append(position)
+        nodes = [(own, [at for at in reached if at not in out]) for out, own in groups.items()]
+        return [(own, sources) for own, sources in nodes if sources]
 
     def _reached(self, flags: list[Tensor]) -> list[int]:
         if not flags:
@@ -75,8 +102,13 @@ class TrainingExecutable:
         raised = [flag.item() for flag in flags]
         return [at for at, flag in self._split.targets.items() if flag is None or raised[flag]]
 
-    def _pull_back(self, call: _Call, seeds: Sequence[Tensor]) -> list[Tensor]:
-        """The gradients of the inputs that `call` reached. A seed is None for an unused result."""
+    def _pull_back(self, call: _Call, members: list[int], seeds: Sequence[Tensor]) -> list[Tensor]:
+        """The gradients of the inputs that `call` reached, from those of the results in `members`.
+
+        A seed is None for an unused result.
+        """
+        if len(members) < len(self._split.seeded):
+            seeds = list(map(dict(zip(members, seeds, strict=True)).get, self._split.seeded))
         split, given = self._split, [seed is not None for seed in seeds]
         self._check_unchanged(call, split.kept)
         if not any(given):
@@ -91,7 +123,7 @@ class TrainingExecutable:
         reached = call.reached if all(given) else self._reached(outputs[len(split.targets) :])
         if paddle.is_grad_enabled():  # `create_graph=True`
             outputs = self._recompute(call, seeds)
-        if len(reached) == len(split.targets):
+        if len(reached) == len(call.reached) == len(split.targets):
             return outputs[: len(reached)]
         gradients, found = dict(zip(split.targets, outputs, strict=False)), set(reached)
         return [
@@ -125,3 +157,9 @@ class TrainingExecutable:
     @functools.cached_property
     def _truths(self) -> tuple[Tensor, Tensor]:
         return paddle.to_tensor(False), paddle.to_tensor(True)
+
+
+def _dependents(graph: Graph, position: int) -> set[int]:
+    """The results that have a gradient with respect to one input, on some path."""
+    active = active_variables(graph.body.ops, [graph.body.args[position]])
+    return {at for at, result in enumerate(graph.body.results) if result in active}

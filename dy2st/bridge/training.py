@@ -66,7 +66,8 @@ def attach(results: list[Any], sources: list[Any], pullback: Pullback) -> list[A
     attached: list[Any] = ConvertedFunction.apply(outcome, sources)
     attached[0]._register_grad_hook(refuse_second_run)
     call.mend = mender(attached[0], contexts[0], refuse_second_run)
-    return attached
+    # A PyLayer runs the hooks of its results, but drops the gradients that they return.
+    return list(map(_view, attached))
 
 
 def hold(tensors: Sequence[Any]) -> list[Any]:
@@ -81,7 +82,12 @@ def hold(tensors: Sequence[Any]) -> list[Any]:
 def _alias(tensor: Any) -> Any:
     if tensor.stop_gradient:
         return tensor.detach()
-    return tensor if tensor.is_leaf else _C_ops.reshape(tensor, tensor.shape)
+    return tensor if tensor.is_leaf else _view(tensor)
+
+
+def _view(tensor: Any) -> Any:
+    """The same memory, behind an ordinary node."""
+    return _C_ops.reshape(tensor, tensor.shape)
 
 
 def versions(tensors: Sequence[Any]) -> list[int]:

@@ -259,3 +259,44 @@ def test_a_spent_node_is_mended_only_while_it_lives(monkeypatch):
     del out
     gc.collect()
     assert witnesses[0]() is None
+
+
+def test_a_hook_on_a_result_changes_its_gradient():
+    def scenario(model):
+        result = model(leaf())
+        result.register_hook(lambda gradient: gradient * 2)
+        result.sum().backward()
+        return gradients(model.parameters())
+
+    assert_like_eager(Experts, scenario)
+
+
+class Tally(Experts):
+    def __init__(self):
+        super().__init__()
+        self.total, self.memory = paddle.zeros([]), paddle.zeros([1])
+
+    def forward(self, x):
+        out = super().forward(x)
+        self.total = self.total + out.sum() * 2
+        return out, out * self.memory
+
+
+def test_a_running_total_that_is_not_detached_stays_out_of_later_steps():
+    def scenario(model):
+        for sign in (1, -1, 1):
+            model(leaf() * sign)[0].sum().backward()
+        return [model.total.numpy(), *gradients(model.parameters())]
+
+    assert_like_eager(Tally, scenario)
+
+
+def test_state_passes_gradients_back_to_earlier_calls():
+    def scenario(model):
+        for sign in (1, -1, 1):
+            out, product = model(leaf() * sign)
+            model.memory = out.sin()
+        (out + product + model.total).sum().backward()
+        return gradients(model.parameters())
+
+    assert_like_eager(Tally, scenario)
