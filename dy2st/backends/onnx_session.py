@@ -28,7 +28,8 @@ def require(package: str) -> Any:
     except ImportError as error:
         raise ImportError(
             f"this needs the `{package}` package, which cannot be imported ({error}). "
-            'Install it with `pip install "dy2st[onnx]"`.',
+            "It is in the extra `dy2st[onnx]`. Install that with "
+            '`pip install ".[onnx]"` in a clone, or run `pip install onnx onnxruntime`.',
             name=package,
         ) from error
 

@@ -34,6 +34,11 @@ _PYTORCH = Foreign(
     (".pt", ".pth", ".pt2", ".ptl", ".torchscript"),
     "Convert it to ONNX with `torch.onnx.export`, and load that.",
 )
+_CHECKPOINT = Foreign(
+    "a TensorFlow or PyTorch checkpoint",
+    (".ckpt",),
+    "Convert its model to ONNX with tf2onnx or `torch.onnx.export`, and load that.",
+)
 _OLD_PADDLE = Foreign(
     "a model in the format of Paddle 2",
     (".pdmodel",),
@@ -44,7 +49,7 @@ _WEIGHTS = Foreign(
     (".pdparams", ".safetensors"),
     "Load them into their Layer, and write that with `dy2st.save`.",
 )
-_ALL = (_TENSORFLOW, _KERAS, _TFLITE, _PYTORCH, _OLD_PADDLE, _WEIGHTS)
+_ALL = (_TENSORFLOW, _KERAS, _TFLITE, _PYTORCH, _CHECKPOINT, _OLD_PADDLE, _WEIGHTS)
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _TORCH_PICKLE_MAGIC = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"

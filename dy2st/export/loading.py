@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import LoadError
 from . import foreign, onnx_format, paddle_format
-from .model import Model, bind, require_static
+from .model import Contents, Model, bind, require_static
 
 _READERS = {"onnx": onnx_format.read, "paddle": paddle_format.read}
 _SUFFIXES = {".onnx": "onnx", ".json": "paddle", ".pdiparams": "paddle"}
@@ -47,12 +47,21 @@ def load(
             raise ValueError(
                 f"its suffix is none of {list(_SUFFIXES)}. Give `format=`, one of {formats()}."
             )
-        contents = bind(_READERS[format](file), shapes or {})
+        contents = bind(_read(file, format), shapes or {})
         if static:
             require_static(contents.inputs)
     except ValueError as error:
         raise LoadError(f"cannot load {file}: {error}") from error.__cause__
     return Model(file, format, contents)
+
+
+def _read(file: Path, format: str) -> Contents:
+    try:
+        return _READERS[format](file)
+    except ValueError as error:
+        if other := foreign.by_suffix(file):
+            raise ValueError(f"{error}. By its suffix it is {other.kind}. {other.remedy}") from None
+        raise
 
 
 def _find(path: Path, format: str | None) -> Path:

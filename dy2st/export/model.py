@@ -105,20 +105,22 @@ class Model:
         return f"<{self.format} model {self.path.name} ({inputs}) -> ({outputs})>"
 
     def _arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        names, values = [port.name for port in self.inputs], list(_leaves(args))
+        names, values = [port.name for port in self.inputs], [one for _, one in _leaves(args, "")]
+        named = dict(leaf for key, value in kwargs.items() for leaf in _leaves(value, key))
         rest = names[len(values) :]
-        if len(values) > len(names) or kwargs.keys() != set(rest):
-            given = " and ".join([f"{len(values)} by position", *(f"`{key}`" for key in kwargs)])
+        if len(values) > len(names) or named.keys() != set(rest):
+            given = " and ".join([f"{len(values)} by position", *(f"`{key}`" for key in named)])
             raise TypeError(f"{self.path.name} takes the inputs {names}, but was given {given}")
-        return values + [kwargs[name] for name in rest]
+        return values + [named[name] for name in rest]
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """What a nest holds, depth first, under the names that its inputs have by default."""
     if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(item)
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _leaves(item, f"{path}[{key!r}]")
     elif value is not None:
-        yield value
+        yield path, value
 
 
 def _as_tensor(port: Port, value: Any) -> Any:

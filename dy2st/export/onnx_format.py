@@ -92,6 +92,7 @@ def export_onnx(
         },
     )
     _mark_constants(model, set(names))
+    _pass_names_on(model)
     for output in model.graph.output:
         _name_axes(output, output_axes.get(output.name, {}))
     if bounds := naming.bounds_of(snapshot.dims):
@@ -110,8 +111,35 @@ def _mark_constants(model: Any, weights: set[str]) -> None:
             tensor.doc_string = _CONSTANT
 
 
+def _pass_names_on(model: Any) -> None:
+    """Give a dimension of an output the name of the input's dimension that it provably equals."""
+    onnx, graph = require("onnx"), model.graph
+    names = {dim.dim_param for value in graph.input for dim in _dims(value) if dim.dim_param}
+    if not names:
+        return
+    # Inference copies the model, and needs only the types of the weights.
+    outline = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
+    outline.graph.MergeFrom(onnx.GraphProto(node=graph.node, input=graph.input))
+    outline.graph.output.extend(onnx.ValueInfoProto(name=value.name) for value in graph.output)
+    for tensor in graph.initializer:
+        if tensor.doc_string == _CONSTANT and len(tensor.dims) <= 1:
+            outline.graph.initializer.append(tensor)
+        else:
+            value = onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+            outline.graph.input.append(value)
+    inferred = onnx.shape_inference.infer_shapes(outline, data_prop=True).graph.output
+    for output, found in zip(graph.output, inferred, strict=True):
+        for dim, known in zip(_dims(output), _dims(found), strict=False):
+            if known.dim_param in names and not dim.HasField("dim_value"):
+                dim.dim_param = known.dim_param
+
+
+def _dims(value: Any) -> Any:
+    return value.type.tensor_type.shape.dim
+
+
 def _name_axes(output: Any, dims: Mapping[int, Dim]) -> None:
-    shape = output.type.tensor_type.shape.dim
+    shape = _dims(output)
     for axis, dim in dims.items():
         if not -len(shape) <= axis < len(shape):
             raise ValueError(

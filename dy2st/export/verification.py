@@ -13,7 +13,7 @@ from ..backends.onnx_session import blame, open_session, reason
 from ..errors import ConversionError, Location, Site
 from ..tracing.snapshot import Snapshot
 
-_REMEDY = "No file was written. Pass verify=False to write it anyway."
+_REMEDY = "No file was written. Pass verify=False (--no-verify in a shell) to write it anyway."
 # Fused kernels round differently, by an amount that follows the size of a result's values.
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-5}
 _RANDOM_OPS = ("Random", "Multinomial", "Bernoulli", "Dropout")

@@ -39,7 +39,7 @@ def find(target: str, *, build: bool = True) -> Any:
     elif callable(found) and (parenthesis or isinstance(found, type)):
         found = _made(found, name, args, kwargs)
     if not callable(found):
-        raise UsageError(f"`{name}` is a {type(found).__name__}, not a function or a Layer")
+        raise UsageError(f"`{name}` must be a function or a Layer, not {type(found).__name__}")
     return found
 
 

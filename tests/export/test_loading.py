@@ -204,6 +204,12 @@ def test_a_foreign_file_is_named_with_the_way_to_onnx(tmp_path, name, head, kind
         dy2st.load(tmp_path / name)
 
 
+def test_a_foreign_file_is_named_under_a_given_format_too(tmp_path):
+    (tmp_path / "model.ckpt").write_bytes(b"\0" * 64)
+    with pytest.raises(LoadError, match=r"not an ONNX model.*PyTorch checkpoint"):
+        dy2st.load(tmp_path / "model.ckpt", format="onnx")
+
+
 def test_foreign_archives_and_directories_are_recognised(tmp_path):
     with zipfile.ZipFile(tmp_path / "model.bin", "w") as archive:
         archive.writestr("archive/data.pkl", "")

@@ -169,3 +169,21 @@ def test_channels_last_adds_nothing_to_a_model_that_already_is(path, by_hand):
 def test_a_layout_without_an_image_gets_a_warning(path):
     with pytest.warns(UserWarning, match="no input has four dimensions"):
         dy2st.export_onnx(nn.ReLU(), path, [InputSpec([2])], input_layout="NHWC")
+
+
+def test_a_loaded_model_takes_the_keyword_arguments_of_its_subject(path):
+    dy2st.export_onnx(attend, path, attend_spec())
+    arguments = attend_spec()
+    for got, want in zip(dy2st.load(path)(**arguments), attend(**arguments), strict=True):
+        np.testing.assert_allclose(got.numpy(), want.numpy(), atol=1e-5)
+
+
+def test_an_output_takes_the_name_of_a_dimension_that_it_provably_shares(path):
+    head = nn.Linear(3, 4)
+
+    def split(x):
+        return head(x).T, paddle.concat([x, x]), x if x.sum() > 0 else x[:1]
+
+    dy2st.export_onnx(split, path, [paddle.rand([2, 3])], dynamic_shapes=[{0: Dim("batch")}])
+    shapes = [port.shape for port in dy2st.load(path).outputs]
+    assert shapes == [(4, "batch"), (None, 3), (None, 3)]

@@ -171,7 +171,7 @@ def test_an_exported_model_has_its_weights_and_can_be_inspected(run, file):
         ("code absent.py:f", 2, "there is no file absent.py"),
         ("code absent.inner:f", 2, "there is no module absent.inner"),
         ("code model.py:absent", 2, "model.py has no `absent`"),
-        ("code model.py:SIZE", 2, "not a function or a Layer"),
+        ("code model.py:SIZE", 2, "must be a function or a Layer, not int"),
         ("code model.py:settle --after 99", 2, "a pass from 1 to"),
         ("check 'model.py:Net(x)'", 2, "literal arguments"),
         ("check 'model.py:Net(depth=1)'", 2, "depth"),
