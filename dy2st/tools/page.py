@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from importlib import resources
 
 from ..errors import ConversionError, Location
-from ..tracing.tracer import room_to_recurse
+from ..tracing.tracer import workspace
 from .findings import Findings
 from .listings import Fate, Listing, Mark, counted
 from .markup import Content, Markup, element, prose
@@ -30,7 +30,7 @@ def render(findings: Findings) -> str:
         element("title", f"{findings.name} - dy2st"),
         element("style", style),
     ]
-    with room_to_recurse():
+    with workspace():
         body = element("body", _Page(findings).sections(), element("script", script))
     return f"<!doctype html>\n{element('html', element('head', head), body, lang='en')}\n"
 
