@@ -6,20 +6,17 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..errors import Site, user_location
-from ..ir import Block, Var
-from . import blame, blocks, choices, forms, merging, runs, tensors, truths
+from ..ir import Block
+from . import blocks, facts, forms, merging, runs, tensors, truths
 from .journal import Outcome, holding
-from .places import Cell, Item, Place
+from .places import Cell, Place
 from .scopes import Scope, is_simple
-from .sentinels import MISSING, PLACEHOLDER, is_absent
+from .sentinels import PLACEHOLDER
 from .statements import Statement
 from .structures import CONTAINERS
 from .trace import PathEnded, current, running
 
 Thunk = Callable[[], Any]
-
-_MOST_CANDIDATES = 8
 
 
 def cond(
@@ -142,63 +139,18 @@ def _stage(statement: Statement, holds: Any, then: Thunk, otherwise: Thunk) -> A
     blocks.note_carried(statement, merged)
     if not outcomes:
         raise PathEnded
-    staying = _staying(test, both)
-    _note_key_orders(outcomes, before)
+    staying = facts.staying(test, both)
+    facts.note_key_orders(outcomes, before)
     written = {p: at for outcome in outcomes for p, at in outcome.lines.items() if p in merged}
     blocks.install(statement, merged, variables, list(outcomes), written)
-    for place in merged if len(staying) < len(outcomes) else ():
-        _mark_leaving(
-            place, [one.values.get(place, before[place]) for one in staying], before[place]
-        )
-    for place in merged:
-        _note_candidates(place.get(), [one.values.get(place, before[place]) for one in outcomes])
-    if statement.kind == "if" and len(outcomes) == 2:
-        for place in merged:
-            _forbid_unbound_read(statement, place, outcomes, before[place])
+    for place, form in merged.items():
+        if isinstance(form, forms.Number):
+            facts.note_candidates(place, before[place], outcomes)
+        elif isinstance(form, forms.OneOf):
+            facts.note_leaving(place, before[place], staying)
+            if statement.kind == "if" and len(outcomes) == 2:
+                facts.note_unbound(statement, place, before[place], outcomes)
     return result.get()
-
-
-def _staying(test: Var, both: list[Outcome]) -> list[Outcome]:
-    """The branches after which the innermost loop may take another turn."""
-    trace = current()
-    staying = [outcome for outcome in both if not outcome.raises]
-    if trace.loop is None or (stop := trace.loop.stop) is None:
-        return staying
-    if isinstance(flag := stop.get(), tensors.Scalar) and trace.recorder.var(flag) is test:
-        staying = [outcome for outcome in staying if outcome is both[1]]
-    return [outcome for outcome in staying if outcome.values.get(stop) is not True]
-
-
-def _mark_leaving(place: Place, staying: list[Any], before: Any) -> None:
-    if type(merged := place.get()) is choices.Choice and merged is not before:
-        sorts = {*map(forms.sort_of, merged.options)}
-        merged.leaving = current().loop, sorts.difference(*map(choices.staying_sorts, staying))
-
-
-def _note_candidates(merged: Any, values: list[Any]) -> None:
-    if isinstance(merged, tensors.Scalar) and all(merged is not value for value in values):
-        known = [
-            value.candidates if isinstance(value, tensors.Scalar) else (value,) for value in values
-        ]
-        numbers = [one for some in known for one in some]
-        if all(known) and len(numbers) <= _MOST_CANDIDATES and all(map(_is_a_number, numbers)):
-            merged.candidates = tuple(dict.fromkeys(numbers))
-
-
-def _is_a_number(value: Any) -> bool:
-    return type(value) in (bool, int, float) and value == value
-
-
-def _note_key_orders(outcomes: list[Outcome], before: dict[Place, Any]) -> None:
-    """Branches that add the same keys in another order leave a dict with no one order."""
-    added = [
-        [place for place in outcome.values if type(place) is Item and before[place] is MISSING]
-        for outcome in outcomes
-    ]
-    common = [[place for place in mine if all(place in one for one in added)] for mine in added]
-    for first, second in zip(common[0], common[-1], strict=True):
-        if first != second and first.owner is second.owner:
-            current().unordered[id(first.owner)] = first.owner
 
 
 def heap_of(outcome: Outcome) -> dict[Place, Any]:
@@ -251,28 +203,3 @@ def check_counts(statement: Statement, returned: list[Any]) -> forms.Broken | No
         first, second = map(forms.summary, returned)
         return forms.Broken("numbers of values", (first, second))
     return None
-
-
-def _forbid_unbound_read(
-    statement: Statement, place: Place, outcomes: list[Outcome], before: Any
-) -> None:
-    """A name that a branch plainly leaves unbound may not be read right after the `if`."""
-    merged = place.get()
-    if type(merged) is not choices.Choice or merged is before:
-        return
-    values = [outcome.values.get(place, before) for outcome in outcomes]
-    inner = [v.unbound for v in values if type(v) is choices.Choice and v is not before]
-    block = current().recorder.block
-    if any(map(is_absent, values)):
-        name, binding = blame.name_of(statement, place), outcomes[is_absent(values[0])]
-        merged.unbound = (
-            block,
-            lambda: blame.unbound(
-                statement,
-                name,
-                blame.origin(statement, place, binding),
-                Site(user_location(), "read here"),
-            ),
-        )
-    elif found := next(filter(None, inner), None):
-        merged.unbound = block, found[1]
