@@ -22,7 +22,7 @@ from .bridge.recorder import RECORDING_LOCK
 from .compilation import Options, compile_call, guard_for
 from .errors import ConversionError, is_users
 from .operators import calls, conversions, logs
-from .operators.trace import running
+from .operators.trace import this_thread
 from .tracing import arguments, switch
 from .tracing.cache import Cache, Entry
 from .tracing.guards import Guard
@@ -83,7 +83,7 @@ class StaticFunction:
         )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if running() or not (switch.state.is_on and layers.TRANSLATOR.enable_to_static):
+        if this_thread.trace or not (switch.state.is_on and layers.TRANSLATOR.enable_to_static):
             return calls.callee(self.__wrapped__)(*args, **kwargs)
         given, named = self._instance + args, kwargs
         if kwargs or len(given) != self._arity:

@@ -64,13 +64,10 @@ def current_place() -> Any:
     return place
 
 
-_NO_AMP = core.AmpLevel.O0
-
-
 def amp_state() -> Hashable:
     """All that decides which casts `paddle.amp.auto_cast` adds in this thread."""
     state = core._get_amp_attrs()
-    if state._amp_level == _NO_AMP:
+    if not state._amp_level.__index__():  # O0. Every call asks, and comparing enums is slow.
         return None
     lists = tuple(frozenset(names) for names in core._get_amp_op_list())
     return int(state._amp_level), state._amp_dtype, state._use_promote, lists

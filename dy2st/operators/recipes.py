@@ -32,6 +32,15 @@ class Call(NamedTuple):
 Recipe = Callable[[Call], Any]
 
 
+class Positional(NamedTuple):
+    """The recipe for one of the graph's values as it is."""
+
+    position: int
+
+    def __call__(self, run: Call) -> Any:
+        return run.values[self.position]
+
+
 class WriteBack(NamedTuple):
     kind: type[Place]
     owner: int  # among the fetched objects
@@ -132,7 +141,7 @@ class Packer:
         return (lambda run: raw(run).numpy()) if is_array else raw
 
     def _value(self, var: Var) -> Recipe:
-        return _positional(self.position(var))
+        return Positional(self.position(var))
 
     def _text(self, template: str) -> Recipe:
         pieces = text.MENTION.split(template)
@@ -181,7 +190,7 @@ class Packer:
         leaves = [Var(kind) for kind in part.item.types()]
         inner = Packer()
         inner._can_fetch = False
-        inner._stand_ins = {var: _positional(n) for n, var in enumerate(leaves)}
+        inner._stand_ins = {var: Positional(n) for n, var in enumerate(leaves)}
         example = part.item.rebuild(forms.Rebuild(iter(leaves), part.on_conflict), part.label)
         item = inner.recipe(example, label)
 
@@ -242,10 +251,6 @@ def _caused(error: Recipe, cause: Recipe) -> Recipe:
 
 def _fetched(position: int) -> Recipe:
     return lambda run: run.objects[position]
-
-
-def _positional(position: int) -> Recipe:
-    return lambda run: run.values[position]
 
 
 def _opaque(value: Any, label: str) -> Recipe:

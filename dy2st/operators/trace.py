@@ -78,31 +78,31 @@ class Trace:
         found += [op for op in Block(ops=ops[start:]).walk() if op.name in ("print", "write")]
 
 
-class _Current(threading.local):
+class _ThisThread(threading.local):
     trace: Trace | None = None
 
 
-_current = _Current()
+this_thread = _ThisThread()
 
 
 def running() -> Trace | None:
     """The current trace. A converted closure may outlive it, and is then plain Python."""
-    return _current.trace
+    return this_thread.trace
 
 
 def current() -> Trace:
-    if _current.trace is None:
+    if this_thread.trace is None:
         raise ConversionError(
             "a graph value is used after its trace has ended",
             "Code that is not converted must not keep the tensors that it is given.",
         )
-    return _current.trace
+    return this_thread.trace
 
 
 @contextlib.contextmanager
 def tracing(trace: Trace | None) -> Iterator[None]:
-    outer, _current.trace = _current.trace, trace
+    outer, this_thread.trace = this_thread.trace, trace
     try:
         yield
     finally:
-        _current.trace = outer
+        this_thread.trace = outer

@@ -135,6 +135,8 @@ class Guard:
 
     def _assume(self, assumption: Assumption) -> None:
         path, test, expected = assumption
+        if test is Test.IS and path.step is Step.OBJECT:
+            return
         value = self._name(path)
         if test in (Test.ALIAS, Test.DISTINCT):
             failure = test.value.format(value=value, other=self._name(expected))

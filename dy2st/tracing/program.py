@@ -10,7 +10,7 @@ import paddle
 from ..bridge import layers
 from ..errors import ConversionError, Location
 from ..operators.effects import Raised
-from ..operators.recipes import Call, write_back
+from ..operators.recipes import Call, Positional, write_back
 from .guards import Guard, dimension_check
 from .tracer import Traced, overlap
 
@@ -37,9 +37,12 @@ class Program:
         self.is_stateful = bool(traced.writes or traced.overwritten or traced.preludes)
         self._is_plain = not (self.is_stateful or self._flags or self._check_dimensions)
         self._is_plain &= not needs_grad or paddle.is_grad_enabled()
+        self._is_one_tensor = self._is_plain and traced.result == Positional(0)
 
     def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
         try:
+            if self._is_one_tensor:
+                return self.engine(inputs)[0]
             if self._is_plain:
                 return self._result(Call(self.engine(inputs), objects, {}))
             return self._run_with_care(inputs, objects)
