@@ -24,7 +24,8 @@ _KERNELS = {
         *_NUMBERS,
         "uint8",
     ): "Abs Add Div Greater GreaterOrEqual Less LessOrEqual Mod Mul Sign Sub Where",
-    (*_NUMBERS, "bool"): "Equal Pad Trilu",
+    (*_NUMBERS, "bool"): "Equal Pad",
+    (*_FLOATS, "int64", "bool"): "Trilu",
     (*_NUMBERS, "bool", "int8", "int16", "uint8"): "Expand Tile",
 }
 _DTYPES = {op: dtypes for dtypes, ops in _KERNELS.items() for op in ops.split()}

@@ -8,7 +8,7 @@ from dy2st.ir import Block, Graph, Input, Op, TensorType, Var
 from dy2st.onnx import lower
 from dy2st.tracing.snapshot import snapshot
 
-from .consistency import compare, session
+from .consistency import compare, session, trace
 
 FLAG, NUMBER = TensorType("bool", ()), TensorType("int64", ())
 
@@ -191,3 +191,9 @@ def test_weights_and_dimensions_take_their_names():
     assert [one.name for one in model.graph.initializer] == ["w"]
     with pytest.raises(ValueError, match="'w' is repeated"):
         lower(graph, input_names=["x", "w"], output_names=["w"])
+
+
+def test_a_double_cosine_keeps_double_precision():
+    x = np.concatenate([np.arange(-9, 9) * np.pi / 2, np.linspace(-7, 7, 99), [1e-300, 1e9]])
+    [got] = session(trace(paddle.cos, [x]))(x)
+    np.testing.assert_allclose(got, paddle.cos(paddle.to_tensor(x)).numpy(), rtol=0, atol=1e-14)

@@ -26,13 +26,21 @@ def expm1(g: Builder, x: Value) -> Value:
     return g.Where(g.Abs(x) < 1, g.Tanh(x / 2) * (g.Exp(x) + 1), g.Exp(x) - 1)
 
 
+def cos(g: Builder, x: Value) -> Value:
+    if x.dtype != "float64":
+        return g.Cos(x)
+    # ONNX Runtime 1.23, the last for Python 3.10, has only the sine in double precision.
+    sine = g.Sin(x / 2)
+    return 1 - sine * sine * 2
+
+
 def atan(g: Builder, x: Value) -> Value:
     rough = g.Atan(x)
     if x.dtype != "float64":
         return rough
     # The kernel is single precision. One step of Newton's method supplies the other digits.
-    sin, cos, x = g.Sin(rough), g.Cos(rough), g.Clip(x, -1e100, 1e100)
-    return rough - (sin - x * cos) / (cos + x * sin)
+    sine, cosine, x = g.Sin(rough), cos(g, rough), g.Clip(x, -1e100, 1e100)
+    return rough - (sine - x * cosine) / (cosine + x * sine)
 
 
 def _asinh(g: Builder, x: Value) -> Value:
@@ -60,7 +68,7 @@ def _digamma(g: Builder, x: Value) -> Value:
     inverse = 1 / (w * w)
     series = inverse * (1 / 12 - inverse * (1 / 120 - inverse * (1 / 252 - inverse / 240)))
     right, turn = g.Log(w) - 0.5 / w - series - steps, math.pi * (x - g.Round(x))
-    return g.Where(x < 0.5, right - math.pi * g.Cos(turn) / g.Sin(turn), right)
+    return g.Where(x < 0.5, right - math.pi * cos(g, turn) / g.Sin(turn), right)
 
 
 def _erfinv(g: Builder, x: Value) -> Value:
@@ -100,8 +108,8 @@ _REAL: dict[str, _Function] = {
     "rsqrt": lambda g, x: g.Reciprocal(g.Sqrt(x)),
     "reciprocal": _native("Reciprocal"),
     "sin": _native("Sin"),
-    "cos": _native("Cos"),
-    "tan": _native("Tan", lambda g, x: g.Sin(x) / g.Cos(x)),
+    "cos": cos,
+    "tan": _native("Tan", lambda g, x: g.Sin(x) / cos(g, x)),
     "asin": _native("Asin", lambda g, x: atan(g, x / g.Sqrt((1 - x) * (1 + x)))),
     "acos": _native("Acos", lambda g, x: 2 * atan(g, g.Sqrt((1 - x) / (1 + x)))),
     "atan": atan,

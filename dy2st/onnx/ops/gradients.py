@@ -11,6 +11,7 @@ from ..arrays import Integers, axis_of, expand_like, reshape_like, shape_of, siz
 from ..builder import Builder, Value
 from ..registry import lowers, lowers_complex
 from .fourier import fft
+from .functions import cos
 from .indexing import sliced
 from .linear import swapped
 from .reductions import axes_of, mean_over, reduce_as
@@ -38,7 +39,7 @@ _UNARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "relu": lambda g, y, dy: _where(y > 0, dy),
     "rsqrt": lambda g, y, dy: dy * y * y * y * -0.5,
     "sigmoid": lambda g, y, dy: dy * y * (1 - y),
-    "sin": lambda g, x, dy: dy * g.Cos(x),
+    "sin": lambda g, x, dy: dy * cos(g, x),
     "sqrt": lambda g, y, dy: dy / (y * 2),
     "square": lambda g, x, dy: dy * x * 2,
     "tanh": lambda g, y, dy: dy * (1 - y * y),
