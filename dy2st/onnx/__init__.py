@@ -14,6 +14,7 @@ from ..graph.flatten import flatten_branches
 from ..ir import Block, Graph
 from . import ops
 from .builder import Builder
+from .conditions import hide_conditions
 from .lowering import lower_block
 from .raises import thread_raises
 from .writer import write_model
@@ -47,6 +48,7 @@ def lower(
     thread_raises(graph)
     builder = Builder()
     lower_block(builder, graph.body)
+    hide_conditions(builder, weights or {})
     return write_model(builder, input_names, output_names, weights or {}, dim_names or {})
 
 

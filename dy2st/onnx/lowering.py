@@ -36,6 +36,7 @@ class _Lowering:
         self.rankless = rankless
         self.values: dict[Var, Value] = {}
         self.settled: set[Value] = set()  # What a branch learns of these holds in it alone.
+        self.junk: set[Value] = set()  # the results of `undefined`
         self.omitted: dict[Var, Op] = {}
         self.refused: dict[Site, None] = {}
 
@@ -69,11 +70,21 @@ class _Lowering:
         return [self.value(var) for var in block.results]
 
     def branch(self, op: Op) -> None:
+        test = self.value(op.uses[0])
+        if test.constant is not None and self.rankless.isdisjoint(op.results):
+            taken = op.blocks[0 if test.constant.item() else 1]
+            self.values.update(zip(op.results, self.block(taken), strict=True))
+            return
         scopes = {}
         for name, block in zip(("then_branch", "else_branch"), op.blocks, strict=True):
             with self.graph.subgraph() as scopes[name]:
                 scopes[name].outputs = self.block(block)
-        self.graph.emit("If", [self.value(op.uses[0])], self.declare(op.results), "If", **scopes)
+        self.graph.emit("If", [test], self.declare(op.results), "If", **scopes)
+        # Rules read axes from constants, and flattening passes those from one `if` to the next.
+        for var, *sides in zip(op.results, *(one.outputs for one in scopes.values()), strict=True):
+            defined = [side for side in sides if side not in self.junk]
+            if len(defined) == 1 and defined[0].constant is not None and var not in self.rankless:
+                self.values[var] = defined[0]
 
     def loop(self, op: Op) -> None:
         (block,) = op.blocks
@@ -87,6 +98,7 @@ class _Lowering:
 
     def undefined(self, var: Var) -> None:
         (kind,) = self.declare([var])
+        self.junk.add(kind)
         if kind.is_sequence:
             self.graph.emit("SequenceEmpty", [], [kind], dtype=element_type(kind.dtype))
         else:
