@@ -37,7 +37,7 @@ def trace_block(
     if len(trace.journal.pages) > DEEPEST:
         raise ConversionError(
             f"tensor-dependent control flow is nested more than {DEEPEST} deep",
-            RECURSION_REMEDY,
+            f"{RECURSION_REMEDY} Write a long `elif` chain with early returns.",
             [Site(statement.location)],
         )
     cells: dict[Place, Any] = {cell: cell.get() for cell in statement.cells.values()}

@@ -259,7 +259,7 @@ def is_broken(form: Form) -> bool:
 def is_general(form: Form) -> bool:
     """Whether a form carries something, and names no object of one particular attempt."""
     constants = [one.value for one in parts(form) if isinstance(one, Same)]
-    impersonal = all(is_plain(one) or is_absent(one) for one in constants)
+    impersonal = all(is_plain(one) or is_absent(one) or one is UNCHANGED for one in constants)
     return impersonal and bool(form.types()) and not is_broken(form)
 
 

@@ -88,7 +88,9 @@ def _by_position(loop: Statement, source: containers.Indexed, step: Step, is_che
         if isinstance(count, tensors.Scalar) or (count is None and stopped is not False):
             return _stage(loop, source, step, position)
         wanted = stopped is not False or loops.is_due(loop, position)
-        if is_cheap and wanted and (count is None or count - position > _WORTH_STAGING):
+        # Unrolling a nest of such loops would multiply their lengths.
+        fewest = _WORTH_STAGING if current().loop_depth <= 2 else 1
+        if is_cheap and wanted and (count is None or count - position > fewest):
             if _try_to_stage(loop, source, step, position):
                 return
             is_cheap = False

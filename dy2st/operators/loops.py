@@ -279,7 +279,7 @@ class _Settler:
                 if forms.is_general(form):
                     if isinstance(place, Cell) and place.key in self._loop.cells:
                         hints.append((place.key, False, form))
-                    elif type(place) is Contents and place.key is None:
+                    elif type(place) is Contents and not trace.outside.has(place.owner):
                         hints.append((holders.get(id(place.owner), place), True, form))
                     else:
                         hints.append((place, True, form))
@@ -295,8 +295,10 @@ class _Settler:
                 place = Contents(cells[where].get()) if is_heap else cells[where]
             if is_heap:
                 owner = place.owner
-                listed = type(place) is not Contents or type(owner) is list
-                if not listed or not self._scope.is_older(owner) or trace.outside.has(owner):
+                listed = not isinstance(where, str) or (
+                    type(owner) is list and not trace.outside.has(owner)
+                )
+                if not listed or not self._scope.is_older(owner):
                     continue
             elif place not in self._forms:
                 continue

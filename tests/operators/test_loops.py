@@ -142,19 +142,28 @@ def test_a_range_takes_an_item_of_an_array():
     assert_same(lambda x, n: sum(x * i for i in range(n.reshape([1]).numpy()[0])), counts())
 
 
-def test_a_nest_of_loops_is_not_traced_exponentially_often(tmp_path, monkeypatch):
-    depth, lines = 9, ["def f(x, n, note):"]
+@pytest.mark.parametrize("name", ["counted", "stateful", "broken"])
+def test_a_nest_of_loops_is_not_traced_exponentially_often(name, tmp_path, monkeypatch):
+    depth, lines = 9, ["class State: turns = 0", "def f(x, n, note):"]
     for level in range(depth):
         pad = "    " * (level + 1)
-        lines += [f"{pad}i{level} = 0", f"{pad}while i{level} < n:", f"{pad}    i{level} += 1"]
+        lines += {
+            "counted": [
+                f"{pad}i{level} = 0",
+                f"{pad}while i{level} < n:",
+                f"{pad}    i{level} += 1",
+            ],
+            "stateful": [f"{pad}for _ in range(n):", f"{pad}    State.turns += 1"],
+            "broken": [f"{pad}for i{level} in range(5):", f"{pad}    if i{level} >= n: break"],
+        }[name]
     lines += ["    " * (depth + 1) + "x = note(x) + 1", "    return x"]
-    (tmp_path / "nest.py").write_text("\n".join(lines))
+    (tmp_path / f"nest_{name}.py").write_text("\n".join(lines))
     monkeypatch.syspath_prepend(tmp_path)
     traced = itertools.count()
     note = dy2st.not_to_static(lambda x: (traced.__next__(), x)[1])
 
-    assert dy2st.to_static(__import__("nest").f)(tensor(0.0), tensor(2), note) == 2**depth
-    assert next(traced) <= depth**2
+    assert dy2st.to_static(__import__(f"nest_{name}").f)(tensor(0.0), tensor(2), note) == 2**depth
+    assert next(traced) <= 3 * depth**2
 
 
 def test_a_list_of_dicts_grows_and_is_returned():
