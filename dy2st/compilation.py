@@ -9,10 +9,13 @@ from typing import Any
 import paddle
 
 from .backends import paddle as paddle_backend
+from .errors import ConversionError, Site
+from .ir import Graph
 from .tracing.guards import Guard
 from .tracing.program import Engine, Program
 from .tracing.tracer import Traced, Tracer, workspace
 
+_SAFE_IN_BFLOAT16 = ("pd_op.cast", "pd_op.assign", "pd_op.shape64")
 _DEFAULT_BACKENDS = (None, "paddle", "CINN")
 
 
@@ -56,9 +59,24 @@ def compile_call(
         return Program(traced, guard, _engine(traced, options, trains), needs_grad=trains)
 
 
+def _check_bfloat16(graph: Graph) -> None:
+    """On a CPU, Paddle's executor hands bfloat16 to oneDNN kernels that can end the process."""
+    if paddle.get_device() != "cpu":
+        return
+    for op in graph.body.walk():
+        is_computation = op.name.startswith("pd_op.") and op.name not in _SAFE_IN_BFLOAT16
+        if is_computation and any(var.tensor.dtype == "bfloat16" for var in op.uses):
+            raise ConversionError(
+                "Paddle's executor cannot compute in bfloat16 on a CPU",
+                'Cast with `.astype("float32")` first.',
+                [Site(op.location)],
+            )
+
+
 def _engine(traced: Traced, options: Options, trains: bool) -> Engine:
     graph = traced.graph
     if options.backend in _DEFAULT_BACKENDS:
+        _check_bfloat16(graph)
         if trains:
             from .backends import training  # The backward pass is slow to import.
 

@@ -218,6 +218,12 @@ def test_an_untested_paddle_gets_one_warning(monkeypatch):
     assert len(caught) == 1
 
 
+def test_bfloat16_is_cast_but_not_computed_in_on_a_cpu():
+    x = paddle.ones([2]).astype("bfloat16")
+    assert dy2st.to_static(lambda x: x.astype("float32") * 2)(x).tolist() == [2.0, 2.0]
+    assert "bfloat16 on a CPU" in refusal(lambda x: x * x, x)
+
+
 def test_real_models_match_eager():
     assert_same(paddle.vision.models.resnet18(num_classes=4), [(paddle.randn([2, 3, 32, 32]),)])
     transformer = nn.Transformer(8, 2, 1, 1, 16, dropout=0.0)

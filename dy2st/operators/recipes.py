@@ -6,6 +6,7 @@ import copy
 import math
 import types
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,8 @@ class Call(NamedTuple):
 Recipe = Callable[[Call], Any]
 
 
-class Positional(NamedTuple):
+@dataclass(frozen=True)
+class Positional:
     """The recipe for one of the graph's values as it is."""
 
     position: int
