@@ -46,8 +46,6 @@ def _lines(function: FunctionType) -> list[str]:
 
 
 def _find(code: CodeType, lines: list[str]) -> Source:
-    if not lines:
-        raise SourceUnavailable(f"there is no source text for {code.co_filename}")
     tree, imported = _parse("".join(lines))
     for statement in tree.body:
         for node, owner in _candidates(statement, None, code):
@@ -58,6 +56,9 @@ def _find(code: CodeType, lines: list[str]) -> Source:
                     return Source(
                         node, owner, "".join(lines[first_line(node) - 1 : node.end_lineno])
                     )
+    # Python 3.13.0 keeps the text of `python -c` under the name that `exec` gives to all its code.
+    if not lines or code.co_filename == "<string>":
+        raise SourceUnavailable(f"there is no source text for {code.co_filename}")
     raise SourceUnavailable(
         f"the text of {code.co_filename} is not what it was compiled from: "
         "the file may have been edited since it was imported"
