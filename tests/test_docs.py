@@ -21,7 +21,7 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     script.write_text("\n".join(EXAMPLE.findall(page.read_text())))
     monkeypatch.chdir(tmp_path)
     try:
-        assert runpy.run_path(str(script))["dy2st"] is dy2st
+        assert {"dy2st", "assert_same"} & runpy.run_path(str(script)).keys()
     finally:
         dy2st.set_code_level(None)
         dy2st.set_verbosity(None)

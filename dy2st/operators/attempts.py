@@ -52,14 +52,21 @@ class Attempt:
         if trace is None or self._crossing is None:
             yield
             return
-        with trace.effects() as effects:
-            yield
+        refusal = ConversionError(
+            "clean-up that changes state or raises cannot follow an exception that depends on "
+            "a tensor",
+            "Move the check out of this block, or the block around the converted call.",
+            [self._site, self._crossing],
+        )
+        try:
+            with trace.effects() as effects:
+                yield
+        except ConversionError:
+            raise
+        except (Exception, PathEnded) as error:
+            raise refusal from error
         if effects:
-            raise ConversionError(
-                "clean-up that changes state cannot follow an exception that depends on a tensor",
-                "Move the check out of this block, or the block around the converted call.",
-                [self._site, self._crossing],
-            )
+            raise refusal
 
     def _catches(self, error: BaseException) -> bool:
         return self._handled is not None and isinstance(error, self._handled())

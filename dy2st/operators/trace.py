@@ -75,7 +75,9 @@ class Trace:
             written, page.lines = page.lines, earlier | page.lines
         self.recorder.flush()
         found += [place for place in written if self.outside.has(place.owner)]
-        found += [op for op in Block(ops=ops[start:]).walk() if op.name in ("print", "write")]
+        found += [
+            op for op in Block(ops=ops[start:]).walk() if op.name in ("print", "raise", "write")
+        ]
 
 
 class _ThisThread(threading.local):

@@ -19,7 +19,7 @@ ALLOWED_REFUSALS = (
     "memory is overwritten in place",
     "a list is changed, and a tensor decides whether another list is the same object",
     "an exception that depends on a tensor cannot be caught",
-    "clean-up that changes state cannot follow an exception",
+    "clean-up that changes state or raises cannot follow",
 )
 TOLERANCE = 2e-4
 LARGEST = 1e4  # Beyond it, rounding alone can move a result past the tolerance.

@@ -148,6 +148,23 @@ def test_clean_up_of_state_after_a_staged_raise_is_refused():
     assert state == {"busy": False}
 
 
+def test_clean_up_that_would_replace_a_staged_raise_is_refused():
+    def raises(x):
+        try:
+            return checked(x)
+        finally:
+            raise KeyError("later")
+
+    def returns(x):
+        try:
+            checked(x)
+        finally:
+            return x  # noqa: B012
+
+    assert "clean-up" in refusal(raises)
+    assert "cannot be caught" in refusal(returns)
+
+
 def test_context_managers_are_converted():
     @contextlib.contextmanager
     def flipped(box):

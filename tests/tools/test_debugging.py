@@ -52,7 +52,7 @@ def test_the_environment_is_read_late_and_yields_to_a_call(caplog, monkeypatch):
     dy2st.set_code_level(-1)
     assert logged(caplog) == []
     monkeypatch.setenv("TRANSLATOR_VERBOSITY", "1")
-    assert logged(caplog, lambda x: x)[0].startswith("converted ")
+    assert [line.split()[0] for line in logged(caplog, lambda x: x)] == ["tracing", "converted"]
 
 
 def test_the_code_goes_to_stdout_on_request(capsys):

@@ -111,11 +111,16 @@ def test_comprehensions_and_generators_are_marked():
             for _ in range(2):
                 yield x
 
-        return paddle.stack([row * 2 for row in x]) + sum(twice(x))
+        def once(x):
+            for step in range(1):
+                yield x + step
+
+        return paddle.stack([row * 2 for row in x]) + next(twice(x)) + sum(once(x))
 
     report = dy2st.explain(rows, dy2st.InputSpec([None, 2]))
     assert remarks(report, "for row") == ["staged as a loop"]
     assert remarks(report, "for _") == ["always left in Python"]
+    assert remarks(report, "for step") == ["left in Python, 1 turn unrolled"]
     assert str(report).startswith("rows(x: float32[?, 2])")
 
 

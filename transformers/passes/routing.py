@@ -256,6 +256,9 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
             return [node]
         name = self.unit.fresh("attempt", node)
         caught = [self.caught_by(handler) for handler in node.handlers]
+        if any(isinstance(one, nodes.EXITS) for one in nodes.walk_scope(node.finalbody)):
+            # Leaving from `finally` drops any exception.
+            caught.append(self.caught_by(located(gast.ExceptHandler(None, None, []), node)))
         types = [self.unit.thunk(nodes.tuple_of(caught))] if caught else []
         node.body = [_within(load(name), node.body, node)]
         if node.finalbody:
