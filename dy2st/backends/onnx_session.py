@@ -34,11 +34,12 @@ def require(package: str) -> Any:
         ) from error
 
 
-def open_session(model: bytes | Path) -> Any:
+def open_session(model: bytes | Path, *, arena: bool = True) -> Any:
     """A CPU session for a serialised model or a file."""
     runtime = require("onnxruntime")
     options = runtime.SessionOptions()
     options.log_severity_level = 4  # Every failure is raised as well.
+    options.enable_cpu_mem_arena = arena
     options.intra_op_num_threads = thread_count()
     # Idle threads would otherwise spin on, against whatever Paddle runs next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -49,7 +50,9 @@ def open_session(model: bytes | Path) -> Any:
 def open_in_memory(model: Any) -> Any:
     """A session for a `ModelProto` of any size. A large one loses its weights."""
     if not _is_large(model):
-        return open_session(model.SerializeToString())
+        # A loop makes many small tensors, which `malloc` serves quicker than the arena does.
+        has_loop = any(node.op_type == "Loop" for node in model.graph.node)
+        return open_session(model.SerializeToString(), arena=not has_loop)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         write_model(model, Path(folder, "model.onnx"))
         return open_session(Path(folder, "model.onnx"))

@@ -39,6 +39,8 @@ class _Reuser(Rewriter):
         blocks = [graph.body, *(block for op in graph.body.walk() for block in op.blocks)]
         for block in blocks:
             self._pinned.update(block.results)
+            if block is not graph.body:  # A loop owns what it carries, and the caller its inputs.
+                self._homes.update(dict.fromkeys(block.args, block))
             for op in block.ops:
                 self._remaining.update(op.uses)
                 self._homes[op] = block

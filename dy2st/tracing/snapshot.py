@@ -194,7 +194,7 @@ def _as_tensor(leaf: Any) -> Any:
 
 def _warn_of_state(traced: Traced) -> None:
     changed = [
-        *(traced.feeds[position].path.label for position in traced.overwritten),
+        *(f"`{traced.feeds[position].path.label}`" for position in traced.overwritten),
         *(write.label for write in traced.writes),
     ]
     if changed:

@@ -10,6 +10,16 @@ from dy2st.testing import assert_same
 from tests.samples import counts, refusal, signs, tensor
 
 
+def test_updating_what_a_loop_carries_leaves_its_first_value_alone():
+    def f(x, n):
+        total = other = x
+        for _ in range(n):
+            total, other = total * 2, other + total
+        return total, other, x * 1
+
+    assert_same(f, counts() * 2)
+
+
 def test_a_long_range_with_a_tensor_break_is_one_loop():
     def f(x):
         for step in range(100_000):  # noqa: B007
