@@ -31,10 +31,14 @@ class Indexed(Opaque):
         self.length, self.at = length, at  # The length may be negative, or None for no end.
 
     def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise ConversionError(
-            "the length of this sequence depends on a tensor, so it cannot be spelt out here",
-            "Go through it with a `for` loop or a comprehension.",
-        )
+        refuse_staged_length()
+
+
+def refuse_staged_length() -> NoReturn:
+    raise ConversionError(
+        "the length of this sequence depends on a tensor, so it cannot be spelt out here",
+        "Go through it with a `for` loop or a comprehension.",
+    )
 
 
 class PartialView(Opaque):

@@ -243,7 +243,7 @@ def iterate(iterable: Any) -> Iterator[Any]:
         return iter(iterable)  # type: ignore[no-any-return]
     iterable = resolved(iterable)
     if has_staged_length(iterable):
-        containers.Indexed(int, int).refuse()
+        containers.refuse_staged_length()
     if tensors.is_staged(iterable) and (source := indexed(iterable)) is not None:
         return map(source.at, range(source.length()))
     writes.advance(iterable)

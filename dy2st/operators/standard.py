@@ -147,7 +147,7 @@ def _iter(iterable: Any, *sentinel: Any) -> Any:
 @replaces(next)
 def _next(iterator: Any, default: Any = MISSING) -> Any:
     if iteration.has_staged_length(iterator):
-        containers.Indexed(int, int).refuse()
+        containers.refuse_staged_length()
     if type(iterator) is comprehensions.Each and iterator.is_unused and iterator.is_filtered:
         found = folds.first(iterator)
         if default is MISSING:
