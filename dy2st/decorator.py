@@ -12,7 +12,7 @@ import paddle
 
 from .bridge import layers
 from .compilation import Options
-from .operators import conversions, libraries, logs
+from .operators.state import conversions, logs, user_code
 from .static_function import StaticFunction
 from .tracing import switch
 
@@ -95,7 +95,7 @@ def ignore_module(modules: Iterable[types.ModuleType]) -> None:
     for module in given:
         if not isinstance(module, types.ModuleType):
             raise TypeError(f"ignore_module takes a list of modules, not of {module!r}")
-    libraries.ignored.update(module.__name__ for module in given)
+    user_code.ignored.update(module.__name__ for module in given)
 
 
 def enable_to_static(flag: bool) -> None:

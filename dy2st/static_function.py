@@ -21,8 +21,9 @@ from .bridge import layers
 from .bridge.recorder import RECORDING_LOCK
 from .compilation import Options, compile_call, guard_for
 from .errors import ConversionError, is_users
-from .operators import calls, conversions, logs
-from .operators.trace import this_thread
+from .operators.python import calls
+from .operators.state import conversions, logs
+from .operators.state.trace import this_thread
 from .tracing import arguments, switch
 from .tracing.cache import Cache, Entry
 from .tracing.guards import Guard

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import paddle
 
-from ..bridge import training
-from ..bridge.executor import Executable
-from ..bridge.gradients import without_auto_cast
-from ..graph.backward import gradient_graph, split_gradients
-from ..graph.backward.activity import active_variables
-from ..graph.optimize import optimize
+from ..bridge import autograd_node
+from ..bridge.vjp import without_auto_cast
+from ..graph.autodiff import gradient_graph, split_gradients
+from ..graph.autodiff.activity import active_variables
+from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
 from . import paddle as inference
+from .paddle.executor import Executable
 
 Tensor = Any
 
@@ -65,16 +65,18 @@ class TrainingExecutable:
         reached = self._reached(outputs[count : count + split.flag_count])
         if not reached:
             return results
-        held = training.hold(inputs)
+        held = autograd_node.hold(inputs)
         for position in self._overwritten:
             held[position] = inputs[position].clone()
         seeded = [results[position] for position in split.seeded]
         seed_types = [(result.shape, result.dtype) for result in seeded if len(seeded) > 1]
-        call = _Call(held, training.versions(held), saved, reached, seed_types)
+        call = _Call(held, autograd_node.versions(held), saved, reached, seed_types)
         for members, sources in self._nodes(inputs, reached):
             pullback = functools.partial(self._pull_back, call._replace(reached=sources), members)
             own = [results[position] for position in members]
-            attached = training.attach(own, [inputs[position] for position in sources], pullback)
+            attached = autograd_node.attach(
+                own, [inputs[position] for position in sources], pullback
+            )
             for position, result in zip(members, attached, strict=True):
                 results[position] = result
         return results
@@ -112,7 +114,7 @@ class TrainingExecutable:
         split, given = self._split, [seed is not None for seed in seeds]
         self._check_unchanged(call, split.kept)
         if not any(given):
-            return [training.no_gradient(call.inputs[at]) for at in call.reached]
+            return [autograd_node.no_gradient(call.inputs[at]) for at in call.reached]
         filled = [
             paddle.zeros(*call.seed_types[position]) if seed is None else seed
             for position, seed in enumerate(seeds)
@@ -127,7 +129,7 @@ class TrainingExecutable:
             return outputs[: len(reached)]
         gradients, found = dict(zip(split.targets, outputs, strict=False)), set(reached)
         return [
-            gradients[at] if at in found else training.no_gradient(call.inputs[at])
+            gradients[at] if at in found else autograd_node.no_gradient(call.inputs[at])
             for at in call.reached
         ]
 
@@ -141,7 +143,7 @@ class TrainingExecutable:
         return self._higher_orders[key]([*call.inputs, *given.values()])
 
     def _check_unchanged(self, call: _Call, positions: Iterable[int]) -> None:
-        versions = training.versions(call.inputs)
+        versions = autograd_node.versions(call.inputs)
         for position in positions if versions != call.versions else ():
             if versions[position] != call.versions[position]:
                 raise RuntimeError(

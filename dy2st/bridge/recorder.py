@@ -21,7 +21,7 @@ from paddle.base.libpaddle import pir
 
 from ..errors import ConversionError, Location, user_location
 from ..ir import Block, Op, Operand, TensorType, Type, Var
-from .logs import ERRORS_ONLY, THRESHOLD
+from .native_flags import ERRORS_ONLY, THRESHOLD
 
 Value = paddle.pir.Value
 

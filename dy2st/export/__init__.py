@@ -2,6 +2,6 @@
 
 from .loading import formats, load
 from .onnx_format import export_onnx
-from .paddle_format import save
+from .paddle.format import save
 
 __all__ = ["export_onnx", "formats", "load", "save"]

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..errors import LoadError
-from . import foreign, onnx_format, paddle_format
+from . import onnx_format, sniffing
 from .model import Contents, Model, bind, require_static
+from .paddle import format as paddle_format
 
 _READERS = {"onnx": onnx_format.read, "paddle": paddle_format.read}
 _SUFFIXES = {".onnx": "onnx", ".json": "paddle", ".pdiparams": "paddle"}
@@ -39,7 +40,7 @@ def load(
     file = _find(Path(path), format)
     format = format or _SUFFIXES.get(file.suffix.lower())
     try:
-        if other := foreign.by_content(file) or (None if format else foreign.by_suffix(file)):
+        if other := sniffing.by_content(file) or (None if format else sniffing.by_suffix(file)):
             raise ValueError(f"it is {other.kind}. {other.remedy}")
         if file.is_dir():
             raise ValueError("it is a directory. Name the model's file.")
@@ -59,7 +60,7 @@ def _read(file: Path, format: str) -> Contents:
     try:
         return _READERS[format](file)
     except ValueError as error:
-        if other := foreign.by_suffix(file):
+        if other := sniffing.by_suffix(file):
             raise ValueError(f"{error}. By its suffix it is {other.kind}. {other.remedy}") from None
         raise
 

@@ -13,9 +13,9 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from ..backends.onnx_session import locations, open_session, reason, require, write_model
-from ..bridge.arrays import view_of
-from ..graph.optimize import optimize
+from ..backends.onnxruntime.session import locations, open_session, reason, require, write_model
+from ..bridge.memory import view_of
+from ..graph.simplify.pipeline import optimize
 from ..tracing import snapshot as tracing
 from ..tracing.specs import Dim
 from . import naming

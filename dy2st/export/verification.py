@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.onnx_session import blame, open_session, reason
+from ..backends.onnxruntime.session import blame, open_session, reason
 from ..errors import ConversionError, Location, Site
 from ..tracing.snapshot import Snapshot
 

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import NDArray
 
 from ..errors import ConversionError, Site
-from ..graph.flatten import flatten_branches
+from ..graph.lower.flatten_ifs import flatten_branches
 from ..ir import Block, Graph
 from . import ops
 from .builder import Builder

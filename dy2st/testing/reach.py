@@ -13,7 +13,7 @@ from typing import Any
 
 import paddle
 
-from ..bridge.allocation import is_allocated
+from ..bridge.memory import is_allocated
 from ..static_function import StaticFunction
 
 Parts = Iterator[tuple[str, Any]]

@@ -15,7 +15,7 @@ import paddle
 
 from ..decorator import to_static
 from ..export import export_onnx, load, save
-from ..operators import conversions
+from ..operators.state import conversions
 from ..static_function import StaticFunction, source_function
 from ..testing import assert_same
 from ..transformers.pipeline import PASSES

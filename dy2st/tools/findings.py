@@ -18,9 +18,9 @@ from ..bridge.recorder import RECORDING_LOCK
 from ..compilation import compile_call, guard_for
 from ..decorator import to_static
 from ..errors import ConversionError, Location
-from ..graph.optimize import optimize
+from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
-from ..operators.events import Callee
+from ..operators.state.events import Callee
 from ..static_function import StaticFunction, source_function
 from ..testing.checkpoint import restoring
 from ..tracing.arguments import Arguments, normalise

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ..errors import ConversionError, Location
-from ..operators.events import Decision, Events
+from ..operators.state.events import Decision, Events
 from ..transformers import Converted
 
 _KINDS = {ast.If: "if", ast.IfExp: "if", ast.While: "while", ast.For: "for"}

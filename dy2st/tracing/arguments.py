@@ -13,10 +13,10 @@ import paddle
 from ..bridge.recorder import eager_mode, type_of
 from ..ir import TensorType
 from ..operators import tensors
-from ..operators.outside import Outside
-from ..operators.paths import Path, Step, Test
-from ..operators.places import Attribute, Contents, Item
-from ..operators.structures import is_plain, take_apart
+from ..operators.capture.environment import Outside
+from ..operators.state.places import Attribute, Contents, Item
+from ..operators.state.pytree import is_plain, take_apart
+from ..operators.state.sources import Path, Step, Test
 from .specs import Hint, Specs, is_nest
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]

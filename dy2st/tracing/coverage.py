@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 from ..errors import Location
-from ..operators.trace import current
+from ..operators.state.trace import current
 
 Arm = tuple[Location, str]  # "if", "else" or "loop"
 

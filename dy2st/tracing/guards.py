@@ -11,12 +11,12 @@ import numpy as np
 import paddle
 
 from ..bridge.recorder import type_of
-from ..operators.modes import MODES
-from ..operators.outside import Outside
-from ..operators.paths import Assumption, Feed, Path, Step, Test
-from ..operators.places import Attribute, Cell
-from ..operators.sentinels import MISSING
-from ..operators.structures import is_plain, same
+from ..operators.capture.environment import Outside
+from ..operators.state.places import Attribute, Cell
+from ..operators.state.pytree import is_plain, same
+from ..operators.state.sentinels import MISSING
+from ..operators.state.sources import Assumption, Feed, Path, Step, Test
+from ..operators.tensors.modes import MODES
 from .specs import Dim
 
 # On a hit, the graph's inputs and the objects that recipes need. On a miss, a list of the number

@@ -9,8 +9,8 @@ import paddle
 
 from ..bridge import layers
 from ..errors import ConversionError, Location
-from ..operators.effects import Raised
-from ..operators.recipes import Call, Positional, write_back
+from ..operators.staging.outputs import Call, Positional, write_back
+from ..operators.state.staged_effects import Raised
 from .guards import Guard, dimension_check
 from .tracer import Traced, overlap
 

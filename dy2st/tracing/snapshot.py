@@ -15,13 +15,14 @@ from paddle.static import InputSpec
 from ..bridge import layers
 from ..errors import ConversionError
 from ..ir import Graph, Input, Var
-from ..operators import choices, forms, runs, tensors
-from ..operators.calls import INLINED
-from ..operators.journal import restore
-from ..operators.recipes import Packer, Recipe
-from ..operators.sentinels import Opaque, is_absent
-from ..operators.structures import take_apart
-from ..operators.trace import current
+from ..operators import tensors
+from ..operators.python.calls import INLINED
+from ..operators.staging import abstract_values, choice, dynamic_lists
+from ..operators.staging.outputs import Packer, Recipe
+from ..operators.state.journal import restore
+from ..operators.state.pytree import take_apart
+from ..operators.state.sentinels import Opaque, is_absent
+from ..operators.state.trace import current
 from . import switch
 from .guards import Guard, dimension_check
 from .specs import Dim, Specs, is_nest, map_tensors, tensors_in
@@ -146,19 +147,19 @@ def _names(value: Any, label: str) -> Iterator[str]:
 
 def _leaves(value: Any) -> Iterator[Any]:
     """What a file gives for a result: its tensors and numbers, depth first."""
-    if runs.is_grown(value):
+    if dynamic_lists.is_grown(value):
         raise ConversionError(
             "a file has a fixed number of outputs, and this list's length depends on a tensor",
             "Join its items with `paddle.stack` or `paddle.concat`.",
         )
-    if type(value) is choices.Choice:
+    if type(value) is choice.Choice:
         error = ValueError("the function gave None or nothing, which a file cannot")
         value = value.without(lambda one: one is None or is_absent(one), error)
     if isinstance(value, Opaque):
         value.refuse()
     if tensors.is_staged(value) or isinstance(value, (int, float, np.ndarray, np.generic)):
         yield value
-    elif type(value) is choices.Choice and any(map(tensors.is_staged, value.options)):
+    elif type(value) is choice.Choice and any(map(tensors.is_staged, value.options)):
         yield value
     elif pieces := take_apart(value):
         layout, children = pieces
@@ -167,7 +168,7 @@ def _leaves(value: Any) -> Iterator[Any]:
             yield from _leaves(child)
     elif value is not None:
         raise ConversionError(
-            f"a file can give only tensors and numbers, not {forms.summary(value)}",
+            f"a file can give only tensors and numbers, not {abstract_values.summary(value)}",
             "Leave it out of the result.",
         )
 
@@ -179,10 +180,10 @@ def _pack(packer: Packer, result: Any) -> Recipe:
 
 def _as_var(leaf: Any) -> Var:
     recorder = current().recorder
-    if type(leaf) is choices.Choice:  # A number on some paths, such as a sum of nothing.
-        kind = next(recorder.var(o).tensor for o in leaf.options if not choices.is_number(o))
-        form = forms.Tensor(kind)
-        leaf = leaf.apply(lambda one: recorder.value(forms.flatten(form, one)[0]))
+    if type(leaf) is choice.Choice:  # A number on some paths, such as a sum of nothing.
+        kind = next(recorder.var(o).tensor for o in leaf.options if not choice.is_number(o))
+        form = abstract_values.Tensor(kind)
+        leaf = leaf.apply(lambda one: recorder.value(abstract_values.flatten(form, one)[0]))
     if isinstance(leaf, tensors.Array):
         leaf = leaf.value
     return recorder.var(leaf if tensors.is_staged(leaf) else recorder.constant(leaf))

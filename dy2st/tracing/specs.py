@@ -14,7 +14,7 @@ from paddle.static import InputSpec
 
 from ..bridge.recorder import type_of
 from ..ir import TensorType
-from ..operators.structures import take_apart
+from ..operators.state.pytree import take_apart
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

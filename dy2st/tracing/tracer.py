@@ -15,18 +15,22 @@ from ..bridge import layers
 from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
 from ..errors import ConversionError, Location, Site
-from ..graph.purify import purify
+from ..graph.functionalize import purify
 from ..ir import Block, Graph, Var
-from ..operators import blocks, calls, conversions, generated, modes, tensors
-from ..operators.effects import raised_at, stage_raise
-from ..operators.events import Events
-from ..operators.journal import Journal
-from ..operators.outside import Outside
-from ..operators.paths import Feed, Lessons, Path, Step
-from ..operators.places import Binding
-from ..operators.recipes import Packer, Recipe, WriteBack
-from ..operators.text import Text, text
-from ..operators.trace import PathEnded, Retrace, Trace, tracing
+from ..operators import api, tensors
+from ..operators.capture.environment import Outside
+from ..operators.python import calls
+from ..operators.staging import regions
+from ..operators.staging.outputs import Packer, Recipe, WriteBack
+from ..operators.state import conversions
+from ..operators.state.events import Events
+from ..operators.state.journal import Journal
+from ..operators.state.places import Binding
+from ..operators.state.sources import Feed, Lessons, Path, Step
+from ..operators.state.staged_effects import raised_at, stage_raise
+from ..operators.state.staged_strings import Text, text
+from ..operators.state.trace import PathEnded, Retrace, Trace, tracing
+from ..operators.tensors import modes
 from . import coverage
 from .arguments import Entry
 from .specs import Specs
@@ -93,7 +97,7 @@ class Tracer:
         body, journal = Block(), Journal()
         with recording(body) as recorder:
             outside = self.outside = Outside(recorder, journal, self.lessons)
-            trace = Trace(recorder, journal, outside, generated, Packer)
+            trace = Trace(recorder, journal, outside, api, Packer)
             self.events, trace.on_block = trace.events, coverage.marker()
             recorder.lift = outside.lift
             recorder.before_rebind = lambda value: journal.note(Binding(value))
@@ -116,7 +120,7 @@ class Tracer:
                 raise Retrace
         _check_overwritten(feeds, overwritten, _definition(self._function))
         if any(op.name == "grad" for op in body.walk()):
-            from ..graph.backward import expand_gradients  # It is slow to import.
+            from ..graph.autodiff import expand_gradients  # It is slow to import.
 
             expand_gradients(graph)
         return Traced(graph, feeds, overwritten, result, writes, trace.preludes, error)
@@ -141,7 +145,7 @@ class Tracer:
         except RecursionError as overflow:
             raise ConversionError(
                 "the calls nest too deeply to be traced",
-                blocks.RECURSION_REMEDY,
+                regions.RECURSION_REMEDY,
                 [Site(raised_at(overflow))],
             ) from None
         except Exception as raised:
@@ -165,7 +169,7 @@ def workspace() -> Iterator[None]:
     """Room to recurse, and no cycle collection: most of what a compiler allocates stays alive."""
     limit, collects = sys.getrecursionlimit(), gc.isenabled()
     gc.disable()
-    raised = limit + blocks.DEEPEST * _FRAMES_A_BLOCK
+    raised = limit + regions.DEEPEST * _FRAMES_A_BLOCK
     sys.setrecursionlimit(raised)
     try:
         yield

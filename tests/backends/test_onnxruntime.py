@@ -8,7 +8,7 @@ import pytest
 from paddle import nn
 
 import dy2st
-from dy2st.backends import onnx_session
+from dy2st.backends.onnxruntime import session as onnx_session
 
 
 def convert(subject, **options):

@@ -11,7 +11,7 @@ from paddle import nn
 import dy2st
 from dy2st.backends import paddle as inference
 from dy2st.backends import training
-from dy2st.bridge import training as bridge
+from dy2st.bridge import autograd_node as bridge
 
 
 class Experts(nn.Layer):

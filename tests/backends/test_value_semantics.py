@@ -8,9 +8,9 @@ import paddle
 import pytest
 
 from dy2st.backends.paddle import compile_graph
-from dy2st.bridge.executor import Executable
+from dy2st.backends.paddle.executor import Executable
+from dy2st.backends.paddle.writer import write
 from dy2st.bridge.recorder import recording
-from dy2st.bridge.writer import write
 from dy2st.ir import Block, Graph, Input, ListType, TensorType, Var
 
 VECTOR, INDEX = TensorType("float32", (3,)), TensorType("int64", ())

@@ -6,10 +6,10 @@ import paddle.nn.functional as F
 import pytest
 from paddle import _C_ops
 
-from dy2st.bridge.executor import Executable
+from dy2st.backends.paddle.executor import Executable
+from dy2st.backends.paddle.writer import write
 from dy2st.bridge.recorder import recording, type_of
-from dy2st.bridge.writer import write
-from dy2st.graph.purify import purify
+from dy2st.graph.functionalize import purify
 from dy2st.ir import Block, Graph, Input, Var
 
 

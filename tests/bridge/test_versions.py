@@ -6,7 +6,7 @@ import pytest
 
 import dy2st
 from dy2st import bridge
-from dy2st.bridge import spent_nodes
+from dy2st.bridge import pylayer_workaround
 
 
 @pytest.mark.parametrize("version", ["2.6.2", "3.0.0rc1", "3.2.2"])
@@ -26,8 +26,8 @@ def test_training_on_an_untested_paddle_leaves_its_memory_alone(monkeypatch):
     def square(x):
         return (x * x).sum()
 
-    monkeypatch.setattr(spent_nodes, "_IS_LAYOUT_KNOWN", False)
-    monkeypatch.delattr(spent_nodes, "ctypes")
+    monkeypatch.setattr(pylayer_workaround, "_IS_LAYOUT_KNOWN", False)
+    monkeypatch.delattr(pylayer_workaround, "ctypes")
     x = paddle.to_tensor([1.0, -2.0], stop_gradient=False)
     [expected] = paddle.grad(square(x), x)
     dy2st.to_static(square)(x).backward()

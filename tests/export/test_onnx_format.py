@@ -6,7 +6,7 @@ from paddle import nn
 
 import dy2st
 from dy2st import ConversionError, Dim, InputSpec
-from dy2st.backends import onnx_session
+from dy2st.backends.onnxruntime import session
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_a_raise_fails_the_run_with_its_text(path):
 def test_large_weights_go_beside_the_file(path, monkeypatch):
     layer, x = nn.Sequential(nn.Linear(40, 30), nn.Linear(30, 20)), paddle.randn([2, 40])
     with monkeypatch.context() as patch:
-        patch.setattr(onnx_session, "INLINE_BYTES", 2000)
+        patch.setattr(session, "INLINE_BYTES", 2000)
         dy2st.export_onnx(layer, path, [x])
     assert path.stat().st_size < 2000 < path.with_name("model.onnx.data").stat().st_size
     model = dy2st.load(path)

@@ -4,7 +4,7 @@ from paddle.static import InputSpec
 
 import dy2st
 from dy2st.backends.paddle import compile_graph
-from dy2st.graph.optimize import optimize
+from dy2st.graph.simplify.pipeline import optimize
 from dy2st.ir import Block, Graph, Input, Op, TensorType, Var
 from dy2st.testing import assert_same
 from dy2st.tracing.snapshot import snapshot

@@ -9,8 +9,8 @@ import onnxruntime
 import paddle
 
 from dy2st.bridge.recorder import recording
-from dy2st.graph.backward import expand_gradients
-from dy2st.graph.purify import purify
+from dy2st.graph.autodiff import expand_gradients
+from dy2st.graph.functionalize import purify
 from dy2st.ir import Block, Graph, Input, TensorType, Var
 from dy2st.onnx import lower
 from dy2st.operators.tensors import eager_behaviour

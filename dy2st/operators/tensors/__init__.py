@@ -1,11 +1,11 @@
 """Tensors, numbers and NumPy arrays that behave while tracing as they do in eager mode."""
 
-from ...bridge.kernels import amp_state
-from .arrays import Array
+from ...bridge.ops import amp_state
 from .attributes import get_attribute, set_attribute
-from .library import call_library, override
-from .methods import eager_behaviour
-from .numeric import is_staged, predicate
+from .dispatch import call_library, override
+from .math import is_staged, predicate
+from .ndarray import Array
+from .patches import eager_behaviour
 from .scalars import Scalar, scalar
 from .shapes import length_of, shape_of
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...bridge.kernels import run
-from .arrays import Array
+from ...bridge.ops import run
+from .ndarray import Array
 from .scalars import BITWISE, Scalar, apply, as_dtype
 from .values import TENSORS, cast, constant, dtype_of, is_exact, lift, reshape
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import paddle
 
-from ...bridge.kernels import current_place, known_size, producer
+from ...bridge.ops import current_place, known_size, producer
 from ...bridge.recorder import Value
 from ...errors import ConversionError
-from .arrays import Array, unwrapped
 from .inplace import detach_in_place, store
+from .ndarray import Array, unwrapped
 from .scalars import Scalar, scalar
 from .shapes import dimension, shape_of, size_of
 from .values import detach, dims, lift

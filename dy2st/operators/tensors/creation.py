@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ...bridge.kernels import dtype_named, run
+from ...bridge.ops import dtype_named, run
 from ...bridge.recorder import eager_mode
 from .scalars import Scalar
 from .values import TENSORS, cast, constant, copy, detach, dtype_of, lift

@@ -11,15 +11,15 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge.kernels import LEGACY, dtype_named, run
+from ...bridge.ops import LEGACY, dtype_named, run
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
 from ...ir import Block, Var
 from . import inplace
 from .creation import to_tensor
 from .indexing import get_item
-from .inference import build
 from .scalars import Scalar, check, scalar
+from .shape_inference import build
 from .shapes import broadcast, dimension, shape_of
 from .values import TENSORS, as_view, cast, dims, dtype_of, index_put, recorder
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ...bridge.kernels import run
+from ...bridge.ops import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
 from ...ir import Block

@@ -12,7 +12,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge.kernels import run
+from ...bridge.ops import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
 from .creation import to_tensor

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...bridge.kernels import run
+from ...bridge.ops import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
 from .values import (
@@ -85,9 +85,9 @@ def operator_methods(binary: Callable[[str, Any, Any], Any], *more: str) -> dict
 
 
 def mention(value: Any, render: Callable[[Any], str]) -> str:
-    from .. import text  # It stores Scalars, so it cannot be imported before them.
+    from ..state import staged_strings  # It stores Scalars, so it cannot be imported before them.
 
-    return text.mention(value, render)
+    return staged_strings.mention(value, render)
 
 
 class Scalar(Value):  # type: ignore[misc]
@@ -259,7 +259,7 @@ def check(condition: Any, error: BaseException) -> None:
 def _binary(name: str, left: Any, right: Any) -> Any:
     other = right if isinstance(left, Scalar) else left
     if isinstance(other, np.ndarray | np.float32 | np.float16):
-        from .arrays import array_operator  # Arrays are made of Scalars.
+        from .ndarray import array_operator  # Arrays are made of Scalars.
 
         return array_operator(name, left, right)
     if not isinstance(other, Scalar) and (isinstance(other, TENSORS) or not kind_of(other)):

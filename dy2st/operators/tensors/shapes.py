@@ -9,7 +9,7 @@ from typing import Any
 
 import paddle
 
-from ...bridge.kernels import run
+from ...bridge.ops import run
 from .scalars import Scalar
 from .values import TENSORS, constant, count, dims, lift, retype
 

@@ -9,12 +9,12 @@ from typing import Any
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge.kernels import dtype_named, run
+from ...bridge.ops import dtype_named, run
 from ...errors import ConversionError
 from .functions import plain
 from .indexing import set_item
-from .inference import build
 from .scalars import Scalar, as_dtype, check
+from .shape_inference import build
 from .shapes import dimension, shape_of
 from .values import cast, dtype_of, reshape
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 import paddle
 
-from ...bridge.kernels import run
+from ...bridge.ops import run
 from ...bridge.recorder import Recorder, Value, active, dtype_name, type_of
 from ...errors import ConversionError
 from ...ir import Block, Shape, TensorType
@@ -123,14 +123,14 @@ def become(target: Any, new: Any) -> Any:
 
 def raise_if(condition: Any, error: BaseException, *rarer: tuple[Any, BaseException]) -> None:
     """Raise at run time. `rarer` tells other errors apart, at no cost unless `condition` holds."""
-    from .. import effects  # It stores Scalars, so it cannot be imported before them.
+    from ..state import staged_effects  # It stores Scalars, so it cannot be imported before them.
 
     if not rarer:
-        return effects.raise_if(condition, error)
+        return staged_effects.raise_if(condition, error)
     test, failing = recorder().var(condition), Block()
     with recorder().inside(failing):
         for case in (*rarer, (condition, error)):
-            effects.raise_if(*case)
+            staged_effects.raise_if(*case)
     recorder().add("if", [test], blocks=[failing, Block()])
 
 

@@ -14,11 +14,11 @@ from typing import Any, NoReturn
 import numpy as np
 import paddle
 
-from ...bridge.kernels import run
+from ...bridge.ops import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
-from .inference import build
 from .scalars import Scalar, python_operator
+from .shape_inference import build
 from .shapes import dimension
 from .values import constant, dtype_of, index_put, lift, reshape
 

@@ -1,0 +1,173 @@
+"""Run a graph in this process with ONNX Runtime, on Paddle's tensors."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import paddle
+
+from ...bridge.memory import is_parameter, tensor_over, view_of
+from ...errors import ConversionError, Site
+from ...graph.lower.effects import EffectLog
+from ...graph.simplify.pipeline import optimize
+from ...ir import Graph, TensorType
+from .session import blame, failed_check, locations, open_in_memory, reason, require
+
+# Up to this many elements, copying a tensor is quicker than making a view of it.
+_COPY_ELEMENTS = 8192
+# One graph can serve several layers of a class, and each needs its own frozen weights.
+_FROZEN_SESSIONS = 8
+
+
+def compile_graph(graph: Graph, *, freeze_params: bool) -> Executable:
+    require("onnx")
+    require("onnxruntime")
+    optimize(graph)
+    return Executable(graph, freeze_params)
+
+
+class Executable:
+    """Maps one tensor for each input of a graph to one new tensor for each of its results."""
+
+    program = None
+
+    def __init__(self, graph: Graph, freeze_params: bool) -> None:
+        self._count, self._log = len(graph.body.results), EffectLog(graph)
+        self._locations = locations(graph)
+        self._input_names = [f"input{i}" for i in range(len(graph.inputs))]
+        self._output_names = [f"output{i}" for i in range(len(graph.body.results))]
+        self._trainable = [i for i, one in enumerate(graph.inputs) if one.requires_grad]
+        self._options = require("onnxruntime").RunOptions()  # or each run makes its own
+        on_cpu = paddle.get_device() == "cpu"
+        self._to_tensor: Callable[[Any], Any] = tensor_over if on_cpu else paddle.to_tensor
+
+        weights = [one.weight for one in graph.inputs]
+        self._frozen = [i for i, w in enumerate(weights) if freeze_params and is_parameter(w)]
+        self._feeds = [
+            (self._input_names[i], i, _reader(graph.body.args[i].tensor, weights[i]))
+            for i in sorted(set(range(len(weights))).difference(self._frozen))
+        ]
+        self._open = functools.lru_cache(_FROZEN_SESSIONS)(
+            functools.partial(_open, graph, self._input_names, self._output_names, self._frozen)
+        )
+        self._current = self._session_for(weights)
+
+    def __call__(self, tensors: list[Any]) -> list[Any]:
+        frozen, run = self._current
+        if frozen and not all(map(operator.is_, frozen, map(tensors.__getitem__, self._frozen))):
+            frozen, run = self._current = self._session_for(tensors)
+        feed = {}
+        for name, position, read in self._feeds:
+            feed[name] = read(tensors[position])
+        try:
+            arrays = run(self._output_names, feed, self._options)
+        except Exception as error:
+            raise self._failure(error) from None
+        if self._log.size:
+            self._log.replay(arrays[self._count :], self._to_tensor)
+            del arrays[self._count :]
+        results = list(map(self._to_tensor, arrays))
+        if self._trainable and paddle.is_grad_enabled():
+            return _refuse_gradients(results, [tensors[i] for i in self._trainable])
+        return results
+
+    def _session_for(self, tensors: Sequence[Any]) -> tuple[list[Any], Callable[..., list[Any]]]:
+        frozen = [tensors[i] for i in self._frozen]
+        return frozen, self._open(*map(_Identity, frozen))
+
+    def _failure(self, error: Exception) -> Exception:
+        at = blame(error, self._locations)
+        where = f"\n  {at}  {at.text.strip()}" if at else ""
+        if (check := failed_check(error)) and (kind := getattr(builtins, check[0], None)):
+            own: Exception = kind(f"{check[1]}{where}")
+            return own
+        cause = reason(error)
+        is_index = "out of data bounds" in cause or "invalid index" in cause
+        return (IndexError if is_index else RuntimeError)(f"ONNX Runtime failed: {cause}{where}")
+
+
+class _Identity:
+    """A tensor as a cache key. Its own `==` compares elements."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
+
+    def __hash__(self) -> int:
+        return id(self.tensor)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.tensor is self.tensor
+
+
+def _open(
+    graph: Graph, inputs: list[str], outputs: list[str], positions: list[int], *frozen: _Identity
+) -> Callable[..., list[Any]]:
+    from ...onnx import lower
+
+    if not outputs:
+        return lambda *_: []  # ONNX has no model without outputs.
+    weights = {i: view_of(one.tensor) for i, one in zip(positions, frozen, strict=True)}
+    model = lower(graph, input_names=inputs, output_names=outputs, weights=weights, dim_names={})
+    try:
+        session = open_in_memory(model)
+    except Exception as error:
+        raise ConversionError(
+            f"ONNX Runtime cannot run this program: {reason(error)}",
+            "Use the default backend.",
+            [Site(blame(error, locations(graph)))],
+        ) from None
+    # The Python wrapper repeats, on every call, checks that the session makes itself.
+    run: Callable[..., list[Any]] = getattr(session, "_sess", session).run
+    return run
+
+
+def _reader(kind: TensorType, weight: Any) -> Callable[[Any], Any]:
+    """The quickest way to get an array from the tensors that one input will be given."""
+    if weight is not None and None not in kind.shape and weight.place.is_cpu_place():
+        return _lasting_view()
+    size = math.prod(math.inf if n is None else n for n in kind.shape)
+    copy: Callable[[Any], Any] = paddle.Tensor.numpy
+    return copy if size <= _COPY_ELEMENTS else view_of
+
+
+def _lasting_view() -> Callable[[Any], Any]:
+    """`view_of` for a weight, which stays at one address while it is updated."""
+    last: tuple[int | None, Any] = (None, None)
+
+    def read(tensor: Any) -> Any:
+        nonlocal last
+        # The view keeps its memory alive, so no other tensor can be given the same address.
+        address, array = last
+        if tensor.data_ptr() != address or not tensor.is_contiguous():
+            array = view_of(tensor)
+            last = (array.ctypes.data if array.flags.c_contiguous else None, array)
+        return array
+
+    return read
+
+
+class _NoGradient(paddle.autograd.PyLayer):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, *sources: Any, results: Callable[[], Any]) -> Any:
+        return results()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Any:
+        raise RuntimeError(
+            'cannot backpropagate through a function converted with backend="onnxruntime", which '
+            "is for inference. Use the default backend to train, or detach() its results."
+        )
+
+
+def _refuse_gradients(results: list[Any], sources: list[Any]) -> list[Any]:
+    """Tie float results to their sources, so that a gradient is an error and not a silent zero."""
+    floats = [tensor for tensor in results if tensor.is_floating_point()]
+    if not floats:
+        return results
+    tied = iter(_NoGradient.apply(*sources, results=lambda: floats))
+    return [next(tied) if tensor.is_floating_point() else tensor for tensor in results]

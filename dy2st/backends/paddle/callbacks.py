@@ -1,0 +1,139 @@
+"""Call Python from inside a running program: for `print`, for `raise`, and to notice Ctrl-C."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import itertools
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import _C_ops
+from paddle.base import core, libpaddle
+from paddle.base.libpaddle import pir
+
+from ...bridge.native_flags import BRIEF, ERROR_DETAIL, FULL
+
+SIGNAL_FLAG = "signal_check_is_due"  # the name under which a scope must hold `signal_flag()`
+_SIGNAL_INTERVAL = 0.25  # seconds
+
+_signal_check_is_due = np.ones((), bool)
+_numbers = itertools.count()
+_callbacks: weakref.WeakValueDictionary[int, Callback] = weakref.WeakValueDictionary()
+_thread = threading.local()
+
+
+class Callback:
+    """An action that programs can call by `number`, for as long as this object lives.
+
+    Paddle never frees the function of a Python op, so all of ours share one.
+    """
+
+    def __init__(self, action: Callable[..., object], lengths: Sequence[int]) -> None:
+        self.action = action
+        self.lengths = lengths  # of the lists that it takes
+        self.number = next(_numbers)
+        _callbacks[self.number] = self
+
+
+def append_call(number: Any, values: Sequence[Any]) -> None:
+    """Append an op that calls the callback whose number is in a PIR value."""
+    succeeded = _python_op(f"callback_{len(values)}", _call, [number, *values])
+    # Paddle would print the traceback of an exception, so an assertion stops the program instead.
+    pir.build_assert_op(succeeded, [], 0)
+
+
+def append_signal_check(flag: Any) -> None:
+    """Append `while flag: enter Python`, which is where signal handlers get to run.
+
+    A timer raises the flag a few times a second. In between, a loop that is not entered is the
+    cheapest test that the executor has.
+    """
+    with pir.build_while_op(flag, []).body():
+        _python_op("signal_check", _check_signals, [flag])
+        pir.cf_yield([flag])
+
+
+@functools.cache
+def signal_flag() -> Any:
+    return core.eager.Tensor(value=_signal_check_is_due, place=core.CPUPlace(), zero_copy=True)
+
+
+def take_exception(failure: Exception) -> BaseException | None:
+    """What Python code raised, if that is behind the failure of this thread's program."""
+    error: BaseException | None = _thread.__dict__.pop("error", None)
+    if error is None and "Python OP (dy2st_" in str(failure):
+        # From a signal handler, which no `try` can surround. Paddle has printed it.
+        _raise_flag()
+        return getattr(sys, "last_value", None)
+    return error
+
+
+def _python_op(name: str, function: Callable[..., Any], values: Sequence[Any]) -> Any:
+    _forestall_inference()
+    [result] = _C_ops._run_python_op(
+        *values,
+        name=f"dy2st_{name}",
+        input_names=[f"x{position}" for position in range(len(values))],
+        output_names=["out"],
+        attrs={"infer_meta_fn_ptr": _infer_meta, "fn_ptr": function},
+        inplace_map={},
+    )
+    return result
+
+
+@functools.cache
+def _forestall_inference() -> None:
+    """Make the process's first predictor, out of no model, before there is any Python op.
+
+    The first one registers all such ops again as custom ops, and aborts on their attributes.
+    """
+    config = paddle.inference.Config()
+    config.set_prog_file(os.path.join(os.devnull, "none.json"))
+    # A predictor sets this for the whole process.
+    with contextlib.suppress(OSError, AttributeError):
+        threads = ctypes.CDLL(libpaddle.__file__).omp_get_max_threads()
+        config.set_cpu_math_library_num_threads(threads)
+    with contextlib.suppress(Exception):
+        paddle.inference.create_predictor(config)
+
+
+def _check_signals(flag: Any) -> Any:
+    _signal_check_is_due[()] = False
+    timer = threading.Timer(_SIGNAL_INTERVAL, _raise_flag)
+    timer.daemon = True
+    timer.start()
+    return paddle.ones([1], "bool")
+
+
+def _raise_flag() -> None:
+    _signal_check_is_due[()] = True
+
+
+def _infer_meta(*values: Any) -> Any:
+    return paddle.static.MetaTensor(shape=[1], dtype=paddle.bool)
+
+
+def _call(number: Any, *values: Any) -> Any:
+    ERROR_DETAIL.value = BRIEF  # A C++ stack is slow to make, and not wanted for a `raise`.
+    try:
+        callback = _callbacks[int(number)]
+        # The program may go on to overwrite its own tensors.
+        copies = (_C_ops.assign(value) for value in values)
+        callback.action(*(list(itertools.islice(copies, n)) for n in callback.lengths))
+    except BaseException as error:
+        _thread.error = error
+    else:
+        ERROR_DETAIL.value = FULL
+    return paddle.full([1], not hasattr(_thread, "error"), "bool")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_raise_flag)  # The timer stays behind.

@@ -1,0 +1,83 @@
+"""Paddle's ops and facts that its public functions hide, or wrap in checks that eager lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from paddle import _C_ops, _legacy_C_ops, pir_utils
+from paddle.base import core, dygraph_utils, framework
+from paddle.base.dygraph.math_op_patch import TensorSize
+from paddle.base.libpaddle import pir
+from paddle.pir.core import convert_np_dtype_to_dtype_, vartype_to_datatype
+
+from .recorder import dtype_name
+
+_OPS = vars(_C_ops)  # Not the module itself, whose calls a trace intercepts.
+
+
+def run(name: str, *args: Any) -> Any:
+    """Make the op `pd_op.<name>`, from its operands and then its attributes."""
+    return _OPS[name](*args)
+
+
+def _legacy_argsort(x: Any, *attributes: Any) -> Any:
+    named = dict(zip(attributes[::2], attributes[1::2], strict=True))
+    return tuple(run("argsort", x, named.get("axis", -1), named.get("descending", False), False))
+
+
+# Eager code that still calls ops of the old kind, and what makes the same ops in a graph.
+LEGACY: dict[Any, Callable[..., Any]] = {
+    dygraph_utils._append_activation_in_dygraph: pir_utils.append_activation_in_pir,
+    _legacy_C_ops.argsort: _legacy_argsort,
+}
+
+
+def set_shape(value: Any, shape: Sequence[int | None]) -> None:
+    """Change what Paddle believes of a value's dimensions."""
+    value.set_type(pir.create_shaped_type(value.type(), [-1 if n is None else n for n in shape]))
+
+
+def producer(value: Any) -> str:
+    """The name of the op that made a value."""
+    return str(value.get_defining_op().name())
+
+
+def dtype_named(dtype: Any) -> str:
+    """Any spelling of a dtype that Paddle accepts, as the graph spells it."""
+    if isinstance(dtype, core.VarDesc.VarType):
+        dtype = vartype_to_datatype[dtype]
+    elif not isinstance(dtype, core.DataType):
+        dtype = convert_np_dtype_to_dtype_(dtype)
+    return dtype_name(dtype)
+
+
+def known_size(shape: Sequence[int]) -> Any:
+    """Eager's `Tensor.size`: an int that can also be called, as in `x.size(0)`."""
+    return TensorSize(list(shape))
+
+
+def current_place() -> Any:
+    """The device that new tensors go to, in the form that `Tensor.place` has."""
+    place = core.Place()
+    place.set_place(framework._current_expected_place_())
+    return place
+
+
+def amp_state() -> Hashable:
+    """All that decides which casts `paddle.amp.auto_cast` adds in this thread."""
+    state = core._get_amp_attrs()
+    if not state._amp_level.__index__():  # O0. Every call asks, and comparing enums is slow.
+        return None
+    lists = tuple(frozenset(names) for names in core._get_amp_op_list())
+    return int(state._amp_level), state._amp_dtype, state._use_promote, lists
+
+
+# Assignment to a slice as a pure op, from the operands of the op that took the slice.
+
+
+def with_slice(
+    whole: Any, part: Any, bounds: Sequence[Any], axes: Sequence[int], dropped: Sequence[int]
+) -> Any:
+    """`whole` with `part` in place of a slice. `bounds` holds its starts, ends and steps."""
+    return _C_ops.set_value_with_tensor(whole, part, *bounds, list(axes), list(dropped), [])

@@ -1,0 +1,1 @@
+"""Paddle's own file format."""

@@ -1,0 +1,63 @@
+"""`paddle.grad` inside a converted function."""
+
+from __future__ import annotations
+
+from ...errors import ConversionError, Site
+from ...ir import Block, Graph, Op, Var, flat
+from .activity import active_variables
+from .builder import rename
+from .cotangents import Cotangent, Cotangents
+from .reverse import reversing
+
+Path = list[tuple[Block, Op]]  # from the graph's body inwards, each block with the op that it holds
+
+
+def expand_gradients(graph: Graph) -> None:
+    """Replace every `grad` op by the ops that compute it."""
+    while path := _first_gradient(graph.body):
+        _expand(path)
+
+
+def _first_gradient(block: Block) -> Path:
+    for op in block.ops:
+        if op.name == "grad":
+            return [(block, op)]
+        for inner in op.blocks:
+            if path := _first_gradient(inner):
+                return [(block, op), *path]
+    return []
+
+
+def _expand(path: Path) -> None:
+    body, (home, op) = path[0][0], path[-1]
+    ys, dys, xs = (list(flat([operand])) for operand in op.inputs)
+    earlier = [before for block, holder in path for before in block.ops[: block.ops.index(holder)]]
+    backward, create_graph = Block(), op.attrs["create_graph"]
+    active = active_variables(body.ops, xs)
+    with reversing(body, active, backward, create_graph=create_graph) as reversal:
+        algebra, build = reversal.algebra, reversal.algebra.build
+        found = reversal.walk(earlier, list(zip(ys, map(Cotangent, dys), strict=True)))
+        _refuse_earlier_turns(path, xs, found)
+        for x in xs:
+            dx = algebra.or_zeros(found[x]) if x in found else algebra.zeros(x)
+            backward.results.append(dx if create_graph else build.op("detach", [dx], dx.type))
+    position = home.ops.index(op)
+    home.ops[position : position + 1] = backward.ops
+    rename(home, dict(zip(op.results, backward.results, strict=True)))
+
+
+def _refuse_earlier_turns(path: Path, xs: list[Var], found: Cotangents) -> None:
+    """A gradient taken in a loop may not lead back into that loop's earlier turns."""
+    for depth, (_, loop) in enumerate(path):
+        if loop.name != "while":
+            continue
+        body = path[depth + 1][0]
+        outer = set(xs).intersection(body.captures())
+        through = active_variables(path[0][0].ops, outer)
+        if any(var in found and var in through for var in body.args):
+            raise ConversionError(
+                "`paddle.grad` would have to go back through earlier turns of the "
+                "tensor-dependent loop that it is in",
+                "Detach what the loop carries, or take the gradient after the loop.",
+                [Site(loop.location), Site(path[-1][1].location)],
+            )

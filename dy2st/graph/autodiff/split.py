@@ -1,0 +1,139 @@
+"""A graph as two: the forward one, and the one that `loss.backward()` runs later."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...bridge.vjp import recording_gradients
+from ...errors import ConversionError, Site
+from ...ir import Block, Graph, Input, Op, Var
+from ..effects import is_random
+from ..simplify.pipeline import optimize
+from .activity import active_variables
+from .builder import FLAG, Builder, rename
+from .cotangents import Cotangent
+from .nested_grad import expand_gradients
+from .packing import bundles, pack, unpack
+from .reverse import reversing
+from .tapes import require_tensors
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """The two halves, and how they fit together.
+
+    `forward` returns the original results, then the flags, then the saved values. `backward` takes
+    a seed for each of `seeded`, the saved values, the inputs in `kept`, and, if there are several
+    seeds, whether each was given. It returns a gradient for each of `targets`, then the flags.
+
+    A flag says whether the taken path gave an input a gradient. The forward's flags suppose that
+    every seed will be given, and the backward has flags only if one may not be.
+    """
+
+    forward: Graph
+    backward: Graph
+    seeded: list[int]  # the positions of the results that have a gradient
+    targets: dict[int, int | None]  # the position of an input that has one -> that of its flag
+    flag_count: int
+    kept: list[int]
+
+
+def split_gradients(graph: Graph) -> Split:
+    """Differentiate a pure graph, which becomes the forward half."""
+    body = graph.body
+    sources = [var for var, one in zip(body.args, graph.inputs, strict=True) if one.requires_grad]
+    active = active_variables(body.ops, sources)
+    results = enumerate(body.results)
+    seeded = {at: var for at, var in results if var in active and var.type.is_inexact}
+    seeds = [Var(var.type) for var in seeded.values()]
+    given = [Var(FLAG) for _ in seeds] if len(seeds) > 1 else []
+    terms = [Cotangent(seed, given[at] if given else None, True) for at, seed in enumerate(seeds)]
+
+    backward = Block(seeds + given)
+    with reversing(body, active, backward) as reversal:
+        found = reversal.walk(body.ops, list(zip(seeded.values(), terms, strict=True)))
+    reached = {position: found[var] for position, var in enumerate(body.args) if var in found}
+    flags = list(dict.fromkeys(term.present for term in reached.values() if term.present))
+    backward.results = [term.value for term in reached.values()] + (flags if given else [])
+    foreseen = _foresee(backward, flags, given) if flags else Block()
+
+    captures = backward.captures()
+    require_tensors(captures, backward)
+    backward.args = seeds + captures + given
+    half = _graph(backward.copy({}))
+    optimize(half)
+    args = dict(zip(captures, half.body.args[len(seeds) :], strict=False))
+    used = set(Block(ops=half.body.ops, results=half.body.results).captures())
+    needed = {var: arg for var, arg in args.items() if arg in used}
+    kept = {at: needed.pop(var) for at, var in enumerate(body.args) if var in needed}
+    saved = _bundle(body, half.body, needed)
+    half.body.args[len(seeds) : len(seeds) + len(captures)] = [*saved.values(), *kept.values()]
+
+    body.ops += foreseen.ops
+    body.results += [*foreseen.results, *saved]
+    optimize(graph)
+    targets = {at: flags.index(t.present) if t.present else None for at, t in reached.items()}
+    return Split(graph, _graph(half.body), list(seeded), targets, len(flags), list(kept))
+
+
+def gradient_graph(graph: Graph, seeded: Sequence[int], targets: Sequence[int]) -> Graph:
+    """One differentiable graph from the inputs, and then seeds, to the gradients of `targets`."""
+    if random := next(filter(is_random, graph.body.walk()), None):
+        raise ConversionError(
+            "`create_graph=True` runs a converted function again, so it cannot be used on one "
+            "that draws random numbers",
+            "Call `paddle.grad` inside the converted function.",
+            [Site(random.location)],
+        )
+    body = graph.body.copy({})
+    _drop_effects(body)
+    ys, xs = tuple(body.results[at] for at in seeded), tuple(body.args[at] for at in targets)
+    seeds, gradients = tuple(Var(y.type) for y in ys), [Var(x.type) for x in xs]
+    body.ops.append(Op("grad", [ys, seeds, xs], [*gradients], {"create_graph": True}))
+    inputs = graph.inputs + [Input("seed", requires_grad=True) for _ in seeds]
+    whole = Graph(Block([*body.args, *seeds], body.ops, gradients), inputs)
+    expand_gradients(whole)
+    return whole
+
+
+def _graph(body: Block) -> Graph:
+    return Graph(body, [Input(f"backward_{position}") for position in range(len(body.args))])
+
+
+def _foresee(backward: Block, flags: list[Var], given: list[Var]) -> Block:
+    """Ops that compute `flags` before there are any seeds, on which flags never depend."""
+    block = Block(ops=backward.ops, results=flags).copy({})
+    _drop_effects(block)
+    names = {var: Var(var.type) for var in backward.args}
+    block.ops[:0] = [
+        Op("constant", [], [new], {"value": np.array(True)})
+        if var in given
+        else Op("undefined", [], [new])
+        for var, new in names.items()
+    ]
+    rename(block, names)
+    return block
+
+
+def _drop_effects(root: Block) -> None:
+    for block in [root, *(block for op in root.walk() for block in op.blocks)]:
+        block.ops = [op for op in block.ops if op.name not in ("print", "raise")]
+
+
+def _bundle(forward: Block, backward: Block, needed: Mapping[Var, Var]) -> dict[Var, Var]:
+    """Pass small tensors over as one. Both mappings give the backward's name for a forward one."""
+    saved, names, unpacking = dict[Var, Var](), dict[Var, Var](), Block()
+    with recording_gradients(forward) as recorder:
+        build = Builder(recorder)
+        for bundle in bundles(needed, 0):
+            packed = pack(build, bundle, 0)
+            saved[packed] = Var(packed.type)
+            with recorder.inside(unpacking):
+                parts = unpack(build, saved[packed], bundle, 0)
+            names.update(zip([needed[var] for var in bundle], parts, strict=True))
+    rename(backward, names)
+    backward.ops[:0] = unpacking.ops
+    return saved

@@ -1,0 +1,164 @@
+"""Bring the values that the backward pass reads out of the forward pass's inner blocks.
+
+A value made in a branch becomes one more result of its `if`. A value made under a loop is appended
+to a list, its tape, which is carried through every block up to the outermost loop and is then
+joined into one tensor. So only tensors ever pass from the forward ops to the backward ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import paddle
+
+from ...errors import ConversionError, Site
+from ...ir import Block, ListType, Op, TensorType, Var
+from .builder import INDEX, Builder, is_static, rename
+from .packing import bundles, pack, unpack
+from .residuals import Forward
+
+# Paddle's kernels for joining and gathering lack some dtypes, and these hold them exactly.
+_STORED_AS = {"bool": "int32", "uint8": "int32", "int8": "int32", "int16": "int32"}
+_STORED_AS |= {"float16": "float32", "bfloat16": "float32"}
+
+
+@dataclass(slots=True)
+class _Tape:
+    before: Var  # on either side of the op that it has been carried through so far
+    after: Var
+    initial: Var  # on either side of the outermost loop
+    final: Var
+
+
+class Tapes:
+    """Rewrites pairs of forward and backward ops, so that the latter use only what they can see."""
+
+    def __init__(self, build: Builder, forward: Forward, mirrors: Mapping[Op, Op]) -> None:
+        self._build, self._forward, self._mirrors = build, forward, mirrors
+        self._homes = {op: block for block in forward.blocks() for op in block.ops}
+        self._opening, self._closing = Block(), Block()  # around the current outermost loop
+
+    def supply(self, backward: Block) -> None:
+        """Serve a backward block that is under no loop, and everything in it."""
+        for op, source in self._pairs(backward):
+            if op.name == "while":
+                self._opening, self._closing = Block(), Block()
+                self._carry(op, source, outermost=True)
+                self._surround(source, self._opening, self._closing)
+            else:
+                self._export(op, source)
+
+    def _pairs(self, backward: Block) -> list[tuple[Op, Op]]:
+        return [(op, self._mirrors[op]) for op in backward.ops if op in self._mirrors]
+
+    def _surround(self, op: Op, before: Block, after: Block) -> None:
+        ops = self._homes[op].ops
+        position = ops.index(op)
+        ops[position : position + 1] = [*before.ops, op, *after.ops]
+
+    def _needs(self, backward: Block, forward: Block) -> list[Var]:
+        """The variables of `forward` that must be saved for `backward`."""
+        self._forward.repeat_literals(backward)
+        defined = {*forward.args, *(var for op in forward.ops for var in op.results)}
+        needed = [var for var in backward.captures() if var in defined]
+        require_tensors(needed, backward)
+        return needed
+
+    def _export(self, op: Op, source: Op) -> None:
+        for backward, forward in zip(op.blocks, source.blocks, strict=True):
+            self.supply(backward)
+            names = {var: Var(var.type) for var in self._needs(backward, forward)}
+            rename(backward, names)
+            source.outputs += names.values()
+            for branch in source.blocks:
+                with self._build.recorder.inside(branch):
+                    branch.results += [
+                        var if branch is forward else self._build.op("undefined", [], var.type)
+                        for var in names
+                    ]
+
+    def _carry(self, op: Op, source: Op, *, outermost: bool = False) -> list[_Tape]:
+        """Tape what the blocks of `op` need, and carry those tapes through `source`."""
+        build, tapes = self._build, []
+        for backward, forward in zip(op.blocks, source.blocks, strict=True):
+            inner = [tape for pair in self._pairs(backward) for tape in self._carry(*pair)]
+            own: list[_Tape] = []
+            # Every tape starts with a blank row, and a backward loop counts down to 1.
+            start = Var(INDEX)
+            with build.block() as reads:
+                row = backward.args[0] if backward.args else start
+                if backward.args and not outermost:
+                    row = build.call(paddle.add, start, row)
+                names: dict[Var, Var] = {}
+                for bundle in bundles(self._needs(backward, forward), -1):
+                    with build.recorder.inside(forward):
+                        packed = pack(build, bundle, -1)
+                    parts = unpack(build, self._save(packed, forward, own, row), bundle, -1)
+                    names.update(zip(bundle, parts, strict=True))
+            for tape in inner + own:
+                self._pass_through(source, forward, tape, outermost)
+            if own and not outermost:
+                with build.block() as note:
+                    length = build.length(own[0].before)
+                    names[start] = build.shift(length, -1) if backward.args else length
+                self._surround(source, note, Block())
+            backward.ops[:0] = reads.ops if own else []
+            rename(backward, names)
+            tapes += inner + own
+        return tapes
+
+    def _save(self, var: Var, forward: Block, tapes: list[_Tape], row: Var) -> Var:
+        """Have `forward` tape `var`, and read it back from `row`."""
+        build, inside = self._build, self._build.recorder.inside
+        dtype = _STORED_AS.get(var.tensor.dtype, var.tensor.dtype)
+
+        def tape(item: Var) -> Var:
+            before, final = Var(ListType(item.tensor)), Var(ListType(item.tensor))
+            with inside(self._opening):
+                initial = build.new_list(item.tensor, build.filler(item.tensor))
+            tapes.append(_Tape(before, build.append(before, item), initial, final))
+            return final
+
+        with inside(forward):
+            item = build.fit(var, TensorType(dtype, var.tensor.shape))
+            if is_static(var):
+                items = tape(item)
+            else:
+                items = tape(build.call(paddle.reshape, item, [-1]))
+                shapes = tape(build.call(paddle.shape, item))
+                sizes = tape(build.call(paddle.numel, item))
+        if is_static(var):
+            with inside(self._closing):
+                table = build.stack(items)
+            return build.fit(build.row(table, row), var.type)
+        with inside(self._closing):
+            whole = build.op("list.concat", [items], items.tensor, axis=0)
+            table = build.stack(shapes)
+            # The blank row holds one element, though its size reads 0.
+            ends = build.shift(build.call(paddle.cumsum, build.stack(sizes), 0), 1)
+        item = build.call(paddle.reshape, build.piece(whole, ends, row), build.row(table, row))
+        return build.fit(item, var.type)
+
+    @staticmethod
+    def _pass_through(op: Op, block: Block, tape: _Tape, outermost: bool) -> None:
+        for each in op.blocks:
+            each.results.append(tape.after if each is block else tape.before)
+        if op.name == "while":
+            block.args.append(tape.before)
+            tape.before = tape.initial if outermost else Var(tape.before.type)
+            op.inputs.append(tape.before)
+        tape.after = tape.final if outermost else Var(tape.after.type)
+        op.outputs.append(tape.after)
+
+
+def require_tensors(needed: list[Var], backward: Block) -> None:
+    """Only a PyLayer's own code can ask for a whole forward list."""
+    lists = {var for var in needed if isinstance(var.type, ListType)}
+    for op in backward.walk() if lists else ():
+        if lists.intersection(op.uses):
+            raise ConversionError(
+                "a PyLayer's `backward` uses a list whose length depends on a tensor",
+                "Stack the list in `forward`, and save the result.",
+                [Site(op.location)],
+            )

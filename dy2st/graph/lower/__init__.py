@@ -1,0 +1,1 @@
+"""Steps towards a backend, which each takes as it needs them."""

@@ -1,0 +1,1 @@
+"""Passes that make a pure graph smaller or cheaper, for every backend."""

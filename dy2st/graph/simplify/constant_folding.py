@@ -1,0 +1,106 @@
+"""Compute at conversion what depends on no input: shape arithmetic, masks, constant tests.
+
+Eager's own kernels do the computing, so a folded value has the bits that eager would give.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ...bridge import ops as kernels
+from ...bridge.recorder import eager_mode, type_of
+from ...ir import Graph, Op, Operand, Var
+from ..effects import cannot_fail
+from ..rewriter import LARGEST_CONSTANT, Rewriter, size
+
+# The attributes that each op's function takes after its operands.
+_ATTRIBUTES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(
+        """abs add assign bitwise_and bitwise_not bitwise_or bitwise_xor ceil concat cos divide
+        equal exp expand floor floor_divide greater_equal greater_than less_equal less_than log
+        logical_and logical_not logical_or logical_xor maximum minimum multiply not_equal
+        remainder reshape sin sqrt squeeze subtract unsqueeze where""".split(),
+        (),
+    ),
+    "all": ("axis", "keepdim"),
+    "any": ("axis", "keepdim"),
+    "arange": ("dtype", "place"),
+    "cast": ("dtype",),
+    "full_like": ("dtype", "place"),
+    "scale": ("bias", "bias_after_scale"),
+    "slice": ("axes", "infer_flags", "decrease_axis"),
+    "stack": ("axis",),
+    "transpose": ("perm",),
+    "tril": ("diagonal",),
+    "triu": ("diagonal",),
+}
+_SHAPES = ("pd_op.shape", "pd_op.shape64")
+
+
+def fold_constants(graph: Graph) -> None:
+    _Folder(graph).run()
+
+
+class _Folder(Rewriter):
+    def rewrite(self, op: Op) -> Sequence[Var] | None:
+        if op.template is None or len(op.outputs) != 1 or not isinstance(op.outputs[0], Var):
+            return None
+        result = op.outputs[0]
+        count = size(result)
+        if not count or count > LARGEST_CONSTANT or result.tensor.dtype == "bfloat16":
+            return None
+        array = self._from_shapes(op)
+        if array is None:
+            array = self._evaluate(op, result)
+        if array is None or array.size != count:
+            return None
+        return [self.constant(array.astype(result.tensor.dtype).reshape(result.tensor.shape))]
+
+    def _from_shapes(self, op: Op) -> Any:
+        """The value of an op that reads only dimensions, if those are known."""
+        dims: Sequence[int | None] = [None]
+        if op.name in _SHAPES:
+            dims = op.uses[0].tensor.shape
+        elif op.name == "pd_op.numel":
+            dims = [size(op.uses[0])]
+        elif op.name == "pd_op.slice" and len(op.uses) == 3:
+            whole, (start, end) = self.makers.get(op.uses[0]), map(self.known, op.uses[1:])
+            if whole and whole.name in _SHAPES and start is not None and end is not None:
+                dims = whole.uses[0].tensor.shape[start.item() : end.item()]
+        return None if None in dims else np.array(dims)
+
+    def _evaluate(self, op: Op, result: Var) -> Any:
+        name = op.name.removeprefix("pd_op.")
+        if name not in _ATTRIBUTES:
+            return None
+        # Only its shape is read.
+        unread = op.uses[0] if name == "full_like" and size(op.uses[0]) else None
+        if any(self.known(var) is None for var in op.uses if var is not unread):
+            return None
+        if name != "arange" and not cannot_fail(op, self.known):
+            return None
+
+        def tensors(operand: Operand) -> Any:
+            if not isinstance(operand, Var):
+                return operand and [tensors(var) for var in operand]
+            if operand is unread:
+                return paddle.empty(operand.tensor.shape, "bool")
+            return paddle.to_tensor(self.known(operand))
+
+        with eager_mode(), paddle.amp.auto_cast(enable=False):
+            args = [*map(tensors, op.inputs)]
+            attrs = [op.attrs[key] for key in _ATTRIBUTES[name]]
+            if name == "slice":
+                bounds = [np.ravel(bound).tolist() for bound in args[1:]]
+                args[1:] = attrs.pop(0), *bounds
+            if "place" in op.attrs:
+                attrs[-1] = kernels.current_place()
+            try:
+                value = kernels.run(name, *args, *attrs)
+            except Exception:
+                return None  # It is for the program to fail, if it gets this far.
+            return value.numpy() if type_of(value).dtype == result.tensor.dtype else None

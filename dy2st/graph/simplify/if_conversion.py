@@ -1,0 +1,52 @@
+"""Turn a small `if` over single numbers, in which nothing can fail, into `where` and logic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...ir import Graph, Op, Var
+from ..effects import cannot_fail
+from ..rewriter import Rewriter, literal, size
+
+_MOST_OPS = 4  # Entering a branch costs about as much as two ops, and half of these are wasted.
+_DTYPES = ("bool", "int32", "int64", "float32", "float64")
+
+
+def select_small_branches(graph: Graph) -> None:
+    """Not for training: the side that is not chosen would get a gradient, which may be NaN."""
+    _Selector(graph).run()
+
+
+class _Selector(Rewriter):
+    def rewrite(self, op: Op) -> Sequence[Var] | None:
+        if op.name != "if" or not op.results:
+            return None
+        [test], (one, other) = op.uses, op.blocks
+        ops = one.ops + other.ops
+        work = [inner for inner in ops if inner.name != "undefined" and literal(inner) is None]
+        if len(work) + len(op.results) > _MOST_OPS + 1:
+            return None
+        if not all(cannot_fail(inner, self.known) for inner in work):
+            return None
+        if any(size(var) != 1 for inner in work for var in inner.uses[:1] + inner.results):
+            return None
+        triples = list(zip(op.results, one.results, other.results, strict=True))
+        for result, a, b in triples:
+            if not (result.type == a.type == b.type and result.tensor.dtype in _DTYPES):
+                return None
+            # What is typed `[1]` may be `[]` on one side, and `where` would hide which.
+            if size(result) != 1 or result.tensor.shape or test.tensor.shape:
+                return None
+        self.emit(*ops)
+        return [self._select(test, a, b) for _, a, b in triples]
+
+    def _select(self, test: Var, a: Var, b: Var) -> Var:
+        for one, other in ((a, b), (b, a)):
+            if one in self.makers and self.makers[one].name == "undefined":
+                return other
+        if a.tensor.dtype == "bool":
+            if a is test or self.known(a):
+                return self.call("logical_or", test, b)
+            if b is test or (self.known(b) is not None and not self.known(b)):
+                return self.call("logical_and", test, a)
+        return self.call("where", test, a, b)

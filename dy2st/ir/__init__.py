@@ -1,0 +1,31 @@
+"""The graph that tracing makes and that every later stage reads."""
+
+from .core import (
+    Block,
+    Graph,
+    Input,
+    ListType,
+    Op,
+    Operand,
+    Shape,
+    TensorType,
+    Type,
+    Var,
+    flat,
+    renamed,
+)
+
+__all__ = [
+    "Block",
+    "Graph",
+    "Input",
+    "ListType",
+    "Op",
+    "Operand",
+    "Shape",
+    "TensorType",
+    "Type",
+    "Var",
+    "flat",
+    "renamed",
+]

@@ -1,0 +1,71 @@
+"""What generated code calls, as `d2s`.
+
+Each operator is plain Python until it meets a graph value. Then it builds a part of the graph.
+"""
+
+# These register what converted code gets for builtins, methods and Paddle's own functions.
+from .overrides import (  # noqa: F401, I001
+    paddle_control_flow,
+    paddle_layers,
+    paddle_autograd,
+    paddle_lists,
+    cached_calls,
+    containers,
+    numpy,
+    io,
+    builtins,
+)
+from .python.arithmetic import augmented, binary
+from .python.calls import callee, callee_of_spread
+from .python.comprehensions import dict_of, each, set_of
+from .python.exceptions import Attempt as attempt
+from .python.exceptions import context
+from .python.iteration import as_list as list_of
+from .python.iteration import for_loop, iterate, spread, unpack
+from .python.logic import all_, and_, any_, assert_, compare, or_
+from .python.proxies import assign, attributes, bound, cell, inspected, items, module
+from .python.truthiness import not_, truth
+from .staging.cond import cond, if_exp, switch, unless
+from .staging.while_loop import while_loop
+from .state.sentinels import PLACEHOLDER, Undefined
+from .state.staged_strings import text
+
+__all__ = [
+    "PLACEHOLDER",
+    "Undefined",
+    "all_",
+    "and_",
+    "any_",
+    "assert_",
+    "assign",
+    "attempt",
+    "attributes",
+    "augmented",
+    "binary",
+    "bound",
+    "callee",
+    "callee_of_spread",
+    "cell",
+    "compare",
+    "cond",
+    "context",
+    "dict_of",
+    "each",
+    "for_loop",
+    "if_exp",
+    "inspected",
+    "items",
+    "iterate",
+    "list_of",
+    "module",
+    "not_",
+    "or_",
+    "set_of",
+    "spread",
+    "switch",
+    "text",
+    "truth",
+    "unless",
+    "unpack",
+    "while_loop",
+]

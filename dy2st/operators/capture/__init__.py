@@ -1,0 +1,1 @@
+"""What a trace reads of the objects that existed before the call."""

@@ -1,0 +1,401 @@
+"""The objects that existed before the call: what the trace read of them, and by which path.
+
+Each read of such an object leaves an assumption, and together these are the program's guard.
+Containers and plain objects are assumed only to have the type and the parts that were read, so
+one that is replaced by its like needs no new trace.
+"""
+
+from __future__ import annotations
+
+import array
+import copy
+import functools
+import gc
+import types
+import weakref
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ...bridge import layers
+from ...bridge.recorder import Recorder, eager_mode, type_of
+from ...ir import TensorType, Var
+from .. import tensors
+from ..state.journal import Journal, restore
+from ..state.places import Attribute, Cell, Contents, Item, Place, dict_base, instance_dict
+from ..state.pytree import CONTAINERS, is_plain, is_record, same
+from ..state.sentinels import (
+    BINARY_OPERATORS,
+    MISSING,
+    ORDERINGS,
+    UNARY_OPERATORS,
+    UNCHANGED,
+    Opaque,
+)
+from ..state.sources import Assumption, Feed, Lessons, Path, Step, Test
+from ..state.trace import Retrace
+from ..state.user_code import is_library
+from .reachability import Reach, unrouted_reads
+
+# Python calls these itself, unconverted, so what they read of an object goes unseen.
+_IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
+_IMPLICIT += ["__radd__", "__rmul__", "__float__", "__int__", "__index__", "keys"]
+_WINDOWS = (types.MappingProxyType, KeysView, ValuesView, ItemsView)
+_LARGEST_COUNTER = 2**31  # Python's integers never overflow, so a larger one stays in Python.
+
+
+class Outside:
+    def __init__(self, recorder: Recorder, journal: Journal, lessons: Lessons) -> None:
+        self.assumptions: list[Assumption] = []
+        self.feeds: dict[Var, Feed] = {}
+        self.fetched: dict[Path, int] = {}  # what the guard hands on, for results and write-backs
+        self.lessons = lessons
+        self._recorder, self._journal = recorder, journal
+        self._paths: dict[int, tuple[Any, Path]] = {}
+        self._lifted: dict[int, Any] = {}
+        self._read: dict[Place, Any] = {}
+        self._observed: set[int] = set()
+        self._originals: dict[int, dict[Any, Any]] = {}
+        self._tails: dict[int, int] = {}
+        self._replaced: dict[Place, Any] = {}
+
+    def has(self, value: Any) -> bool:
+        return id(value) in self._paths
+
+    def path(self, value: Any) -> Path:
+        return self._paths[id(value)][1]
+
+    def objects(self) -> Iterator[tuple[Any, Path]]:
+        return iter(self._paths.values())
+
+    def assume(self, path: Path, test: Test, expected: Any = None) -> None:
+        self.assumptions.append(Assumption(path, test, expected))
+
+    def register(self, value: Any, path: Path) -> None:
+        self._paths.setdefault(id(value), (value, path))
+
+    def anchor(self, value: Any, label: str) -> None:
+        """Take an object that is reached by no path, such as a class, as a root."""
+        self.register(value, Path(Step.OBJECT, value, label))
+
+    # Reading
+
+    def read(self, place: Place, *, shadowing: bool = False) -> Any:
+        """The value at a place. `shadowing`: if absent, only the owner's dict could supply it."""
+        if not self.has(place.owner) or not self._journal.is_pristine(place):
+            return place.get()
+        return self.original(place, place.get(), shadowing)
+
+    def original(self, place: Place, value: Any, shadowing: bool = False) -> Any:
+        """What stands, in this trace, for the value that a place had before the call."""
+        if place not in self._read:
+            if value is MISSING and shadowing:
+                if getattr(place, "table", None) is not None and hasattr(place.owner, "__dict__"):
+                    self.assume(self.path(place.owner).attribute("__dict__"), Test.LACKS, place.key)
+                self._read[place] = value
+            else:
+                self._read[place] = self.meet(self.path_to(place, value), value)
+        return self._read[place]
+
+    def unchanged(self, place: Place) -> Any:
+        """The value at a place, for a path that does not write it, without counting as a read."""
+        if self.has(place.owner) and self._journal.is_pristine(place):
+            if isinstance(place, (Attribute, Item, Cell)):
+                return self._read.get(place, UNCHANGED)
+        return place.get()
+
+    def is_as_read(self, place: Place) -> bool:
+        """Whether a place holds what the guard will have found there, so needs no write-back."""
+        if place not in self._read or isinstance(place, Contents):
+            return False
+        now, read = place.get(), self._read[place]
+        return now is read or (is_plain(read) and same(now, read))
+
+    def path_to(self, place: Place, value: Any = MISSING) -> Path:
+        owner = self.path(place.owner)
+        label = place.label(owner.label)
+        if isinstance(place, Cell):
+            if value is MISSING:
+                return Path(Step.CELL, None, label, owner)
+            return Path(Step.ATTRIBUTE, "cell_contents", label, owner)
+        if isinstance(place, Item):
+            exact = value is not MISSING and type(place.owner) is dict
+            return Path(Step.INDEX if exact else Step.ITEM, place.key, label, owner)
+        if table := layers.table_holding(place.owner, place.key):
+            if value is not MISSING:
+                return Path(Step.INDEX, place.key, label, owner.attribute(table))
+        if isinstance(place.owner, type):
+            found = Step.ANY_ATTRIBUTE if value is MISSING else Step.INDEX
+            parent = owner if value is MISSING else owner.attribute("__dict__")
+            return Path(found, place.key, label, parent)
+        direct = value is not MISSING and place.key.isidentifier() and table is None
+        return Path(Step.ATTRIBUTE if direct else Step.ANY_ATTRIBUTE, place.key, label, owner)
+
+    def meet(self, path: Path, value: Any) -> Any:
+        """Note the value at the end of a path, and return what the trace should use for it."""
+        if type(value) in weakref.ProxyTypes:
+            return self.meet(
+                path.attribute("__repr__").attribute("__self__"), value.__repr__.__self__
+            )
+        if is_plain(value):
+            if _is_countable(value) and path.identity in self.lessons.counters:
+                kind = TensorType("int64" if type(value) is int else "float64", ())
+                counter = tensors.Scalar(self.feed(path, value, kind))
+                if type(value) is int:
+                    self.assume(path, Test.SMALL, _LARGEST_COUNTER)
+                return counter
+            self.assume(path, Test.EQUAL, value)
+        elif isinstance(value, (paddle.pir.Value, Opaque)):
+            pass  # Unconverted code made this owner during the trace.
+        elif self.has(value) and not isinstance(value, tuple):
+            self.assume(path, Test.ALIAS, self.path(value))
+        elif isinstance(value, np.ndarray):
+            self.register(value, path)
+            self.assume(path, Test.EQUAL, value.copy())
+        elif isinstance(value, (paddle.Tensor, paddle.nn.Layer, *CONTAINERS)) or is_record(value):
+            self.register(value, path)
+            self.assume(path, Test.TYPE, type(value))
+            if isinstance(value, tuple):
+                self._observed.discard(id(value))
+                self._observe(value, path)
+            elif is_record(value) and any(hasattr(type(value), name) for name in _IMPLICIT):
+                self.depend_on(value)
+        else:
+            return self._meet_by_parts(path, value)
+        return value
+
+    def _meet_by_parts(self, path: Path, value: Any) -> Any:
+        """What may be made afresh for each call is assumed alike, and the rest identical."""
+        if isinstance(value, types.MethodType):
+            parts = ["__func__", "__self__"]
+        elif isinstance(value, functools.partial):
+            parts = ["func", "args", "keywords"]
+        elif type(value) is slice:
+            parts = ["start", "stop", "step"]
+        elif type(value) is types.FunctionType and path.is_argument and "<" in value.__qualname__:
+            parts = ["__code__", "__defaults__", "__kwdefaults__"]
+        else:
+            return self._meet_by_identity(path, value)
+        self.register(value, path)
+        self.assume(path, Test.TYPE, type(value))
+        for name in parts:
+            self.observe(self.meet(path.attribute(name), getattr(value, name)))
+        if "__code__" in parts:
+            for position, cell in enumerate(value.__closure__ or ()):
+                self.register(cell, path.attribute("__closure__").index(position))
+        return value
+
+    def _meet_by_identity(self, path: Path, value: Any) -> Any:
+        self.assume(path, Test.IS, value)
+        if value is MISSING:
+            return value
+        self.anchor(value, path.label)
+        if isinstance(value, (bytearray, array.array)):
+            self.assume(path, Test.EQUAL, copy.copy(value))
+        elif isinstance(value, _WINDOWS):
+            for mapping in gc.get_referents(value):
+                self.anchor(mapping, path.label)
+                self.observe(mapping)
+        return value
+
+    def observe(self, value: Any) -> None:
+        """Assume all of a container, which is about to be used in ways that we do not see."""
+        if id(value) in self._paths and isinstance(value, CONTAINERS):
+            self._observe(value, self.path(value))
+
+    def _observe(self, value: Any, path: Path) -> None:
+        if id(value) in self._observed:
+            return
+        if id(value) in self._tails:
+            self.lessons.whole_lists.add(path.identity)
+            raise Retrace
+        self._observed.add(id(value))
+        if isinstance(value, dict):
+            self._observe_dict(value, path)
+        elif isinstance(value, set):
+            self.assume(path, Test.EQUAL, copy.copy(value))
+        elif type(value) is list and self._are_constants(path, dict(enumerate(value))):
+            self.assume(path, Test.EQUAL, list(value))
+        else:
+            self.assume(path, Test.LENGTH, len(value))
+            items = [self.meet(path.index(n), item) for n, item in enumerate(value)]
+            if not isinstance(value, tuple):
+                self.replace(Contents(value), tuple(items))
+            for item in items:
+                self.observe(item)
+
+    def _observe_dict(self, value: dict[Any, Any], path: Path) -> None:
+        items = self._originals.get(id(value), dict(dict_base(value).items(value)))
+        if not items:
+            self.assume(path, Test.EMPTY)
+        elif type(value) is dict and is_plain(tuple(items)) and self._are_constants(path, items):
+            self.assume(path, Test.EQUAL, items)
+        else:
+            self.assume(path, Test.KEYS, list(items))
+            for key, item in items.items():
+                met = self.original(place := Item(value, key), item)
+                if met is not item and self._journal.is_pristine(place):
+                    self.replace(place, met)
+                self.observe(met)
+
+    def _are_constants(self, path: Path, items: dict[Any, Any]) -> bool:
+        counters = self.lessons.counters
+        if counters and any((*path.identity, key) in counters for key in items):
+            return False
+        return all(map(is_plain, items.values()))
+
+    def depend_on(self, *values: Any) -> list[Place]:
+        """Assume all that unconverted code could read from some values, and list where it lies."""
+        return Reach(self).explore(values)
+
+    def expose(self, place: Place) -> Any:
+        """Read a place for code that will go and read it by itself."""
+        found = self.read(place)
+        if isinstance(found, tensors.Scalar) and self._journal.is_pristine(place):
+            self.replace(place, found)
+        return found
+
+    def pin(self, value: Any) -> None:
+        """Assume the very same object, as a lookup by key does."""
+        if isinstance(value, tuple):
+            for item in value:
+                self.pin(item)
+        elif self.has(value):
+            self.assume(self.path(value), Test.IS, value)
+            self.depend_on(value)
+
+    def compare_identity(self, first: Any, second: Any) -> bool:
+        if first is not second and self.has(first) and self.has(second):
+            if type(first) is type(second):
+                self.assume(self.path(first), Test.DISTINCT, self.path(second))
+        return first is second
+
+    def adopt(self, function: types.FunctionType) -> None:
+        """Take in what a function that was defined before the call carries with it."""
+        self.anchor(function.__globals__, "")
+        for cell in function.__closure__ or ():
+            self.anchor(cell, "")
+        if is_library(function.__globals__.get("__name__")) or id(function) in self._observed:
+            return
+        self._observed.add(id(function))
+        self.anchor(function, function.__qualname__)
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            self.observe(self.meet(self.path(function).attribute(name), getattr(function, name)))
+        for place in unrouted_reads(function):
+            self.anchor(place.owner, place.owner.get("__name__", ""))
+            self.depend_on(self.expose(place))
+
+    # Inputs of the graph
+
+    def feed(self, path: Path, example: Any, kind: TensorType, *, is_passed: bool = False) -> Any:
+        """Add an input to the graph, and return its value."""
+        var = Var(kind)
+        requires_grad = isinstance(example, paddle.Tensor) and not example.stop_gradient
+        self.feeds[var] = Feed(path, example, var, is_passed, requires_grad)
+        self.assume(path, Test.TYPE, type(example))
+        return self._recorder.value(var, stop_gradient=not requires_grad)
+
+    def lift(self, tensor: Any) -> Any:
+        """The graph's input for a captured eager tensor."""
+        if id(tensor) not in self._lifted:
+            self.anchor(tensor, "a captured tensor")
+            with eager_mode():
+                kind = type_of(tensor)
+            self._lifted[id(tensor)] = self.feed(self.path(tensor), tensor, kind)
+        return self._lifted[id(tensor)]
+
+    def share(self, path: Path, tensor: Any, make: Callable[[], Any]) -> Any:
+        """The one input for a tensor, however often it is passed or captured."""
+        if id(tensor) in self._lifted:
+            self.assume(path, Test.ALIAS, self.path(tensor))
+        else:
+            self.register(tensor, path)
+            self._lifted[id(tensor)] = make()
+        return self._lifted[id(tensor)]
+
+    def feed_of(self, value: Any) -> Feed | None:
+        """The input that a graph value is, if it is one."""
+        return self.feeds.get(self._recorder.var(value))
+
+    def compare_feeds(self, first: Feed, second: Feed) -> bool:
+        is_same = first.example is second.example
+        self.assume(first.path, Test.ALIAS if is_same else Test.DISTINCT, second.path)
+        return is_same
+
+    # Writing
+
+    def fetch(self, path: Path) -> int:
+        return self.fetched.setdefault(path, len(self.fetched))
+
+    def before_write(self, place: Place) -> None:
+        table = place.table if isinstance(place, Attribute) else place.owner
+        if isinstance(table, dict) and self.has(place.owner) and id(table) not in self._originals:
+            self._originals[id(table)] = dict(dict_base(table).items(table))
+
+    def before_call(self, place: Place) -> Any:
+        """The value that a place had before the call, now counted as read."""
+        page = next(page for page in self._journal.pages if place in page.before)
+        return self.original(place, page.before[place])
+
+    def appendable(self, items: list[Any]) -> Contents:
+        """The place to log an append under. A list that is never read needs no assumption."""
+        if self.has(items) and id(items) not in self._observed:
+            if self.path(items).identity not in self.lessons.whole_lists:
+                return Contents(items, self._tails.setdefault(id(items), len(items)))
+            self.observe(items)
+        return Contents(items)
+
+    def replace(self, place: Place, value: Any) -> None:
+        """Put what the trace uses for a value in its place, until `put_back`."""
+        self._replaced.setdefault(place, place.get())
+        self._read[place] = value
+        place.set(value)
+
+    def was_written(self, mapping: dict[Any, Any]) -> bool:
+        return id(mapping) in self._originals
+
+    def is_observed(self, value: Any) -> bool:
+        return id(value) in self._observed
+
+    def mark_observed(self, value: Any) -> None:
+        self._observed.add(id(value))
+
+    def put_back(self) -> None:
+        """Leave the user's objects as the trace found them."""
+        written = self._journal.pages[0].before
+        restore({place: value for place, value in written.items() if self.has(place.owner)})
+        restore(self._replaced)
+
+    def find_counters(self) -> set[Any]:
+        """The numbers that this call reads and then changes, which must be inputs of the graph."""
+        found = set()
+        for place, before in self._journal.pages[0].before.items():
+            if not self.has(place.owner):
+                continue
+            after = place.get()
+            if isinstance(place, Contents):
+                if place.key is None and len(before) == len(after):
+                    parent = self.path(place.owner).identity
+                    pairs = enumerate(zip(before, after, strict=True))
+                    found |= {(*parent, n) for n, pair in pairs if _has_counted(*pair)}
+            elif place in self._read and _has_counted(before, after):
+                found.add(self.path_to(place, before).identity)
+        return found - self.lessons.counters
+
+    def own_dict(self, owner: Any) -> dict[str, Any]:
+        """`vars(owner)`."""
+        table: dict[str, Any] = instance_dict(owner)
+        if self.has(owner):
+            self.register(table, self.path(owner).attribute("__dict__"))
+        return table
+
+
+def _is_countable(value: Any) -> bool:
+    return type(value) is float or (type(value) is int and abs(value) < _LARGEST_COUNTER)
+
+
+def _has_counted(before: Any, after: Any) -> bool:
+    is_staged = isinstance(after, tensors.Scalar)
+    return _is_countable(before) and (is_staged or (_is_countable(after) and after != before))

@@ -1,0 +1,140 @@
+"""All that code could read or write without our seeing it, because it is not converted."""
+
+from __future__ import annotations
+
+import collections
+import dis
+import importlib.util
+import inspect
+import io
+import logging
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import paddle
+
+from ... import transformers
+from ...bridge import layers
+from ..state.places import Attribute, Cell, Contents, Item, Place, Untracked
+from ..state.pytree import field_names, is_plain
+from ..state.sentinels import Opaque
+from ..state.user_code import is_library, module_of
+
+if TYPE_CHECKING:
+    from .environment import Outside
+
+_SELF_CONTAINED = (paddle.pir.Value, paddle.Tensor, Opaque, logging.Logger, io.IOBase)
+_IMPORT_FROM = dis.opmap["IMPORT_FROM"]
+
+
+class Reach:
+    """A search from some objects. Of classes and modules it follows only names that code uses."""
+
+    def __init__(self, outside: Outside) -> None:
+        self._outside = outside
+        self._reached: dict[int, Any] = {}
+        self._places: dict[Place, None] = {}
+        self._namespaces: list[Any] = []
+        self._names = {"forward"}
+
+    def explore(self, values: Iterable[Any]) -> list[Place]:
+        pending = list(values)
+        while pending:
+            while pending:
+                pending += self._visit(pending.pop())
+            pending = self._read(place for one in self._namespaces for place in self._named(one))
+        return list(self._places)
+
+    def _visit(self, value: Any) -> list[Any]:
+        if id(value) in self._reached or is_plain(value) or isinstance(value, _SELF_CONTAINED):
+            return []
+        self._reached[id(value)] = value
+        if isinstance(value, (type, types.ModuleType)):
+            if not is_library(module_of(value) if isinstance(value, type) else value.__name__):
+                self._namespaces.append(value)
+            return list(getattr(value, "__bases__", ()))
+        if isinstance(value, types.FunctionType):
+            return self._read(self._outer_variables(value))
+        if isinstance(value, types.MethodType):
+            return [value.__func__, value.__self__]
+        if isinstance(value, (staticmethod, classmethod, property)):
+            return [getattr(value, "__func__", None) or getattr(value, "fget", None)]
+        if module_of(type(value)).startswith("dy2st."):
+            return []
+        self._outside.observe(value)
+        self._places.update(dict.fromkeys(contents_of(value)))
+        items: Iterable[Any] = dict.values(value) if isinstance(value, dict) else ()
+        items = value if isinstance(value, (list, tuple, collections.deque)) else items
+        return [type(value), *items, *self._read(attributes_of(value))]
+
+    def _read(self, places: Iterable[Place]) -> list[Any]:
+        fresh = [place for place in places if place not in self._places]
+        self._places.update(dict.fromkeys(fresh))
+        return [self._outside.expose(place) for place in fresh]
+
+    def _named(self, namespace: Any) -> list[Place]:
+        names = self._names & vars(namespace).keys()
+        if isinstance(namespace, type):
+            self._outside.anchor(namespace, namespace.__name__)
+            return [Attribute(namespace, name) for name in sorted(names)]
+        self._outside.anchor(vars(namespace), namespace.__name__)
+        return [Item(vars(namespace), name) for name in sorted(names)]
+
+    def _outer_variables(self, function: types.FunctionType) -> list[Place]:
+        scope = function.__globals__
+        if is_library(scope.get("__name__")):
+            return []
+        if not transformers.is_converted(function.__code__) or self._outside.has(function):
+            self._outside.adopt(function)
+        names = [name for code in _codes(function.__code__) for name in code.co_names]
+        self._names.update(names)
+        cells = zip(function.__closure__ or (), function.__code__.co_freevars, strict=True)
+        return [Cell(*pair) for pair in cells] + [Item(scope, n) for n in names if n in scope]
+
+
+def contents_of(value: Any) -> list[Place]:
+    if isinstance(value, dict):
+        return [Item(value, key) for key in dict.keys(value)]
+    if isinstance(value, (list, set, collections.deque)):
+        return [Contents(value)]
+    return [Untracked(value, "a NumPy array")] if isinstance(value, np.ndarray) else []
+
+
+def attributes_of(value: Any) -> list[Place]:
+    return [Attribute(value, name) for name in field_names(value) if name not in layers.BOOKKEEPING]
+
+
+def unrouted_reads(function: types.FunctionType) -> Iterator[Item]:
+    """The globals that even converted code reads directly: by `from m import x`, or in a class."""
+    scope = function.__globals__
+    for code in _codes(function.__code__):
+        if not code.co_flags & inspect.CO_OPTIMIZED:
+            yield from (Item(scope, name) for name in code.co_names if name in scope)
+        if _IMPORT_FROM in code.co_code[::2]:
+            steps, module = list(dis.get_instructions(code)), None
+            for position, step in enumerate(steps):
+                if step.opname == "IMPORT_NAME":
+                    level = steps[position - 2].argval
+                    module = _imported(
+                        "." * level if type(level) is int else "", step.argval, scope
+                    )
+                elif step.opname == "IMPORT_FROM" and module:
+                    yield Item(vars(module), step.argval)
+
+
+def _imported(dots: str, name: str, scope: dict[str, Any]) -> types.ModuleType | None:
+    try:
+        module = sys.modules[importlib.util.resolve_name(dots + name, scope.get("__package__"))]
+    except (ImportError, KeyError):
+        return None
+    return None if is_library(module.__name__) else module
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes(constant)

@@ -1,0 +1,1 @@
+"""What converted code calls in the place of builtins and library functions."""

@@ -1,0 +1,208 @@
+"""What converted code gets for Python's builtins, and for a few standard functions."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+
+from .. import tensors
+from ..python import (
+    attributes,
+    comprehensions,
+    containers,
+    formatting,
+    iteration,
+    proxies,
+    sequences,
+    truthiness,
+    unconverted_calls,
+)
+from ..python.calls import callee, replaces, special_case
+from ..staging import choice, mutation
+from ..state.conversions import is_convertible
+from ..state.places import Attribute, class_attribute
+from ..state.pytree import take_apart
+from ..state.sentinels import MISSING
+from ..state.trace import current
+
+_target: Any
+_replacement: Any
+
+# These look at their caller's frame, or only hold on to what they are given.
+for _target in (
+    *(super, locals, globals, eval, exec, breakpoint, slice, object, staticmethod, classmethod),
+    *(property, issubclass, functools.partial, functools.wraps, typing.cast, types.MethodType),
+    *(types.SimpleNamespace, dataclasses.fields, dataclasses.is_dataclass, object.__init__),
+):
+    replaces(_target)(_target)
+
+for _target, _replacement in {
+    len: containers.length,
+    range: sequences.staged_range,
+    enumerate: sequences.enumerated,
+    zip: sequences.zipped,
+    reversed: sequences.backwards,
+    map: sequences.mapped,
+    filter: sequences.filtered,
+    sum: sequences.summed,
+    max: sequences.largest,
+    min: sequences.smallest,
+    any: sequences.some,
+    all: sequences.every,
+    sorted: sequences.sort,
+    functools.reduce: sequences.reduced,
+    list: iteration.as_list,
+    tuple: lambda iterable=(): tuple(iteration.as_list(iterable)),
+    bool: lambda value=False: truthiness.as_bool(value),
+    setattr: attributes.store,
+    delattr: lambda owner, name: attributes.store(owner, name, MISSING),
+    object.__getattribute__: attributes.look_up,
+    object.__setattr__: attributes.put,
+    object.__delattr__: attributes.put,
+    str.join: formatting.join,
+}.items():
+    replaces(_target)(_replacement)
+
+
+@replaces(getattr)
+def _getattr(owner: Any, name: str, default: Any = MISSING) -> Any:
+    if default is not MISSING and type(held := _held(owner, name)) is choice.Choice:
+        return containers.or_else(held, lambda: default)
+    try:
+        return proxies.loaded(attributes.load(owner, name))
+    except AttributeError:
+        if default is MISSING:
+            raise
+        return default
+
+
+@replaces(hasattr)
+def _hasattr(owner: Any, name: str) -> Any:
+    if type(owner) is choice.Choice:
+        return owner.apply(lambda option: _hasattr(option, name))
+    if type(held := _held(owner, name)) is choice.Choice:
+        return containers.is_present(held)
+    if isinstance(owner, paddle.pir.Value) and hasattr(attributes.class_of(owner), name):
+        return True
+    try:
+        attributes.load(owner, name)
+    except AttributeError:
+        return False
+    return True
+
+
+def _held(owner: Any, name: str) -> Any:
+    """An attribute that some paths may lack, if the trace has written it."""
+    place = Attribute(owner, name)
+    return MISSING if current().journal.is_pristine(place) else containers.read(place)
+
+
+@replaces(vars)
+def _vars(owner: Any) -> Any:
+    return proxies.loaded(attributes.load(owner, "__dict__"))
+
+
+@replaces(type)
+def _type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1:
+        return type(*args, **kwargs)
+    return args[0].apply(_type) if type(args[0]) is choice.Choice else attributes.class_of(args[0])
+
+
+@replaces(isinstance, unconverted_calls.isinstance_stand_in)
+def _isinstance(value: Any, classes: Any) -> Any:
+    if type(value) is choice.Choice:
+        return value.satisfies(lambda option: _isinstance(option, classes))
+    seen = attributes.class_of(value)
+    if seen is type(value):
+        return isinstance(value, classes)
+    # Code that knows of static mode asks for a graph value by name.
+    return issubclass(seen, classes) or (
+        type(value) is paddle.pir.Value and isinstance(value, classes)
+    )
+
+
+@replaces(callable)
+def _callable(value: Any) -> Any:
+    return value.satisfies(callable) if type(value) is choice.Choice else callable(value)
+
+
+@replaces(iter)
+def _iter(iterable: Any, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(callee(iterable), *sentinel)
+    if is_convertible(method := class_attribute(type(iterable), "__iter__")):
+        return callee(method)(iterable)
+    return iterable if iteration.has_staged_length(iterable) else iteration.iterate(iterable)
+
+
+@replaces(next)
+def _next(iterator: Any, default: Any = MISSING) -> Any:
+    if iteration.has_staged_length(iterator):
+        containers.refuse_staged_length()
+    if type(iterator) is comprehensions.Each and iterator.is_unused and iterator.is_filtered:
+        found = sequences.first(iterator)
+        if default is MISSING:
+            return containers.present(found, StopIteration)
+        return containers.or_else(found, lambda: default)
+    try:
+        if is_convertible(method := class_attribute(type(iterator), "__next__")):
+            return callee(method)(iterator)
+        mutation.advance(iterator)
+        return next(iterator)
+    except StopIteration:
+        if default is MISSING:
+            raise
+        return default
+
+
+@replaces(copy.copy)
+def _copy(value: Any) -> Any:
+    return _copied(value, copy.copy, lambda child: child)
+
+
+@replaces(copy.deepcopy)
+def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
+    seen = {} if memo is None else memo
+    if id(value) not in seen:
+        if tensors.is_staged(value) and not isinstance(value, (tensors.Scalar, tensors.Array)):
+            seen[id(value)] = value.detach().clone()
+        else:
+            seen[id(value)] = _copied(value, copy.deepcopy, lambda child: _deepcopy(child, seen))
+    return seen[id(value)]
+
+
+def _copied(value: Any, native: Callable[[Any], Any], child: Callable[[Any], Any]) -> Any:
+    current().outside.depend_on(value)
+    if tensors.is_staged(value):
+        return value
+    if hasattr(value, f"__{native.__name__}__") or (parts := take_apart(value)) is None:
+        return unconverted_calls.call_of(native)(value)
+    return parts[0].build([child(one) for one in parts[1]])
+
+
+@replaces(dataclasses.replace)
+def _replace(instance: Any, /, **changes: Any) -> Any:
+    names = [one.name for one in dataclasses.fields(instance) if one.init]
+    kept = {name: _getattr(instance, name) for name in names if name not in changes}
+    return callee(type(instance))(**kept, **changes)
+
+
+@special_case
+def _single_dispatch(target: Any) -> Any:
+    if type(target) is types.FunctionType and {"dispatch", "registry"} <= vars(target).keys():
+        return lambda value, /, *args, **kwargs: callee(_implementation(target, value))(
+            value, *args, **kwargs
+        )
+    return None
+
+
+def _implementation(generic: Any, value: Any) -> Any:
+    return generic.dispatch(attributes.class_of(choice.sole(value, "dispatch on")))

@@ -1,0 +1,61 @@
+"""Calls that look up hidden state, and that the guard therefore makes again."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ...bridge.recorder import eager_mode
+from ..python import proxies
+from ..python.calls import callee, replaces, special_case
+from ..state.conversions import is_convertible
+from ..state.places import class_attribute
+from ..state.pytree import is_plain
+from ..state.sentinels import MISSING
+from ..state.sources import Path, Step
+from ..state.trace import current, tracing
+
+
+@special_case
+def _cached(target: Any) -> Any:
+    """A cache must never hold a graph value, so it is either used eagerly or passed by."""
+    if class_attribute(type(target), "cache_clear") is MISSING:
+        return None
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not is_plain((*args, *kwargs.values())):
+            return callee(target.__wrapped__)(*args, **kwargs)
+        with eager_mode(), tracing(None):
+            found = target(*args, **kwargs)
+        path = Path(Step.OBJECT, functools.partial(target, *args, **kwargs), target.__name__)
+        return _called(path, found)
+
+    return call if is_convertible(getattr(target, "__wrapped__", None)) else None
+
+
+def _called(function: Path, result: Any, *args: Any) -> Any:
+    """The result of a call that the guard makes again."""
+    path = Path(Step.CALL, args, f"{function.label}()", function)
+    return proxies.loaded(current().outside.meet(path, result))
+
+
+@special_case
+def _weak_reference(target: Any) -> Any:
+    if isinstance(target, weakref.ref) and current().outside.has(target):
+        return lambda: _called(current().outside.path(target), target())
+    return None
+
+
+def _asked_again(function: Callable[..., Any]) -> None:
+    def call(*args: Any) -> Any:
+        return _called(Path(Step.OBJECT, function, function.__name__), function(*args), *args)
+
+    replaces(function)(call)
+
+
+_asked_again(os.getenv)
+_asked_again(contextvars.ContextVar.get)

@@ -1,0 +1,217 @@
+"""The methods of lists, dicts, sets and deques, which change or read them in C."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+from .. import tensors
+from ..python import calls, comprehensions, containers, iteration, logic, sequences
+from ..python.containers import builtin_length, edit, lookup, or_else, present, set_dict_item, whole
+from ..python.truthiness import as_bool
+from ..staging import dynamic_lists, mutation
+from ..state.places import Contents, Order
+from ..state.sentinels import MISSING
+from ..state.trace import current
+
+Method = Callable[..., Any]
+
+
+def _extend(items: list[Any], values: Any) -> list[Any]:
+    added = iteration.as_list(values)
+    mutation.prepare(current().outside.appendable(items))
+    list.extend(items, added)
+    return items
+
+
+def _pop(items: list[Any], index: Any = -1) -> Any:
+    current().outside.observe(items)
+    if not dynamic_lists.is_grown(items) and not tensors.is_staged(index):
+        return list.pop(edit(items), index)
+    value = containers.sequence_item(items, index)
+    if type(index) is int and index == -1 and not containers.has_fixed_place(items, index):
+        edit(items)[:] = [dynamic_lists.pack(items).shortened()]
+    else:
+        containers.set_list_item(items, index, MISSING)
+    return value
+
+
+def _insert(items: list[Any], index: Any, value: Any) -> None:
+    if not tensors.is_staged(index) and (index == 0 or not dynamic_lists.is_grown(items)):
+        list.insert(edit(items), index, value)
+    else:
+        before, after = (containers.sliced(items, s) for s in (slice(index), slice(index, None)))
+        edit(items)[:] = [before, value, after]
+
+
+def _reverse(items: list[Any]) -> None:
+    backwards = containers.sequence_item(items, slice(None, None, -1))
+    list.__setitem__(edit(items), slice(None), backwards)
+
+
+def _sort(items: list[Any], **options: Any) -> None:
+    ordered = sequences.sort(items, **options)
+    list.__setitem__(edit(items), slice(None), ordered)
+
+
+def _index(sequence: Any, value: Any, *bounds: Any) -> Any:
+    if bounds:
+        return list(iteration.iterate(sequence)).index(value, *bounds)
+    pairs = sequences.enumerated(sequence)
+    matching = comprehensions.each(
+        pairs, lambda p: p[0], where=lambda p: logic.matches(p[1], value)
+    )
+    return present(sequences.first(matching), lambda: ValueError(f"{value!r} is not in list"))
+
+
+def _count(sequence: Any, value: Any) -> Any:
+    return sequences.summed(
+        comprehensions.each(sequence, lambda x: as_bool(logic.matches(x, value)))
+    )
+
+
+def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+    value = or_else(lookup(mapping, key), lambda: default)
+    current().outside.observe(value)
+    return value
+
+
+def _pop_key(mapping: dict[Any, Any], key: Any, default: Any = MISSING) -> Any:
+    value = present(_get(mapping, key, default), lambda: KeyError(key))
+    mutation.write(containers.item_place(mapping, key), MISSING)
+    return value
+
+
+def _pop_item(mapping: dict[Any, Any], last: bool = True) -> tuple[Any, Any]:
+    if not whole(mapping):
+        raise KeyError("dictionary is empty")
+    key = list(mapping)[-1 if last else 0]
+    return key, _pop_key(mapping, key)
+
+
+def _set_default(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+    value = _get(mapping, key, default)
+    if containers.is_present(lookup(mapping, key)) is not True:
+        set_dict_item(mapping, key, value)
+    return value
+
+
+def _update(mapping: dict[Any, Any], other: Any = (), /, **more: Any) -> dict[Any, Any]:
+    pairs = [(key, other[key]) for key in whole(other).keys()] if hasattr(other, "keys") else other
+    for key, value in (*iteration.iterate(pairs), *more.items()):
+        set_dict_item(mapping, key, value)
+    return mapping
+
+
+def _clear(mapping: dict[Any, Any]) -> None:
+    current().outside.observe(mapping)
+    for key in list(mapping):
+        mutation.write(containers.item_place(mapping, key), MISSING)
+
+
+def _move_to_end(mapping: Any, key: Any, last: bool = True) -> None:
+    mutation.untracked(mapping, "the order of a dict")
+    current().journal.note(Order(mapping))
+    collections.OrderedDict.move_to_end(mapping, key, last)
+
+
+def _quietly(method: Method) -> Method:
+    def call(*args: Any, **kwargs: Any) -> None:
+        method(*args, **kwargs)
+
+    return call
+
+
+def _editing(method: Method) -> Method:
+    def call(container: Any, *args: Any) -> Any:
+        for value in args:
+            mutation.advance(value)
+        return method(edit(container), *args)
+
+    return call
+
+
+def _queueing(method: Method) -> Method:
+    """A deque whose length depends on a tensor is changed as a list, and then cut to size."""
+    as_list: dict[str, Method] = {
+        "append": containers.append,
+        "appendleft": lambda items, value: _insert(items, 0, value),
+        "extend": _quietly(_extend),
+        "pop": _pop,
+        "popleft": lambda items: _pop(items, 0),
+    }
+
+    def call(queue: Any, *args: Any) -> Any:
+        if not dynamic_lists.is_grown(queue):
+            return _editing(method)(queue, *args)
+        items, name = list(queue), method.__name__
+        result = as_list.get(name, dynamic_lists.pack(items).refuse)(items, *args)
+        kept = slice(queue.maxlen) if name == "appendleft" else slice(-(queue.maxlen or 0), None)
+        is_bounded = queue.maxlen is not None and "pop" not in name
+        mutation.write(
+            Contents(queue),
+            [containers.sliced(items, kept) if is_bounded else dynamic_lists.pack(items)],
+        )
+        return result
+
+    return call
+
+
+def _reading(method: Method) -> Method:
+    def call(container: Any, *args: Any) -> Any:
+        if dynamic_lists.is_grown(container) and method.__name__ != "copy":
+            dynamic_lists.pack(container).refuse()
+        return method(whole(container), *args)
+
+    return call
+
+
+def _viewing(method: Method) -> Method:
+    parts = {"keys": lambda k, v: k, "values": lambda k, v: v, "items": lambda k, v: (k, v)}
+
+    def call(mapping: Any) -> Any:
+        if containers.is_partial(mapping):
+            return containers.PartialView(mapping, parts[method.__name__])
+        return method(whole(mapping))
+
+    return call
+
+
+def _register() -> None:
+    def add(kind: type, **methods: Method) -> None:
+        for name, method in methods.items():
+            calls.replaces(getattr(kind, name))(method)
+
+    def wrap(kind: type, wrapper: Callable[[Method], Method], names: str) -> None:
+        add(kind, **{name: wrapper(getattr(kind, name)) for name in names.split()})
+
+    for sequence in (list, tuple, collections.deque):
+        add(sequence, __getitem__=containers.sequence_item, __len__=builtin_length)
+        add(sequence, __contains__=logic.builtin_contains)
+        add(sequence, index=_index, count=_count)
+        wrap(sequence, _reading, "__iter__")
+    add(list, append=containers.append, extend=_quietly(_extend), __iadd__=_extend, pop=_pop)
+    add(list, insert=_insert, reverse=_reverse, sort=_sort, __setitem__=containers.set_list_item)
+    add(list, __delitem__=lambda items, key: containers.set_list_item(items, key, MISSING))
+    wrap(list, _editing, "clear remove __imul__")
+    wrap(list, _reading, "copy")
+    wrap(collections.deque, _queueing, "append appendleft extend extendleft pop popleft")
+    wrap(collections.deque, _queueing, "insert remove reverse rotate __iadd__")
+    wrap(collections.deque, _queueing, "__setitem__ __delitem__")
+    wrap(collections.deque, _editing, "clear")
+    wrap(set, _editing, "add discard remove pop clear update difference_update")
+    wrap(set, _editing, "intersection_update symmetric_difference_update")
+    wrap(set, _editing, "__ior__ __iand__ __isub__ __ixor__")
+    for mapping in (dict, collections.OrderedDict):
+        add(mapping, __getitem__=containers.dict_item, __setitem__=set_dict_item, get=_get)
+        add(mapping, __delitem__=lambda mapping, key: set_dict_item(mapping, key, MISSING))
+        add(mapping, __len__=builtin_length, __contains__=logic.builtin_contains)
+        add(mapping, pop=_pop_key, popitem=_pop_item, setdefault=_set_default, clear=_clear)
+        add(mapping, update=_quietly(_update), __ior__=_update)
+        wrap(mapping, _viewing, "keys values items")
+        wrap(mapping, _reading, "copy __iter__")
+    add(collections.OrderedDict, move_to_end=_move_to_end)
+
+
+_register()

@@ -1,0 +1,66 @@
+"""`print`, log messages and writes to files, which wait for the run."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import io
+import logging
+import sys
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from ...errors import is_users
+from .. import tensors
+from ..python import unconverted_calls
+from ..python.calls import replaces, special_case
+from ..state.staged_effects import defer
+from ..state.staged_strings import Text
+from ..state.trace import current
+
+
+@replaces(print)
+def _print(*args: Any, file: Any = None, **kwargs: Any) -> None:
+    trace = current()
+    if file is None and sys.stdout is not trace.stdout:
+        file = sys.stdout  # The function has redirected it.
+    if file is None or trace.outside.has(file):
+        defer(lambda *args, **kwargs: builtins.print(*args, **kwargs), *args, file=file, **kwargs)
+    else:
+        unconverted_calls.call_of(print)(*args, file=file, **kwargs)
+
+
+@special_case
+def _file_method(target: Any) -> Any:
+    is_method = isinstance(target, (types.BuiltinMethodType, types.MethodType))
+    if is_method and target.__name__ in ("write", "writelines", "flush"):
+        if isinstance(target.__self__, io.IOBase) and current().outside.has(target.__self__):
+            return functools.partial(defer, target)
+    return None
+
+
+def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A log message that depends on a tensor, in its text or its path, waits for the run."""
+
+    def report(*args: Any, **kwargs: Any) -> None:
+        is_staged = any(type(one) is Text or tensors.is_staged(one) for one in args)
+        if is_staged or len(current().journal.pages) > 1:
+            defer(function, *args, **kwargs)
+        else:
+            function(*args, **kwargs)
+
+    return report
+
+
+for _name in ("debug", "info", "warning", "error", "critical"):
+    for _target in (getattr(logging, _name), getattr(logging.Logger, _name)):
+        replaces(_target)(_reporting(_target))
+
+
+@special_case
+def _warn(target: Any) -> Any:
+    if target is not warnings.warn:
+        return None
+    return _reporting(target) if is_users(sys._getframe(2)) else target

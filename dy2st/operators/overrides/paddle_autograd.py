@@ -1,0 +1,169 @@
+"""`paddle.grad`, PyLayers and tensor hooks, as ops that the backward pass understands."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+
+from ...errors import ConversionError
+from ...ir import Block, Var
+from .. import tensors
+from ..python import attributes
+from ..python.calls import callee, replaces, special_case
+from ..staging import regions
+from ..state.statement import Statement
+from ..state.trace import current
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
+def _is_tensor(value: Any) -> bool:
+    return tensors.is_staged(value) and not isinstance(value, (tensors.Scalar, tensors.Array))
+
+
+@replaces(paddle.grad)
+def _grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+    no_grad_vars: Any = None,
+) -> list[Any]:
+    if no_grad_vars:
+        raise ConversionError("`no_grad_vars` cannot be traced", "Detach those tensors instead.")
+    recorder, ys = current().recorder, _listed(outputs)
+    seeds = [None] * len(ys) if grad_outputs is None else _listed(grad_outputs)
+    dys = [paddle.ones_like(y) if dy is None else dy for y, dy in zip(ys, seeds, strict=True)]
+    operands = [tuple(map(recorder.var, values)) for values in (ys, dys, _listed(inputs))]
+    used = _sources(operands[0])
+    if not allow_unused and used is not None and not used.issuperset(operands[2]):
+        raise ValueError("an input does not appear in the backward graph: set allow_unused=True")
+    found = recorder.add("grad", operands, [x.type for x in operands[2]], create_graph=create_graph)
+    return [
+        recorder.value(dx, stop_gradient=not create_graph) if used is None or x in used else None
+        for x, dx in zip(operands[2], found, strict=True)
+    ]
+
+
+def _sources(results: tuple[Var, ...]) -> set[Var] | None:
+    """The variables that some results may be computed from, if that can be told."""
+    ops = [op for block in current().recorder.open_blocks() for op in block.ops]
+    if any(op.name == "write" for op in Block(ops=ops).walk()):
+        return None
+    makers = {var: op for op in ops for var in op.results}
+    found, pending = set[Var](), list(results)
+    while pending:
+        if (var := pending.pop()) not in found:
+            found.add(var)
+            if op := makers.get(var):
+                pending += op.uses + [one for block in op.blocks for one in block.captures()]
+    return found
+
+
+class _Context:
+    """The `ctx` of a PyLayer."""
+
+    def __init__(self) -> None:
+        self.container: tuple[Any, ...] = ()
+        self.non_differentiable: tuple[Any, ...] = ()
+
+    def save_for_backward(self, *values: Any) -> None:
+        self.container = values
+
+    def saved_tensor(self) -> tuple[Any, ...]:
+        return self.container
+
+    def mark_non_differentiable(self, *values: Any) -> None:
+        self.non_differentiable = values
+
+    def mark_not_inplace(self, *values: Any) -> None:
+        pass
+
+
+for _name, _method in vars(_Context).items():
+    if callable(_method):
+        replaces(_method)(_method)
+
+
+@special_case
+def _py_layer(target: Any) -> Any:
+    if type(target) is types.BuiltinMethodType and target.__name__ == "apply":
+        owner = target.__self__
+        if isinstance(owner, type) and issubclass(owner, paddle.autograd.PyLayer):
+            return functools.partial(_apply, owner)
+    return None
+
+
+def _apply(layer: Any, *args: Any, **kwargs: Any) -> Any:
+    context = _Context()
+    with paddle.no_grad():
+        result = callee(layer.forward)(context, *args, **kwargs)
+    xs = [one for given in (*args, *kwargs.values()) for one in _listed(given) if _is_tensor(one)]
+    ys = [one for one in _listed(result) if _is_tensor(one)]
+    if not paddle.is_grad_enabled() or not xs:
+        return result
+    backward = functools.partial(callee(layer.backward), context)
+    marked = {
+        id(y): new
+        for y, new in zip(ys, _with_gradient(xs, ys, backward), strict=True)
+        if all(y is not one for one in context.non_differentiable)
+    }
+    outputs = [marked.get(id(one), one) for one in _listed(result)]
+    return type(result)(outputs) if isinstance(result, (list, tuple)) else outputs[0]
+
+
+def _register_hook(tensor: Any, hook: Any) -> None:
+    def backward(gradient: Any) -> Any:
+        return gradient if (changed := callee(hook)(gradient)) is None else changed
+
+    recorder = current().recorder
+    if current().outside.feed_of(tensor):
+        raise ConversionError(
+            "a hook cannot be put on a tensor that outlives the call",
+            "Register it once, outside the converted function.",
+        )
+    if paddle.is_grad_enabled():
+        [hooked] = _with_gradient([tensor], [tensor.detach()], backward)
+        recorder.rebind(tensor, recorder.var(hooked))
+
+
+attributes.TENSOR_METHODS["register_hook"] = replaces(_register_hook)(_register_hook)
+
+
+def _with_gradient(xs: list[Any], ys: list[Any], backward: Callable[..., Any]) -> list[Any]:
+    """`ys`, whose gradients reach `xs` through the user's own function."""
+    recorder, result = current().recorder, regions.result_cell()
+    inputs, outputs = tuple(map(recorder.var, xs)), tuple(map(recorder.var, ys))
+    block = Block([Var(y.type) for y in outputs])
+
+    def run() -> None:
+        with paddle.no_grad():
+            given = _listed(backward(*map(recorder.value, block.args)))
+        given = [one for part in given for one in _listed(part)]
+        if len(given) != len(inputs):
+            raise ValueError(f"backward returned {len(given)} gradients for {len(inputs)} inputs")
+        block.results = [
+            recorder.add("undefined", types=[x.type])[0] if dx is None else recorder.var(dx)
+            for x, dx in zip(inputs, given, strict=True)
+        ]
+
+    outcome = regions.trace_block(Statement.implicit(), block, run, result, "backward")
+    if outcome.raises:
+        with recorder.inside(block):
+            block.results = [recorder.add("undefined", types=[x.type])[0] for x in inputs]
+    if any(current().outside.has(place.owner) for place in outcome.lines):
+        raise ConversionError(
+            "a backward function cannot change Python state inside a graph",
+            "Return the gradient, and keep what you need of it outside the converted function.",
+        )
+    found = recorder.add("custom_gradient", [inputs, outputs], [y.type for y in outputs], [block])
+    return [recorder.value(var, stop_gradient=False) for var in found]

@@ -1,0 +1,54 @@
+"""`paddle.static.nn.cond` and its kin, as eager mode runs them."""
+
+from __future__ import annotations
+
+import functools
+import types
+from typing import Any
+
+import paddle
+
+from ..python import truthiness
+from ..python.calls import callee, replaces
+from ..staging import cond as branches
+from ..staging import while_loop
+from ..state.places import Cell
+from ..state.statement import Statement
+
+
+@replaces(paddle.static.nn.cond)
+def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, *_: Any, **__: Any) -> Any:
+    return branches.choose(pred, true_fn and callee(true_fn), false_fn and callee(false_fn))
+
+
+@replaces(paddle.static.nn.case)
+def _case(pred_fn_pairs: Any, default: Any = None, name: str | None = None) -> Any:
+    (pred, function), *rest = pred_fn_pairs
+    if not rest and default is None:
+        return callee(function)()
+    return _cond(pred, function, functools.partial(_case, rest, default) if rest else default)
+
+
+@replaces(paddle.static.nn.switch_case)
+def _switch_case(
+    branch_index: Any, branch_fns: Any, default: Any = None, name: str | None = None
+) -> Any:
+    listed = branch_fns.items() if isinstance(branch_fns, dict) else branch_fns
+    pairs = sorted(one if isinstance(one, tuple) else (n, one) for n, one in enumerate(listed))
+    return _case([(branch_index == key, function) for key, function in pairs], default)
+
+
+@replaces(paddle.static.nn.while_loop)
+def _while_loop(cond: Any, body: Any, loop_vars: Any, *_: Any, **__: Any) -> Any:
+    state = Cell(types.CellType(list(loop_vars)), "the loop's variables")
+
+    def test() -> Any:
+        return truthiness.truth_of(callee(cond)(*state.get()))
+
+    def turn() -> Any:
+        given = callee(body)(*state.get())
+        state.set(list(given) if isinstance(given, (list, tuple)) else [given])
+        return test()
+
+    while_loop.stage(Statement.implicit("while").with_cell(state), test(), turn)
+    return type(loop_vars)(state.get())

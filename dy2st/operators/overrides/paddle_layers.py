@@ -1,0 +1,154 @@
+"""What converted code gets for calling, building and listing Layers."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import paddle
+
+from ...bridge import layers
+from ...bridge.recorder import eager_mode
+from ...errors import ConversionError, user_location
+from ...graph.effects import is_random
+from .. import tensors
+from ..python import attributes, containers, unconverted_calls
+from ..python.calls import callee, replaces, special_case
+from ..state.conversions import NOT_TO_STATIC
+from ..state.places import Attribute
+from ..state.trace import current, tracing
+
+Layer = paddle.nn.Layer
+
+replaces(Layer.__getattr__)(attributes.look_up)
+replaces(Layer.__setattr__, Layer.__delattr__)(attributes.put)
+
+
+@replaces(Layer.__call__)
+def _call_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    layers.settle(layer)
+    for number, hook in _table(layer, layers.PRE_HOOKS):
+        if number in dict(_table(layer, layers.PRE_HOOKS_WITH_KWARGS)):
+            args, kwargs = callee(hook)(layer, args, kwargs) or (args, kwargs)
+        elif (changed := callee(hook)(layer, args)) is not None:
+            args = changed if isinstance(changed, tuple) else (changed,)
+    forward = attributes.load(layer, "forward")
+    if layers.is_marked_not_to_static(type(layer)) or hasattr(layer, NOT_TO_STATIC):
+        result = unconverted_calls.run_as_it_is(forward, args, kwargs)
+    else:
+        result = callee(forward)(*args, **kwargs)
+    for number, hook in _table(layer, layers.POST_HOOKS):
+        with_kwargs = number in dict(_table(layer, layers.POST_HOOKS_WITH_KWARGS))
+        changed = callee(hook)(layer, args, *[kwargs] * with_kwargs, result)
+        result = result if changed is None else changed
+    return result
+
+
+@special_case
+def _layer_class(target: Any) -> Any:
+    is_layer = isinstance(target, type) and issubclass(target, Layer)
+    return functools.partial(_new_layer, target) if is_layer else None
+
+
+def _new_layer(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    """Parameters cannot be made inside a graph, so a Layer is built eagerly, once."""
+    trace = current()
+    args = tuple(list(one) if isinstance(one, Iterator) else one for one in args)
+    given = (*args, *kwargs.values())
+    trace.outside.depend_on(*(vars(base).get("__init__") for base in cls.__mro__))
+    for argument in given:
+        unconverted_calls.check_usable(argument)
+        trace.outside.observe(argument)
+    if any(isinstance(one, paddle.pir.Value) for one in given):
+        return cls(*args, **kwargs)
+    with eager_mode(), tracing(None):
+        layer = cls(*args, **kwargs)
+        parts = [one for one in layer.sublayers(include_self=True) if not trace.outside.has(one)]
+        weights = [tensor for one in parts for tensor in one.parameters(include_sublayers=False)]
+        buffers = [tensor for one in parts for tensor in one.buffers(include_sublayers=False)]
+        for tensor in (*weights, *buffers):
+            if tensor.stop_gradient and not trace.outside.has(tensor):  # Each call's is new.
+                trace.preludes.append(functools.partial(layers.overwrite, tensor, tensor.clone()))
+    if weights:
+        _warn_of_parameters(cls.__name__)
+    return layer
+
+
+def _made_eagerly(make: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        _warn_of_parameters("parameter")
+        with eager_mode(), tracing(None):
+            made = make(*args, **kwargs)
+        return current().outside.lift(made)
+
+    return call
+
+
+for _make in (paddle.create_parameter, Layer.create_parameter):
+    replaces(_make)(_made_eagerly(_make))
+
+
+def _warn_of_parameters(what: str) -> None:
+    warnings.warn(
+        f"{user_location()}: this {what} is made once, while tracing, and so keeps the initial "
+        "values that eager code would draw anew on each call",
+        stacklevel=3,
+    )
+
+
+@replaces(Layer.set_state_dict)
+def _set_state_dict(*args: Any, **kwargs: Any) -> None:
+    raise ConversionError(
+        "a Layer's state cannot be loaded inside a graph", "Load it before the call."
+    )
+
+
+@replaces(paddle.set_rng_state)
+def _set_rng_state(*args: Any, **kwargs: Any) -> None:
+    raise ConversionError(
+        "the state of the random generator cannot be set inside a graph",
+        "Draw the numbers once, and use them twice.",
+    )
+
+
+@replaces(paddle.seed)
+def _seed(seed: Any) -> Any:
+    trace = current()
+    trace.recorder.flush()
+    is_first = len(trace.journal.pages) == 1 and not any(
+        map(is_random, trace.recorder.block.walk())
+    )
+    if tensors.is_staged(seed) or not is_first:
+        raise ConversionError(
+            "a graph can set the seed only to a Python number, and before all its random ops",
+            "Call `paddle.seed` outside the converted function.",
+        )
+    trace.preludes.append(functools.partial(paddle.seed, seed))
+    return paddle.seed(seed)
+
+
+def _table(layer: Any, name: str) -> list[tuple[Any, Any]]:
+    table = containers.read(Attribute(layer, name))
+    return list(containers.whole(containers.present(table, AttributeError)).items())
+
+
+def _listing(method: Callable[..., Any]) -> Callable[..., Any]:
+    """`parameters` and its like walk a Layer's tables, with other code in static mode."""
+
+    def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        pending = [layer]
+        while pending:
+            tables = [_table(pending[-1], name) for name in layers.TABLES]
+            pending[-1:] = [one for table in tables for _, one in table if isinstance(one, Layer)]
+        with eager_mode(), tracing(None):
+            found = method(layer, *args, **kwargs)
+            return iter(list(found)) if isinstance(found, Iterator) else found
+
+    return call
+
+
+for _name in ("parameters", "buffers", "sublayers", "children"):
+    for _method in (getattr(Layer, _name), getattr(Layer, f"named_{_name}")):
+        replaces(_method)(_listing(_method))

@@ -1,0 +1,110 @@
+"""Paddle's functions of lists, for lists whose length depends on a tensor."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+
+from ...errors import ConversionError
+from ..python import comprehensions, containers, iteration, sequences, unconverted_calls
+from ..python.calls import replaces
+from ..staging import abstract_values, choice, cond, dynamic_lists
+from ..state.staged_effects import raise_if
+
+
+def _joining(function: Callable[..., Any], op: str) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        named = dict(zip(("x", "axis"), args, strict=False), **kwargs)
+        items = named.get("x", named.get("tensors"))
+        if not dynamic_lists.is_grown(items):
+            return unconverted_calls.paddle_call(function)(*args, **kwargs)
+        return _join(op, items, named.get("axis", named.get("dim", 0)))
+
+    return call
+
+
+def _join(op: str, items: Any, axis: int) -> Any:
+    run = dynamic_lists.pack(items)
+    if isinstance(
+        run.item, abstract_values.OneOf
+    ):  # `a if best is None else best` still looks optional.
+        sole = functools.partial(choice.sole, action="join")
+        run = dynamic_lists.pack(iteration.as_list(comprehensions.each([run], sole)))
+    error = ValueError(f"cannot {op.removeprefix('list.')} an empty list")
+    if run.item is abstract_values.NOTHING:
+        raise error
+    if (
+        not isinstance(run.item, (abstract_values.Tensor, abstract_values.Number))
+        or type(axis) is not int
+    ):
+        containers.present(run.at(0), TypeError)
+        raise ConversionError(f"only a list of tensors can be joined, not one of {run.item}")
+    if (is_empty := run.length == 0) is not False:
+        raise_if(is_empty, error)
+    return dynamic_lists.join(op, run, axis)
+
+
+for _function, _op in ((paddle.stack, "list.stack"), (paddle.concat, "list.concat")):
+    replaces(_function)(_joining(_function, _op))
+
+
+def _stacking(function: Callable[..., Any], least: Any, axis: int) -> Callable[..., Any]:
+    def call(x: Any, name: str | None = None) -> Any:
+        if not dynamic_lists.is_grown(x):
+            return unconverted_calls.paddle_call(function)(x)
+        parts = iteration.as_list(comprehensions.each(x, unconverted_calls.paddle_call(least)))
+        [item] = dynamic_lists.item_types(dynamic_lists.item_form(parts))
+        return _join("list.concat", parts, min(axis, len(item.shape) - 1))
+
+    return call
+
+
+replaces(paddle.hstack)(_stacking(paddle.hstack, paddle.atleast_1d, 1))
+replaces(paddle.vstack)(_stacking(paddle.vstack, paddle.atleast_2d, 0))
+
+
+@replaces(paddle.to_tensor)
+def _to_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
+    if not dynamic_lists.is_grown(data):
+        return unconverted_calls.paddle_call(paddle.to_tensor)(data, *args, **kwargs)
+    is_tensor = isinstance(dynamic_lists.item_form(data), abstract_values.Tensor)
+    convert = unconverted_calls.paddle_call(paddle.to_tensor)
+    rows = iteration.as_list(comprehensions.each(data, lambda item: convert(item, *args, **kwargs)))
+    [item] = dynamic_lists.item_types(dynamic_lists.item_form(rows))
+    if is_tensor or item.shape:
+        return _join("list.stack", rows, 0)
+    empty = functools.partial(paddle.zeros, [0], item.dtype)
+    return cond.choose(rows, lambda: _join("list.stack", rows, 0), empty)
+
+
+@replaces(paddle.add_n)
+def _add_n(inputs: Any, name: str | None = None) -> Any:
+    if dynamic_lists.is_grown(inputs):
+        return sequences.reduced(paddle.add, inputs)
+    return unconverted_calls.paddle_call(paddle.add_n)(inputs)
+
+
+# In eager mode a tensor array is a list.
+
+
+@replaces(paddle.tensor.create_array)
+def _create_array(dtype: Any, initialized_list: Any = None) -> list[Any]:
+    return iteration.as_list(initialized_list or ())
+
+
+@replaces(paddle.tensor.array_write)
+def _array_write(x: Any, i: Any, array: Any = None) -> list[Any]:
+    items: list[Any] = [] if array is None else array
+    cond.choose(
+        containers.as_index(i) == containers.length(items),
+        lambda: containers.append(items, x),
+        lambda: containers.set_list_item(items, i, x),
+    )
+    return items
+
+
+replaces(paddle.tensor.array_read)(lambda array, i: containers.sequence_item(array, i))
+replaces(paddle.tensor.array_length)(lambda array: containers.length(array))

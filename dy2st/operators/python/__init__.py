@@ -1,0 +1,1 @@
+"""Python's semantics for calls, attributes, containers and iteration."""

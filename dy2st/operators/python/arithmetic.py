@@ -1,0 +1,59 @@
+"""Python's binary operators, with the user's own special methods converted."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from .. import tensors
+from ..staging import choice, mutation
+from ..state import staged_strings
+from ..state.conversions import is_convertible
+from ..state.places import class_attribute
+from ..state.sentinels import MISSING
+from ..state.trace import running
+from . import calls, formatting, sequences
+
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def binary(left: Any, name: str, right: Any) -> Any:
+    """`left + right`, for `name="add"`."""
+    if running() is None:
+        return getattr(operator, f"__{name}__")(left, right)
+    if name == "mod" and isinstance(left, (str, staged_strings.Text)):
+        return formatting.format_percent(staged_strings.unwrapped(left), right)
+    reflected = _MIRRORED.get(name, f"r{name}")
+    for one, other, special in ((left, right, name), (right, left, reflected)):
+        if name == "mul" and isinstance(one, (list, tuple)) and isinstance(other, tensors.Scalar):
+            return sequences.repeated(one, other)
+        method = class_attribute(type(one), f"__{special}__")
+        if is_convertible(method):
+            if (result := calls.callee(method)(one, other)) is not NotImplemented:
+                return result
+        elif method is not MISSING and not isinstance(one, (int, float, list, tuple)):
+            break  # Its own method has the first say.
+    return getattr(operator, f"__{name}__")(left, right)
+
+
+def augmented(target: Any, name: str, value: Any) -> Any:
+    """`target += value`, for `name="iadd"`."""
+    if isinstance(target, tensors.Array) and target.value.ndim:
+        changed = binary(target, name.removeprefix("i"), value).astype(target.dtype)
+        target.value[...] = changed.value
+        return target
+    if running() is None or tensors.is_staged(target):
+        return getattr(operator, name)(target, value)
+    if type(target) is choice.Choice:
+        target = choice.not_none(target, TypeError("unsupported operand type: 'NoneType'"))
+        if type(target) is choice.Choice:
+            return target.apply(lambda option: augmented(option, name, value))
+    if isinstance(target, np.ndarray):
+        mutation.untracked(target, "a NumPy array")
+        return getattr(operator, name)(target, value)
+    if (method := class_attribute(type(target), f"__{name}__")) is not MISSING:
+        if (result := calls.callee(method)(target, value)) is not NotImplemented:
+            return result
+    return binary(target, name.removeprefix("i"), value)

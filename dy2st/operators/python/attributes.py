@@ -1,0 +1,233 @@
+"""Reading and writing attributes, as Python would, with the user's descriptors converted."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import types
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ...errors import ConversionError
+from .. import tensors
+from ..staging import choice, mutation
+from ..state.conversions import is_convertible
+from ..state.places import Attribute, Item, class_attribute, instance_dict
+from ..state.sentinels import MISSING, Conflict, Opaque
+from ..state.sources import Feed, Test
+from ..state.staged_strings import Text
+from ..state.trace import current
+from ..state.user_code import is_library, module_of
+from . import calls, containers
+
+TENSOR_METHODS: dict[str, Any] = {}  # those that take Python code, from the modules that trace it
+
+_LAYER = paddle.nn.Layer
+# What only the eager tensor behind an input of the graph can answer.
+_OF_THE_EAGER_TENSOR = ("name", "trainable", "persistable", "is_leaf", "need_clip", "regularizer")
+
+
+def load(owner: Any, name: str) -> Any:
+    if type(owner) is choice.Choice:
+        owner = owner.without(lambda one: one is None, _lacks(None, name))
+        if type(owner) is choice.Choice and any(map(choice.is_number, owner.options)):
+            owner = owner.without(choice.is_number, _lacks(0, name))
+        if type(owner) is choice.Choice:
+            return owner.apply(lambda one: load(one, name))
+    if tensors.is_staged(owner):
+        return _of_tensor(owner, name)
+    if isinstance(owner, types.ModuleType):
+        return _of_module(owner, name)
+    if isinstance(owner, type):
+        if (found := inherited(owner, name)) is MISSING:
+            found = inherited(type(owner), name)
+        return getattr(owner, name) if _is_descriptor(found) or found is MISSING else found
+    if type(owner) is super:
+        return _through_super(owner, name)
+    if isinstance(owner, Opaque) or not (instance_dict(owner) or _is_heap(type(owner))):
+        return getattr(owner, name)
+    try:
+        if is_convertible(method := class_attribute(type(owner), "__getattribute__")):
+            return calls.callee(method)(owner, name)
+        return look_up(owner, name)
+    except AttributeError:
+        fallback = class_attribute(type(owner), "__getattr__")
+        if fallback is MISSING or fallback is _LAYER.__getattr__:
+            raise
+    return calls.callee(fallback)(owner, name)
+
+
+def look_up(owner: Any, name: str) -> Any:
+    """`object.__getattribute__`, with a Layer's tables too."""
+    if name == "__dict__":
+        return current().outside.own_dict(owner)
+    found = inherited(type(owner), name)
+    if _is_data_descriptor(found):
+        return _get(found, owner)
+    is_slot = type(found) is types.MemberDescriptorType
+    if found is not MISSING and not is_slot and name not in instance_dict(owner):
+        if name != "forward" and is_library(getattr(found, "__module__", None) or "__main__"):
+            return _get(found, owner)
+    value = containers.read(Attribute(owner, name), shadowing=found is not MISSING and not is_slot)
+    if found is MISSING or is_slot:
+        return containers.present(value, lambda: _lacks(owner, name))
+    return containers.or_else(value, lambda: _get(found, owner))
+
+
+def store(owner: Any, name: str, value: Any) -> None:
+    """`owner.name = value`, or `del owner.name` for MISSING."""
+    owner = choice.sole(owner, "set an attribute of")
+    if tensors.is_staged(owner):
+        return _set_on_tensor(owner, name, value)
+    if isinstance(owner, types.ModuleType):
+        current().outside.anchor(vars(owner), owner.__name__)
+        place = Item(vars(owner), name)
+        if is_library(owner.__name__):
+            containers.read(place)  # Its later reads are not routed, so must find no choice.
+        return mutation.write(place, value)
+    arguments = (name,) if value is MISSING else (name, value)
+    method = class_attribute(type(owner), "__delattr__" if value is MISSING else "__setattr__")
+    if type(method) is types.FunctionType or not method.__name__.endswith("attr__"):
+        calls.callee(method)(owner, *arguments)
+    else:
+        put(owner, name, value)
+
+
+def put(owner: Any, name: str, value: Any = MISSING) -> None:
+    """`object.__setattr__` and `object.__delattr__`."""
+    found = class_attribute(type(owner), name)
+    arguments = () if value is MISSING else (value,)
+    if _is_data_descriptor(found):
+        setter = None
+        if isinstance(found, property):
+            setter = found.fdel if value is MISSING else found.fset
+        setter = setter or (found.__delete__ if value is MISSING else found.__set__)
+        calls.callee(setter)(owner, *arguments)
+        return
+    if found is MISSING and not hasattr(owner, "__dict__"):
+        raise _lacks(owner, name)
+    if isinstance(owner, type):
+        current().outside.anchor(owner, owner.__name__)
+    place = Attribute(owner, name)
+    if value is MISSING:
+        containers.present(containers.read(place), lambda: _lacks(owner, name))
+    mutation.write(place, value)
+
+
+def inherited(cls: type, name: str, after: type | None = None) -> Any:
+    """What a class has under a name, with each class of the user's on the way guarded."""
+    for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]:
+        if is_library(module_of(base)) and name != "forward":
+            found = base.__dict__.get(name, MISSING)
+        else:
+            current().outside.anchor(base, base.__name__)
+            found = containers.read(Attribute(base, name))
+        if found is not MISSING:
+            return found
+    return MISSING
+
+
+def _get(found: Any, owner: Any) -> Any:
+    if isinstance(found, property) and found.fget:
+        return calls.callee(found.fget)(owner)
+    if isinstance(found, functools.cached_property):
+        value = calls.callee(found.func)(owner)
+        mutation.write(Attribute(owner, found.attrname or ""), value)
+        return value
+    if isinstance(found, functools.singledispatchmethod):
+        dispatch = found.dispatcher.dispatch
+
+        def method(value: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return calls.callee(_get(dispatch(class_of(value)), owner))(value, *args, **kwargs)
+
+        return method
+    if not _is_descriptor(found):
+        return found
+    getter = type(found).__get__
+    return (calls.callee(getter) if is_convertible(getter) else getter)(found, owner, type(owner))
+
+
+def _through_super(proxy: Any, name: str) -> Any:
+    found = inherited(proxy.__self_class__, name, after=proxy.__thisclass__)
+    if isinstance(found, property) or (found is not MISSING and not _is_descriptor(found)):
+        return _get(found, proxy.__self__)
+    return getattr(proxy, name)
+
+
+def _of_module(module: types.ModuleType, name: str) -> Any:
+    may_change = (module is sys and name.startswith("std")) or (module is os and name == "environ")
+    if is_library(module.__name__) and not may_change:
+        return getattr(module, name)
+    current().outside.anchor(vars(module), module.__name__)
+    value = containers.read(Item(vars(module), name))
+    return containers.or_else(value, lambda: getattr(module, name))
+
+
+def class_of(value: Any) -> type:
+    """The class that eager code would see."""
+    if isinstance(value, Conflict):
+        value.refuse()
+    if isinstance(value, tensors.Scalar):
+        return value.kind
+    if isinstance(value, paddle.pir.Value):
+        feed = current().outside.feed_of(value)
+        return type(feed.example) if feed and feed.is_tensor else paddle.Tensor
+    stand_ins: dict[type, type] = {tensors.Array: np.ndarray, Text: str}
+    return stand_ins.get(type(value), type(value))
+
+
+def _is_tensor(staged: Any) -> bool:
+    return not isinstance(staged, (tensors.Scalar, tensors.Array))
+
+
+def _feed_of(tensor: Any) -> Feed | None:
+    feed = current().outside.feed_of(tensor) if _is_tensor(tensor) else None
+    return feed if feed and feed.is_tensor else None
+
+
+def _of_tensor(tensor: Any, name: str) -> Any:
+    if name == "__class__":
+        return class_of(tensor)
+    if name in TENSOR_METHODS and type(tensor) is paddle.pir.Value:
+        return functools.partial(TENSOR_METHODS[name], tensor)
+    if is_convertible(added := class_attribute(paddle.Tensor, name)) and _is_tensor(tensor):
+        return types.MethodType(added, tensor)  # The user has added it to Paddle's class.
+    if name == "stop_gradient" and (feed := _feed_of(tensor)):
+        current().outside.meet(feed.path.attribute(name), getattr(feed.example, name, True))
+    is_custom = not hasattr(paddle.Tensor, name) and not hasattr(type(tensor), name)
+    if (name in _OF_THE_EAGER_TENSOR or is_custom) and (feed := _feed_of(tensor)):
+        if hasattr(feed.example, name):
+            return current().outside.meet(feed.path.attribute(name), getattr(feed.example, name))
+        current().outside.assume(feed.path.attribute("__dict__"), Test.LACKS, name)
+    return tensors.get_attribute(tensor, name)
+
+
+def _set_on_tensor(tensor: Any, name: str, value: Any) -> None:
+    if name in ("stop_gradient", "requires_grad") and (feed := _feed_of(tensor)):
+        stops = bool(value) == (name == "stop_gradient")
+        if len(current().journal.pages) > 1 and stops == feed.requires_grad:
+            raise ConversionError(
+                f"a tensor cannot decide whether `{feed.path.label}.{name}` is changed",
+                "Use `.detach()`, which leaves the caller's tensor as it is.",
+            )
+        feed.stop_gradient, feed.requires_grad = stops, feed.requires_grad or not stops
+    tensors.set_attribute(tensor, name, value)
+
+
+def _is_descriptor(value: Any) -> bool:
+    return hasattr(type(value), "__get__")
+
+
+def _is_data_descriptor(value: Any) -> bool:
+    return hasattr(type(value), "__set__") and type(value) is not types.MemberDescriptorType
+
+
+def _is_heap(cls: type) -> bool:
+    return bool(cls.__flags__ & (1 << 9)) or cls is types.SimpleNamespace
+
+
+def _lacks(owner: Any, name: str) -> AttributeError:
+    return AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")

@@ -1,0 +1,210 @@
+"""Calls: the user's functions are converted, and a library's are run with care."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import paddle
+
+from ... import transformers
+from ...bridge import layers
+from ...errors import Location
+from .. import tensors
+from ..staging import choice
+from ..state import conversions, logs
+from ..state.events import Callee
+from ..state.places import class_attribute
+from ..state.sentinels import MISSING, Conflict, is_absent
+from ..state.trace import Trace, current, running
+from ..state.user_code import is_converted, is_library, module_of
+from . import attributes, generators, unconverted_calls
+
+Function = Callable[..., Any]
+_F = TypeVar("_F", bound=Function)
+
+INLINED = "_dy2st_inlined"  # the attribute in which a static function has its Python one
+
+_replacements: dict[int, Function] = {}
+_replaced: list[Any] = []  # keeps the ids taken
+_special_cases: list[Callable[[Any], Function | None]] = []
+_ATTRIBUTE_ACCESS = ("__getattribute__", "__setattr__", "__delattr__")
+_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_BOUND_BUILTINS = (types.BuiltinMethodType, types.MethodWrapperType)
+
+
+def replaces(*targets: Any) -> Callable[[_F], _F]:
+    """Register what converted code gets when it calls one of these very objects."""
+
+    def register(replacement: _F) -> _F:
+        _replaced.extend(targets)
+        _replacements.update({id(target): replacement for target in targets})
+        return replacement
+
+    return register
+
+
+def special_case(find: _F) -> _F:
+    """Register a function that gives the replacement for a kind of callee, or None."""
+    _special_cases.append(find)
+    return find
+
+
+def callee(target: Any) -> Any:
+    """What to call for `target`. It is called by the user's own frame, so it adds none."""
+    trace = running()
+    if trace is None:
+        return target
+    if replacement := _replacements.get(id(target)):
+        return replacement
+    for find in _special_cases:
+        if found := find(target):
+            return found
+    kind = type(target)
+    if kind is types.FunctionType:
+        if target in layers.MODE_QUERIES:
+            return _mode_query(target, sys._getframe(1))
+        return _function(trace, target)
+    if kind is types.MethodType:
+        if tensors.is_staged(target.__self__) and not conversions.is_convertible(target.__func__):
+            return unconverted_calls.paddle_call(target)
+        if _is_library_method(target.__func__):
+            return unconverted_calls.call_of(target)
+        return functools.partial(callee(target.__func__), target.__self__)
+    if kind is generators.Consumer:
+        return target
+    if kind is choice.Choice:
+        return lambda *args, **kwargs: target.apply(lambda one: callee(one)(*args, **kwargs))
+    if kind is Conflict:
+        target.refuse()
+    if kind is functools.partial:
+        return functools.partial(callee(target.func), *target.args, **target.keywords)
+    if kind in _BOUND_BUILTINS and (method := _builtin_method(target)):
+        return method
+    if isinstance(target, type):
+        return _constructor(target)
+    if (inner := _unwrapped(target)) is not target:
+        return callee(inner)
+    call = class_attribute(kind, "__call__")
+    if type(call) is types.FunctionType and is_converted(call.__globals__.get("__name__")):
+        return functools.partial(callee(attributes.inherited(kind, "__call__")), target)
+    return unconverted_calls.call_of(target) if callable(target) else target
+
+
+def callee_of_spread(target: Any) -> Any:
+    """For a call with `**options`, where a tensor may decide whether a key is there."""
+    function = callee(target)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for name, value in kwargs.items():
+            if type(value) is choice.Choice and any(map(is_absent, value.options)):
+                return value.apply(functools.partial(with_option, args, kwargs, name))
+        return function(*args, **kwargs)
+
+    def with_option(args: Any, kwargs: dict[str, Any], name: str, option: Any) -> Any:
+        given = {**kwargs, name: option}
+        return call(*args, **{key: one for key, one in given.items() if not is_absent(one)})
+
+    return call if running() else function
+
+
+def _function(trace: Trace, function: types.FunctionType) -> Any:
+    code = function.__code__
+    if transformers.is_converted(code):
+        if trace.outside.has(function):  # An earlier trace made it, and left it somewhere.
+            trace.outside.depend_on(function)
+        return generators.remembering(function)
+    reason, converted = conversions.reason_to_skip(function), None
+    if not reason:
+        try:
+            converted = conversions.convert(function)
+        except transformers.SourceUnavailable as error:
+            reason = f"its source is missing: {error.reason}"
+    if reason and reason != conversions.LIBRARY_CODE:
+        trace.unconverted[code] = reason
+    location = Location(code.co_filename, code.co_firstlineno)
+    is_first_call = location not in trace.events.callees
+    if is_first_call and reason != conversions.LIBRARY_CODE:
+        trace.events.callees[location] = Callee(function.__qualname__, location, reason, converted)
+    if converted is None:
+        return unconverted_calls.call_of(function)
+    if is_first_call and not is_library(function.__globals__.get("__name__")):
+        logs.show_code(function.__qualname__, converted)
+    trace.outside.adopt(function)
+    twin = converted.bind(function, trace.operators)
+    # These branch on the structure of what they are given, and so need to know it.
+    if function.__module__ == layers.NEST_MODULE:
+        return unconverted_calls.by_choice(twin)
+    return generators.remembering(twin)
+
+
+def _is_library_method(function: Any) -> bool:
+    is_plain = type(function) is types.FunctionType and id(function) not in _replacements
+    return is_plain and conversions.reason_to_skip(function) == conversions.LIBRARY_CODE
+
+
+def _mode_query(query: Function, caller: types.FrameType) -> Function:
+    module = caller.f_globals.get("__name__")
+    if is_library(module) and module != paddle.nn.Layer.__module__:
+        return lambda: layers.MODE_QUERIES[query]
+    return query
+
+
+def _unwrapped(target: Any) -> Any:
+    """The Python function behind a static function, ours or Paddle's."""
+    if class_attribute(type(target), INLINED) is not MISSING:
+        return getattr(target, INLINED)
+    return layers.without_paddles_to_static(target)
+
+
+def _builtin_method(method: Any) -> Function | None:
+    owner = method.__self__
+    if tensors.is_staged(owner):
+        return unconverted_calls.paddle_call(method)
+    name = method.__name__
+    bases = (object,) if name in _ATTRIBUTE_ACCESS else type(owner).__mro__
+    found = (base.__dict__.get(name) for base in bases)
+    descriptor = next((one for one in found if isinstance(one, _C_METHODS)), None)
+    replacement = _replacements.get(id(descriptor))
+    return replacement and functools.partial(replacement, owner)
+
+
+def _constructor(cls: type) -> Any:
+    if hasattr(cls, "_fields") or (issubclass(cls, BaseException) and is_library(module_of(cls))):
+        return cls
+    if not is_converted(module_of(cls)) or type(cls).__call__ is not type.__call__:
+        return unconverted_calls.call_of(cls)
+
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        new: Any = cls.__new__
+        is_python = type(new) is types.FunctionType
+        make = callee(new) if is_python else new
+        made = new(cls) if new is object.__new__ else make(cls, *args, **kwargs)
+        if isinstance(made, cls):
+            _initialise(made, args, kwargs)
+        return made
+
+    return construct
+
+
+def _initialise(made: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    init = type(made).__init__
+    after = class_attribute(type(made), "__post_init__")
+    is_generated = getattr(getattr(init, "__code__", None), "co_filename", "") == "<string>"
+    if not is_generated or not hasattr(made, "__dataclass_fields__"):
+        callee(made.__init__)(*args, **kwargs)
+        return
+    current().outside.depend_on(*(one.default_factory for one in dataclasses.fields(made)))
+    if conversions.is_convertible(after) and hasattr(made, "__dict__"):
+        # A dataclass's own `__init__` has no source, but what it calls last does.
+        vars(made)["__post_init__"] = functools.partial(_post_init, made, after)
+    init(made, *args, **kwargs)
+
+
+def _post_init(made: Any, method: Function, *args: Any) -> None:
+    del vars(made)["__post_init__"]
+    callee(method)(made, *args)

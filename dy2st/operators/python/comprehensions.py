@@ -1,0 +1,119 @@
+"""Comprehensions and generator expressions."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..staging import cond, mutation
+from ..state.sentinels import MISSING
+from ..state.statement import Statement
+from ..state.trace import current, running
+from . import containers, iteration, truthiness
+
+Step = Callable[[Any], Any]
+
+
+class Each:
+    """A generator expression. A loop that we run pushes items through it, and Python pulls."""
+
+    def __init__(self, source: Any, element: Step, where: Step | None, flatten: bool) -> None:
+        self._source, self._element, self._where, self._flatten = source, element, where, flatten
+        self._pulled: Iterator[Any] | None = None
+
+    @property
+    def is_unused(self) -> bool:
+        return self._pulled is None
+
+    @property
+    def is_filtered(self) -> bool:
+        return self._where is not None
+
+    def drive(self, loop: Statement, step: Step) -> None:
+        mutation.advance(self)
+        self._pulled = iter(())
+        if loop.stop:
+            current().sealed[id(self)] = self, "a loop may have left it early"
+
+        def emit(item: Any) -> None:
+            element = self._element(item)
+            iteration.run_for(loop, element, step) if self._flatten else step(element)
+
+        def sift(item: Any) -> None:
+            assert self._where
+            cond.decide(loop.as_guard(), self._where(item), functools.partial(emit, item))
+
+        iteration.run_for(loop, self._source, sift if self._where else emit)
+
+    def __iter__(self) -> Each:
+        return self
+
+    def __next__(self) -> Any:
+        self._pulled = self._pulled or self._pull()
+        return next(self._pulled)
+
+    def _pull(self) -> Iterator[Any]:
+        for item in iteration.iterate(self._source):
+            if self._where is None or truthiness.truth(self._where(item)):
+                element = self._element(item)
+                yield from iteration.iterate(element) if self._flatten else (element,)
+
+
+def each(
+    iterable: Any,
+    element: Callable[..., Any],
+    *,
+    where: Callable[..., Any] | None = None,
+    target: str | None = None,
+    flatten: bool = False,
+) -> Each:
+    if target is None:
+        return Each(iterable, element, where, flatten)
+    pattern = _pattern(target)
+    last: list[Any] = [MISSING, None]  # An item may be an iterator, to be unpacked only once.
+
+    def names(item: Any) -> Any:
+        if last[0] is not item:
+            last[:] = item, list(_bind(pattern, item))
+        return last[1]
+
+    test = where and (lambda item: where(*names(item)))
+    return Each(iterable, lambda item: element(*names(item)), test, flatten)
+
+
+@functools.cache
+def _pattern(target: str) -> ast.expr:
+    return ast.parse(f"({target})", mode="eval").body
+
+
+def _bind(pattern: ast.expr, value: Any) -> Iterator[Any]:
+    if not isinstance(pattern, (ast.Tuple, ast.List)):
+        yield value
+        return
+    parts = pattern.elts
+    star = next((n for n, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
+    items = list(iteration.unpack(value, len(parts), star))
+    if star is not None and len(items) >= len(parts) - 1:
+        end = len(items) - (len(parts) - star - 1)
+        items[star:end] = [items[star:end]]
+    if len(items) != len(parts):
+        how = "too many" if len(items) > len(parts) else "not enough"
+        raise ValueError(f"{how} values to unpack (expected {len(parts)})")
+    for part, item in zip(parts, items, strict=True):
+        yield from _bind(part, item)
+
+
+def dict_of(pairs: Each) -> dict[Any, Any]:
+    if running() is None:
+        return dict(pairs)
+    built: dict[Any, Any] = {}
+    iteration.run_for(
+        Statement.implicit("for"), pairs, lambda pair: containers.set_dict_item(built, *pair)
+    )
+    return built
+
+
+def set_of(items: Each) -> set[Any]:
+    return set(items)

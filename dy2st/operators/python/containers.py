@@ -1,0 +1,348 @@
+"""Reading and writing the items of lists, tuples and dicts, by keys that may be graph values."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+import paddle
+
+from ...errors import ConversionError
+from .. import tensors
+from ..staging import choice, cond, dynamic_lists, mutation
+from ..state.conversions import is_convertible
+from ..state.places import Contents, Item, Place, class_attribute, dict_base
+from ..state.sentinels import MISSING, UNCHANGED, Conflict, Opaque, is_absent
+from ..state.staged_effects import raise_if
+from ..state.trace import current
+from . import calls, comprehensions, iteration
+
+
+class Indexed(Opaque):
+    """A sequence whose length is a graph value: `range(n)`, or `zip` or the like of such."""
+
+    __slots__ = ("at", "is_iterator", "length")
+
+    def __init__(
+        self, length: Callable[[], Any], at: Callable[[Any], Any], *, is_iterator: bool = False
+    ) -> None:
+        self.is_iterator = is_iterator  # Python's would give its items only once.
+        self.length, self.at = length, at  # The length may be negative, or None for no end.
+
+    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse_staged_length()
+
+
+def refuse_staged_length() -> NoReturn:
+    raise ConversionError(
+        "the length of this sequence depends on a tensor, so it cannot be spelt out here",
+        "Go through it with a `for` loop or a comprehension.",
+    )
+
+
+class PartialView(Opaque):
+    """The keys, values or items of a dict that has some keys only on some paths."""
+
+    __slots__ = ("mapping", "part")
+
+    def __init__(self, mapping: dict[Any, Any], part: Callable[[Any, Any], Any]) -> None:
+        self.mapping, self.part = mapping, part
+
+    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ConversionError(
+            "a tensor decides which keys this dict has, so they cannot be spelt out here",
+            "Loop over it, set each key on every path, or read them with `.get`.",
+        )
+
+    def each(self) -> Any:
+        _check_order(self.mapping)
+        pairs = [(key, read(Item(self.mapping, key))) for key in list(self.mapping)]
+
+        def element(key: Any, value: Any) -> Any:
+            is_choice = type(value) is choice.Choice
+            return self.part(key, value.ruling_out(is_absent) if is_choice else value)
+
+        return comprehensions.each(
+            pairs, lambda pair: element(*pair), where=lambda pair: is_present(pair[1])
+        )
+
+
+def is_partial(mapping: Any) -> bool:
+    if not isinstance(mapping, dict):
+        return False
+    current().outside.observe(mapping)
+    resolve(mapping)
+    return any(is_present(value) is not True for value in dict.values(mapping))
+
+
+def _check_order(mapping: dict[Any, Any]) -> None:
+    if id(mapping) in current().unordered:
+        raise ConversionError(
+            "the order of this dict's keys depends on a tensor",
+            "Write the keys in one order on every path, or read them by name.",
+        )
+
+
+def read(place: Place, *, shadowing: bool = False) -> Any:
+    """The value at a place, which may be absent on some paths."""
+    outside = current().outside
+    value = outside.read(place, shadowing=shadowing)
+    if type(value) is choice.Choice and any(one is UNCHANGED for one in value.options):
+        before = outside.before_call(place)
+        outside.observe(before)
+        return value.apply(lambda option: before if option is UNCHANGED else option)
+    if value is UNCHANGED:
+        return outside.before_call(place)
+    return value
+
+
+def present(value: Any, missing: Callable[[], Exception]) -> Any:
+    """A value that was read, once it is certain to be there and to be usable."""
+    if is_absent(value):
+        raise missing()
+    if type(value) is choice.Choice:
+        return value.bound(missing())
+    if type(value) is Conflict:
+        value.refuse()
+    return value
+
+
+def or_else(value: Any, default: Callable[[], Any]) -> Any:
+    """A value that was read, or `default()` on the paths where it is absent."""
+    if type(value) is choice.Choice and any(map(is_absent, value.options)):
+        return value.apply(lambda option: default() if is_absent(option) else option)
+    return default() if is_absent(value) else present(value, KeyError)
+
+
+def is_present(value: Any) -> Any:
+    if type(value) is choice.Choice:
+        return value.satisfies(lambda option: not is_absent(option))
+    return not is_absent(value)
+
+
+def resolve(mapping: dict[Any, Any]) -> None:
+    """Read the items that only some paths have written, before Python itself copies them."""
+    for key, value in list(dict_base(mapping).items(mapping)):
+        if type(value) is choice.Choice and any(one is UNCHANGED for one in value.options):
+            current().journal.write(place := Item(mapping, key), read(place))
+
+
+def whole(container: Any) -> Any:
+    """Call before Python itself goes through a container."""
+    trace = current()
+    trace.outside.observe(container)
+    if isinstance(container, dict):
+        _check_order(container)
+        for key, value in list(dict_base(container).items(container)):
+            if value is UNCHANGED or type(value) in (choice.Choice, Conflict):
+                if is_present(value := read(Item(container, key))) is not True:
+                    raise ConversionError(
+                        f"a tensor decides whether this dict has the key {key!r}",
+                        "Set the key on every path, or read it with `.get`.",
+                    )
+                trace.journal.write(Item(container, key), present(value, KeyError))
+    return container
+
+
+def length(value: Any) -> Any:
+    value = choice.sole(value, "take the length of")
+    if tensors.is_staged(value):
+        return tensors.length_of(value)
+    if type(value) is Indexed:
+        count = value.length()
+        return count * (count > 0)
+    if is_convertible(method := class_attribute(type(value), "__len__")):
+        return calls.callee(method)(value)
+    return builtin_length(value)
+
+
+def builtin_length(value: Any) -> Any:
+    current().outside.observe(value)
+    if isinstance(value, dict):
+        return sum(is_present(read(Item(value, key))) for key in list(dict.keys(value)))
+    return dynamic_lists.length(value) if dynamic_lists.is_grown(value) else len(value)
+
+
+def as_index(key: Any) -> Any:
+    """A tensor that is used where Python wants an integer."""
+    if not tensors.is_staged(key):
+        return key
+    key = key.value if isinstance(key, tensors.Array) else key
+    if "float" in str(key.dtype).lower():
+        raise TypeError("a float cannot be interpreted as an integer")
+    return tensors.scalar(key, int)
+
+
+def position_in(count: Any, index: Any, message: str = "list index out of range") -> Any:
+    """An index made non-negative, and checked at run time."""
+    index = as_index(index)
+    if isinstance(index, tensors.Scalar):
+        outside = (index < -count) | (index >= count)
+        index = index + count * (index < 0)
+    else:
+        outside, index = (count < -index, count + index) if index < 0 else (count <= index, index)
+    if outside is True:
+        raise IndexError(message)
+    if outside is not False:
+        raise_if(outside, IndexError(message))
+    return index
+
+
+def sequence_item(sequence: Any, key: Any) -> Any:
+    """`sequence[key]`, for a list, tuple or deque."""
+    current().outside.observe(sequence)
+    base: Any = next(t for t in (list, tuple, collections.deque) if isinstance(sequence, t))
+    if type(key) is slice:
+        if dynamic_lists.is_grown(sequence) or any(
+            map(tensors.is_staged, (key.start, key.stop, key.step))
+        ):
+            return base([sliced(sequence, key)])
+        return base.__getitem__(sequence, key)
+    if dynamic_lists.is_grown(sequence) and not has_fixed_place(sequence, key):
+        run = dynamic_lists.pack(sequence)
+        return present(run.at(position_in(run.length, key)), IndexError)
+    if not tensors.is_staged(key):
+        item = base.__getitem__(sequence, key)
+        return item.refuse() if type(item) is Conflict else item
+    if not sequence:
+        raise IndexError("list index out of range")
+    position = position_in(len(sequence), key)
+    if len({type(item) for item in sequence}) == 1 and type(sequence[0]) in (bool, int, float):
+        table = current().recorder.constant(np.array(sequence))
+        return tensors.Scalar(paddle.gather(table, position))
+    return cond.pick(position, [lambda item=item: item for item in sequence])
+
+
+def has_fixed_place(sequence: Any, index: Any) -> bool:
+    """Whether an index lands before the first run, or after the last."""
+    if type(index) is not int or not -len(sequence) <= index < len(sequence):
+        return False
+    passed = list(sequence)[index:] if index < 0 else list(sequence)[: index + 1]
+    return not any(
+        isinstance(item, (dynamic_lists.Run, dynamic_lists.BrokenRun)) for item in passed
+    )
+
+
+def sliced(sequence: Any, key: slice) -> dynamic_lists.Run:
+    run, step = dynamic_lists.pack(sequence), 1 if key.step is None else key.step
+    if tensors.is_staged(step):
+        raise ConversionError("the step of a list's slice cannot depend on a tensor")
+    low, high = (0, run.length) if step > 0 else (-1, run.length - 1)
+
+    def bound(index: Any, default: Any) -> Any:
+        if index is None:
+            return default
+        index = as_index(index)
+        index = index + run.length * (index < 0)
+        return index + (low - index) * (index < low) + (high - index) * (index > high)
+
+    start = bound(key.start, low if step > 0 else high)
+    stop = bound(key.stop, high if step > 0 else low)
+    count = tensors.scalar(-((start - stop) // step))
+    return dynamic_lists.pack([], run.item).extended(
+        count * (count > 0), lambda n: run.at(start + n * step)
+    )
+
+
+def edit(sequence: Any) -> Any:
+    """Call before changing a list, set or deque in a way that depends on what is in it."""
+    current().outside.observe(sequence)
+    mutation.prepare(Contents(sequence))
+    return sequence
+
+
+def append(items: list[Any], value: Any) -> None:
+    mutation.prepare(current().outside.appendable(items))
+    list.append(items, value)
+
+
+def set_list_item(items: list[Any], key: Any, value: Any) -> None:
+    """`items[key] = value`, or `del items[key]` for MISSING."""
+    current().outside.observe(items)
+    bounds = (key.start, key.stop, key.step) if type(key) is slice else (key,)
+    is_grown, is_staged = dynamic_lists.is_grown(items), any(map(tensors.is_staged, bounds))
+    if not is_staged and (not is_grown or has_fixed_place(items, key) or key == slice(None)):
+        edit(items)
+        list.__delitem__(items, key) if value is MISSING else list.__setitem__(items, key, value)
+    elif type(key) is slice:
+        if key.step is not None:
+            raise ConversionError(
+                "a slice with a step cannot be changed where a tensor decides its bounds",
+                "Build a new list with a comprehension.",
+            )
+        head = sliced(items, slice(0 if key.start is None else key.start))
+        end = head.length + sliced(items, key).length
+        middle = [] if value is MISSING else iteration.as_list(value)
+        edit(items)[:] = [head, *middle, sliced(items, slice(end, None))]
+    elif value is MISSING:
+        position = position_in(builtin_length(items), key, "list assignment index out of range")
+        kept = [sliced(items, slice(None, position)), sliced(items, slice(position + 1, None))]
+        edit(items)[:] = kept
+    elif is_grown:
+        run = dynamic_lists.pack(items, dynamic_lists.item_form([*items, value]))
+        position = position_in(run.length, key, "list assignment index out of range")
+        edit(items)[:] = [run.replaced(position, value)]
+    elif not items:
+        raise IndexError("list assignment index out of range")
+    else:
+        position = position_in(len(items), key, "list assignment index out of range")
+        setters = [functools.partial(set_list_item, items, n, value) for n in range(len(items))]
+        cond.pick(position, setters)
+
+
+def lookup(mapping: dict[Any, Any], key: Any) -> Any:
+    """What a dict has under a key: MISSING, or a choice with it, if it may have nothing."""
+    if type(key) is choice.Choice:
+        return key.apply(functools.partial(lookup, mapping))
+    if not isinstance(key, tensors.Scalar):
+        return read(item_place(mapping, key))
+    keys = [one for one in whole(mapping) if isinstance(one, (int, float))]
+    position = sum(((key == one) * (n + 1) for n, one in enumerate(keys)), 0)
+    readers = [functools.partial(read, Item(mapping, one)) for one in keys]
+    return cond.pick(position, [lambda: MISSING, *readers])
+
+
+def item_place(mapping: dict[Any, Any], key: Any) -> Item:
+    if any(isinstance(one, tensors.Scalar) for one in (key if type(key) is tuple else [key])):
+        raise ConversionError(
+            "a key that depends on a tensor cannot be put in a dict",
+            "Use a list or a tensor, and index that.",
+        )
+    if type(spoilt := dict.get(mapping, Conflict)) is Conflict:
+        spoilt.refuse()
+    current().outside.pin(key)
+    return Item(mapping, key)
+
+
+def dict_item(mapping: dict[Any, Any], key: Any) -> Any:
+    value = lookup(mapping, key)
+    if isinstance(mapping, collections.defaultdict) and mapping.default_factory:
+
+        def fill() -> Any:
+            assert mapping.default_factory
+            mutation.write(
+                item_place(mapping, key), made := calls.callee(mapping.default_factory)()
+            )
+            return made
+
+        return or_else(value, fill)
+    if hasattr(type(mapping), "__missing__"):
+        missing = functools.partial(mapping.__missing__, key)  # type: ignore[attr-defined]
+        is_users = is_convertible(class_attribute(type(mapping), "__missing__"))
+        return or_else(value, calls.callee(missing) if is_users else missing)
+    return present(value, lambda: KeyError(key))
+
+
+def set_dict_item(mapping: dict[Any, Any], key: Any, value: Any) -> None:
+    """`mapping[key] = value`, or `del mapping[key]` for MISSING."""
+    if value is MISSING:
+        present(lookup(mapping, key), lambda: KeyError(key))
+    place = item_place(mapping, key)
+    old = place.get()
+    if type(old) is choice.Choice and any(map(is_absent, old.options)):
+        if key != next(reversed(dict_base(mapping).keys(mapping))):
+            current().unordered[id(mapping)] = mapping  # Where it was absent, it now comes last.
+    mutation.write(place, value)

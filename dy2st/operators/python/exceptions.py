@@ -1,0 +1,116 @@
+"""`try` and `with`. They run while tracing, so a staged `raise` must not need them."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Any
+
+from ...errors import ConversionError, Location, Site, user_location
+from ..state.conversions import is_convertible
+from ..state.places import class_attribute
+from ..state.trace import PathEnded, Retrace, current, running
+from .calls import callee
+
+
+class Attempt:
+    """The body of a `try` or a `with`, which is told of each staged `raise` inside it."""
+
+    def __init__(self, handled: Callable[[], Any] | None = None) -> None:
+        self._handled = handled
+        self._site = Site(user_location())
+        self._crossing: Site | None = None
+
+    def __enter__(self) -> None:
+        if trace := running():
+            trace.attempts.append(self)
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        trace = running()
+        if trace and self in trace.attempts:
+            trace.attempts.remove(self)
+            if isinstance(error, ConversionError) and self._catches(error):
+                trace.caught_refusal = trace.caught_refusal or error
+
+    def cross(self, error: BaseException, location: Location | None) -> None:
+        self._crossing = Site(location, f"raises {type(error).__name__} when the graph runs")
+        if self._catches(error):
+            raise ConversionError(
+                "an exception that depends on a tensor cannot be caught in the same graph",
+                "Test the condition with an `if`, or catch it around the converted call.",
+                [self._site, self._crossing],
+            )
+
+    @contextlib.contextmanager
+    def cleanup(self) -> Iterator[None]:
+        """Around code that Python would also run on the way out of a staged `raise`."""
+        trace = running()
+        if trace is None or self._crossing is None:
+            yield
+            return
+        refusal = ConversionError(
+            "clean-up that changes state or raises cannot follow an exception that depends on "
+            "a tensor",
+            "Move the check out of this block, or the block around the converted call.",
+            [self._site, self._crossing],
+        )
+        try:
+            with trace.effects() as effects:
+                yield
+        except ConversionError:
+            raise
+        except (Exception, PathEnded) as error:
+            raise refusal from error
+        if effects:
+            raise refusal
+
+    def _catches(self, error: BaseException) -> bool:
+        return self._handled is not None and isinstance(error, self._handled())
+
+
+class _Context:
+    """A context manager whose methods are converted."""
+
+    def __init__(self, manager: Any, handled: Callable[[], Any] | None) -> None:
+        self._manager, self._attempt = manager, Attempt(handled)
+
+    def __enter__(self) -> Any:
+        entered = callee(type(self._manager).__enter__)(self._manager)
+        self._attempt.__enter__()
+        return entered
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> Any:
+        self._attempt.__exit__(kind, error, traceback)
+        with self._attempt.cleanup():
+            handled = callee(type(self._manager).__exit__)(self._manager, kind, error, traceback)
+        return handled and not isinstance(error, (PathEnded, Retrace))
+
+
+def context(manager: Any) -> Any:
+    if running() is None:
+        return manager
+    if isinstance(manager, contextlib.suppress):
+        current().outside.depend_on(manager)
+        return _Context(manager, lambda: tuple(vars(manager).values()))
+    leave = class_attribute(type(manager), "__exit__")
+    if not is_convertible(leave):
+        return manager
+    return _Context(manager, (lambda: BaseException) if _may_swallow(leave) else None)
+
+
+def _may_swallow(leave: Any) -> bool:
+    """Whether an `__exit__` can return anything but None or False."""
+    previous = None
+    for instruction in dis.get_instructions(leave):
+        if instruction.opname.startswith("RETURN_"):
+            source = instruction if instruction.opname == "RETURN_CONST" else previous
+            if source is None or "CONST" not in source.opname or source.argval:
+                return True
+        previous = instruction
+    return False

@@ -1,0 +1,40 @@
+"""Formatting with `%` and `join`, which do not ask graph values for their text."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .. import tensors
+from ..state import staged_strings
+from . import iteration
+
+_CONVERSION = re.compile(r"%(?:\((?P<key>[^)]*)\))?(?P<spec>[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%])")
+
+
+def format_percent(template: str, values: Any) -> Any:
+    given = values if isinstance(values, tuple) else [values]
+    parts = values.values() if isinstance(values, dict) else given
+    if not any(tensors.is_staged(part) or type(part) is staged_strings.Text for part in parts):
+        return staged_strings.text(template % values)
+    remaining = iter(given)
+
+    def fill(match: re.Match[str]) -> str:
+        spec = "%" + match["spec"]
+        if spec == "%%":
+            return "%"
+        value = next(remaining) if match["key"] is None else values[match["key"]]
+        if spec == "%s" or not tensors.is_staged(value):
+            return spec % (value,)
+        tensor = value.value if isinstance(value, tensors.Array) else value
+        return staged_strings.mention(
+            tensor, lambda real: spec % (real if spec == "%r" else real.item(),)
+        )
+
+    return staged_strings.text(_CONVERSION.sub(fill, template))
+
+
+def join(separator: str, parts: Any) -> Any:
+    return staged_strings.text(
+        separator.join(map(staged_strings.unwrapped, iteration.iterate(parts)))
+    )

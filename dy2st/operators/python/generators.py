@@ -1,0 +1,81 @@
+"""Generators whose loops and yields depend on a tensor."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..staging import mutation
+from ..state import conversions
+from ..state.sentinels import PLACEHOLDER
+from ..state.statement import Statement
+from ..state.trace import current
+from ..state.user_code import is_library
+
+
+class Start(NamedTuple):
+    """The call that made a generator, kept so that its twin can be called instead."""
+
+    generator: Any
+    function: types.FunctionType
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+def remembering(function: types.FunctionType) -> Callable[..., Any]:
+    """A converted function, which notes its calls if it is one of the user's generators."""
+    is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
+    if not is_generator or is_library(function.__globals__.get("__name__")):
+        return function
+
+    def start(*args: Any, **kwargs: Any) -> Any:
+        generator = function(*args, **kwargs)
+        current().generators[id(generator)] = Start(generator, function, args, kwargs)
+        return generator
+
+    return start
+
+
+def can_push(value: Any) -> bool:
+    start = current().generators.get(id(value))
+    if start is None or inspect.getgeneratorstate(value) != inspect.GEN_CREATED:
+        return False
+    return conversions.pushing_twin(start.function) is not None
+
+
+def push(generator: Any, loop: Statement, step: Callable[[Any], Any]) -> None:
+    """Run a whole loop over a generator, with `step` in the place of each `yield`."""
+    trace = current()
+    _, function, args, kwargs = trace.generators[id(generator)]
+    mutation.take_from(generator)
+    if loop.stop:
+        trace.sealed[id(generator)] = generator, "a loop may have left it early"
+    generator.close()
+    for cell in loop.carried:
+        cell.set(loop.settled(cell, cell.get()))
+    twin = conversions.pushing_twin(function)
+    assert twin
+    twin.bind(function, trace.operators, Consumer(loop, step))(*args, **kwargs)
+
+
+class Consumer:
+    """The body of a loop, as the twin of its generator calls it."""
+
+    def __init__(self, loop: Statement, step: Callable[[Any], Any]) -> None:
+        self._loop, self._step = loop, step
+
+    def __call__(self, item: Any) -> Any:
+        trace, loop = current(), self._loop
+        for cell in loop.carried:  # The generator's own statements know nothing of these.
+            trace.journal.note(cell)
+        if loop.stop:
+            loop.stop.set(False)
+        inner, trace.loop = trace.loop, loop
+        try:
+            self._step(item)
+        finally:
+            trace.loop = inner
+        stopped = loop.stop.get() if loop.stop else False
+        return stopped is PLACEHOLDER or stopped

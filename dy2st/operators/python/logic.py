@@ -1,0 +1,185 @@
+"""`and`, `or`, comparisons and `assert`."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import paddle
+
+from ...errors import ConversionError
+from .. import tensors
+from ..staging import choice, cond, dynamic_lists
+from ..state.conversions import is_convertible
+from ..state.places import class_attribute
+from ..state.pytree import is_plain
+from ..state.sentinels import Conflict
+from ..state.trace import current, running
+from . import arithmetic, calls, comprehensions, containers, sequences, truthiness
+
+Thunk = Callable[[], Any]
+
+
+def and_(first: Any, *rest: Thunk) -> Any:
+    for position, operand in enumerate(rest):
+        if (holds := truthiness.truth_of(first)) is not True:
+            others = rest[position + 1 :]
+            return cond.choose(holds, lambda: and_(operand(), *others), lambda: first)  # noqa: B023
+        first = operand()
+    return first
+
+
+def or_(first: Any, *rest: Thunk) -> Any:
+    for position, operand in enumerate(rest):
+        if (holds := truthiness.truth_of(first)) is not False:
+            others = rest[position + 1 :]
+            return cond.choose(holds, lambda: first, lambda: or_(operand(), *others))  # noqa: B023
+        first = operand()
+    return first
+
+
+def all_(first: Any, *rest: Thunk) -> Any:
+    """`and`, where only its truth matters. The `if`s that it makes stay side by side."""
+    holds = truthiness.as_bool(first)
+    for operand in rest:
+        holds = cond.choose(holds, lambda: truthiness.as_bool(operand()), lambda: False)  # noqa: B023
+    return holds
+
+
+def any_(first: Any, *rest: Thunk) -> Any:
+    holds = truthiness.as_bool(first)
+    for operand in rest:
+        holds = cond.choose(holds, lambda: True, lambda: truthiness.as_bool(operand()))  # noqa: B023
+    return holds
+
+
+def assert_(test: Any, message: Thunk | None = None) -> None:
+    def fail() -> None:
+        raise AssertionError(message()) if message else AssertionError()
+
+    cond.choose(test, None, fail)
+
+
+def compare(left: Any, how: str, right: Any) -> Any:
+    if how in _ORDERINGS:
+        return arithmetic.binary(left, _ORDERINGS[how], right)
+    if running() is None:
+        return _NATIVE[how](left, right)
+    if how == "!=":
+        return _equality(operator.ne, left, right)
+    found = _POSITIVE[how.replace("not", "").strip()](left, right)
+    return truthiness.not_(found) if "not" in how else found
+
+
+def _identical(left: Any, right: Any) -> Any:
+    for one, other in ((left, right), (right, left)):
+        if type(one) is Conflict:
+            one.refuse()
+        if type(one) is choice.Choice and one is not other:
+            if other is None:
+                return one.satisfies(lambda option: option is None)
+            return one.apply(functools.partial(_identical, other))
+        if isinstance(one, tensors.Scalar) and type(other) is one.kind:
+            return one == other
+    trace = current()
+    if all(isinstance(one, (paddle.pir.Value, paddle.Tensor)) for one in (left, right)):
+        feeds = [trace.outside.feed_of(one) for one in (left, right)]
+        if feeds[0] and feeds[1] and feeds[0] is not feeds[1]:
+            return trace.outside.compare_feeds(feeds[0], feeds[1])
+        first, second = trace.recorder.var(left), trace.recorder.var(right)
+        if first is not second and {first, second} & trace.merged:
+            raise ConversionError(
+                "a tensor decides whether these two tensors are the same object",
+                "Keep a flag that says which was chosen, and test that.",
+            )
+        return first is second
+    return trace.outside.compare_identity(left, right)
+
+
+def _equality(how: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if is_plain(left) and is_plain(right):
+        return how(left, right)
+    if type(left) is choice.Choice:
+        return left.apply(lambda option: _equality(how, option, right))
+    if type(right) is choice.Choice:
+        return right.apply(lambda option: _equality(how, left, option))
+    if isinstance(left, tensors.Scalar) and left.positive and type(right) is int and right <= 0:
+        return how(1, 0)
+    if tensors.is_staged(left) or tensors.is_staged(right):
+        return how(left, right)
+    if isinstance(left, (list, tuple)) and isinstance(right, (list, tuple)):
+        if _has_graph_values(left) or _has_graph_values(right):
+            equal = _sequences_equal(left, right)
+            return equal if how is operator.eq else truthiness.not_(equal)
+    if is_convertible(method := class_attribute(type(left), f"__{how.__name__}__")):
+        if (answer := calls.callee(method)(left, right)) is not NotImplemented:
+            return answer
+    for one in (left, right):
+        by_identity = class_attribute(type(one), "__eq__") is vars(object)["__eq__"]
+        (current().outside.pin if by_identity else current().outside.depend_on)(one)
+    return how(left, right)
+
+
+def _has_graph_values(sequence: Any) -> bool:
+    return dynamic_lists.is_grown(sequence) or any(
+        _has_graph_values(item) if isinstance(item, (list, tuple)) else tensors.is_staged(item)
+        for item in sequence
+    )
+
+
+def _sequences_equal(left: Any, right: Any) -> Any:
+    if isinstance(left, list) != isinstance(right, list):
+        return False
+
+    def items_match() -> Any:
+        pairs = sequences.zipped(left, right)
+        return sequences.every(comprehensions.each(pairs, lambda pair: matches(*pair)))
+
+    return all_(containers.length(left) == containers.length(right), items_match)
+
+
+def matches(item: Any, wanted: Any) -> Any:
+    return item is wanted or _equality(operator.eq, item, wanted)
+
+
+def _contained(item: Any, container: Any) -> Any:
+    container = choice.sole(container, "look in")
+    if is_convertible(method := class_attribute(type(container), "__contains__")):
+        return truthiness.as_bool(calls.callee(method)(container, item))
+    return builtin_contains(container, item)
+
+
+def builtin_contains(container: Any, item: Any) -> Any:
+    if isinstance(container, dict):
+        return containers.is_present(containers.lookup(container, item))
+    current().outside.observe(container)
+    if tensors.is_staged(container):
+        if isinstance(container, tensors.Array) or len(container.shape) == 1:
+            return truthiness.as_bool((container == item).any())
+    elif isinstance(container, (str, bytes)):
+        return item in container
+    elif is_plain(item) and not isinstance(container, (list, tuple, containers.Indexed)):
+        if hasattr(type(container), "__contains__"):
+            return item in container
+    elif isinstance(container, (set, frozenset)) and not isinstance(item, tensors.Scalar):
+        current().outside.pin(item)
+        return item in container
+    return sequences.some(comprehensions.each(container, lambda other: matches(other, item)))
+
+
+_ORDERINGS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_NATIVE: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "is": operator.is_,
+    "is not": operator.is_not,
+    "in": lambda item, container: item in container,
+    "not in": lambda item, container: item not in container,
+}
+_POSITIVE: dict[str, Callable[[Any, Any], Any]] = {
+    "==": functools.partial(_equality, operator.eq),
+    "is": _identical,
+    "in": _contained,
+}

@@ -1,0 +1,242 @@
+"""The proxies through which converted code loads and stores attributes, items and outer names.
+
+`receiver=True` says that the loaded value only has an attribute or item taken from it next, so
+the rest of a container need not be guarded.
+"""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import operator
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import paddle
+
+from .. import tensors
+from ..staging import choice, dynamic_lists, mutation
+from ..state.places import Cell, Item, class_attribute
+from ..state.sentinels import MISSING, Conflict, Undefined
+from ..state.trace import current, running
+from ..state.user_code import is_library
+from . import attributes as attribute_access
+from . import calls, containers, iteration
+
+_LAYER_LISTS = (paddle.nn.LayerList, paddle.nn.Sequential, paddle.nn.ParameterList)
+_slot = object.__getattribute__
+
+
+def loaded(value: Any, receiver: bool = False) -> Any:
+    """A value on its way into the user's hands."""
+    outside = current().outside
+    if isinstance(value, paddle.Tensor):
+        return outside.lift(value)
+    if not receiver:
+        outside.observe(value)
+        if isinstance(value, dict) and outside.was_written(value):
+            containers.resolve(value)
+    return value
+
+
+class _Proxy:
+    __slots__ = ("_state",)
+
+    def __init__(self, owner: Any, receiver: bool) -> None:
+        object.__setattr__(self, "_state", (owner, receiver))
+
+
+class _Attributes(_Proxy):
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        owner, receiver = _slot(self, "_state")
+        return loaded(attribute_access.load(owner, name), receiver)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attribute_access.store(_slot(self, "_state")[0], name, value)
+
+    def __delattr__(self, name: str) -> None:
+        attribute_access.store(_slot(self, "_state")[0], name, MISSING)
+
+
+class _Items(_Proxy):
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        owner, receiver = _slot(self, "_state")
+        return loaded(get_item(owner, key), receiver)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        set_item(_slot(self, "_state")[0], key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        set_item(_slot(self, "_state")[0], key, MISSING)
+
+
+class _Globals(_Proxy):
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        scope, receiver = _slot(self, "_state")
+        trace = running()
+        if trace is None or is_library(scope.get("__name__")):
+            value = scope.get(name, MISSING)
+            return _builtin(name) if value is MISSING else value
+        trace.outside.anchor(scope, "")
+        value = containers.read(Item(scope, name))
+        if value is MISSING or hasattr(builtins, name):
+            return loaded(containers.or_else(value, lambda: _builtin(name)), receiver)
+        return loaded(containers.present(value, lambda: _undefined(name)), receiver)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        scope = _slot(self, "_state")[0]
+        if trace := running():
+            trace.outside.anchor(scope, "")
+        _store(Item(scope, name), value)
+
+    def __delattr__(self, name: str) -> None:
+        getattr(self, name)
+        setattr(self, name, MISSING)
+
+
+class _Variable:
+    """A variable of an enclosing function."""
+
+    __slots__ = ("_place", "_receiver")
+
+    def __init__(self, place: Cell, receiver: bool) -> None:
+        self._place, self._receiver = place, receiver
+
+    @property
+    def value(self) -> Any:
+        if running() is None:
+            return containers.present(self._place.get(), self._unbound)
+        value = containers.present(containers.read(self._place), self._unbound)
+        return loaded(value, self._receiver)
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        _store(self._place, value)
+
+    @value.deleter
+    def value(self) -> None:
+        trace = running()
+        is_ours = self.value is not MISSING and trace and not trace.outside.has(self._place.owner)
+        _store(self._place, Undefined(self._place.key) if is_ours else MISSING)
+
+    def _unbound(self) -> NameError:
+        return NameError(f"free variable '{self._place.key}' is not associated with a value")
+
+
+def attributes(owner: Any, receiver: bool = False) -> Any:
+    return _Attributes(owner, receiver) if running() else owner
+
+
+def items(owner: Any, receiver: bool = False) -> Any:
+    return _Items(owner, receiver) if running() else owner
+
+
+def module(receiver: bool = False) -> Any:
+    return _Globals(sys._getframe(1).f_globals, receiver)
+
+
+def cell(reader: types.FunctionType, receiver: bool = False) -> _Variable:
+    """`reader` is `lambda: name`, which is how generated code hands over a cell."""
+    assert reader.__closure__
+    return _Variable(Cell(reader.__closure__[0], reader.__code__.co_freevars[0]), receiver)
+
+
+def assign(reader: types.FunctionType, value: Any) -> Any:
+    """`(name := value)`, from inside a generated lambda."""
+    cell(reader).value = value
+    return value
+
+
+def bound(value: Any) -> Any:
+    """A local that may not be bound."""
+    if type(value) is Undefined:
+        raise _unbound(value.name)
+    if type(value) is choice.Choice:
+        name = next((one.name for one in value.options if type(one) is Undefined), "")
+        return value.bound(_unbound(name))
+    return value.refuse() if type(value) is Conflict else value
+
+
+def inspected(subject: Any) -> Any:
+    """The subject of a structural pattern, which Python itself takes apart."""
+    if trace := running():
+        subject = choice.sole(subject, "match")
+        if iteration.has_staged_length(subject) and not tensors.is_staged(subject):
+            iteration.iterate(subject)
+        trace.outside.depend_on(containers.whole(subject))
+    return subject
+
+
+def get_item(owner: Any, key: Any) -> Any:
+    owner = choice.sole(owner, "index")
+    if type(key) is choice.Choice:
+        return key.apply(lambda option: get_item(owner, option))
+    if tensors.is_staged(owner):
+        is_list = type(key) is list and dynamic_lists.is_grown(key)
+        return owner[calls.callee(paddle.to_tensor)(key) if is_list else key]
+    parts = key if type(key) is tuple else (key,)
+    parts = (key.start, key.stop, key.step) if type(key) is slice else parts
+    if any(map(tensors.is_staged, parts)):
+        if isinstance(owner, (*_LAYER_LISTS, range)):
+            owner = iteration.as_list(owner)
+        elif isinstance(owner, np.ndarray):
+            return tensors.Array(current().recorder.constant(owner))[key]
+    if type(owner) is containers.Indexed:
+        if type(key) is slice:
+            return containers.sequence_item(iteration.as_list(owner), key)
+        return owner.at(containers.position_in(containers.length(owner), key))
+    return _dunder(owner, "__getitem__", operator.getitem, key)
+
+
+def set_item(owner: Any, key: Any, value: Any) -> None:
+    """`owner[key] = value`, or `del owner[key]` for MISSING."""
+    owner = choice.sole(owner, "change an item of")
+    if isinstance(owner, (np.ndarray, bytearray)):
+        mutation.untracked(owner, "a NumPy array")
+    if value is MISSING:
+        _dunder(owner, "__delitem__", operator.delitem, key)
+    elif not tensors.is_staged(owner):
+        _dunder(owner, "__setitem__", operator.setitem, key, value)
+    elif type(value) is choice.Choice:
+        value.apply(lambda option: set_item(owner, key, option))
+    else:
+        owner[key] = value
+
+
+def _dunder(owner: Any, name: str, native: Callable[..., Any], *args: Any) -> Any:
+    method = class_attribute(type(owner), name)
+    is_ours = isinstance(owner, (list, tuple, dict, collections.deque))
+    if method is not MISSING and (is_ours or type(method) is types.FunctionType):
+        return calls.callee(method)(owner, *args)
+    return native(owner, *args)
+
+
+def _store(place: Cell | Item, value: Any) -> None:
+    mutation.write(place, value) if running() else place.set(value)
+
+
+def _builtin(name: str) -> Any:
+    if not hasattr(builtins, name):
+        raise _undefined(name)
+    return getattr(builtins, name)
+
+
+def _undefined(name: str) -> NameError:
+    return NameError(f"name '{name}' is not defined")
+
+
+def _unbound(name: str) -> UnboundLocalError:
+    if sys.version_info < (3, 11):
+        return UnboundLocalError(f"local variable '{name}' referenced before assignment")
+    return UnboundLocalError(
+        f"cannot access local variable '{name}' where it is not associated with a value"
+    )

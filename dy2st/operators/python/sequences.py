@@ -1,0 +1,217 @@
+"""The builtins that make or consume sequences: `range`, `zip`, `sum`, `max` and their kin."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import types
+from collections.abc import Callable
+from typing import Any
+
+from ...errors import ConversionError, user_location
+from .. import tensors
+from ..staging import abstract_values, cond, dynamic_lists
+from ..state.conversions import is_convertible
+from ..state.places import Cell, class_attribute
+from ..state.pytree import is_plain
+from ..state.sentinels import MISSING
+from ..state.staged_effects import raise_if
+from ..state.statement import Statement
+from . import calls, comprehensions, containers, iteration, truthiness
+
+_LONGEST_ITERATOR = 1024
+
+
+def staged_range(*bounds: Any) -> Any:
+    if not any(map(tensors.is_staged, bounds)):
+        return range(*bounds)
+    given = [containers.as_index(bound) for bound in bounds]
+    start, stop, stride = (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
+    if isinstance(stride, tensors.Scalar):
+        raise_if(stride == 0, ValueError("range() arg 3 must not be zero"))
+    elif stride == 0:
+        raise ValueError("range() arg 3 must not be zero")
+    span = stop if type(start) is int and start == 0 else stop - start
+    count = span if type(stride) is int and stride == 1 else -(-span // stride)
+    return iteration.arithmetic(start, stride, tensors.scalar(count))
+
+
+def _as_indexed(value: Any) -> containers.Indexed:
+    if (found := iteration.indexed(value)) is not None:
+        return found
+    if iteration.is_pushed(value):
+        return _as_indexed(iteration.as_list(value))
+    items = list(itertools.islice(iteration.iterate(value), _LONGEST_ITERATOR + 1))
+    if len(items) <= _LONGEST_ITERATOR:
+        return _as_indexed(items)
+    if type(value) not in (itertools.cycle, itertools.repeat):
+        raise ConversionError(
+            f"an iterator of over {_LONGEST_ITERATOR} items cannot be paired with a sequence "
+            "whose length depends on a tensor",
+            "Work each item out from its position.",
+        )
+    periods = range(1, len(items))
+    period = next(n for n in periods if all(map(operator.is_, items, items[n:])))
+    return containers.Indexed(lambda: None, lambda n: _as_indexed(items[:period]).at(n % period))
+
+
+def enumerated(iterable: Any, start: Any = 0) -> Any:
+    iterable, start = iteration.resolved(iterable), containers.as_index(start)
+    if iteration.is_pushed(iterable):
+        iterable = iteration.as_list(iterable)
+    if not iteration.has_staged_length(iterable):
+        positions = (start + n for n in itertools.count())
+        return ((n, item) for item, n in zip(iteration.iterate(iterable), positions))  # noqa: B905
+    source, positions_ = _as_indexed(iterable), iteration.arithmetic(start, 1, None)
+    return containers.Indexed(
+        source.length, lambda n: (positions_.at(n), source.at(n)), is_iterator=True
+    )
+
+
+def zipped(*iterables: Any, strict: bool = False) -> Any:
+    if dynamic_lists.is_grown(iterables):  # `zip(*rows)`
+        rows = list(iterables)
+        width = len(abstract_values.sample(dynamic_lists.item_form(rows)))
+        columns = (comprehensions.each(rows, operator.itemgetter(n)) for n in range(width))
+        return iter([tuple(iteration.as_list(column)) for column in columns])
+    given = [iteration.resolved(iterable) for iterable in iterables]
+    if not any(map(iteration.has_staged_length, given)):
+        return zip(*map(iteration.iterate, given), strict=strict)
+    sources = [_as_indexed(iterable) for iterable in given]
+    least, *others = [count for source in sources if (count := source.length()) is not None]
+    for other in others:
+        if strict and (differs := least != other) is not False:
+            raise_if(tensors.scalar(differs), ValueError("zip() arguments have different lengths"))
+        least = least + (other - least) * (other < least)
+    shortest = tensors.scalar(least)
+    return containers.Indexed(
+        lambda: shortest, lambda n: tuple(one.at(n) for one in sources), is_iterator=True
+    )
+
+
+def backwards(sequence: Any) -> Any:
+    if is_convertible(method := class_attribute(type(sequence), "__reversed__")):
+        return calls.callee(method)(sequence)
+    if iteration.has_staged_length(sequence):
+        source = _as_indexed(sequence)
+        count = source.length()
+        return containers.Indexed(
+            lambda: count, lambda n: source.at(count - 1 - n), is_iterator=True
+        )
+    if type(sequence) is range:
+        return reversed(sequence)
+    if tensors.is_staged(sequence) or is_convertible(class_attribute(type(sequence), "__len__")):
+        sequence = iteration.as_list(sequence)
+    return reversed(containers.whole(sequence))
+
+
+def repeated(sequence: Any, count: Any) -> Any:
+    """`sequence * count`."""
+    copies = comprehensions.each(staged_range(count), lambda _: sequence, flatten=True)
+    return type(sequence)(iteration.as_list(copies))
+
+
+def mapped(function: Any, *iterables: Any) -> Any:
+    if len(iterables) == 1:
+        return comprehensions.each(iterables[0], calls.callee(function))
+    return comprehensions.each(zipped(*iterables), lambda items: calls.callee(function)(*items))
+
+
+def filtered(function: Any, iterable: Any) -> Any:
+    test = truthiness.as_bool if function is None else calls.callee(function)
+    return comprehensions.each(iterable, lambda item: item, where=test)
+
+
+def _fold(name: str, iterable: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """With MISSING for `start`, the first item starts the fold."""
+    total = Cell(types.CellType(), name)
+    if start is not MISSING:
+        total.set(start)
+
+    def step(item: Any) -> None:
+        so_far = total.get()
+        if containers.is_present(so_far) is True:
+            total.set(combine(so_far, item))
+        elif so_far is MISSING:
+            total.set(item)
+        else:
+            total.set(so_far.apply(lambda one: item if one is MISSING else combine(one, item)))
+
+    iteration.run_for(Statement.implicit("for").with_cell(total), iterable, step)
+    return total.get()
+
+
+def summed(iterable: Any, /, start: Any = 0) -> Any:
+    if isinstance(iterable, (list, tuple)) and is_plain((start, *containers.whole(iterable))):
+        return sum(iterable, start)  # Python's own sum of floats is compensated.
+    return _fold("the sum", iterable, start, lambda total, item: total + item)
+
+
+def reduced(function: Any, iterable: Any, initial: Any = MISSING) -> Any:
+    found = _fold("the result of `reduce`", iterable, initial, calls.callee(function))
+    return containers.present(found, lambda: TypeError("reduce() of an empty iterable"))
+
+
+def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
+    def beats(score: Any, best: Any) -> Any:
+        return score > best if name == "max" else score < best
+
+    def better(best: Any, item: Any) -> Any:
+        wins = beats(item, best) if key is None else beats(item[0], best[0])
+        return cond.choose(wins, lambda: item, lambda: best)
+
+    items = args[0] if len(args) == 1 else args
+    if key is not None:
+        items = comprehensions.each(items, lambda item: (calls.callee(key)(item), item))
+    found = _fold(f"the result of `{name}`", items, MISSING, better)
+    if default is MISSING:
+        found = containers.present(found, lambda: ValueError(f"{name}() arg is an empty sequence"))
+    else:
+        found = containers.or_else(found, lambda: default if key is None else (None, default))
+    return found if key is None else found[1]
+
+
+largest, smallest = functools.partial(_extreme, "max"), functools.partial(_extreme, "min")
+
+
+def some(iterable: Any, test: Callable[[Any], Any] = lambda item: truthiness.as_bool(item)) -> Any:
+    found = Cell(types.CellType(False), "the answer")
+    loop = Statement("for", user_location(), stop=found.key).with_cell(found)
+    iteration.run_for(loop, iterable, lambda item: found.set(test(item)))
+    return found.get()
+
+
+def first(items: Any) -> Any:
+    """The first of some items, which is absent on the paths where there is none."""
+    found = Cell(types.CellType(), "the first match")
+    done = Cell(types.CellType(False), "whether there is a match")
+
+    def take(item: Any) -> None:
+        found.set(item)
+        done.set(True)
+
+    loop = Statement("for", user_location(), stop=done.key).with_cell(done).with_cell(found)
+    iteration.run_for(loop, items, take)
+    return found.get()
+
+
+def every(iterable: Any) -> Any:
+    return truthiness.not_(some(iterable, truthiness.not_))
+
+
+def sort(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    """`sorted`. Where tensors decide the order, neighbours are exchanged until it must be right."""
+    items = list(iteration.iterate(iteration.as_list(iterable)))
+    pairs = [(item if key is None else calls.callee(key)(item), item) for item in items]
+    if not any(tensors.is_staged(score) for score, _ in pairs):
+        return [item for _, item in sorted(pairs, key=lambda pair: pair[0], reverse=reverse)]
+    for sweep in range(len(pairs)):
+        for n in range(sweep % 2, len(pairs) - 1, 2):
+            pairs[n : n + 2] = _in_order(pairs[n], pairs[n + 1], reverse)
+    return [item for _, item in pairs]
+
+
+def _in_order(left: Any, right: Any, reverse: bool) -> Any:
+    swap = left[0] < right[0] if reverse else right[0] < left[0]
+    return cond.choose(swap, lambda: (right, left), lambda: (left, right))

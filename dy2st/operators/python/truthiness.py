@@ -1,0 +1,57 @@
+"""The truth of a value, known now or only at run time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+
+from ...errors import ConversionError
+from .. import tensors
+from ..staging import choice
+from ..state.conversions import is_convertible
+from ..state.places import class_attribute
+from ..state.trace import running
+from . import calls, containers
+
+
+def truth_of(value: Any) -> Any:
+    """A Python bool, or a bool graph value of one element."""
+    if type(value) is bool:
+        return value
+    trace = running()
+    if trace is None or value is None:
+        return bool(value)
+    if tensors.is_staged(value):
+        return tensors.predicate(value)
+    if type(value) is choice.Choice:
+        return truth_of(value.apply(as_bool))
+    if is_convertible(method := class_attribute(type(value), "__bool__")):
+        return truth_of(calls.callee(method)(value))
+    if not hasattr(type(value), "__bool__") or isinstance(value, containers.Indexed):
+        if hasattr(type(value), "__len__"):
+            return truth_of(containers.length(value) > 0)
+    return bool(value)
+
+
+def as_bool(value: Any) -> Any:
+    """`bool(value)`: a Python bool, or a graph scalar that behaves as one."""
+    holds = truth_of(value)
+    return holds if type(holds) is bool else tensors.scalar(holds, bool)
+
+
+def not_(value: Any) -> Any:
+    holds = truth_of(value)
+    return not holds if type(holds) is bool else tensors.scalar(paddle.logical_not(holds), bool)
+
+
+def truth(value: Any) -> bool:
+    """The test of a statement that has to stay in Python."""
+    holds = truth_of(value)
+    if type(holds) is not bool:
+        raise ConversionError(
+            "this test depends on a tensor, but its statement cannot become part of a graph",
+            "A tensor can steer a generator only if one loop takes all its items and it yields "
+            "outside `try` and `with`. It cannot steer a function that uses `locals` or `eval`.",
+        )
+    return holds

@@ -1,0 +1,233 @@
+"""Calls into code that is not converted, whose reads and writes go unseen."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import operator
+import re
+import sys
+import types
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ...bridge.patches import Patch, patched
+from ...errors import ConversionError, is_users, user_location
+from .. import tensors
+from ..capture import reachability
+from ..staging import choice as choices
+from ..staging import dynamic_lists, mutation
+from ..state import staged_strings
+from ..state.conversions import is_convertible
+from ..state.places import Contents, Place, Untracked
+from ..state.pytree import CONTAINERS, is_record
+from ..state.sentinels import MISSING, Conflict
+from ..state.trace import current, running
+from ..state.user_code import is_library, is_within, module_of
+from . import calls, containers
+
+Function = Callable[..., Any]
+
+_ISINSTANCE = isinstance
+
+_OUR_TYPES = re.compile(r"\b(Text|Scalar|Choice|Value)\b")
+
+# These move the items of a container about, and do not look inside them.
+_SHALLOW = ("builtins", "itertools", "collections", "operator", "_operator", "functools", "typing")
+_UNREPEATABLE = ("random", "_random", "numpy.random", "time", "uuid", "secrets")
+
+
+def call_of(target: Any) -> Function:
+    owner = getattr(target, "__self__", None)
+    home = type(owner) if owner is not None and not isinstance(owner, types.ModuleType) else target
+    module = getattr(home, "__module__", None) or module_of(type(target))
+    if replacement := tensors.override(target):
+        return by_choice(replacement)
+    if is_within(module, ("paddle",)):
+        return paddle_call(target)
+    if is_within(module, ("inspect", "dy2st.operators.python.attributes")):
+        return target  # type: ignore[no-any-return]
+    return by_choice(functools.partial(_call, target, module))
+
+
+def paddle_call(target: Any) -> Function:
+    owner = _owner(target)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for argument in (*args, *kwargs.values()):
+            check_usable(argument)
+            current().outside.observe(argument)
+        named = {name: _converted(one) for name, one in kwargs.items()}
+        # An optimizer, a schedule or a metric has state that its methods read and change.
+        try:
+            with _watching(*([] if owner is None or tensors.is_staged(owner) else [owner])):
+                return staged_strings.text(
+                    tensors.call_library(target, [*map(_converted, args)], named)
+                )
+        except ConversionError:
+            # An op may need an axis or a flag as a Python value. Try one call for each it can be.
+            given = [_as_choice(one) for one in (*args, *kwargs.values())]
+            if all(map(operator.is_, given, (*args, *kwargs.values()))):
+                raise
+        named = dict(zip(kwargs, given[len(args) :], strict=True))
+        return by_choice(call)(*given[: len(args)], **named)
+
+    return by_choice(call)
+
+
+def by_choice(function: Function) -> Function:
+    """Unconverted code gets one option of a choice at a time."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for key, argument in (*enumerate(args), *kwargs.items()):
+            if found := _first_choice(argument):
+                return found[0].apply(functools.partial(with_option, args, kwargs, key, found[0]))
+        return function(*args, **kwargs)
+
+    def with_option(args: Any, kwargs: Any, key: Any, choice: Any, option: Any) -> Any:
+        given = {**dict(enumerate(args)), **kwargs}
+        old = given[key]
+        given[key] = (
+            option if old is choice else type(old)(option if x is choice else x for x in old)
+        )
+        try:
+            return call(*[given.pop(n) for n in range(len(args))], **given)
+        except ConversionError as error:
+            if tensors.is_staged(option) and not choices.is_number(option):
+                raise
+            raise TypeError(f"a tensor is needed here, not {type(option).__name__}") from error
+
+    return call
+
+
+def _as_choice(value: Any) -> Any:
+    if not isinstance(value, tensors.Scalar):
+        return value
+    numbers = (False, True) if value.kind is bool else value.candidates
+    if len(numbers) < 2:
+        return value
+    return choices.Choice(sum((value == one) * n for n, one in enumerate(numbers)), numbers)
+
+
+def _first_choice(argument: Any) -> list[choices.Choice]:
+    parts = argument if type(argument) in (list, tuple) else (argument,)
+    return [part for part in parts if type(part) is choices.Choice][:1]
+
+
+def _owner(target: Any) -> Any:
+    """The object whose method this is, or which is itself being called."""
+    if isinstance(target, (type, types.FunctionType, np.ufunc)):
+        return None
+    owner = getattr(target, "__self__", target)
+    return None if isinstance(owner, (type, types.ModuleType)) else owner
+
+
+def check_usable(argument: Any) -> None:
+    if isinstance(argument, Conflict):
+        argument.refuse()
+    if type(argument) in (list, tuple):
+        for item in argument:
+            if isinstance(item, (Conflict, dynamic_lists.Run)):
+                item.refuse()
+
+
+def _converted(argument: Any) -> Any:
+    """A callback, such as the `key` of a sort."""
+    function = argument.__func__ if type(argument) is types.MethodType else argument
+    return calls.callee(argument) if is_convertible(function) else argument
+
+
+def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
+    if is_within(module, _UNREPEATABLE):
+        warnings.warn(
+            f"{user_location()}: this call into `{module}` is made once, while tracing, and its "
+            "result is part of the program. Paddle's random functions draw anew on each call",
+            stacklevel=3,
+        )
+    given = [_owner(target), *args, *(() if target is dict else kwargs.values())]
+    for argument in given:
+        if is_library(module):
+            check_usable(argument)
+        containers.whole(argument)
+        mutation.advance(argument)
+    if not is_library(module):
+        return run_as_it_is(target, args, kwargs)
+
+    if module != "functools":
+        args = tuple(_converted(one) for one in args)
+        kwargs = {name: one if target is dict else _converted(one) for name, one in kwargs.items()}
+    moved = [one for one in given if isinstance(one, CONTAINERS) and is_within(module, _SHALLOW)]
+    looked_into = [one for one in given if all(one is not other for other in moved)]
+    looked_into[1:] = [one for one in looked_into[1:] if not callable(one)]
+    try:
+        with _watching(*looked_into, shallow=moved):
+            return staged_strings.text(target(*args, **kwargs))
+    except (TypeError, ValueError) as error:
+        is_ours = any(isinstance(one, tensors.Scalar) for one in given)
+        if not is_ours and not _OUR_TYPES.search(str(error)):
+            raise
+        raise ConversionError(
+            f"`{getattr(target, '__name__', target)}` cannot take a value that depends on a tensor",
+            "Use `math`, Python's operators or Paddle's functions on it.",
+        ) from error
+
+
+def run_as_it_is(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call code of the user's that is not converted. It too must take a value for a tensor."""
+    stand_in = Patch(builtins, "isinstance", isinstance_stand_in)
+    with _watching(function, args, kwargs), patched([stand_in]):
+        return staged_strings.text(function(*args, **kwargs))
+
+
+def isinstance_stand_in(value: Any, classes: Any, /) -> Any:
+    if _ISINSTANCE(value, paddle.pir.Value) and running() and is_users(sys._getframe(1)):
+        return calls.callee(_ISINSTANCE)(value, classes)
+    return _ISINSTANCE(value, classes)
+
+
+@contextlib.contextmanager
+def _watching(*values: Any, shallow: Sequence[Any] = ()) -> Iterator[None]:
+    """Around unconverted code: guard all it can reach, and redo its writes through the journal."""
+    places = current().outside.depend_on(*values)
+    places += [place for one in shallow for place in reachability.contents_of(one)]
+    arrays = [(place.owner, place.owner.tobytes()) for place in places if type(place) is Untracked]
+    before = {place: place.get() for place in places}
+    owners = {id(one): one for one in (*values, *shallow, *(place.owner for place in places))}
+    try:
+        yield
+    finally:
+        gained = [place for one in owners.values() for place in _growth_of(one)]
+        for place in dict.fromkeys([*before, *gained]):
+            old, new = before.get(place, MISSING), place.get()
+            if not _is_unchanged(place, old, new) and not _is_logged(place):
+                place.set(old)
+                mutation.write(place, new)
+    for array, contents in arrays:
+        if array.tobytes() != contents:
+            if mutation.outlives_the_call(array):
+                array[...] = np.frombuffer(contents, array.dtype).reshape(array.shape)
+            mutation.untracked(array, "a NumPy array")
+
+
+def _growth_of(owner: Any) -> list[Place]:
+    """The keys and attributes that an object has now, some of which may be new."""
+    if isinstance(owner, dict) and "__builtins__" not in owner:
+        return reachability.contents_of(owner)
+    is_whole = isinstance(owner, paddle.nn.Layer) or is_record(owner)
+    return reachability.attributes_of(owner) if is_whole else []
+
+
+def _is_unchanged(place: Place, old: Any, new: Any) -> bool:
+    if type(place) is Contents:
+        return len(old) == len(new) and all(map(operator.is_, old, new))
+    return old is new
+
+
+def _is_logged(place: Place) -> bool:
+    """A callback that is converted has logged its own writes."""
+    return place in current().journal.pages[-1].before

@@ -1,0 +1,1 @@
+"""Tensor-dependent `if` and `while`, staged into the graph."""

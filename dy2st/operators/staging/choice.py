@@ -1,0 +1,148 @@
+"""A value that is one of several unlike things: callables, a tensor or None, bound or not."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ...errors import ConversionError
+from ...ir import Block
+from .. import tensors
+from ..state.sentinels import (
+    BINARY_OPERATORS,
+    ORDERINGS,
+    PLACEHOLDER,
+    UNARY_OPERATORS,
+    Conflict,
+    is_absent,
+)
+from ..state.staged_effects import raise_if
+from ..state.trace import current
+from . import abstract_values, cond
+
+
+class Choice:
+    """`options[selector]`. The graph carries every option, and only the chosen one is real."""
+
+    __slots__ = ("leaving", "options", "selector", "unbound")
+
+    def __init__(self, selector: Any, options: Sequence[Any]) -> None:
+        self.selector, self.options = selector, tuple(options)
+        # The block in which a read is an error at conversion, and that error.
+        self.unbound: tuple[Block, Callable[[], ConversionError]] | None = None
+        # A loop, and the sorts of option that are chosen only once it has been broken out of.
+        self.leaving: tuple[Any, set[Any]] = None, set()
+
+    def satisfies(self, test: Callable[[Any], bool]) -> Any:
+        """Whether the chosen option passes a test that needs no graph."""
+        passing = [n for n, option in enumerate(self.options) if test(option)]
+        if len(passing) in (0, len(self.options)):
+            return bool(passing)
+        return functools.reduce(operator.or_, [self.selector == n for n in passing])
+
+    def apply(self, function: Callable[[Any], Any]) -> Any:
+        """`function` of the chosen option."""
+        thunks = [functools.partial(function, option) for option in self.options]
+        result = cond.pick(self.selector, thunks)
+        if type(result) is Conflict and any(map(is_number, self.options)):
+            # The number is most often the 0 that a sum starts from, and seldom what is chosen.
+            rest = self.without(is_number, result.error())
+            return rest.apply(function) if type(rest) is Choice else function(rest)
+        return result
+
+    def without(self, test: Callable[[Any], bool], error: Exception) -> Any:
+        """The same value, where an option that passes `test` raises `error` at run time."""
+        if (passes := self.satisfies(test)) is True:
+            raise error
+        if passes is not False:
+            raise_if(passes, error)
+        return self.ruling_out(test)
+
+    def ruling_out(self, test: Callable[[Any], bool]) -> Any:
+        """The same value, where the options that pass `test` are known not to be chosen."""
+        kept = [n for n, option in enumerate(self.options) if not test(option)]
+        if len(kept) in (0, len(self.options)):
+            return self
+        if len(kept) == 1:
+            return self.options[kept[0]]
+        positions = [kept.index(n) if n in kept else 0 for n in range(len(self.options))]
+        return Choice(self.renumbered(positions), [self.options[n] for n in kept])
+
+    def bound(self, error: Exception) -> Any:
+        """The same value, checked to be bound."""
+        if self.unbound and self.unbound[0] is current().recorder.block:
+            raise self.unbound[1]()
+        return self.without(is_absent, error)
+
+    def renumbered(self, positions: list[int]) -> Any:
+        """The selector, in a numbering where option `n` is `positions[n]`."""
+        if positions == list(range(len(positions))):
+            return self.selector
+        table = current().recorder.constant(np.array(positions, "int64"))
+        return tensors.Scalar(paddle.gather(table, self.selector))
+
+    def __bool__(self) -> bool:
+        return bool(self.selector)
+
+    def __iter__(self) -> Any:
+        return iter(sole(self, "iterate over"))
+
+    def __format__(self, spec: str) -> str:
+        return format(sole(self, "format"), spec)
+
+
+def sole(value: Any, action: str) -> Any:
+    """The one option on which an action makes sense, checked at run time to be the chosen one."""
+    if type(value) is not Choice:
+        return value
+    value = not_none(value, TypeError(f"cannot {action} None"))
+    if type(value) is Choice:
+        value = value.without(is_number, TypeError(f"cannot {action} a number"))
+    if type(value) is Choice:
+        raise ConversionError(
+            f"cannot {action} an object that a tensor chooses",
+            "Do it inside the branches that choose it. Such an object can only be called.",
+        )
+    return value
+
+
+def staying_sorts(value: Any) -> set[Any]:
+    """The sorts that a value can have when the innermost loop takes another turn."""
+    if type(value) is not Choice:
+        return set() if value is PLACEHOLDER else {abstract_values.sort_of(value)}
+    loop, leaving = value.leaving
+    return {*map(abstract_values.sort_of, value.options)} - (
+        leaving if loop is current().loop else set()
+    )
+
+
+def not_none(value: Choice, error: Exception) -> Any:
+    return value.without(lambda option: option is None, error)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, (int, float, tensors.Scalar))
+
+
+def _forward(name: str, reflected: bool = False) -> Callable[..., Any]:
+    function = getattr(operator, f"__{name}__")
+
+    def method(self: Choice, *others: Any) -> Any:
+        def operate(option: Any) -> Any:
+            return function(*others, option) if reflected else function(option, *others)
+
+        value = not_none(self, TypeError("unsupported operand type: 'NoneType'"))
+        return value.apply(operate) if type(value) is Choice else operate(value)
+
+    return method
+
+
+for _name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS):
+    setattr(Choice, f"__{_name}__", _forward(_name))
+for _name in BINARY_OPERATORS:
+    setattr(Choice, f"__r{_name}__", _forward(_name, reflected=True))

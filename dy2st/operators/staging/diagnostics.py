@@ -1,0 +1,132 @@
+"""The errors of a merge: which variable, which lines, and what each had."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import types
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...errors import ConversionError, Location, Site, UndefinedVarError
+from ..state.journal import Outcome
+from ..state.places import Attribute, Cell, Item, Place
+from ..state.statement import Statement
+from ..state.trace import current
+
+if TYPE_CHECKING:
+    from .abstract_values import Broken
+
+_REMEDIES = {
+    "dtypes": 'One graph needs one dtype for {name}. Cast one side, for example with `.astype("{dtype}")`.',  # noqa: E501
+    "ranks": "One graph needs one number of dimensions for {name}. Reshape one side.",
+    "values": "Only tensors, numbers and callables can depend on a tensor. "
+    "Choose a number here, and look the value up after the call.",
+    "numbers of values": "One graph has one structure of results. "
+    "Return the same number of values everywhere, with a tensor to fill the gaps.",
+}
+_OTHERWISE = (
+    "One graph needs one structure for {name}. Give it the same kind of value on each path."
+)
+
+
+def name_of(statement: Statement, place: Place, suffix: str = "") -> str:
+    """A place, or a part of it, in the user's words."""
+    if statement.is_result(place) or (isinstance(place, Cell) and place.key is None):
+        what = "the returned value" if place.key else "the value of this expression"
+        return f"item `{suffix}` of {what}" if suffix else what
+    if isinstance(place, Cell) and not place.key.isidentifier():
+        return str(place.key)
+    if isinstance(place, Cell):
+        return "this value" if statement.is_generated(place) else f"`{place.key}{suffix}`"
+    outside = current().outside
+    holders = (name for name, cell in statement.cells.items() if cell.get() is place.owner)
+    owner = outside.path(place.owner).label if outside.has(place.owner) else next(holders, None)
+    if owner is None and not isinstance(place, (Attribute, Item)):
+        return f"a {type(place.owner).__name__}"
+    return f"`{place.label('...' if owner is None else owner)}{suffix}`"
+
+
+def conflict(
+    statement: Statement, name: str, broken: Broken, lines: Sequence[Location | None]
+) -> ConversionError:
+    where = (
+        "from one turn of a tensor-dependent loop to the next"
+        if statement.is_loop
+        else "in the branches of a tensor-dependent `if`"
+    )
+    rule = f"{name} has different {broken.difference} {where}"
+    if broken.difference == "numbers of values":
+        rule = "the paths of this function return different numbers of values"
+    dtypes = sorted((side.partition("[")[0] for side in broken.sides), key=lambda d: d[0] != "f")
+    remedy = _REMEDIES.get(broken.difference, _OTHERWISE).format(name=name, dtype=dtypes[0])
+    sites = [Site(at or statement.location, side) for at, side in zip(lines, broken.sides)]  # noqa: B905
+    return ConversionError(rule, remedy, _under(statement, sites))
+
+
+def unbound(statement: Statement, name: str, line: Location | None, read: Site) -> ConversionError:
+    return UndefinedVarError(
+        f"{name} is bound in only one branch of a tensor-dependent `if`, and is read afterwards",
+        f"Give {name} a value before the `if`, or in its other branch.",
+        [*_under(statement, [Site(line, "bound here")]), read],
+    )
+
+
+def untracked(statement: Statement, what: str, line: Location | None) -> ConversionError:
+    where = "loop" if statement.is_loop else "`if`"
+    return ConversionError(
+        f"{what} cannot change inside a tensor-dependent {where}",
+        "The graph can carry tensors, numbers, and lists and dicts of them. "
+        f"Use one of those, or make the change outside the {where}.",
+        _under(statement, [Site(line, "changes it")]),
+    )
+
+
+def origin(statement: Statement, place: Place, outcome: Outcome | None) -> Location | None:
+    """The line that gave a place its value: in a block, or else before the statement."""
+    if outcome is not None and place in outcome.lines:
+        return outcome.lines[place]
+    if isinstance(place, Cell) and place.key is None:
+        return statement.location
+    code: Any = outcome and getattr(inspect.unwrap(outcome.function), "__code__", None)
+    if not isinstance(place, Cell) or statement.conversion is None or statement.location is None:
+        pages = reversed(current().journal.pages)
+        return next((page.lines[place] for page in pages if place in page.lines), None)
+    lines = list(_stores(code, place.key)) if code in _codes(statement) else []
+    if outcome is not None and statement.is_loop:
+        lines = [line for code in _codes(statement) for line in _stores(code, place.key)]
+    if not lines:
+        whole = statement.conversion.code
+        inside = {line for code in _codes(statement) for line in _stores(code, place.key)}
+        end = min(inside) if inside and statement.is_result(place) else statement.location.line
+        lines = [
+            max((n for n in _stores(whole, place.key) if n < end), default=whole.co_firstlineno)
+        ]
+    return Location(statement.location.filename, max(lines))
+
+
+def _codes(statement: Statement) -> list[types.CodeType]:
+    return [function.__code__ for function in statement.functions]
+
+
+def _stores(code: types.CodeType, name: str) -> Iterator[int]:
+    """The lines on which code, or code inside it, assigns a real value to a shared variable."""
+    starts, line, filler = dict(dis.findlinestarts(code)), code.co_firstlineno, False
+    for instruction in dis.get_instructions(code):
+        line = starts.get(instruction.offset) or line
+        if instruction.opname == "STORE_DEREF" and instruction.argval == name and not filler:
+            yield line
+        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            filler = instruction.argval in ("PLACEHOLDER", "Undefined")
+        elif instruction.offset in starts:
+            filler = False
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType) and name in constant.co_freevars:
+            yield from _stores(constant, name)
+
+
+def _under(statement: Statement, sites: list[Site]) -> list[Site]:
+    """The statement's own line and these, in the order of the source."""
+    if all(site.location != statement.location for site in sites):
+        sites = [Site(statement.location), *sites]
+    return sorted((site for site in sites if site.location), key=lambda site: site.location or ())

@@ -1,0 +1,210 @@
+"""Lists whose length depends on a tensor.
+
+Such a list stays the Python list that it was, so that its aliases agree. One element of it, a
+`Run`, stands for any number of items. `+`, `append`, `extend` and copying need know nothing of it.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+from ...errors import ConversionError
+from ...ir import Block, ListType, TensorType, Var
+from .. import tensors
+from ..state.pytree import take_apart
+from ..state.sentinels import Conflict, Opaque
+from ..state.trace import current, running
+from . import abstract_values
+from . import join as merging
+from .escape import ITEMS
+
+_INDEX = TensorType("int64", ())
+_STORED = "it is an item of a list whose length depends on a tensor"
+
+
+class Run(Opaque):
+    """Items of one form, in one tensor array for each of the form's leaves."""
+
+    __slots__ = ("arrays", "item", "label", "length", "on_conflict")
+
+    def __init__(
+        self,
+        item: abstract_values.Form,
+        arrays: list[Var],
+        length: Any,
+        on_conflict: Callable[[abstract_values.Broken, str], Conflict] | None = None,
+        label: str = "",
+    ) -> None:
+        self.item, self.arrays, self.length = item, arrays, length
+        self.on_conflict, self.label = on_conflict or _unlike_items, label
+        current().has_runs = True
+
+    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ConversionError(
+            "the length of this list depends on a tensor, so its items cannot be spelt out here",
+            "Index it, loop over it, or pass it to `paddle.stack` or `paddle.concat`.",
+        )
+
+    def at(self, position: Any) -> Any:
+        add, index = current().recorder.add, _index(position)
+        leaves = [add("list.get", [array, index], [array.tensor])[0] for array in self.arrays]
+        source = abstract_values.Rebuild(
+            iter(leaves), self.on_conflict, lambda built, _: _seal(built)
+        )
+        return self.item.rebuild(source, self.label + "[...]")
+
+    def appended(self, value: Any) -> Run:
+        return self._changed("list.append", [], value, self.length + 1)
+
+    def replaced(self, position: Any, value: Any) -> Run:
+        return self._changed("list.set", [_index(position)], value, self.length)
+
+    def shortened(self) -> Run:
+        add = current().recorder.add
+        arrays = [add("list.pop", [array], [array.type])[0] for array in self.arrays]
+        return self._with(arrays, self.length - 1)
+
+    def extended(self, count: Any, item: Callable[[Any], Any]) -> Run:
+        """With `item(0)` to `item(count - 1)` at the end. `count` is not negative."""
+        kinds = [ListType(one) for one in item_types(self.item)]
+        recorder, body = current().recorder, Block([Var(_INDEX), *map(Var, kinds)])
+        initial = [recorder.var(tensors.scalar(0) < count), _index(0), *self.arrays]
+        with recorder.inside(body):
+            position = tensors.Scalar(recorder.value(body.args[0]))
+            longer = self._with(body.args[1:], 0).appended(item(position))
+            following = position + 1
+            body.results = [recorder.var(following < count), _index(following), *longer.arrays]
+        arrays = recorder.add("while", initial, [_INDEX, *kinds], [body])[1:]
+        return self._with(arrays, self.length + count)
+
+    def _changed(self, name: str, where: list[Var], value: Any, length: Any) -> Run:
+        _seal(value)
+        leaves = zip(
+            self.arrays, abstract_values.flatten(self.item, value), self.item.types(), strict=True
+        )
+        arrays = [
+            current().recorder.add(name, [array, *where, leaf], [ListType(_tensor(kind))])[0]
+            for array, leaf, kind in leaves
+        ]
+        return self._with(arrays, length)
+
+    def _with(self, arrays: list[Var], length: Any) -> Run:
+        return Run(self.item, arrays, length, self.on_conflict, self.label)
+
+
+class BrokenRun(Conflict):
+    """Stands for all the items of a list that cannot be known."""
+
+    __slots__ = ()
+
+
+def is_grown(value: Any) -> bool:
+    trace = running()
+    if (
+        trace is None
+        or not trace.has_runs
+        or not isinstance(value, (list, tuple, collections.deque))
+    ):
+        return False
+    return any(type(item) is Run or type(item) is BrokenRun for item in value)
+
+
+def spoilt(conflict: Conflict) -> tuple[BrokenRun]:
+    """The contents of a list that may not be used."""
+    current().has_runs = True
+    return (BrokenRun(conflict.error),)
+
+
+def item_types(item: abstract_values.Form) -> list[TensorType]:
+    return [_tensor(kind) for kind in item.types()]
+
+
+def item_form(
+    parts: Iterable[Any], form: abstract_values.Form | None = None
+) -> abstract_values.Form:
+    """The form that covers every item of a sequence, and `form`."""
+    form = form or abstract_values.NOTHING
+    for part in parts:
+        if type(part) is not Run:
+            form = merging.widen(form, part, ITEMS)
+        elif form is abstract_values.NOTHING or isinstance(part.item, abstract_values.Broken):
+            form = part.item
+        elif form != part.item:
+            form = merging.widen(form, abstract_values.sample(part.item), ITEMS)
+    return form
+
+
+def pack(parts: Sequence[Any], item: abstract_values.Form | None = None) -> Run:
+    """One run with all the items of a sequence."""
+    parts = list(parts)
+    for part in parts:
+        if type(part) is BrokenRun:
+            part.refuse()
+    item = item or item_form(parts)
+    if parts and type(first := parts[0]) is Run and first.item.skeleton() == item.skeleton():
+        run, parts = (
+            Run(item, first.arrays, first.length, first.on_conflict, first.label),
+            parts[1:],
+        )
+    else:
+        add = current().recorder.add
+        run = Run(item, [add("list.new", [()], [ListType(t)])[0] for t in item_types(item)], 0)
+    for part in parts:
+        run = run.extended(part.length, part.at) if type(part) is Run else run.appended(part)
+    return run
+
+
+def join(op: str, run: Run, axis: int) -> Any:
+    """`list.stack` or `list.concat` of a run of tensors that is not empty."""
+    [item] = item_types(run.item)
+    rank = len(item.shape) + (op == "list.stack")
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for {rank} dimensions")
+    axis %= rank
+    shape = (*item.shape[:axis], None, *item.shape[axis + (op == "list.concat") :])
+    recorder = current().recorder
+    [joined] = recorder.add(op, run.arrays, [TensorType(item.dtype, shape)], axis=axis)
+    return recorder.value(joined, stop_gradient=getattr(run.item, "stop_gradient", True))
+
+
+def length(parts: Sequence[Any]) -> Any:
+    fixed = sum(not isinstance(part, (Run, BrokenRun)) for part in parts)
+    first, *others = [part.length for part in parts if isinstance(part, (Run, BrokenRun))]
+    return sum([*others, fixed] if fixed else others, first)
+
+
+def _index(position: Any) -> Var:
+    return abstract_values.flatten(abstract_values.Number(int), position)[0]
+
+
+def _tensor(kind: Any) -> TensorType:
+    if isinstance(kind, ListType):
+        raise ConversionError(
+            "a list whose length depends on a tensor cannot hold another such list",
+            "Join the inner list with `paddle.stack` or `paddle.concat` before it is appended.",
+        )
+    assert isinstance(kind, TensorType)
+    return kind
+
+
+def _seal(value: Any) -> Any:
+    """The arrays hold copies of an item's leaves, so a later change to the item would be lost."""
+    sealed = current().sealed
+    if id(value) not in sealed and not callable(value) and (parts := take_apart(value)):
+        sealed[id(value)] = value, _STORED
+        for child in parts[1]:
+            _seal(child)
+    return value
+
+
+def _unlike_items(broken: abstract_values.Broken, label: str) -> Conflict:
+    first, second = broken.sides
+    return Conflict(
+        lambda: ConversionError(
+            f"the items of a list whose length depends on a tensor have different "
+            f"{broken.difference}: {first} and {second}",
+            "Such a list holds tensors of one dtype and rank, or like structures of them.",
+        )
+    )

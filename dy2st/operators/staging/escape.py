@@ -1,0 +1,90 @@
+"""Which values existed before a staged block, and which were made inside it."""
+
+from __future__ import annotations
+
+import gc
+import types
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ...bridge.recorder import Recorder
+from .. import tensors
+from ..state.journal import Journal, Outcome
+from ..state.pytree import is_plain
+from ..state.sentinels import Marker, Undefined
+from ..state.trace import Trace, current
+
+_LEAVES = (
+    *(types.ModuleType, types.CodeType, type, paddle.pir.Value, paddle.Tensor),
+    *(Trace, Journal, Outcome, Recorder),
+)
+
+
+def is_simple(value: Any) -> bool:
+    """Whether a value's age can be told without searching for it."""
+    return tensors.is_staged(value) or isinstance(value, (Marker, Undefined)) or is_plain(value)
+
+
+class Scope:
+    """The values around a staged block.
+
+    Displays such as `[]` run no code of ours, so births go unseen. But the block could reach an
+    older object only from its own functions, or through something that the trace wrote.
+    """
+
+    def __init__(self, roots: Iterable[Any] = ()) -> None:
+        self._roots = list(roots)
+        self._reached: dict[int, Any] | None = None
+
+    def survey(self) -> None:
+        """Find the older objects. Call it while the block's writes are undone."""
+        if self._reached is None:
+            self._search([place.get() for place in current().journal.written()])
+
+    def reaches(self, kind: type) -> bool:
+        return any(isinstance(value, kind) for value in self._search([]))
+
+    def _search(self, more: list[Any]) -> Iterable[Any]:
+        trace, self._reached = current(), {}
+        pending = self._roots + more
+        while pending:
+            value = pending.pop()
+            if id(value) in self._reached or type(value) in (str, int, float):
+                continue
+            self._reached[id(value)] = value
+            if isinstance(value, types.FunctionType):
+                pending += [*(value.__closure__ or ()), value.__defaults__]
+            elif isinstance(value, _LEAVES) or (type(value) is dict and "__builtins__" in value):
+                continue
+            elif not trace.outside.has(value) or isinstance(value, (list, dict, tuple)):
+                pending += (
+                    [value.base] if isinstance(value, np.ndarray) else gc.get_referents(value)
+                )
+        return self._reached.values()
+
+    def is_older(self, value: Any) -> bool:
+        return id(value) in (self._reached or ()) or current().outside.has(value)
+
+    def holds(self, value: Any) -> bool:
+        """Whether `value` can be used after the block just as it is."""
+        if isinstance(value, tensors.Array):
+            value = value.value
+        if isinstance(value, paddle.pir.Value):
+            recorder = current().recorder
+            return recorder.is_visible(recorder.var(value))
+        return is_simple(value) or self.is_older(value)
+
+
+class _ItemScope(Scope):
+    """For the items of a list that grows, every one of which may hold other numbers."""
+
+    def holds(self, value: Any) -> bool:
+        if tensors.is_staged(value) or isinstance(value, (int, float, list, tuple, dict)):
+            return False
+        return super().holds(value)
+
+
+ITEMS: Scope = _ItemScope()

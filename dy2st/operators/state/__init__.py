@@ -1,0 +1,1 @@
+"""The state of a trace. It imports no other part of `operators`."""

@@ -1,0 +1,44 @@
+"""What a trace decided, kept for `explain`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...errors import Location
+
+
+@dataclass
+class Decision:
+    """What became of one `if` or loop, over all the times that it ran."""
+
+    kind: str  # "if", "while" or "for"
+    staged: int = 0  # the times that it became a graph op
+    in_python: int = 0  # the times that Python decided it, or the turns that were unrolled
+    carried: dict[str, str] = field(default_factory=dict)  # name -> dtype and shape
+
+
+@dataclass(frozen=True)
+class Callee:
+    name: str
+    location: Location  # of its definition
+    skipped: str = ""  # why it was not converted
+    conversion: Any = None
+
+
+@dataclass
+class Events:
+    decisions: dict[tuple[Location, str], Decision] = field(default_factory=dict)
+    callees: dict[Location, Callee] = field(default_factory=dict)
+
+    def counts(self) -> dict[Any, tuple[int, int]]:
+        return {key: (one.staged, one.in_python) for key, one in self.decisions.items()}
+
+    def rewind(self, counts: dict[Any, tuple[int, int]]) -> None:
+        """Forget an attempt that was thrown away."""
+        for key, one in self.decisions.items():
+            one.staged, one.in_python = counts.get(key, (0, 0))
+
+    def decision(self, location: Location, kind: str) -> Decision:
+        key = location, kind
+        return self.decisions.get(key) or self.decisions.setdefault(key, Decision(kind))

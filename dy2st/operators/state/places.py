@@ -1,0 +1,220 @@
+"""The places that Python code can write to, each with a way to read and restore it."""
+
+from __future__ import annotations
+
+import collections
+import threading
+import types
+from typing import Any
+
+import paddle
+
+from ...bridge import layers, recorder
+from .sentinels import MISSING
+
+
+class Place:
+    """One changeable part of `owner`. `get` and `set` go round any code of the user's."""
+
+    __slots__ = ("_identity", "key", "owner")
+
+    def __init__(self, owner: Any, key: Any = None) -> None:
+        self.owner, self.key = owner, key
+        self._identity = (type(self), id(owner), key)
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(self._identity == other._identity)
+
+    def get(self) -> Any:
+        raise NotImplementedError
+
+    def set(self, value: Any) -> None:
+        raise NotImplementedError
+
+    def replay(self, value: Any) -> None:
+        """Write a real value after a run, the way eager code would have."""
+        self.set(value)
+
+    def label(self, owner: str) -> str:
+        """The place as the user would write it, given that for its owner."""
+        return owner
+
+
+class Cell(Place):
+    """A variable shared between functions. The key is its name."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        try:
+            return self.owner.cell_contents
+        except ValueError:
+            return MISSING
+
+    def set(self, value: Any) -> None:
+        if value is MISSING:
+            del self.owner.cell_contents
+        else:
+            self.owner.cell_contents = value
+
+    def label(self, owner: str) -> str:
+        return str(self.key)
+
+
+class Item(Place):
+    """One key of a dict. A global is an item of its module's dict."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        return dict.get(self.owner, self.key, MISSING)
+
+    def set(self, value: Any) -> None:
+        base = dict_base(self.owner)
+        if value is not MISSING:
+            base.__setitem__(self.owner, self.key, value)
+        elif dict.__contains__(self.owner, self.key):
+            base.__delitem__(self.owner, self.key)
+
+    def label(self, owner: str) -> str:
+        return f"{owner}[{self.key!r}]" if owner else str(self.key)
+
+
+class Order(Place):
+    """The order of a dict's keys, which putting a deleted one back would change."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        return tuple(dict_base(self.owner).keys(self.owner))
+
+    def set(self, value: Any) -> None:
+        for key in value:
+            item = Item(self.owner, key)
+            kept = item.get()
+            item.set(MISSING)
+            item.set(kept)
+
+
+class Attribute(Place):
+    """An attribute that an object itself holds: in its dict, in a slot, or in a Layer's tables."""
+
+    __slots__ = ("table",)
+
+    def __init__(self, owner: Any, key: str) -> None:
+        super().__init__(owner, key)
+        self.table: dict[str, Any] | None = None
+        is_slot = type(class_attribute(type(owner), key)) is types.MemberDescriptorType
+        if not is_slot and not isinstance(owner, type):
+            own, name = instance_dict(owner), layers.table_holding(owner, key)
+            self.table = own[name] if name else own
+            self._identity = (Item, id(self.table), key)  # `vars(owner)[key]` is the same place
+
+    def get(self) -> Any:
+        if self.table is not None:
+            return self.table.get(self.key, MISSING)
+        if isinstance(self.owner, type):
+            return self.owner.__dict__.get(self.key, MISSING)
+        try:
+            return object.__getattribute__(self.owner, self.key)
+        except AttributeError:
+            return MISSING
+
+    def set(self, value: Any) -> None:
+        base: Any = type if isinstance(self.owner, type) else object
+        if self.table is not None:
+            Item(self.table, self.key).set(value)
+        elif value is not MISSING:
+            base.__setattr__(self.owner, self.key, value)
+        elif self.get() is not MISSING:
+            base.__delattr__(self.owner, self.key)
+
+    def replay(self, value: Any) -> None:
+        if value is MISSING or not isinstance(self.owner, paddle.nn.Layer):
+            self.set(value)
+        else:
+            paddle.nn.Layer.__setattr__(self.owner, self.key, value)
+
+    def label(self, owner: str) -> str:
+        return f"{owner}.{self.key}"
+
+
+class Contents(Place):
+    """All of a list, deque or set, as a tuple; or a list's items from position `key` on."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        items = tuple(_sequence_base(self.owner).__iter__(self.owner))
+        return items[self.key :]
+
+    def set(self, value: Any) -> None:
+        base = _sequence_base(self.owner)
+        if base is list:
+            list.__setitem__(self.owner, slice(self.key, None), value)
+        else:
+            base.clear(self.owner)
+            (base.update if base is set else base.extend)(self.owner, value)
+
+    def replay(self, value: Any) -> None:
+        if self.key is None:
+            self.set(value)
+        else:
+            list.extend(self.owner, value)
+
+
+class Binding(Place):
+    """The variable that a graph value stands for, which `reshape_` and the like change."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        active = recorder.active()
+        assert active
+        return active.value(active.var(self.owner), stop_gradient=self.owner.stop_gradient)
+
+    def set(self, value: Any) -> None:
+        active = recorder.active()
+        assert active
+        active.rebind(self.owner, active.var(value), quietly=True)
+        self.owner.stop_gradient = value.stop_gradient
+
+
+class Untracked(Place):
+    """State that can be neither read nor put back, such as an iterator's. The key says what."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        return None
+
+    def set(self, value: Any) -> None:
+        pass
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    """What a class or one of its bases holds under a name, with no descriptor run."""
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING
+
+
+def instance_dict(owner: Any) -> Any:
+    if isinstance(owner, threading.local):
+        return owner.__dict__
+    try:
+        return object.__getattribute__(owner, "__dict__")
+    except AttributeError:
+        return {}
+
+
+def dict_base(owner: Any) -> Any:
+    return collections.OrderedDict if isinstance(owner, collections.OrderedDict) else dict
+
+
+def _sequence_base(owner: Any) -> Any:
+    return next(base for base in (list, set, collections.deque) if isinstance(owner, base))

@@ -1,0 +1,161 @@
+"""Taking containers and plain objects apart, and putting them together again."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import enum
+import math
+import operator
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import paddle
+
+from .places import Attribute, Item, dict_base, instance_dict
+from .sentinels import MISSING
+from .user_code import is_converted, module_of
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...), paddle.dtype)
+_PLAIN_TYPES = frozenset(_PLAIN)
+_RECORD_BASES = (object, types.SimpleNamespace, argparse.Namespace, *argparse.Namespace.__bases__)
+_HEAP_TYPE = 1 << 9
+
+CONTAINERS = (list, tuple, dict, set, collections.deque)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether this is an immutable value, which anything equal to it can replace."""
+    kind = type(value)
+    if kind is tuple or kind is frozenset:
+        return all(map(is_plain, value))
+    return kind in _PLAIN_TYPES or isinstance(value, (np.generic, np.dtype))
+
+
+def same(first: Any, second: Any) -> bool:
+    """Equality that tells 1 from 1.0 and 0.0 from -0.0. `second` holds plain values only."""
+    if first is second:
+        return True
+    if type(first) is not type(second):
+        return False
+    if isinstance(second, dict):
+        return same(list(first), list(second)) and same([*first.values()], [*second.values()])
+    if isinstance(second, (list, tuple, collections.deque)):
+        return len(first) == len(second) and (
+            all(map(operator.is_, first, second)) or all(map(same, first, second))
+        )
+    if isinstance(second, (float, np.floating)):
+        signs = math.copysign(1, first) == math.copysign(1, second)
+        return bool(first == second and signs) or (first != first and second != second)
+    if isinstance(second, np.ndarray):
+        alike = first.dtype == second.dtype and first.shape == second.shape
+        return bool(alike and first.tobytes() == second.tobytes())
+    return bool(first == second)
+
+
+def is_record(value: Any) -> bool:
+    """Whether an object is no more than its attributes."""
+    if isinstance(value, (type, enum.Enum, paddle.nn.Layer, types.ModuleType)):
+        return False
+    return type(value) is not object and all(
+        base in _RECORD_BASES
+        or module_of(base) in ("abc", "typing", "collections.abc")
+        or base in (collections.UserDict, collections.UserList, collections.ChainMap)
+        or (base.__flags__ & _HEAP_TYPE and is_converted(module_of(base)))
+        for base in type(value).__mro__
+    )
+
+
+def field_names(value: Any) -> tuple[str, ...]:
+    slots = [
+        name
+        for base in type(value).__mro__
+        if "__slots__" in base.__dict__
+        for name, member in base.__dict__.items()
+        if type(member) is types.MemberDescriptorType
+    ]
+    return (*slots, *instance_dict(value))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Everything about an object but its children: first its items, then its attributes."""
+
+    kind: type
+    keys: tuple[Any, ...]  # positions, for a sequence
+    fields: tuple[str, ...] = ()
+    setting: Any = None  # a deque's `maxlen`, a defaultdict's factory
+
+    def labels(self) -> list[str]:
+        names = getattr(self.kind, "_fields", None)
+        items = [f".{name}" for name in names] if names else [f"[{key!r}]" for key in self.keys]
+        return items + [f".{name}" for name in self.fields]
+
+    def build(self, children: Sequence[Any]) -> Any:
+        """A child that is MISSING leaves its key or attribute out."""
+        kind: Any = self.kind
+        if kind is tuple or kind is list:
+            return kind(children)
+        items = children[: len(self.keys)]
+        built: Any
+        if kind is slice:
+            return slice(*items)
+        if issubclass(kind, tuple):
+            built = tuple.__new__(kind, items)
+        elif issubclass(kind, list):
+            list.extend(built := _blank(kind), items)
+        elif issubclass(kind, collections.deque):
+            collections.deque.__init__(built := kind.__new__(kind), items, self.setting)
+        elif issubclass(kind, dict):
+            built = _blank(kind)
+            for key, item in zip(self.keys, items, strict=True):
+                Item(built, key).set(item)
+            if self.setting is not None:
+                built.default_factory = self.setting
+        elif issubclass(kind, BaseException):
+            (built := kind.__new__(kind)).args = tuple(items)
+        else:
+            built = _blank(kind)
+        for name, child in zip(self.fields, children[len(items) :], strict=True):
+            Attribute(built, name).set(child)
+        return built
+
+
+def _blank(kind: Any) -> Any:
+    """An empty instance, made by the nearest `__new__` that is not the user's."""
+    maker = next(
+        one
+        for one in kind.__mro__
+        if type(one.__dict__.get("__new__")) is types.BuiltinFunctionType
+    )
+    return maker.__new__(kind)
+
+
+def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
+    """The layout and children of a container or record, or None for anything else."""
+    kind = type(value)
+    setting: Any = None
+    if kind is tuple or kind is list:
+        return Layout(kind, tuple(range(len(value)))), list(value)
+    if isinstance(value, dict):
+        pairs = dict(dict_base(value).items(value))
+        setting = value.default_factory if isinstance(value, collections.defaultdict) else None
+    elif isinstance(value, (list, tuple)):
+        base: Any = list if isinstance(value, list) else tuple
+        pairs = dict(enumerate(base.__iter__(value)))
+    elif isinstance(value, collections.deque):
+        pairs, setting = dict(enumerate(value)), value.maxlen
+    elif isinstance(value, BaseException):
+        pairs = dict(enumerate(value.args))
+    elif kind is slice:
+        pairs = dict(enumerate((value.start, value.stop, value.step)))
+    elif is_record(value):
+        pairs = {}
+    else:
+        return None
+    fields = {name: Attribute(value, name).get() for name in field_names(value)}
+    fields = {name: field for name, field in fields.items() if field is not MISSING}
+    return Layout(kind, tuple(pairs), tuple(fields), setting), [*pairs.values(), *fields.values()]

@@ -1,0 +1,105 @@
+"""How a call reaches the objects around it, and what a trace assumed of them."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import paddle
+
+from ...ir import Input, TensorType, Var
+
+
+class Step(enum.Enum):
+    """The Python that takes one step along a path."""
+
+    ARGUMENT = "args[{key}]"
+    KEYWORD = "kwargs[{key}]"
+    OBJECT = "{key}"
+    ATTRIBUTE = "{parent}.{name}"
+    ANY_ATTRIBUTE = "Attribute({parent}, {key}).get()"
+    INDEX = "{parent}[{key}]"
+    ITEM = "dict_get({parent}, {key}, MISSING)"
+    CALL = "{parent}(*{key})"
+    CELL = "Cell({parent}).get()"
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    step: Step
+    key: Any
+    label: str
+    parent: Path | None = None
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Equal for the same path in another trace."""
+        key = id(self.key) if self.step is Step.OBJECT else self.key
+        return (*(self.parent.identity if self.parent else ()), key)
+
+    @property
+    def is_argument(self) -> bool:
+        return self.parent.is_argument if self.parent else self.step is not Step.OBJECT
+
+    def attribute(self, name: str) -> Path:
+        return Path(Step.ATTRIBUTE, name, f"{self.label}.{name}", self)
+
+    def index(self, key: Any) -> Path:
+        return Path(Step.INDEX, key, f"{self.label}[{key!r}]", self)
+
+
+class Test(enum.Enum):
+    """The Python that is true when an assumption no longer holds."""
+
+    IS = "{value} is not {expected}"
+    TYPE = "type({value}) is not {expected}"
+    EQUAL = "{value} is not {expected} and not same({value}, {expected})"
+    LENGTH = "len({value}) != {expected}"
+    KEYS = "not same(list({value}), {expected})"
+    EMPTY = "{value}"
+    SMALL = "abs({value}) >= {expected}"
+    LACKS = "{expected} in {value}"
+    ALIAS = "{value} is not {other}"
+    DISTINCT = "{value} is {other}"
+
+
+class Assumption(NamedTuple):
+    path: Path
+    test: Test
+    expected: Any = None  # another path, for ALIAS and DISTINCT
+
+
+@dataclass(eq=False)
+class Feed:
+    """One input of the graph, fetched by its path on each call."""
+
+    path: Path
+    example: Any  # a tensor, an array or a number
+    var: Var
+    is_passed: bool
+    requires_grad: bool = False
+    stop_gradient: bool | None = None  # what the traced code sets that flag to
+    spec: Any = None  # what the user said of it
+
+    @property
+    def type(self) -> TensorType:
+        return self.var.tensor
+
+    @property
+    def is_tensor(self) -> bool:
+        return isinstance(self.example, paddle.Tensor)
+
+    def as_input(self) -> Input:
+        return Input(self.path.label, self.requires_grad)
+
+
+@dataclass
+class Lessons:
+    """What one trace found out for the next, by path identity."""
+
+    counters: set[Any] = field(default_factory=set)  # numbers that a call reads and changes
+    whole_lists: set[Any] = field(default_factory=set)  # lists that a call appends to and reads
+    shared_arguments: bool = False  # a tensor that is written to is also passed under another name
+    constant_counters: bool = False  # the code needs those numbers as Python numbers
+    arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given

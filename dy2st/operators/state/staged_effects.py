@@ -1,0 +1,77 @@
+"""`raise` and `print`: ops that call back into Python on the path that is taken."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ...errors import Location, is_users, user_location
+from ...ir import Block
+from .staged_strings import MENTION
+from .trace import current
+
+if TYPE_CHECKING:
+    from ..staging.outputs import Recipe, WriteBack
+
+
+class Raised(Exception):
+    """Carries a staged `raise` out of the engine, with the writes that came before it."""
+
+    def __init__(
+        self,
+        error: Recipe,
+        location: Location | None,
+        writes: list[WriteBack],
+        values: list[Any],
+        updates: list[Any],
+    ) -> None:
+        self.error, self.location, self.writes = error, location, writes
+        self.values, self.updates = values, updates
+
+
+def stage_raise(error: BaseException, location: Location | None) -> None:
+    """End the current block by raising `error` at run time."""
+    trace = current()
+    for attempt in trace.attempts:
+        attempt.cross(error, location)
+    packer = trace.packer()
+    recipe, writes = packer.recipe(error, "the exception"), packer.write_backs()
+
+    def action(values: list[Any], updates: list[Any]) -> NoReturn:
+        raise Raised(recipe, location, writes, values, updates)
+
+    summary = MENTION.sub("?", f"{type(error).__name__}: {error}")
+    trace.recorder.add("raise", [tuple(packer.vars), ()], action=action, text=summary)
+    trace.recorder.block.ops[-1].location = location
+
+
+def raise_if(condition: Any, error: BaseException) -> None:
+    """Raise `error` at run time where a one-element bool is true."""
+    recorder = current().recorder
+    test, raising = recorder.var(condition), Block()
+    with recorder.inside(raising):
+        stage_raise(error, user_location())
+    recorder.add("if", [test], blocks=[raising, Block()])
+
+
+def defer(function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    """Call `function` on each run, with the real values of its arguments."""
+    trace = current()
+    packer = trace.packer()
+    call = packer.standalone((args, kwargs), "an argument of this call")
+
+    def action(values: list[Any]) -> None:
+        args, kwargs = call(values)
+        function(*args, **kwargs)
+
+    trace.recorder.add("print", [tuple(packer.vars)], action=action)
+
+
+def raised_at(error: BaseException) -> Location | None:
+    """The innermost line of the user's that an exception passed through."""
+    found, entry = None, error.__traceback__
+    while entry is not None:
+        if is_users(entry.tb_frame):
+            found = Location(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
+        entry = entry.tb_next
+    return found or user_location()

@@ -1,0 +1,63 @@
+"""Strings that mention graph values, and so can be finished only at run time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from ...errors import ConversionError
+from .sentinels import Opaque
+from .trace import running
+
+# Private-use characters, around something that still reads well if it ends up in a log.
+_OPEN = "\ue000<graph value "
+MENTION = re.compile(_OPEN + r"(\d+)>\ue001")
+
+
+def mention(value: Any, render: Callable[[Any], str]) -> str:
+    """Stand-in text for a graph value. `render` gets the real tensor, at run time."""
+    trace = running()
+    if trace is None:
+        return "<graph value>"
+    # The tensor may be overwritten between here and where the text is used.
+    [copy] = trace.recorder.add("detach", [var := trace.recorder.var(value)], [var.type])
+    trace.mentions.append((trace.recorder.value(copy).clone(), render))
+    return f"{_OPEN}{len(trace.mentions) - 1}>\ue001"
+
+
+class Text(Opaque):
+    """A string with mentions in it. It is no `str`, whose length and comparisons would be wrong."""
+
+    __slots__ = ("template",)
+
+    def __init__(self, template: str) -> None:
+        self.template = template
+
+    def __add__(self, other: Any) -> Text:
+        return Text(self.template + unwrapped(other))
+
+    def __radd__(self, other: Any) -> Text:
+        return Text(other + self.template)
+
+    def __format__(self, spec: str) -> str:
+        return self.refuse() if spec else self.template
+
+    def __str__(self) -> str:
+        return self.template
+
+    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ConversionError(
+            "this string is made from a tensor's value, which is not known until the graph runs",
+            "Such a string can only be joined, printed, raised, stored or returned. "
+            "Decide on the tensor itself.",
+        )
+
+
+def text(value: Any) -> Any:
+    """Wrap a string if it has mentions in it."""
+    return Text(value) if type(value) is str and _OPEN in value else value
+
+
+def unwrapped(value: Any) -> Any:
+    return value.template if type(value) is Text else value

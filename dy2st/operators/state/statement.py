@@ -1,0 +1,113 @@
+"""The `if` or loop that an operator was called for, and the variables that it reaches."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import sys
+import types
+from collections.abc import Sequence
+from typing import Any
+
+from ...errors import Location, user_location
+from .conversions import conversion_of
+from .events import Decision
+from .places import Cell
+from .sentinels import PLACEHOLDER, Undefined
+from .trace import current
+
+
+class Statement:
+    def __init__(
+        self,
+        kind: str,
+        location: Location | None,
+        functions: Sequence[Any] = (),
+        carry: Sequence[str] = (),
+        *,
+        stop: str | None = None,
+        drop: Sequence[str] = (),
+    ) -> None:
+        self.kind, self.location, self.is_loop = kind, location, kind in ("while", "for")
+        self.functions = [function for function in functions if function is not None]
+        self._carry, self._stop, self._drop = carry, stop, drop
+
+    @classmethod
+    def calling(cls, kind: str, *args: Any, **kwargs: Any) -> Statement:
+        """The statement that called the operator that calls this."""
+        frame = sys._getframe(2)
+        return cls(kind, Location(frame.f_code.co_filename, frame.f_lineno), *args, **kwargs)
+
+    @classmethod
+    def implicit(cls, kind: str = "choice") -> Statement:
+        """Control flow inside one of our own operators, such as `max`."""
+        return cls(kind, user_location())
+
+    def at(self, line: int) -> Statement:
+        """The same statement, as seen from another of its lines."""
+        assert self.location
+        other = copy.copy(self)
+        other.location = self.location._replace(line=line)
+        return other
+
+    def with_cell(self, cell: Cell) -> Statement:
+        """The same statement, carrying one more variable."""
+        other = copy.copy(self)
+        other.cells, other._carry = {**self.cells, cell.key: cell}, (*self._carry, cell.key)
+        return other
+
+    def as_guard(self) -> Statement:
+        """For the `if`s that a loop needs around its test, or around an unrolled turn."""
+        other = copy.copy(self)
+        other.kind = "exit"
+        return other
+
+    @functools.cached_property
+    def cells(self) -> dict[str, Cell]:
+        """Generated functions assign to these directly, unseen by the journal."""
+        return {
+            name: Cell(cell, name)
+            for function in self.functions
+            for name, cell in zip(
+                function.__code__.co_freevars, function.__closure__ or (), strict=True
+            )
+        }
+
+    @property
+    def carried(self) -> list[Cell]:
+        return [self.cells[name] for name in self._carry]
+
+    @property
+    def dropped(self) -> list[Cell]:
+        return [self.cells[name] for name in self._drop]
+
+    @property
+    def stop(self) -> Cell | None:
+        """The flag that `break` and `return` set."""
+        return self.cells[self._stop] if self._stop else None
+
+    @functools.cached_property
+    def conversion(self) -> Any:
+        return conversion_of(self.functions[0].__code__) if self.functions else None
+
+    @property
+    def code(self) -> types.CodeType | None:
+        return self.functions[-1].__code__ if self.functions else None
+
+    @property
+    def decision(self) -> Decision:
+        if self.kind in ("if", "while", "for") and self.functions and self.location:
+            return current().events.decision(self.location, self.kind)
+        return Decision(self.kind)
+
+    def is_result(self, place: Any) -> bool:
+        """Whether a place is the generated variable for the return value."""
+        results = getattr(self.conversion, "results", ())
+        return isinstance(place, Cell) and place.key in results and place in self.carried
+
+    def is_generated(self, place: Any) -> bool:
+        return isinstance(place, Cell) and place.key in getattr(self.conversion, "generated", ())
+
+    def settled(self, place: Any, value: Any) -> Any:
+        """A generated variable is read only where it was set, so unset it needs no check."""
+        return PLACEHOLDER if type(value) is Undefined and self.is_generated(place) else value

@@ -1,0 +1,64 @@
+"""Ops that model code appends by hand when it finds itself in static mode.
+
+Detection libraries spell their suppression this way, in a form that Paddle 3 no longer takes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ...bridge.ops import dtype_named, run
+from ...errors import ConversionError
+from ...ir import TensorType
+from .values import become, lift, recorder, retype
+
+
+class _Signature(NamedTuple):
+    inputs: str
+    attributes: str
+    outputs: str
+
+
+# The old names of each op's parts, in today's order.
+_SIGNATURES = {
+    "multiclass_nms3": _Signature(
+        "BBoxes Scores RoisNum",
+        "score_threshold nms_top_k keep_top_k nms_threshold normalized nms_eta background_label",
+        "Out Index NmsRoisNum",
+    ),
+    "matrix_nms": _Signature(
+        "BBoxes Scores",
+        "score_threshold nms_top_k keep_top_k post_threshold use_gaussian gaussian_sigma "
+        "background_label normalized",
+        "Out Index RoisNum",
+    ),
+}
+
+
+def new_output(helper: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """A value for `append_op` to define."""
+    kind = TensorType(dtype_named(dtype or "float32"), ())
+    return recorder().value(recorder().add("undefined", types=[kind])[0])
+
+
+def append_op(
+    helper: Any,
+    type: str,
+    inputs: Mapping[str, Any] | None = None,
+    outputs: Mapping[str, Any] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> None:
+    signature = _SIGNATURES.get(type)
+    if not (signature and inputs and outputs and attrs):
+        raise ConversionError(
+            f"`{type}` is appended to a static program by hand, which Paddle 3 cannot do",
+            "Call Paddle's function for it, or take the branch that eager mode takes.",
+        )
+    operands = [lift(inputs.get(name)) for name in signature.inputs.split()]
+    results = run(type, *operands, *(attrs[name] for name in signature.attributes.split()))
+    shapes = [(None, 6), (None, 1), (None,)]  # detections, their positions, a count for each image
+    for name, result, shape in zip(signature.outputs.split(), results, shapes, strict=True):
+        if name in outputs:
+            become(outputs[name], retype(result, shape))

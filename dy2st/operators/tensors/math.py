@@ -1,0 +1,177 @@
+"""Python's own functions of numbers (`bool`, `int`, `math.sqrt`...), on staged values."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ...bridge.ops import run
+from .ndarray import Array
+from .scalars import Scalar, check, is_nonnegative, kind_of, scalar
+from .shapes import product
+from .values import TENSORS, cast, constant, dtype_of, lift, only_element, refuse_python_value
+
+_STAGED = (*TENSORS, Array)
+
+
+def is_staged(item: Any) -> bool:
+    """Whether this is a tensor, or a number or an array that is known only at run time."""
+    return isinstance(item, _STAGED)
+
+
+def predicate(item: Any) -> Any:
+    """The truth of a staged value, as a bool value of one element."""
+    if isinstance(item, Scalar):
+        return cast(item.tensor, "bool")
+    if isinstance(item, Array):
+        error = ValueError(
+            "The truth value of an array with more than one element is ambiguous. "
+            "Use a.any() or a.all()"
+        )
+        return cast(only_element(item.value, error), "bool")
+    text = "When Variable is used as the condition of if/while , "
+    text += "Variable can only contain one element."
+    value = only_element(lift(item), AssertionError(text))
+    if (dtype := dtype_of(value)) == "bool":
+        return value
+    return run("greater_than", value, constant(0, dtype))  # A negative tensor is false in Paddle.
+
+
+def _number(item: Any, kind: type) -> Any:
+    """`int(item)` or `float(item)`."""
+    if not is_staged(item):
+        return kind(item)
+    if not isinstance(item, Scalar):
+        text = f"only one element variable can be converted to {kind.__name__}."
+        if isinstance(item, Array):
+            item = only_element(item.value, TypeError(text))
+        else:
+            item = only_element(lift(item), AssertionError(text))
+    return scalar(item, kind)
+
+
+def _plain(item: Any) -> Any:
+    """A staged value as the Python number that it holds."""
+    if not is_staged(item):
+        return item
+    return _number(item, kind_of(item.value if isinstance(item, Array) else item) or float)
+
+
+def _where(condition: Any, first: Any, second: Any) -> Scalar:
+    return Scalar(run("where", condition, scalar(first, float), scalar(second, float)))
+
+
+def _unary(
+    op: str, outside: Callable[[Any], Any] | None = None, overflows: bool = False
+) -> Callable[..., Any]:
+    def function(item: Any) -> Scalar:
+        x = _number(item, float)
+        if outside and not (op == "sqrt" and x.nonnegative):
+            check(outside(x), ValueError("math domain error"))
+        y = Scalar(run(op, x), nonnegative=op in ("sqrt", "exp", "abs"))
+        if overflows:
+            check((abs(y) == math.inf) & (abs(x) != math.inf), OverflowError("math range error"))
+        return y
+
+    return function
+
+
+def _log(x: Any, *base: Any) -> Any:
+    def natural(item: Any) -> Any:
+        return _unary("log", lambda x: x <= 0)(item) if is_staged(item) else math.log(item)
+
+    return natural(x) / natural(*base) if base else natural(x)
+
+
+def _pow(x: Any, y: Any) -> Any:
+    x, y = _number(x, float), _number(y, float)
+    if not (is_nonnegative(x) and is_nonnegative(y)):
+        check(((x < 0) & (y % 1 != 0)) | ((x == 0) & (y < 0)), ValueError("math domain error"))
+    return Scalar(run("elementwise_pow", scalar(x), scalar(y)))
+
+
+def _fmod(x: Any, y: Any) -> Any:
+    x, y = scalar(_number(x, float)), _number(y, float)
+    check(y == 0, ValueError("math domain error"))
+    rest = Scalar(run("remainder", abs(x), scalar(abs(y))))
+    return _where(x < 0, -rest, rest)
+
+
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    a, b = _number(a, float), _number(b, float)
+    gap = abs(a - b)
+    near = (gap <= abs(rel_tol * a)) | (gap <= abs(rel_tol * b)) | (gap <= abs_tol)
+    return (a == b) | (near & (gap != math.inf))
+
+
+def _on_floats(op: str) -> Callable[..., Any]:
+    return lambda *items: Scalar(run(op, *(scalar(_number(item, float)) for item in items)))
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(number, Array) and ndigits is None:
+        number = _plain(number)
+    return round(number, ndigits)
+
+
+def _divmod(a: Any, b: Any) -> Any:
+    return (a // b, a % b) if Array in (type(a), type(b)) else divmod(a, b)
+
+
+def _power(base: Any, exp: Any, mod: Any = None) -> Any:
+    return base**exp if mod is None else refuse_python_value("int")
+
+
+def _when_staged(function: Any, staged: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function, updated=())
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        is_needed = any(map(is_staged, (*args, *kwargs.values())))
+        return (staged if is_needed else function)(*args, **kwargs)
+
+    return dispatch
+
+
+def _prod(items: Any, *, start: Any = 1) -> Any:
+    return product([start, *items])
+
+
+_STAGED_VERSIONS: dict[Any, Callable[..., Any]] = {
+    bool: lambda x: x if isinstance(x, Scalar) and x.kind is bool else scalar(predicate(x)),
+    int: lambda x: _number(x, int),
+    float: lambda x: _number(x, float),
+    round: _round,
+    pow: _power,
+    divmod: _divmod,
+    math.floor: lambda x: math.floor(_plain(x)),
+    math.ceil: lambda x: math.ceil(_plain(x)),
+    math.trunc: lambda x: _number(x, int),
+    math.sqrt: _unary("sqrt", lambda x: x < 0),
+    math.log: _log,
+    math.log2: _unary("log2", lambda x: x <= 0),
+    math.log10: _unary("log10", lambda x: x <= 0),
+    math.log1p: _unary("log1p", lambda x: x <= -1),
+    math.asin: _unary("asin", lambda x: abs(x) > 1),
+    math.acos: _unary("acos", lambda x: abs(x) > 1),
+    math.acosh: _unary("acosh", lambda x: x < 1),
+    math.atanh: _unary("atanh", lambda x: abs(x) >= 1),
+    math.fabs: _unary("abs"),
+    math.pow: _pow,
+    math.fmod: _fmod,
+    math.isclose: _isclose,
+    math.atan2: _on_floats("atan2"),
+    math.copysign: _on_floats("copysign"),
+    math.hypot: lambda *xs: Scalar(run("sqrt", scalar(sum(_number(x, float) ** 2 for x in xs)))),
+    math.degrees: lambda x: _number(x, float) * (180 / math.pi),
+    math.radians: lambda x: _number(x, float) * (math.pi / 180),
+    **{getattr(math, op): _unary(op, overflows=True) for op in "exp expm1 sinh cosh".split()},
+    **{
+        getattr(math, op): _unary(op)
+        for op in "sin cos tan atan tanh asinh erf lgamma isnan isinf isfinite".split()
+    },
+}
+
+REPLACEMENTS = {
+    function: _when_staged(function, staged) for function, staged in _STAGED_VERSIONS.items()
+} | {math.prod: _prod}

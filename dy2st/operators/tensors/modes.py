@@ -1,0 +1,38 @@
+"""Paddle's settings that change what an op does."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import paddle
+
+from ...errors import ConversionError, Location, Site
+from .. import tensors
+
+_HAS_DEVICES = paddle.is_compiled_with_cuda() or paddle.is_compiled_with_xpu()
+MODES: dict[str, Callable[[], Any]] = {
+    "the gradient mode": paddle.is_grad_enabled,
+    "the AMP mode": tensors.amp_state,
+    "the default dtype": paddle.get_default_dtype,
+    **({"the device": paddle.get_device} if _HAS_DEVICES else {}),
+}
+
+
+@contextlib.contextmanager
+def kept(location: Location | None) -> Iterator[None]:
+    """Neither a program nor one of its blocks can change the settings for what follows it."""
+    before = {name: query() for name, query in MODES.items()}
+    try:
+        yield
+        changed = [name for name, query in MODES.items() if query() != before[name]]
+    finally:
+        paddle.set_grad_enabled(before["the gradient mode"])
+        paddle.set_default_dtype(before["the default dtype"])
+    if changed:
+        raise ConversionError(
+            f"{changed[0]} is changed here, and not changed back",
+            "Use a `with` block, or set it outside the converted function.",
+            [Site(location)],
+        )

@@ -1,0 +1,194 @@
+"""The types of an op's results, where Paddle's own inference is not to be trusted.
+
+Many ops compute with the -1 of an unknown dimension, and so reject it or claim a wrong size.
+Building the op on sample sizes shows which dimensions really are known.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from ...bridge.ops import run, set_shape
+from ...bridge.recorder import Value
+from ...errors import ConversionError
+from ...ir import Block, Shape
+from .scalars import check
+from .shapes import dimension
+from .values import dims, dtype_of, is_exact, recorder, retype, whole_view
+
+_SAMPLES = (720, 1440, 2, 3, 4, 1)  # The first two divide by almost anything.
+
+# Frequent ops that do handle unknown dimensions, and need no second opinion.
+_TRUSTED = frozenset(
+    "add subtract multiply divide matmul transpose concat stack slice shape64 numel cast scale "
+    "embedding layer_norm softmax split split_with_num flatten conv2d depthwise_conv2d".split()
+)
+
+# Ops whose result changes with each size in their list, and that forget the other dimensions.
+_GROWING = frozenset({"pad3d", "tile", "affine_grid"})
+
+# The operand whose length decides the rank of the result.
+_SETS_RANK = dict.fromkeys(("full", "empty", "gaussian", "uniform"), 0) | dict.fromkeys(
+    ("reshape", "expand", "tile", "unsqueeze", "gather_nd"), 1
+)
+
+# Results that are given a wrong dtype.
+_DTYPES: dict[str, Callable[[list[Any]], dict[int, Any]]] = {
+    **dict.fromkeys(("equal_all", "any", "all"), lambda args: {0: "bool"}),
+    **dict.fromkeys(
+        ("exp", "expm1", "log", "log2", "log10", "log1p"),
+        lambda args: {0: "float32"} if is_exact(dtype_of(args[0])) else {},
+    ),
+    "viterbi_decode": lambda args: {0: dtype_of(args[0]), 1: "int64"},
+    "generate_proposals": lambda args: {0: dtype_of(args[0]), 1: dtype_of(args[0]), 2: "int32"},
+    "overlap_add": lambda args: {0: dtype_of(args[0])},
+    "bincount": lambda args: {0: _count_dtype(args[1])},
+    "matrix_rank": lambda args: {0: "int64"},
+    "matrix_rank_tol": lambda args: {0: "int64"},
+    "matrix_rank_atol_rtol": lambda args: {0: "int64"},
+    "lstsq": lambda args: {2: "int32"},
+    "unique": lambda args: (
+        {0: dtype_of(args[0])} | dict.fromkeys((1, 2, 3), _index_dtype(args[-1]))
+    ),
+    "unique_consecutive": lambda args: dict.fromkeys((1, 2), _index_dtype(args[-1])),
+    "yolo_box": lambda args: dict.fromkeys((0, 1), dtype_of(args[0])),
+}
+# Likewise for shapes.
+_SHAPES: dict[str, Callable[[Shape], dict[int, Shape]]] = {
+    "slogdet": lambda shape: {0: (2, *shape[:-2])},
+    "matrix_nms": lambda shape: {0: (None, 6)},
+}
+
+
+def _index_dtype(dtype: Any) -> str:
+    return "int32" if "32" in str(dtype) else "int64"
+
+
+def _count_dtype(weights: Any) -> str:
+    if weights is None:
+        return "int64"
+    return "float32" if dtype_of(weights) == "float32" else "float64"
+
+
+def build(name: str, op: Callable[..., Any], args: list[Any]) -> Any:
+    """Make an op, with the types that its results will have at run time."""
+    is_dynamic = any(None in dims(value) for value in _values(args))
+    if name == "squeeze" and (is_dynamic or _values(args[1:])):
+        return _squeeze(*args)
+    if is_dynamic and name not in _TRUSTED and not name.endswith("_"):
+        made = _build_dynamic(name, op, args)
+    else:
+        made = op(*args)
+    if name in _GROWING and any(isinstance(arg, list) and _values(arg) for arg in args):
+        retype(made, _shape_for_any_sizes(op, args))
+    if name in _DTYPES or name in _SHAPES:
+        results = made if isinstance(made, list | tuple) else [made]
+        for position, dtype in _DTYPES[name](args).items() if name in _DTYPES else ():
+            if _values(results[position]):
+                retype(results[position], dims(results[position]), dtype)
+        for position, shape in _SHAPES[name](dims(args[0])).items() if name in _SHAPES else ():
+            retype(results[position], shape)
+    return made
+
+
+def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> Any:
+    if name == "unbind" and dims(args[0])[args[1]] is None:
+        _refuse(name)
+    if name in _SETS_RANK and isinstance(shape := args[_SETS_RANK[name]], Value):
+        if dims(shape)[-1:] == (None,):
+            _refuse(name)
+    try:
+        made = op(*args)
+    except (ValueError, RuntimeError, IndexError):
+        found = _sampled(op, args, _SAMPLES, 2)
+        if not found:
+            raise
+        made = op(*_resized(args, found[0][0]))
+        others = found[1][1] if len(found) > 1 else [(None,) * v.ndim for v in _values(made)]
+    else:
+        if isinstance(made, Value) and dims(made) == dims(_values(args)[0]):
+            return made
+        found = _sampled(op, args, (720, 2), 1)
+        others = found[0][1] if found else [dims(value) for value in _values(made)]
+    if len(others) != len(_values(made)):
+        _refuse(name)
+    for value, other in zip(_values(made), others, strict=True):
+        if len(other) != value.ndim:
+            _refuse(name)
+        retype(value, [a if a == b else None for a, b in zip(dims(value), other, strict=True)])
+    return made
+
+
+def _shape_for_any_sizes(op: Callable[..., Any], args: list[Any]) -> list[int | None]:
+    """What is known of a result's shape, although a list of sizes holds run-time ones."""
+
+    def sample(arg: Any, size: int) -> Any:
+        return [size if _values(n) else n for n in arg] if isinstance(arg, list) else arg
+
+    with recorder().inside(Block()):
+        first, second = (dims(op(*(sample(arg, size) for arg in args))) for size in (1, 2))
+    return [a if a == b else None for a, b in zip(first, second, strict=True)]
+
+
+def _sampled(
+    op: Callable[..., Any], args: list[Any], sizes: tuple[int, ...], wanted: int
+) -> list[tuple[int, list[Shape]]]:
+    """The shapes of the results, for the first few sample sizes that the op accepts."""
+    found: list[tuple[int, list[Shape]]] = []
+    with recorder().inside(Block()):
+        for size in sizes:
+            try:
+                found.append((size, [dims(value) for value in _values(op(*_resized(args, size)))]))
+            except (ValueError, RuntimeError, IndexError):
+                continue
+            if len(found) == wanted:
+                break
+    return found
+
+
+def _resized(item: Any, size: int) -> Any:
+    if isinstance(item, list):
+        return [_resized(part, size) for part in item]
+    if isinstance(item, Value) and None in dims(item):
+        return _seen_as(item, [size if n is None else n for n in dims(item)])
+    return item
+
+
+def _seen_as(value: Any, shape: list[int | None]) -> Any:
+    """The same variable, with another shape in Paddle's eyes alone."""
+    other = recorder().value(recorder().var(value), stop_gradient=value.stop_gradient)
+    set_shape(other, shape)
+    return other
+
+
+def _values(item: Any) -> list[Any]:
+    if isinstance(item, list | tuple):
+        return [value for part in item for value in _values(part)]
+    is_tensor = isinstance(item, Value) and item.initialized() and item.is_dense_tensor_type()
+    return [item] if is_tensor else []
+
+
+def _squeeze(x: Any, axes: Any) -> Any:
+    """A graph has one rank: a named axis must go, and an unknown one that is not named stay."""
+    if _values(axes):
+        _refuse("squeeze")
+    shape = list(dims(x))
+    for axis in [axis for axis in axes or range(x.ndim) if shape[axis] is None]:
+        error = ConversionError(
+            f"`squeeze` gives another rank on this input than on others: axis {axis} "
+            f"{'is not' if axes else 'is'} of size 1 this time",
+            "Name only the axes whose size is always 1, or use `reshape`.",
+        )
+        check(dimension(x, axis) != 1 if axes else dimension(x, axis) == 1, error)
+        shape[axis] = 1 if axes else None
+    axes = list(axes) or [axis for axis, size in enumerate(shape) if size == 1]
+    return run("squeeze", _seen_as(x, shape), axes) if axes else whole_view(x)
+
+
+def _refuse(name: str) -> NoReturn:
+    raise ConversionError(
+        f"the rank or the number of the results of `{name}` depends on a dimension that is not "
+        "known until the graph runs",
+        "Give that dimension a fixed size.",
+    )
