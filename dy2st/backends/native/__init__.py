@@ -1,0 +1,1 @@
+"""Compile a whole graph, control flow included, to machine code."""

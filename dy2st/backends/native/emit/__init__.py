@@ -1,0 +1,1 @@
+"""Write a planned graph of primitives as an LLVM module."""
