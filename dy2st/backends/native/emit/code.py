@@ -109,7 +109,7 @@ class Register:
         builder = self.code.builder
         if len(lanes) == 1:
             return Register(self.code, builder.extract_element(self.value, I32(lanes[0])))
-        order = self.code.constants(I32, lanes).value
+        order = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
         return Register(self.code, builder.shuffle_vector(self.value, self.value, order))
 
     def at(self, element: ir.Type, offset: Operand) -> Register:
