@@ -173,15 +173,15 @@ class Code:
         if isinstance(value, Register):
             return value.spread(kind.count) if is_vector else value
         if not is_vector:
-            return Register(self, ir.FormattedConstant(kind, _spell(kind, value)))
+            return Register(self, _literal(kind, _spell(kind, value)))
         text = f"splat ({kind.element} {_spell(kind.element, value)})"
-        return Register(self, ir.FormattedConstant(kind, text))
+        return Register(self, _literal(kind, text))
 
     def constants(self, element: ir.Type, numbers: Sequence[float]) -> Register:
         """A vector with one of `numbers` in each lane."""
         text = ", ".join(f"{element} {_spell(element, number)}" for number in numbers)
         kind = ir.VectorType(element, len(numbers))
-        return Register(self, ir.FormattedConstant(kind, f"<{text}>"))
+        return Register(self, _literal(kind, f"<{text}>"))
 
     def integer(self, value: Operand) -> Register:
         return self.typed(value, I64)
@@ -286,6 +286,13 @@ def mangled(kind: ir.Type) -> str:
     if isinstance(kind, ir.VectorType):
         return f"v{kind.count}{mangled(kind.element)}"
     return str(kind.intrinsic_name)
+
+
+def _literal(kind: ir.Type, text: str) -> ir.Value:
+    """A constant as LLVM spells it. llvmlite would make an object of each lane."""
+    constant = ir.FormattedConstant(ADDRESS, text)
+    constant.type = kind
+    return constant
 
 
 def _spell(element: ir.Type, number: float) -> str:
