@@ -1,4 +1,8 @@
-"""Lower a pure graph to ONNX. `ops` has one rule for each op, and one file for each family."""
+"""Lower a pure graph to ONNX.
+
+Most rules are those of `graph.lower.decompose`, and `spellings` writes their primitives in ONNX.
+`ops` has the rules that only ONNX uses.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +16,14 @@ from numpy.typing import NDArray
 from ..errors import ConversionError, Site
 from ..graph.lower.flatten_ifs import flatten_branches
 from ..ir import Block, Graph
-from . import ops
+from . import ops, spellings
 from .builder import Builder
 from .conditions import hide_conditions
 from .lowering import lower_block
 from .raises import thread_raises
 from .writer import write_model
 
-__all__ = ["lower", "ops"]
+__all__ = ["lower", "ops", "spellings"]
 
 _DEEPEST = 30  # Protocol Buffers reads 100 nested messages, and each subgraph takes three.
 

@@ -1,7 +1,7 @@
-"""Make ONNX nodes the way one calls functions: `graph.Softmax(x * 0.5, axis=-1)`.
+"""Collect ONNX nodes. Beside the primitives, every operator of ONNX is a method of the builder.
 
-Every value knows its dtype and what can be known of its shape. Nodes over small constants are
-computed on the spot, and dtypes that ONNX Runtime has no kernel for are cast around.
+A *spelling* writes a primitive or composite that ONNX lacks, or that ONNX Runtime gets wrong.
+Dtypes that the runtime has no kernel for are cast around.
 """
 
 from __future__ import annotations
@@ -10,65 +10,36 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import Location
-from ..ir import Shape
+from ..graph.lower import decompose
+from ..graph.lower.decompose import PRIMITIVES, Value
+from ..graph.lower.decompose.builder import COMPOSITES, Argument, Attrs
 from . import schemas
-from .folding import fold
 from .kernels import kernel_dtype
 
 
-def _operator(op: str, *, reflected: bool = False) -> Callable[[Value, Argument], Value]:
-    if reflected:
-        return lambda self, other: self.graph.node(op, other, self)[0]
-    return lambda self, other: self.graph.node(op, self, other)[0]
+class TensorSequence(Value):
+    """A sequence of tensors of one dtype."""
+
+    __slots__ = ()
 
 
-@dataclass(eq=False, slots=True)
-class Value:
-    """A tensor, or a sequence of them. Its operators are ONNX's: `/` truncates integers."""
-
-    graph: Builder = field(repr=False)
-    dtype: str
-    shape: Shape
-    constant: NDArray[Any] | None = None
-    is_sequence: bool = False
-
-    __add__, __radd__ = _operator("Add"), _operator("Add", reflected=True)
-    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
-    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
-    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
-    __mod__, __matmul__ = _operator("Mod"), _operator("MatMul")
-    __lt__, __le__ = _operator("Less"), _operator("LessOrEqual")
-    __gt__, __ge__ = _operator("Greater"), _operator("GreaterOrEqual")
-    __and__, __or__, __xor__ = _operator("And"), _operator("Or"), _operator("Xor")
-
-    def __neg__(self) -> Value:
-        return self.graph.Neg(self)
-
-    def __invert__(self) -> Value:
-        return self.graph.Not(self)
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def is_float(self) -> bool:
-        return "float" in self.dtype
-
-    def to(self, dtype: str) -> Value:
-        if dtype == self.dtype:
-            return self
-        return self.graph.Cast(self, to=schemas.element_type(dtype))
+# A function of the builder, the operands and the attributes. None means "as the operator".
+Spelling: TypeAlias = Callable[..., Value | list[Value] | None]
+_Spelling = TypeVar("_Spelling", bound=Spelling)
+_SPELLINGS: dict[str, Spelling] = {}
 
 
-# A number takes the dtype of the values beside it. None is an optional input that is left out.
-Argument: TypeAlias = Value | float | Sequence[float] | NDArray[Any] | None
+def spells(*ops: str) -> Callable[[_Spelling], _Spelling]:
+    def register(spelling: _Spelling) -> _Spelling:
+        _SPELLINGS.update(dict.fromkeys(ops, spelling))
+        return spelling
+
+    return register
 
 
 @dataclass(eq=False, slots=True)
@@ -76,7 +47,7 @@ class Node:
     op: str
     inputs: list[Value | None]
     outputs: list[Value]
-    attrs: dict[str, Any]
+    attrs: Attrs
     label: str
     location: Location | None
 
@@ -90,42 +61,55 @@ class Scope:
     outputs: list[Value] = field(default_factory=list)
 
 
-class Builder:
-    """Appends nodes to the current scope. Each ONNX operator is a method of the same name."""
+class Builder(decompose.Builder):
+    """Appends nodes to the current scope."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.scope = Scope()
-        self.location: Location | None = None
         self.rankless: set[Value] = set()  # typed `[1]`, but perhaps `[]` at run time
+        self.widened: set[Value] = set()  # cast from integers of at most 32 bits
 
-    def __getattr__(self, op: str) -> Callable[..., Value]:
-        if not op[0].isupper():
-            raise AttributeError(op)
-        return lambda *inputs, **attrs: self.node(op, *inputs, **attrs)[0]
+    def keeps(self, op: str) -> bool:
+        return True
 
-    def constant(self, data: Any, dtype: str | None = None) -> Value:
-        with np.errstate(all="ignore"):
-            array = np.asarray(data, dtype and schemas.numpy_dtype(dtype))
-        return Value(self, array.dtype.name, array.shape, array)
+    def numpy_dtype(self, dtype: str) -> np.dtype[np.generic]:
+        return schemas.numpy_dtype(dtype)
 
-    def node(
-        self, op: str, *arguments: Argument, outputs: int = 1, rank: int | None = None, **attrs: Any
+    def operand_types(self, op: str) -> Sequence[str]:
+        is_shared = op in PRIMITIVES or op in COMPOSITES
+        return super().operand_types(op) if is_shared else schemas.signature(op).inputs
+
+    def primitive(
+        self, op: str, inputs: list[Value | None], attrs: Attrs, outputs: int, rank: int | None
+    ) -> list[Value]:
+        # The runtime has its own exceptions.
+        attrs = {name: one for name, one in attrs.items() if name != "error" and one is not None}
+        spelled = _SPELLINGS[op](self, *inputs, **attrs) if op in _SPELLINGS else None
+        if spelled is None:
+            return self.write(op, inputs, attrs, outputs, rank)
+        return spelled if isinstance(spelled, list) else [spelled]
+
+    def verbatim(self, op: str, *arguments: Argument, **attrs: object) -> Value:
+        """The result of ONNX's own operator, even if that has a spelling."""
+        return self.write(op, self.coerce(op, arguments), attrs)[0]
+
+    def write(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        attrs: Attrs,
+        outputs: int = 1,
+        rank: int | None = None,
     ) -> list[Value]:
         """Append one node. Where ONNX infers no rank, it is `rank`, or that of the first input."""
-        inputs = self._coerce(op, arguments)
-        while inputs and inputs[-1] is None:  # ONNX Runtime can crash on a trailing empty name.
-            inputs.pop()
-        if outputs == 1 and all(x is None or x.constant is not None for x in inputs):
-            array = fold(op, [x.constant if x else None for x in inputs], attrs)
-            if array is not None:
-                return [self.constant(array)]
         signature = schemas.signature(op)
         data = [x for i, x in enumerate(inputs) if x and signature.takes_data(i)]
         if data and (wider := kernel_dtype(op, data[0].dtype)) != data[0].dtype:
             widened = [
                 x.to(wider) if x and signature.takes_data(i) else x for i, x in enumerate(inputs)
             ]
-            results = self.node(op, *widened, outputs=outputs, rank=rank, **attrs)
+            results = self.write(op, widened, attrs, outputs, rank)
             dtype = data[0].dtype
             return [y.to(dtype) if signature.gives_data(i) else y for i, y in enumerate(results)]
         known = [(x.dtype, x.shape, x.constant) if x else None for x in inputs]
@@ -179,16 +163,7 @@ class Builder:
         final = [fresh(x.dtype, x.shape) for x in state]
         return self.emit("Loop", [trips, first, *initial], final, body=body)
 
-    def _coerce(self, op: str, arguments: Sequence[Argument]) -> list[Value | None]:
-        parameter = schemas.signature(op).parameter
-        dtypes = {parameter(i): x.dtype for i, x in enumerate(arguments) if isinstance(x, Value)}
-        inputs: list[Value | None] = []
-        for i, x in enumerate(arguments):
-            if x is None or isinstance(x, Value):
-                inputs.append(x)
-            else:
-                empty = isinstance(x, Sequence) and not x
-                inputs.append(
-                    self.constant(x, dtypes.get(parameter(i), "int64" if empty else None))
-                )
-        return inputs
+
+def builder_of(x: Value) -> Builder:
+    assert isinstance(x.graph, Builder)
+    return x.graph

@@ -10,8 +10,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .arrays import hidden_zero
-from .builder import Builder, Scope, Value
+from ..graph.lower.decompose import Value
+from .builder import Builder, Scope
+from .idioms import hidden_zero
 
 
 def hide_conditions(graph: Builder, weights: Collection[int]) -> None:

@@ -9,10 +9,11 @@ from typing import Any
 import onnx
 
 from ..errors import ConversionError, Site
-from ..ir import Block, ListType, Op, Operand, Var, flat
-from .arrays import full, known_as, reshape
-from .builder import Builder, Value
-from .registry import Unsupported, rule_for
+from ..graph.lower.decompose import Unsupported, Value, apply_rule
+from ..graph.lower.decompose.arrays import full, known_as, reshape
+from ..ir import Block, ListType, Op, Operand, Var
+from .builder import Builder, TensorSequence
+from .registry import rule_for
 from .schemas import element_type, real_dtype
 
 
@@ -45,8 +46,8 @@ class _Lowering:
             dtype, shape = var.tensor.dtype, var.tensor.shape
             if _is_complex(var):
                 dtype, shape = real_dtype(dtype), (*shape, 2)
-            is_sequence = isinstance(var.type, ListType)
-            self.values[var] = Value(self.graph, dtype, shape, is_sequence=is_sequence)
+            kind = TensorSequence if isinstance(var.type, ListType) else Value
+            self.values[var] = kind(self.graph, dtype, shape)
             self.settled.add(self.values[var])
             if var in self.rankless:
                 self.graph.rankless.add(self.values[var])
@@ -99,7 +100,7 @@ class _Lowering:
     def undefined(self, var: Var) -> None:
         (kind,) = self.declare([var])
         self.junk.add(kind)
-        if kind.is_sequence:
+        if isinstance(kind, TensorSequence):
             self.graph.emit("SequenceEmpty", [], [kind], dtype=element_type(kind.dtype))
         else:
             zeros = full(self.graph, [1 if n is None else n for n in kind.shape], 0, kind.dtype)
@@ -110,22 +111,16 @@ class _Lowering:
         rule = rule_for(op.name, is_complex=is_complex)
         if rule is None:
             raise Unsupported("on complex tensors" if is_complex else "")
-        attrs = {"result": op.results[0].tensor if op.results else None, **op.attrs}
         operands = [self.operand(operand, pin=not rule.elementwise) for operand in op.inputs]
-        keywords = {name: attrs[name] for name in rule.keywords & attrs.keys()}
         try:
-            made = rule.function(self.graph, *operands, **keywords)
+            made = apply_rule(rule, self.graph, op, operands)
         except onnx.shape_inference.InferenceError as error:
             raise Unsupported(f"on these operands ({error})") from error
-        outputs = made if isinstance(made, tuple) else (made,)
-        for position, output in enumerate(op.outputs):
-            given = outputs[position] if position < len(outputs) else None
-            if given is None:
-                self.omitted.update(dict.fromkeys(flat([output]), op))
-            elif output is not None:
-                values = given if isinstance(given, list) else [given]
-                for var, value in zip(flat([output]), values, strict=True):
-                    self.bind(var, value)
+        for var in op.results:
+            if var in made:
+                self.bind(var, made[var])
+            else:
+                self.omitted[var] = op
 
     def operand(self, operand: Operand, *, pin: bool) -> Any:
         if not isinstance(operand, Var):
@@ -148,11 +143,8 @@ class _Lowering:
         declared = var.tensor
         if _is_complex(var):
             value = value.to(real_dtype(declared.dtype))
-        elif not value.is_sequence:
-            value = value.to(declared.dtype)
-            if {value.shape, declared.shape} == {(), (1,)}:
-                value = reshape(value, [1] * len(declared.shape))
-            elif value.rank == len(declared.shape) and value not in self.settled:
+        elif var.type is declared and value.rank == len(declared.shape):
+            if value not in self.settled:
                 known_as(value, declared.shape)
         if var in self.rankless:
             self.graph.rankless.add(value)

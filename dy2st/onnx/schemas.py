@@ -57,7 +57,7 @@ def element_type(dtype: str) -> int:
 
 
 @functools.cache
-def dtype_of(element: int) -> str:
+def _dtype_of(element: int) -> str:
     return helper.tensor_dtype_to_np_dtype(element).name
 
 
@@ -102,4 +102,4 @@ def _tensor_type(dtype: str, shape: Shape) -> onnx.TypeProto:
 
 def _read(tensor: onnx.TypeProto.Tensor) -> tuple[str, Shape | None]:
     shape = tuple(n.dim_value if n.HasField("dim_value") else None for n in tensor.shape.dim)
-    return dtype_of(tensor.elem_type), shape if tensor.HasField("shape") else None
+    return _dtype_of(tensor.elem_type), shape if tensor.HasField("shape") else None

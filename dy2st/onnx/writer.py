@@ -10,7 +10,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from .builder import Builder, Node, Scope, Value
+from ..graph.lower.decompose import Value
+from .builder import Builder, Node, Scope, TensorSequence
 from .schemas import IR_VERSION, OPSET, attribute, element_type
 
 # A subgraph keeps its own copy of a constant this small, since what it captures is passed to it
@@ -47,6 +48,7 @@ def write_model(
 class _Writer:
     def __init__(self, graph: Builder, main: onnx.GraphProto, taken: set[str]) -> None:
         self.rankless = graph.rankless
+        self.outputs = graph.scope.outputs
         self.main = main
         self.live: set[Value | None] = set()
         self.names: dict[Value, str] = {}
@@ -90,7 +92,7 @@ class _Writer:
             else:
                 written.attribute.append(attribute(name, value))
         if node.op == "Loop":  # Inference forgets the shapes of what a loop carries.
-            hidden = [y for y in node.outputs if y not in y.graph.scope.outputs]
+            hidden = [y for y in node.outputs if y not in self.outputs]
             proto.value_info.extend(map(self.typed, hidden))
 
     def write_subgraph(self, scope: Scope, proto: onnx.GraphProto) -> None:
@@ -123,7 +125,7 @@ class _Writer:
 def _describe(
     name: str, value: Value, shape: Sequence[int | str | None] | None = None
 ) -> onnx.ValueInfoProto:
-    if value.is_sequence:
+    if isinstance(value, TensorSequence):
         return helper.make_tensor_sequence_value_info(name, element_type(value.dtype), None)
     return helper.make_tensor_value_info(name, element_type(value.dtype), shape)
 

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...graph.lower.decompose import Rule, Value
+from ...graph.lower.decompose.arrays import broadcast, reduce, stack, take, unsqueeze
 from ...ir import TensorType
-from ..arrays import broadcast, reduce, stack, take, unsqueeze
-from ..builder import Builder, Value
-from ..registry import COMPLEX_RULES, RULES, Rule, lowers_complex
+from ..builder import Builder
+from ..registry import COMPLEX_RULES, RULES, lowers_complex
 from ..schemas import real_dtype
-from . import arithmetic, indexing, reductions, shapes  # noqa: F401  (their rules are reused)
-from .functions import atan2
 
 # Ops that are linear in their first operand, and so treat its two parts alike.
 _LINEAR = """concat expand flatten flip gather mean reshape roll slice squeeze stack strided_slice
@@ -28,7 +27,8 @@ def _partwise(rule: Rule, graph: Builder, x: Any, *operands: Any, **attrs: Any) 
         [part(graph, one) for one in x] if isinstance(x, list) else part(graph, x)
         for part in (real, imag)
     )
-    return stack([rule.function(graph, part, *operands, **attrs) for part in parts], -1)
+    results = [rule.function(graph, part, *operands, **attrs) for part in parts]
+    return stack([y for y in results if isinstance(y, Value)], -1)
 
 
 for _name in _LINEAR:
@@ -82,7 +82,7 @@ def abs_(graph: Builder, x: Value) -> Value:
 
 @lowers_complex("pd_op.angle")
 def angle(graph: Builder, x: Value) -> Value:
-    return atan2(graph, imag(graph, x), real(graph, x))
+    return graph.Atan2(imag(graph, x), real(graph, x))
 
 
 @lowers_complex("pd_op.add")

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
-from .. import arrays
-from ..arrays import Integers, arange, integers, move_axis, reshape, shape_of, size, take, unsqueeze
-from ..builder import Builder, Value
-from ..registry import Unsupported, lowers
-
-
-def channels_first(x: Value, data_format: str, compute: Callable[[Value], Value]) -> Value:
-    """Apply a function of NCHW tensors to one in either layout."""
-    if data_format.endswith("C") and x.rank > 2:
-        return move_axis(compute(move_axis(x, -1, 1)), 1, -1)
-    return compute(x)
+from ...graph.lower.decompose import Unsupported, Value, arrays
+from ...graph.lower.decompose.arrays import (
+    Integers,
+    arange,
+    channels_first,
+    integers,
+    move_axis,
+    reshape,
+    shape_of,
+    size,
+    take,
+    unsqueeze,
+)
+from ..builder import Builder
+from ..registry import lowers
 
 
 def _pads(paddings: list[int], spatial: int, algorithm: str = "EXPLICIT") -> list[int]:
@@ -99,7 +102,7 @@ def _adaptive_pool(x: Value, lengths: list[int], kind: str) -> Value:
         starts, ends = cells * n / length, ((cells + 1) * n + length - 1) / length
         if kind == "Max":  # Short windows repeat their last element.
             index = graph.Min(starts + arange((n + length - 1) / length + 1), ends - 1)
-            x = arrays.reduce("ReduceMax", take(x, index, axis), [axis + 1])
+            x = arrays.reduce("ReduceMaxNum", take(x, index, axis), [axis + 1])
         else:
             inside = (arange(n) >= starts) & (arange(n) < ends)
             weights = arrays.transpose(inside.to(x.dtype) / (ends - starts).to(x.dtype), [1, 0])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .. import arrays
-from ..arrays import concat, narrow, reduce, size, squeeze, take, unsqueeze
-from ..builder import Builder, Value
+from ...graph.lower.decompose import Value, arrays
+from ...graph.lower.decompose.arrays import concat, narrow, reduce, size, squeeze, take, unsqueeze
+from ..builder import Builder
 from ..registry import lowers
 
 
@@ -32,7 +32,7 @@ def viterbi_decode(
     *,
     include_bos_eos_tag: bool,
 ) -> tuple[Value, Value]:
-    steps, lengths = reduce("ReduceMax", lengths, [0]), unsqueeze(lengths, 1)
+    steps, lengths = reduce("ReduceMaxNum", lengths, [0]), unsqueeze(lengths, 1)
 
     def closed(scores: Value, step: Value | int) -> Value:
         if not include_bos_eos_tag:
@@ -41,7 +41,7 @@ def viterbi_decode(
 
     def advance(trip: Value, scores: Value, history: Value) -> list[Value]:
         candidates, running = unsqueeze(scores, 2) + transitions, trip + 1 < lengths
-        best = reduce("ReduceMax", candidates, [1]) + take(emissions, trip + 1, 1)
+        best = reduce("ReduceMaxNum", candidates, [1]) + take(emissions, trip + 1, 1)
         origins = graph.Where(running, graph.ArgMax(candidates, axis=1, keepdims=0), tags)
         scores = closed(graph.Where(running, best, scores), trip + 1)
         return [scores, concat([unsqueeze(origins, 0), history], 0)]
@@ -55,14 +55,14 @@ def viterbi_decode(
     no_history = arrays.full(graph, [0, arrays.shape_of(first)], 0, "int64")
     scores, history = graph.loop(advance, [first, no_history], trips=steps - 1)
     (path,) = graph.loop(step_back, [graph.ArgMax(scores, axis=1)], trips=steps - 1)
-    best = squeeze(reduce("ReduceMax", scores, [1], True), 1)
+    best = squeeze(reduce("ReduceMaxNum", scores, [1], True), 1)
     return best, graph.Where(arrays.arange(steps) < lengths, path, 0)
 
 
 @lowers("pd_op.sequence_mask")
 def sequence_mask(graph: Builder, lengths: Value, longest: Value) -> Value:
     lengths, longest = lengths.to("int64"), arrays.scalar(longest.to("int64"))
-    found = reduce("ReduceMax", arrays.vector(graph, [lengths, 0]), [0])
+    found = reduce("ReduceMaxNum", arrays.vector(graph, [lengths, 0]), [0])
     known = arrays.number(longest)
     width = (
         longest if known is not None and known >= 0 else graph.Where(longest < 0, found, longest)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from .. import arrays
-from ..arrays import (
+from ...graph.lower.decompose import Value, arrays
+from ...graph.lower.decompose.arrays import (
     arange,
     concat,
     narrow,
@@ -16,7 +16,7 @@ from ..arrays import (
     take,
     unsqueeze,
 )
-from ..builder import Builder, Value
+from ..builder import Builder
 from ..registry import lowers
 
 
@@ -148,7 +148,9 @@ def roi_pool(
             ends = unsqueeze(graph.Ceil(narrow(edges, 0, 1)) + low, 1)
             index = arange(size(y, axis)).to(x.dtype)
             inside = unsqueeze((index >= starts) & (index < ends), *range(2, 4 - axis))
-            y = reduce("ReduceMax", graph.Where(inside, unsqueeze(y, axis), -math.inf), [axis + 1])
+            y = reduce(
+                "ReduceMaxNum", graph.Where(inside, unsqueeze(y, axis), -math.inf), [axis + 1]
+            )
         return [concat([pooled, unsqueeze(graph.Where(y > -math.inf, y, 0), 0)], 0)]
 
     empty = arrays.full(graph, [0, size(x, 1), pooled_height, pooled_width], 0, x.dtype)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ..arrays import fail, hidden_zero
-from ..builder import Builder, Value
+from ...graph.lower.decompose import Value
+from ..builder import Builder
+from ..idioms import fail, hidden_zero
 from ..registry import lowers, lowers_complex
 
 
@@ -15,7 +16,7 @@ def leave_out(graph: Builder, *operands: list[Value]) -> None:
 
 @lowers("raise.fail")
 def fail_here(graph: Builder, token: Value, *, text: str) -> Value:
-    return fail(hidden_zero(graph) + token.to("int64"), text)
+    return fail(graph, hidden_zero(graph) + token.to("int64"), text)
 
 
 @lowers("raise.after", elementwise=True)

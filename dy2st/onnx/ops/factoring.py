@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from .. import arrays
-from ..arrays import arange, concat, narrow, size, squeeze, take, unsqueeze
-from ..builder import Builder, Value
-from ..registry import Unsupported, lowers
-from .linear import swapped
+from ...graph.lower.decompose import Unsupported, Value, arrays
+from ...graph.lower.decompose.arrays import arange, concat, narrow, size, squeeze, take, unsqueeze
+from ...graph.lower.decompose.rules.linear import swapped
+from ..builder import Builder, builder_of
+from ..idioms import fail
+from ..registry import lowers
 
 
 def _identity(a: Value) -> Value:
@@ -16,7 +17,7 @@ def _identity(a: Value) -> Value:
 
 def _eliminate(a: Value, b: Value) -> tuple[Value, Value]:
     """Gauss-Jordan with row pivoting: the solution of `a @ x = b`, and the signed pivots."""
-    graph, n = a.graph, size(a, -1)
+    graph, n = builder_of(a), size(a, -1)
     rows = unsqueeze(arange(n), 1)
 
     def clear_column(k: Value, both: Value, pivots: Value) -> list[Value]:
@@ -36,11 +37,11 @@ def _eliminate(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def _solved(a: Value, b: Value) -> Value:
-    graph = a.graph
+    graph = builder_of(a)
     a = arrays.expand(a, [arrays.shape_of(b, 0, -2), 1, 1])
     x, pivots = _eliminate(a, arrays.expand(b, [arrays.shape_of(a, 0, -2), 1, 1]))
     zeros = arrays.total(graph.Equal(pivots, 0).to("int64"))
-    return x * arrays.fail(zeros, "ValueError: the matrix is singular").to(x.dtype)
+    return x * fail(graph, zeros, "ValueError: the matrix is singular").to(x.dtype)
 
 
 @lowers("pd_op.inverse")
@@ -91,7 +92,7 @@ def cholesky(graph: Builder, a: Value, *, upper: bool) -> Value:
 
     def add_column(k: Value, rest: Value, lower: Value) -> list[Value]:
         pivot = take(take(rest, unsqueeze(k, 0), -1), unsqueeze(k, 0), -2)
-        is_positive = arrays.fail((~(pivot > 0)).to("int64"), "ValueError: not positive definite")
+        is_positive = fail(graph, (~(pivot > 0)).to("int64"), "ValueError: not positive definite")
         column = graph.Where((rows >= k) & is_positive, narrow(rest, -1, k, k + 1), 0)
         column = column / graph.Sqrt(pivot)
         return [rest - column * swapped(column), concat([lower, column], -1)]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ..arrays import arange, count, narrow, size, take, unsqueeze
-from ..builder import Builder, Value
+from ...graph.lower.decompose import Value
+from ...graph.lower.decompose.arrays import arange, count, narrow, size, take, unsqueeze, vector
+from ..builder import Builder
 from ..registry import lowers_complex
 from .complex import conj, real
 
@@ -49,3 +50,14 @@ def fft_to_real(
     is_mirrored = unsqueeze(index * 2 > length, *range(1, x.rank - last))
     x = graph.Where(is_mirrored, conj(graph, x), x)
     return real(graph, fft(graph, x, axes=[last], normalization=normalization, forward=forward))
+
+
+@lowers_complex("pd_op.fft_r2c_grad")
+def fft_of_real_grad(
+    graph: Builder, x: Value, grad: Value, *, axes: list[int], normalization: str, forward: bool
+) -> Value:
+    """The adjoint of a transform runs the other way, with the same scale."""
+    missing = vector(graph, [0, size(x, axes[-1]) - size(grad, axes[-1])])
+    scaled = {"forward": "backward", "backward": "forward"}.get(normalization, normalization)
+    whole = graph.Pad(grad, missing, None, axes[-1:])
+    return take(fft(graph, whole, axes=axes, normalization=scaled, forward=not forward), 0, -1)

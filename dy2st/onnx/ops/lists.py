@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from ...graph.lower.decompose import Value
 from ...ir import TensorType
-from ..builder import Builder, Value
+from ..builder import Builder, TensorSequence
 from ..registry import lowers
 from ..schemas import element_type
 
 
 def _sequence(graph: Builder, op: str, *inputs: Value, **attrs: int) -> Value:
-    result = Value(graph, inputs[0].dtype, (), is_sequence=True)
+    result = TensorSequence(graph, inputs[0].dtype, ())
     return graph.emit(op, inputs, [result], op, **attrs)[0]
 
 
@@ -19,7 +20,7 @@ def _tensor(graph: Builder, op: str, kind: TensorType, *inputs: Value, **attrs: 
 
 @lowers("list.new")
 def new(graph: Builder, items: list[Value] | None = None, *, result: TensorType) -> Value:
-    empty = Value(graph, result.dtype, (), is_sequence=True)
+    empty = TensorSequence(graph, result.dtype, ())
     graph.emit("SequenceEmpty", [], [empty], dtype=element_type(result.dtype))
     return _sequence(graph, "SequenceConstruct", *items) if items else empty
 

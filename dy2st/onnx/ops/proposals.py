@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from .. import arrays
-from ..arrays import (
+from ...graph.lower.decompose import Unsupported, Value, arrays
+from ...graph.lower.decompose.arrays import (
     arange,
     concat,
     flatten,
@@ -16,12 +16,12 @@ from ..arrays import (
     reshape,
     size,
     take,
-    top,
     unsqueeze,
     unstack,
 )
-from ..builder import Builder, Value
-from ..registry import Unsupported, lowers
+from ..builder import Builder
+from ..idioms import top
+from ..registry import lowers
 from .detection import cell_grid, halves
 from .suppression import best, survivors
 
@@ -144,5 +144,5 @@ def distribute_fpn_proposals(
     counts = [
         arrays.total(graph.Equal(take(image, one), images).to("int64"), [1]) for one in members
     ]
-    restore = top(concat(members, 0), size(boxes, 0), largest=False)[1]
+    restore = top(graph, concat(members, 0), size(boxes, 0), largest=False)[1]
     return [take(boxes, one) for one in members], counts, unsqueeze(restore, 1)

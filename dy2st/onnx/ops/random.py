@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from ...graph.lower.decompose import Value, arrays
+from ...graph.lower.decompose.arrays import Integers, number, scalar, shape_of
 from ...ir import TensorType
-from .. import arrays
-from ..arrays import Integers, number, scalar, shape_of, top
-from ..builder import Builder, Value
+from ..builder import Builder, builder_of
+from ..idioms import top
 from ..registry import lowers
 from ..schemas import element_type
 
@@ -17,7 +18,7 @@ def _draw(graph: Builder, kind: str, shape: Integers, dtype: str = "float32") ->
 
 
 def _uniform_like(x: Value) -> Value:
-    return _draw(x.graph, "Uniform", shape_of(x), x.dtype)
+    return _draw(builder_of(x), "Uniform", shape_of(x), x.dtype)
 
 
 def _exponential_like(x: Value) -> Value:
@@ -62,7 +63,7 @@ def randint(graph: Builder, shape: Integers, *, low: int, high: int) -> Value:
 
 @lowers("pd_op.randperm")
 def randperm(graph: Builder, *, n: int) -> Value:
-    return top(_draw(graph, "Uniform", [n], "float64"), n)[1]
+    return top(graph, _draw(graph, "Uniform", [n], "float64"), n)[1]
 
 
 @lowers("pd_op.bernoulli")
@@ -75,7 +76,7 @@ def bernoulli(graph: Builder, x: Value) -> Value:
 def multinomial(graph: Builder, x: Value, samples: Value, *, replacement: bool) -> Value:
     x = x.to("float64")
     if not replacement:  # The first exponential clocks to ring, at these rates.
-        return top(x / (_exponential_like(x) + 1e-300), samples)[1]
+        return top(graph, x / (_exponential_like(x) + 1e-300), samples)[1]
     edges = graph.CumSum(x, -1)
     unit = _draw(graph, "Uniform", [shape_of(x, 0, -1), samples], "float64")
     draws = arrays.unsqueeze(unit * arrays.take(edges, [-1], -1), -1)
@@ -99,3 +100,13 @@ def dropout(
         return x if upscale else x * keep.to(x.dtype), arrays.full_like(x, 1, "uint8")
     mask = _draw(graph, "Uniform", shape_of(x)) < keep
     return graph.Where(mask, x / keep.to(x.dtype) if upscale else x, 0), mask
+
+
+@lowers("pd_op.rrelu")
+def rrelu(graph: Builder, x: Value, *, lower: float, upper: float, is_test: bool) -> Value:
+    slope = (
+        (lower + upper) / 2
+        if is_test
+        else uniform_inplace(graph, x, min=lower, max=upper).to(x.dtype)
+    )
+    return graph.Where(x < 0, x * slope, x)

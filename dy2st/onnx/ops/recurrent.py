@@ -4,8 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..arrays import concat, narrow, reshape, shape_of, size, stack, take, transpose
-from ..builder import Builder, Value
+from ...graph.lower.decompose import Value
+from ...graph.lower.decompose.arrays import (
+    concat,
+    narrow,
+    reshape,
+    shape_of,
+    size,
+    stack,
+    take,
+    transpose,
+)
+from ..builder import Builder
 from ..registry import lowers
 from .random import dropout
 

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-from .. import arrays
-from ..arrays import along, arange, flatten, shape_of, size, take, vector
-from ..builder import Builder, Value
+from ...graph.lower.decompose import Value, arrays
+from ...graph.lower.decompose.arrays import (
+    along,
+    arange,
+    channels_first,
+    flatten,
+    shape_of,
+    size,
+    take,
+    vector,
+)
+from ..builder import Builder
 from ..registry import lowers
-from .convolution import channels_first
 
 _METHODS = ("nearest", "linear", "bilinear", "trilinear", "bicubic")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .. import arrays
-from ..arrays import (
+from ...graph.lower.decompose import Unsupported, Value, arrays
+from ...graph.lower.decompose.arrays import (
     arange,
     concat,
     nonzero,
@@ -13,11 +13,11 @@ from ..arrays import (
     size,
     stack,
     take,
-    top,
     unsqueeze,
 )
-from ..builder import Builder, Value
-from ..registry import Unsupported, lowers
+from ..builder import Builder, builder_of
+from ..idioms import top
+from ..registry import lowers
 from .detection import halves
 
 # (boxes, scores) of one class -> the positions that are kept, and their final scores
@@ -39,7 +39,7 @@ def _overlaps(boxes: Value, pixel: int = 0) -> Value:
 
 def survivors(boxes: Value, threshold: float, pixel: int = 0) -> Value:
     """The positions that greedy suppression keeps, among boxes in order of merit."""
-    graph = boxes.graph
+    graph = builder_of(boxes)
     boxes = (graph.Add(boxes, [0, 0, pixel, pixel]) if pixel else boxes).to("float32")
     merit = unsqueeze(-arange(size(boxes, 0)).to("float32"), 0, 1)
     limits = arrays.vector(graph, [size(boxes, 0)]), graph.constant([threshold], "float32")
@@ -48,9 +48,9 @@ def survivors(boxes: Value, threshold: float, pixel: int = 0) -> Value:
 
 def best(scores: Value, limit: int, floor: float | None = None) -> Value:
     """The positions of the highest scores, best first: those above `floor`, `limit` at most."""
-    graph = scores.graph
+    graph = builder_of(scores)
     found = size(scores, 0) if floor is None else arrays.total((scores > floor).to("int64"))
-    return top(scores, found if limit < 0 else graph.Min(found, limit))[1]
+    return top(graph, scores, found if limit < 0 else graph.Min(found, limit))[1]
 
 
 @lowers("pd_op.nms")
@@ -62,7 +62,7 @@ def _detections(
     boxes: Value, scores: Value, suppress: Suppress, background: int, limit: int, by_class: bool
 ) -> tuple[Value, Value, Value]:
     """Rows of (label, score, box), their positions among all boxes, and a count for each image."""
-    graph = boxes.graph
+    graph = builder_of(boxes)
     no_rows, no_ints = arrays.full(graph, [0, 6], 0, boxes.dtype), graph.constant([], "int64")
 
     def add_image(image: Value, rows: Value, indices: Value, counts: Value) -> list[Value]:
@@ -78,7 +78,7 @@ def _detections(
         found = graph.loop(add_class, empty, trips=size(scores, 1))
         chosen = best(found[1], limit)
         if by_class:
-            chosen = top(chosen, size(chosen, 0), largest=False)[0]
+            chosen = top(graph, chosen, size(chosen, 0), largest=False)[0]
         index, score, label = (take(one, chosen) for one in found)
         new_rows = concat([stack([label.to(score.dtype), score], 1), take(own_boxes, index)], 1)
         new = new_rows, index + image * size(boxes, 1), arrays.shape_of(index)
@@ -108,7 +108,7 @@ def matrix_nms(
         rank = arange(size(index, 0))
         is_better = rank < unsqueeze(rank, 1)
         overlap = graph.Where(is_better, _overlaps(take(boxes, index), not normalized), 0)
-        worst = reduce("ReduceMax", overlap, [1])
+        worst = reduce("ReduceMaxNum", overlap, [1])
         if use_gaussian:
             factors = graph.Exp((worst * worst - overlap * overlap) * gaussian_sigma)
         else:

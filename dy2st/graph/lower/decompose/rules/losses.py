@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from ..arrays import not_negative, scalar, size, squeeze, take, total, unsqueeze
+from ..arrays import mean_over, not_negative, scalar, size, squeeze, take, total, unsqueeze
 from ..builder import Builder, Value
 from ..registry import lowers
-from .functions import log1p
-from .reductions import mean_over
 
 
 def picked(x: Value, label: Value, axis: int, ignore_index: int) -> Value:
@@ -72,7 +70,7 @@ def bce_with_logits(
     normalize: bool,
     ignore_index: int,
 ) -> Value:
-    softplus = log1p(graph, graph.Exp(-graph.Abs(x))) + graph.Max(-x, 0)
+    softplus = graph.Log1p(graph.Exp(-graph.Abs(x))) + graph.Max(-x, 0)
     softplus = softplus * pos_weight if pos_weight else softplus
     counted = ~graph.Equal(label, ignore_index)
     losses = graph.Where(counted, (1 - label) * x + softplus, 0)

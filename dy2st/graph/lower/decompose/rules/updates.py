@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...ir import TensorType
+from .....ir import TensorType
 from .. import arrays
 from ..arrays import (
     Integers,
@@ -10,9 +10,12 @@ from ..arrays import (
     expand,
     expand_like,
     flatten,
+    put_along,
+    put_slices,
     reshape,
     shape_of,
     size,
+    sliced,
     take,
     unsqueeze,
     vector,
@@ -20,30 +23,11 @@ from ..arrays import (
 from ..builder import Builder, Value
 from ..registry import Unsupported, lowers
 from .creation import assign_value
-from .indexing import sliced
 
 
 def _fitted(values: Value, shape: Value) -> Value:
     """Broadcast to a shape, which may have fewer leading ones than `values`."""
     return expand(arrays.squeeze(values, *range(values.rank - (shape.shape[0] or 0))), shape)
-
-
-def scatter_nd(x: Value, index: Value, values: Value, reduction: str = "none") -> Value:
-    return x.graph.ScatterND(x, index.to("int64"), values, reduction=reduction)
-
-
-def put_along(x: Value, index: Value, values: Value, axis: int, reduction: str = "none") -> Value:
-    dtype = "float32" if x.dtype.endswith("float16") and reduction != "none" else x.dtype
-    y = x.graph.ScatterElements(
-        x.to(dtype), index, values.to(dtype), axis=axis, reduction=reduction
-    )
-    return y.to(x.dtype)
-
-
-def put_slices(x: Value, index: Value, values: Value, axis: int, reduction: str = "none") -> Value:
-    """Write whole slices. Unlike `ScatterND`, this is safe for an index that repeats."""
-    index = expand_like(arrays.along(flatten(index), axis, x.rank), values)
-    return put_along(x, index, values, axis, reduction)
 
 
 @lowers("pd_op.set_value_with_tensor")
@@ -62,28 +46,16 @@ def set_slice(
     values = values.to(x.dtype)
     if not axes:
         return _fitted(values, shape_of(x))
-    chosen = {}
-    for i, axis in enumerate(axes):
-        start, end, step = (take(vector(graph, one), [i]) for one in (starts, ends, steps))
-        everything = arange(size(x, axis))
-        if axis in decrease_axes:
-            chosen[axis] = take(everything, start)
-        else:
-            chosen[axis] = sliced(everything, [0], start, end, step)
-    lengths = [size(chosen[i], 0) if i in chosen else size(x, i) for i in range(x.rank)]
-    if values.rank and (decrease_axes or none_axes):
-        seen: list[Value | int] = [n for i, n in enumerate(lengths) if i not in decrease_axes]
-        for axis in none_axes:
-            seen.insert(axis - sum(dropped < axis for dropped in decrease_axes), 1)
-        values = reshape(_fitted(values, vector(graph, seen)), lengths)
+    if values.rank:  # They line up with `x[...]`, which has dropped some axes and gained others.
+        rank = x.rank - len(decrease_axes) + len(none_axes)
+        values = arrays.squeeze(values, *range(values.rank - rank))
+        values = unsqueeze(values, *range(rank - values.rank))
+        gained = [axis - sum(dropped < axis for dropped in decrease_axes) for axis in none_axes]
+        values = unsqueeze(arrays.squeeze(values, *gained), *decrease_axes)
     else:
-        values = _fitted(values, vector(graph, lengths))
-    depth = max(axes) + 1
-    grids = [
-        expand(arrays.along(chosen.get(i) or arange(size(x, i)), i, depth), lengths[:depth])
-        for i in range(depth)
-    ]
-    return scatter_nd(x, arrays.stack(grids, -1), values)
+        values = unsqueeze(values, *range(x.rank))
+    starts, ends, steps = (vector(graph, one) for one in (starts, ends, steps))
+    return graph.UpdateItems(x, values, starts, ends, axes, steps, indexed=decrease_axes)
 
 
 @lowers("pd_op.set_value")
@@ -118,20 +90,14 @@ def index_put(
         columns += arrays.unstack(graph.NonZero(index), 0) if is_mask else [index.to("int64")]
     index = arrays.stack(arrays.broadcast(columns), -1)
     values = _fitted(values, vector(graph, [shape_of(index, 0, -1), shape_of(x, len(columns))]))
-    return scatter_nd_add(graph, x, index, values) if accumulate else scatter_nd(x, index, values)
+    return graph.ScatterND(x, index, values, reduction="add" if accumulate else "none")
 
 
 @lowers("pd_op.scatter_nd_add")
 def scatter_nd_add(graph: Builder, x: Value, index: Value, values: Value) -> Value:
-    """`ScatterND` adds from several threads at once, so the leading axes are made one instead."""
-    depth = index.shape[-1]
-    if depth is None:
+    if index.shape[-1] is None:
         raise Unsupported("with an index whose depth is known only at run time")
-    rows = reshape(arange(arrays.count(x, range(depth))), shape_of(x, 0, depth))
-    rows = flatten(graph.GatherND(rows, index.to("int64")))
-    slices = reshape(x, [arrays.count(x, range(depth)), shape_of(x, depth)])
-    values = reshape(values, [size(rows, 0), shape_of(x, depth)])
-    return arrays.reshape_like(put_slices(slices, rows, values, 0, "add"), x)
+    return graph.ScatterND(x, index, values, reduction="add")
 
 
 @lowers("pd_op.scatter")

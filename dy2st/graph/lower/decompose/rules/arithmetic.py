@@ -8,11 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...ir import TensorType
-from ..arrays import expand_like, hidden_zero, number, scalar
+from .....ir import TensorType
+from ..arrays import expand_like, number, scalar
 from ..builder import Builder, Value
 from ..registry import Unsupported, lowers
-from ..schemas import numpy_dtype
 
 
 def promoted(x: Value, y: Value) -> tuple[Value, Value]:
@@ -23,33 +22,21 @@ def promoted(x: Value, y: Value) -> tuple[Value, Value]:
     return x.to(dtype), y.to(dtype)
 
 
-def _divisor(y: Value) -> Value:
-    if y.is_float or y.constant is None or y.constant.all():
-        return y
-    return y + hidden_zero(y.graph).to(y.dtype)
-
-
 def _floor_divide(g: Builder, x: Value, y: Value) -> Value:
     if x.is_float:
         return g.Where(g.Equal(y, 0), x / y, g.Round((x - _remainder(g, x, y)) / y))
-    y = _divisor(y)
     return (x - x % y) / y
 
 
 def _remainder(g: Builder, x: Value, y: Value) -> Value:
     if not x.is_float:
-        return x % _divisor(y)
+        return x % y
     rest = g.Mod(x, y, fmod=1)
     return g.Where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest + y, rest)
 
 
 def trunc(g: Builder, x: Value) -> Value:
     return g.Where(x < 0, g.Ceil(x), g.Floor(x)) if x.is_float else x
-
-
-def is_negative(x: Value) -> Value:
-    """The sign bit, which -0.0 has too."""
-    return (x < 0) | (1 / x < 0) if x.is_float else x < 0
 
 
 def _ignoring_nan(op: str) -> Callable[[Builder, Value, Value], Value]:
@@ -64,16 +51,12 @@ def _bitwise(op: str) -> Callable[..., Value]:
     return lambda g, *xs: g.node(op if xs[0].dtype == "bool" else f"Bitwise{op}", *xs)[0]
 
 
-def _power_of_two(g: Builder, exponent: Value) -> Value:
-    return g.Pow(g.constant(2, "int64"), exponent.to("int64"))
-
-
 _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "add": lambda g, x, y: x + y,
     "subtract": lambda g, x, y: x - y,
     "multiply": lambda g, x, y: x * y,
     "floor_divide": _floor_divide,
-    "trunc_divide": lambda g, x, y: trunc(g, x / _divisor(y)),
+    "trunc_divide": lambda g, x, y: trunc(g, x / y),
     "remainder": _remainder,
     "elementwise_pow": lambda g, x, y: g.Pow(x, y),
     "maximum": lambda g, x, y: g.Max(x, y),
@@ -81,7 +64,9 @@ _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "fmax": _ignoring_nan("Max"),
     "fmin": _ignoring_nan("Min"),
     "heaviside": lambda g, x, y: g.Where(g.Equal(x, 0), y, (x > 0).to(x.dtype)),
-    "copysign": lambda g, x, y: g.Abs(x) * (1 - 2 * is_negative(y).to(x.dtype)),
+    "copysign": lambda g, x, y: (
+        g.CopySign(x, y) if x.is_float else g.Where(y < 0, -g.Abs(x), g.Abs(x))
+    ),
     "equal": lambda g, x, y: g.Equal(x, y),
     "not_equal": lambda g, x, y: ~g.Equal(x, y),
     "less_than": lambda g, x, y: x < y,
@@ -94,7 +79,7 @@ _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "bitwise_and": _bitwise("And"),
     "bitwise_or": _bitwise("Or"),
     "bitwise_xor": _bitwise("Xor"),
-    "bitwise_left_shift": lambda g, x, y: x.to("int64") * _power_of_two(g, y),
+    "bitwise_left_shift": lambda g, x, y: g.ShiftLeft(x, y),
 }
 
 
@@ -116,14 +101,14 @@ def logical_not(graph: Builder, x: Value) -> Value:
 
 @lowers("pd_op.divide", elementwise=True)
 def divide(graph: Builder, x: Value, y: Value, *, result: TensorType) -> Value:
-    return x.to(result.dtype) / _divisor(y.to(result.dtype))
+    return x.to(result.dtype) / y.to(result.dtype)
 
 
 @lowers("pd_op.bitwise_right_shift", elementwise=True)
 def bitwise_right_shift(graph: Builder, x: Value, y: Value, *, is_arithmetic: bool) -> Value:
     if not is_arithmetic:
         raise Unsupported("with `is_arithmetic=False`")
-    return _floor_divide(graph, x.to("int64"), _power_of_two(graph, graph.Min(y, 62)))
+    return graph.ShiftRight(*promoted(x, y))
 
 
 @lowers("pd_op.cast", elementwise=True)
@@ -165,13 +150,13 @@ def add_n(graph: Builder, xs: list[Value]) -> Value:
 def power(graph: Builder, x: Value, *, y: float) -> Value:
     if y in (1, 2, 3):
         return math.prod([x] * (int(y) - 1), start=x)
-    return graph.Pow(x, graph.constant(y, x.dtype if x.is_float else "float64"))
+    return graph.Pow(x if x.is_float else x.to("float64"), y)
 
 
 @lowers("pd_op.clip", elementwise=True)
 def clip(graph: Builder, x: Value, low: Value, high: Value) -> Value:
     if not x.is_float:  # Paddle passes the limits of an integer dtype as floats, rounded outwards.
-        limits = np.iinfo(numpy_dtype(x.dtype))
+        limits = np.iinfo(x.dtype)
         low, high = (
             graph.constant(int(min(max(known, limits.min), limits.max)))
             if (known := number(bound)) is not None

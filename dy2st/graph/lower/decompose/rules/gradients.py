@@ -7,16 +7,26 @@ import math
 from collections.abc import Callable
 
 from .. import arrays
-from ..arrays import Integers, axis_of, expand_like, reshape_like, shape_of, size, total, unsqueeze
+from ..arrays import (
+    Integers,
+    axis_of,
+    expand_like,
+    mean_over,
+    put_along,
+    put_slices,
+    reshape_like,
+    shape_of,
+    size,
+    sliced,
+    total,
+    unsqueeze,
+)
 from ..builder import Builder, Value
-from ..registry import lowers, lowers_complex
-from .fourier import fft
-from .functions import cos
-from .indexing import sliced
+from ..registry import lowers
 from .linear import swapped
-from .reductions import axes_of, mean_over, reduce_as
+from .reductions import axes_of, reduce_as
 from .scans import cumsum
-from .updates import put_along, put_slices, scatter_nd_add, set_slice
+from .updates import scatter_nd_add, set_slice
 
 
 def unbroadcast(grad: Value, x: Value) -> Value:
@@ -39,7 +49,7 @@ _UNARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "relu": lambda g, y, dy: _where(y > 0, dy),
     "rsqrt": lambda g, y, dy: dy * y * y * y * -0.5,
     "sigmoid": lambda g, y, dy: dy * y * (1 - y),
-    "sin": lambda g, x, dy: dy * cos(g, x),
+    "sin": lambda g, x, dy: dy * g.Cos(x),
     "sqrt": lambda g, y, dy: dy / (y * 2),
     "square": lambda g, x, dy: dy * x * 2,
     "tanh": lambda g, y, dy: dy * (1 - y * y),
@@ -309,16 +319,3 @@ def cross_entropy(
         grad = _where(~graph.Equal(label, ignore_index), grad)
         label = graph.Equal(label.to("int64"), arrays.positions(softmax, axis)).to(grad.dtype)
     return grad * (softmax - label) if use_softmax else _where(label > 0, -grad * label / softmax)
-
-
-@lowers_complex("pd_op.fft_r2c_grad")
-def fft_of_real(
-    graph: Builder, x: Value, grad: Value, *, axes: list[int], normalization: str, forward: bool
-) -> Value:
-    """The adjoint of a transform runs the other way, with the same scale."""
-    missing = arrays.vector(graph, [0, size(x, axes[-1]) - size(grad, axes[-1])])
-    scaled = {"forward": "backward", "backward": "forward"}.get(normalization, normalization)
-    whole = graph.Pad(grad, missing, None, axes[-1:])
-    return arrays.take(
-        fft(graph, whole, axes=axes, normalization=scaled, forward=not forward), 0, -1
-    )

@@ -2,20 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from .. import arrays
-from ..arrays import along, flatten, reshape, reshape_like, shape_of, size
+from ..arrays import along, channels_first, flatten, moments, reshape, reshape_like, shape_of, size
 from ..builder import Builder, Value
 from ..registry import lowers
-from .convolution import channels_first
-from .reductions import mean_over
-
-
-def moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
-    mean = mean_over(x, axes, True)
-    deviation = x - mean
-    return mean, mean_over(deviation * deviation, axes, True)
 
 
 def _affine(x: Value, scale: Value | None, bias: Value | None, axis: int) -> Value:
@@ -27,7 +17,6 @@ def _standardized(x: Value, start: int, epsilon: float, *weights: Value | None) 
     """Normalise over the axes from `start` on, with an optional flat scale and bias."""
     shape, given = shape_of(x, start), (*weights, None, None)
     scale, bias = (one and reshape(one.to(x.dtype), shape) for one in given[:2])
-    scale = scale or arrays.full(x.graph, shape, 1, x.dtype)
     return x.graph.LayerNormalization(x, scale, bias, axis=start, epsilon=epsilon)
 
 

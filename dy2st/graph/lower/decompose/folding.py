@@ -3,38 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .schemas import dtype_of, numpy_dtype
+Array: TypeAlias = NDArray[Any]
 
 _LARGEST = 1024  # elements; beyond it, a node is smaller in the file than its result
 
 
-def _slice(x: Any, starts: Any, ends: Any, axes: Any, steps: Any = None) -> Any:
+def _slice(x: Array, starts: Array, ends: Array, axes: Array, steps: Array | None = None) -> Array:
     index = [slice(None)] * x.ndim
     for i, axis in enumerate(axes):
         index[axis] = slice(starts[i], ends[i], None if steps is None else steps[i])
     return x[tuple(index)]
 
 
-def _divide(x: Any, y: Any) -> Any:
+def _divide(x: Array, y: Array) -> Array | None:
     if x.dtype.kind not in "iu":
         return x / y
     return (x - np.fmod(x, y)) // y if y.all() else None
 
 
-_NUMPY: dict[str, Callable[..., Any]] = {
+_NUMPY: dict[str, Callable[..., Array | None]] = {
     "Abs": np.abs,
     "Add": np.add,
     "And": np.logical_and,
-    "Cast": lambda x, to: x.astype(numpy_dtype(dtype_of(to))),
+    "Cast": lambda x, to: x.astype(to),
     "Concat": lambda *xs, axis: np.concatenate(xs, axis),
     "Div": _divide,
     "Equal": np.equal,
-    "Gather": lambda x, index, axis=0: np.take(x, index, axis),
+    "Gather": lambda x, index, axis, error: np.take(x, index, axis),
     "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal,
     "Less": np.less,
@@ -46,7 +46,7 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     "Not": np.logical_not,
     "Or": np.logical_or,
     "Range": lambda *bounds: np.arange(*bounds) if _is_short_range(*bounds) else None,
-    "Reshape": lambda x, shape, allowzero=0: x.reshape(shape),
+    "Reshape": lambda x, shape, allowzero: x.reshape(shape),
     "Slice": _slice,
     "Squeeze": lambda x, axes: x.squeeze(tuple(axes)),
     "Sub": np.subtract,
@@ -56,13 +56,11 @@ _NUMPY: dict[str, Callable[..., Any]] = {
 }
 
 
-def _is_short_range(start: Any, end: Any, step: Any) -> bool:
+def _is_short_range(start: Array, end: Array, step: Array) -> bool:
     return bool(start.dtype == np.int64 and step and (end - start) // step <= _LARGEST)
 
 
-def fold(
-    op: str, inputs: Sequence[NDArray[Any] | None], attrs: Mapping[str, Any]
-) -> NDArray[Any] | None:
+def fold(op: str, inputs: Sequence[Array | None], attrs: Mapping[str, object]) -> Array | None:
     """The result of a node, or None if it is better left to the runtime."""
     if op not in _NUMPY or any(x is not None and x.size > _LARGEST for x in inputs):
         return None

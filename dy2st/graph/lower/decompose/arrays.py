@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from .builder import Builder, Value
 from .registry import Unsupported
-from .schemas import numpy_dtype
 
 # PIR passes a list of integers as one tensor, or as a vector of tensors of one element.
 Integers: TypeAlias = Value | Sequence[Value | int]
@@ -28,7 +27,7 @@ def vector(graph: Builder, items: Integers) -> Value:
 
 
 def integers(graph: Builder, items: Integers, what: str = "axis") -> list[int]:
-    """Integers that ONNX needs to know beforehand."""
+    """Integers that must be known beforehand."""
     constant = vector(graph, items).constant
     if constant is None:
         raise Unsupported(f"with `{what}` known only at run time")
@@ -47,14 +46,14 @@ def number(x: Value) -> float | None:
 
 def size(x: Value, axis: int) -> Value:
     """One dimension, as an int64 scalar."""
-    if x.shape[axis] is not None:
-        return x.graph.constant(x.shape[axis], "int64")
+    if (length := x.shape[axis]) is not None:
+        return x.graph.constant(length, "int64")
     return x.graph.Gather(x.graph.Shape(x), axis)
 
 
 def shape_of(x: Value, start: int = 0, end: int | None = None) -> Value:
     if None not in x.shape[start:end]:
-        return x.graph.constant(x.shape[start:end], "int64")
+        return x.graph.constant([n or 0 for n in x.shape[start:end]], "int64")
     return x.graph.Shape(x, start=start, end=x.rank if end is None else end)
 
 
@@ -71,8 +70,7 @@ def reshape(x: Value, shape: Integers) -> Value:
         return x
     # ONNX Runtime fuses only the plain form, and ONNX forbids the other beside a -1.
     plain = target.constant is not None and 0 not in target.constant
-    attrs = {} if plain else {"allowzero": 1}
-    return x.graph.Reshape(x, target, rank=target.shape[0], **attrs)
+    return x.graph.Reshape(x, target, allowzero=int(not plain), rank=target.shape[0])
 
 
 def reshape_like(x: Value, other: Value) -> Value:
@@ -82,8 +80,7 @@ def reshape_like(x: Value, other: Value) -> Value:
 
 def known_as(x: Value, shape: Sequence[int | None]) -> Value:
     """Note the dimensions of `x` that inference has missed."""
-    x.shape = tuple(b if a is None else a for a, b in zip(x.shape, shape, strict=True))
-    return x
+    return x.graph.refine(x, shape)
 
 
 def flatten(x: Value) -> Value:
@@ -118,6 +115,13 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
     return transpose(x, perm)
 
 
+def channels_first(x: Value, data_format: str, compute: Callable[[Value], Value]) -> Value:
+    """Apply a function of NCHW tensors to one in either layout."""
+    if data_format.endswith("C") and x.rank > 2:
+        return move_axis(compute(move_axis(x, -1, 1)), 1, -1)
+    return compute(x)
+
+
 def concat(parts: Sequence[Value], axis: int) -> Value:
     return parts[0] if len(parts) == 1 else parts[0].graph.Concat(*parts, axis=axis)
 
@@ -126,8 +130,10 @@ def stack(parts: Sequence[Value], axis: int) -> Value:
     return concat([unsqueeze(part, axis) for part in parts], axis)
 
 
-def take(x: Value, index: Value | int | Sequence[int], axis: int = 0) -> Value:
-    return x.graph.Gather(x, index, axis=axis)
+def take(
+    x: Value, index: Value | int | Sequence[int], axis: int = 0, error: type[Exception] = IndexError
+) -> Value:
+    return x.graph.Gather(x, index, axis=axis, error=error)
 
 
 def unstack(x: Value, axis: int) -> list[Value]:
@@ -137,10 +143,25 @@ def unstack(x: Value, axis: int) -> list[Value]:
     return [take(x, i, axis) for i in range(length)]
 
 
+def sliced(
+    x: Value, axes: Sequence[int], starts: Integers, ends: Integers, steps: Integers | None = None
+) -> Value:
+    if not axes:
+        return x
+    graph = x.graph
+    steps = vector(graph, steps or [1] * len(axes))
+    y = graph.Slice(x, vector(graph, starts), vector(graph, ends), axes, steps, rank=x.rank)
+    cut = {axis % x.rank for axis in axes}
+    return known_as(y, [None if i in cut else n for i, n in enumerate(x.shape)])
+
+
 def narrow(x: Value, axis: int, start: Value | int, end: Value | int = END, step: int = 1) -> Value:
-    bounds = (vector(x.graph, [bound]) for bound in (start, end))
-    y = x.graph.Slice(x, *bounds, [axis], [step], rank=x.rank)
-    return known_as(y, [None if i == axis % x.rank else n for i, n in enumerate(x.shape)])
+    return sliced(x, [axis], [start], [end], [step])
+
+
+def split_evenly(x: Value, parts: int, axis: int) -> list[Value]:
+    lengths = vector(x.graph, [size(x, axis) / parts] * parts)
+    return x.graph.node("Split", x, lengths, outputs=parts, axis=axis, rank=x.rank)
 
 
 def flip(x: Value, axis: int) -> Value:
@@ -190,7 +211,7 @@ def positions(x: Value, axis: int) -> Value:
 def lowest(dtype: str) -> float:
     if "float" in dtype:
         return -math.inf
-    return 0 if dtype == "bool" else int(np.iinfo(numpy_dtype(dtype)).min)
+    return 0 if dtype == "bool" else int(np.iinfo(dtype).min)
 
 
 def reduce(op: str, x: Value, axes: Iterable[int], keepdim: bool = False) -> Value:
@@ -203,28 +224,34 @@ def total(x: Value, axes: Iterable[int] | None = None, keepdim: bool = False) ->
     return reduce("ReduceSum", x, range(x.rank) if axes is None else axes, keepdim)
 
 
+def mean_over(x: Value, axes: Iterable[int], keepdim: bool = False) -> Value:
+    return reduce("ReduceMean", x if x.is_float else x.to("float64"), axes, keepdim)
+
+
+def moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    mean = mean_over(x, axes, True)
+    deviation = x - mean
+    return mean, mean_over(deviation * deviation, axes, True)
+
+
 def nonzero(mask: Value) -> Value:
     """The positions where a vector is true."""
     return squeeze(mask.graph.NonZero(mask), 0)
 
 
-def top(x: Value, k: Value | int, axis: int = -1, *, largest: bool = True) -> list[Value]:
-    """The first `k` in sorted order, and their positions. Equal elements keep their order."""
-    k = vector(x.graph, [k])
-    return x.graph.node("TopK", x, k, outputs=2, axis=axis, largest=int(largest))
+def put_along(x: Value, index: Value, values: Value, axis: int, reduction: str = "none") -> Value:
+    return x.graph.ScatterElements(x, index, values.to(x.dtype), axis=axis, reduction=reduction)
 
 
-def fail(index: Value, text: str) -> Value:
-    """True for each `index` of 0. Any other fails at run time, in a node named for `text`."""
-    graph = index.graph
-    passed = Value(graph, "bool", index.shape)
-    return graph.emit("Gather", [graph.constant([True]), index], [passed], f"raise {text}")[0]
+def put_slices(x: Value, index: Value, values: Value, axis: int, reduction: str = "none") -> Value:
+    """Write whole slices along an axis. Of those whose index repeats, the last is written last."""
+    index, values = flatten(index), values.to(x.dtype)
+    return x.graph.ScatterSlices(x, index, values, axis=axis, reduction=reduction)
 
 
-def not_negative(index: Value) -> Value:
-    """An index for an op that fails on a negative one, where ONNX would count from the end."""
-    index = index.to("int64")
-    return index.graph.Where(index < 0, END, index)
+def not_negative(index: Value, error: type[Exception] = ValueError) -> Value:
+    """An index for an op that fails on a negative one, where a primitive counts from the end."""
+    return index.graph.NotNegative(index, error=error)
 
 
 def owners(lengths: Value) -> Value:
@@ -234,8 +261,3 @@ def owners(lengths: Value) -> Value:
     ends = graph.CumSum(lengths, 0)
     marks = graph.ScatterElements(marks, ends, full_like(ends, 1), reduction="add")
     return narrow(graph.CumSum(marks, 0), 0, 0, -1)
-
-
-def hidden_zero(graph: Builder) -> Value:
-    """A 0 that a runtime cannot fold. It would fail on loading, even for an untaken branch."""
-    return scalar(graph.RandomUniform(high=0.5, shape=[1])).to("int64")

@@ -2,24 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from .. import arrays
-from ..arrays import Integers, axis_of, flatten, not_negative, take, unsqueeze, vector
+from ..arrays import Integers, axis_of, flatten, not_negative, sliced, take, unsqueeze, vector
 from ..builder import Builder, Value
 from ..registry import Unsupported, lowers
-
-
-def sliced(
-    x: Value, axes: Sequence[int], starts: Integers, ends: Integers, steps: Integers | None = None
-) -> Value:
-    if not axes:
-        return x
-    graph = x.graph
-    steps = vector(graph, steps or [1] * len(axes))
-    y = graph.Slice(x, vector(graph, starts), vector(graph, ends), axes, steps, rank=x.rank)
-    cut = {axis % x.rank for axis in axes}
-    return arrays.known_as(y, [None if i in cut else n for i, n in enumerate(x.shape)])
 
 
 @lowers("pd_op.slice")
@@ -109,7 +95,9 @@ def nonzero(graph: Builder, x: Value) -> Value:
 
 @lowers("pd_op.multiplex")
 def multiplex(graph: Builder, xs: list[Value], index: Value) -> Value:
-    return graph.GatherND(arrays.stack(xs, 1), not_negative(index), batch_dims=1)
+    rows = arrays.positions(index, 0)
+    pairs = arrays.concat([not_negative(index).to("int64"), rows], 1)
+    return graph.GatherND(arrays.stack(xs, 0), pairs, error=ValueError)
 
 
 @lowers("pd_op.frame")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...ir import TensorType
+from .....ir import TensorType
 from .. import arrays
 from ..arrays import Integers, arange, expand, number, scalar, shape_of, stack, unsqueeze
 from ..builder import Builder, Value

@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-from ..arrays import Integers, along, flatten, reduce, reshape, scalar, shape_of, size
+from ..arrays import Integers, along, flatten, reduce, reshape, scalar, shape_of, size, split_evenly
 from ..builder import Builder, Value
 from ..registry import lowers
-from .functions import expm1, log1p
-from .random import uniform_inplace
-
-
-def _is_double(x: Value) -> bool:
-    """ONNX Runtime has most activations in single precision only."""
-    return x.dtype == "float64"
 
 
 @lowers("pd_op.relu", elementwise=True)
 def relu(graph: Builder, x: Value) -> Value:
-    # ONNX Runtime fails to load a float64 `Relu` that a `Clip` follows.
-    return graph.Relu(x) if x.dtype in ("float16", "float32") else graph.Max(x, 0)
+    return graph.Relu(x)
 
 
 @lowers("pd_op.relu6", elementwise=True)
@@ -32,8 +24,6 @@ def hardtanh(graph: Builder, x: Value, *, t_min: float, t_max: float) -> Value:
 
 @lowers("pd_op.leaky_relu", elementwise=True)
 def leaky_relu(graph: Builder, x: Value, *, negative_slope: float) -> Value:
-    if _is_double(x):
-        return graph.Where(x < 0, x * negative_slope, x)
     return graph.LeakyRelu(x, alpha=negative_slope)
 
 
@@ -43,7 +33,7 @@ def prelu(graph: Builder, x: Value, slope: Value, *, data_format: str, mode: str
         slope = scalar(slope)
     elif mode == "channel":
         slope = along(flatten(slope), 1 if data_format[1] == "C" else -1, x.rank)
-    return graph.Where(x < 0, x * slope, x) if _is_double(x) else graph.PRelu(x, slope)
+    return graph.PRelu(x, slope)
 
 
 @lowers("pd_op.thresholded_relu", elementwise=True)
@@ -53,14 +43,12 @@ def thresholded_relu(graph: Builder, x: Value, *, threshold: float, value: float
 
 @lowers("pd_op.elu", elementwise=True)
 def elu(graph: Builder, x: Value, *, alpha: float) -> Value:
-    if _is_double(x):
-        return graph.Where(x > 0, x, alpha * expm1(graph, x))
     return graph.Elu(x, alpha=alpha)
 
 
 @lowers("pd_op.celu", elementwise=True)
 def celu(graph: Builder, x: Value, *, alpha: float) -> Value:
-    return graph.Where(x > 0, x, alpha * expm1(graph, x / alpha))
+    return graph.Where(x > 0, x, alpha * graph.Expm1(x / alpha))
 
 
 @lowers("pd_op.selu", elementwise=True)
@@ -80,13 +68,11 @@ def sigmoid(graph: Builder, x: Value) -> Value:
 
 @lowers("pd_op.logsigmoid", elementwise=True)
 def logsigmoid(graph: Builder, x: Value) -> Value:
-    return graph.Min(x, 0) - log1p(graph, graph.Exp(-graph.Abs(x)))
+    return graph.Min(x, 0) - graph.Log1p(graph.Exp(-graph.Abs(x)))
 
 
 @lowers("pd_op.hardsigmoid", elementwise=True)
 def hardsigmoid(graph: Builder, x: Value, *, slope: float, offset: float) -> Value:
-    if _is_double(x):
-        return graph.Clip(x * slope + offset, 0, 1)
     return graph.HardSigmoid(x, alpha=slope, beta=offset)
 
 
@@ -103,14 +89,14 @@ def silu(graph: Builder, x: Value) -> Value:
 @lowers("pd_op.swiglu")
 def swiglu(graph: Builder, x: Value, y: Value | None) -> Value:
     if y is None:
-        x, y = graph.node("Split", x, outputs=2, axis=-1, num_outputs=2)
+        x, y = split_evenly(x, 2, -1)
     return silu(graph, x) * y
 
 
 @lowers("pd_op.softplus", elementwise=True)
 def softplus(graph: Builder, x: Value, *, beta: float, threshold: float) -> Value:
     scaled = x * beta
-    smooth = log1p(graph, graph.Exp(scaled)) if _is_double(x) else graph.Softplus(scaled)
+    smooth = graph.Softplus(scaled)
     return graph.Where(scaled > threshold, x, smooth / beta)
 
 
@@ -158,14 +144,4 @@ def log_softmax(graph: Builder, x: Value, *, axis: int) -> Value:
 def maxout(graph: Builder, x: Value, *, groups: int, axis: int) -> Value:
     axis %= x.rank
     shape: Integers = [shape_of(x, 0, axis), size(x, axis) / groups, groups, shape_of(x, axis + 1)]
-    return reduce("ReduceMax", reshape(x, shape), [axis + 1])
-
-
-@lowers("pd_op.rrelu")
-def rrelu(graph: Builder, x: Value, *, lower: float, upper: float, is_test: bool) -> Value:
-    slope = (
-        (lower + upper) / 2
-        if is_test
-        else uniform_inplace(graph, x, min=lower, max=upper).to(x.dtype)
-    )
-    return graph.Where(x < 0, x * slope, x)
+    return reduce("ReduceMaxNum", reshape(x, shape), [axis + 1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...ir import TensorType
+from .....ir import TensorType
 from .. import arrays
 from ..arrays import Integers, arange, axis_of, count, integers, shape_of, size, take, vector
 from ..builder import Builder, Value
@@ -29,13 +29,9 @@ def reshape(graph: Builder, x: Value, shape: Integers, *, result: TensorType) ->
     if None not in result.shape and None not in x.shape:
         return arrays.reshape(x, [n or 0 for n in result.shape])
     target = vector(graph, shape)
-    if target.constant is not None and 0 not in x.shape:
-        return graph.Reshape(x, target) if 0 in target.constant else arrays.reshape(x, target)
-    # A 0 copies a dimension, unless the tensor is empty.
-    rank = len(result.shape)
-    own = vector(graph, [shape_of(x, 0, min(rank, x.rank)), *[0] * (rank - x.rank)])
-    target = graph.Where(graph.Equal(target, 0) & (count(x) > 0), own, target)
-    return graph.Reshape(x, target, allowzero=1, rank=rank)
+    if target.constant is not None and target.constant.all():
+        return arrays.reshape(x, target)
+    return graph.Reshape(x, target, rank=len(result.shape))
 
 
 @lowers("pd_op.view_shape")
@@ -100,9 +96,7 @@ def split(graph: Builder, x: Value, sections: Integers, axis: Value) -> list[Val
 
 @lowers("pd_op.split_with_num")
 def split_with_num(graph: Builder, x: Value, axis: Value, *, num: int) -> list[Value]:
-    along = axis_of(x, axis)
-    lengths = vector(graph, [size(x, along) / num] * num)
-    return graph.node("Split", x, lengths, outputs=num, axis=along, rank=x.rank)
+    return arrays.split_evenly(x, num, axis_of(x, axis))
 
 
 @lowers("pd_op.expand")
@@ -169,5 +163,7 @@ def pad3d(
 ) -> Value:
     pads = take(vector(graph, paddings), [4, 2, 0, 5, 3, 1])
     axes = [2, 3, 4] if data_format == "NCDHW" else [1, 2, 3]
+    if mode == "constant":
+        return graph.Pad(x, pads, pad_value, axes, rank=x.rank)
     mode = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
-    return graph.Pad(x, pads, pad_value, axes, mode=mode, rank=x.rank)
+    return graph.PadFromEdges(x, pads, axes, mode=mode)
