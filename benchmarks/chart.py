@@ -4,13 +4,15 @@ import math
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 780, 160, 730, 72, 26
 
-# Each contender has a shape as well as a colour, and Paddle's own stay grey.
+# Each contender has a shape as well as a colour, and those that are not dy2st stay grey.
 MARKS = {
     "paddle-ast": '<path d="M-4-4h8v8h-8z" fill="none" stroke="#6b7280" stroke-width="1.5"/>',
     "paddle-sot": '<path d="M0-5l5 9h-10z" fill="none" stroke="#6b7280" stroke-width="1.5"/>',
     "paddle-inference": '<path d="M-4-4l8 8m0-8l-8 8" stroke="#374151" stroke-width="1.5"/>',
+    "jax": '<circle r="4.5" fill="none" stroke="#374151" stroke-width="1.5"/>',
     "dy2st": '<circle r="5.5" fill="#1d4ed8"/>',
     "dy2st-ort": '<path d="M0-7l7 7-7 7-7-7z" fill="#d9480f"/>',
+    "dy2st-native": '<path d="M-6-7l13 7-13 7z" fill="#15803d"/>',
 }
 
 
@@ -29,9 +31,13 @@ def draw(suites):
         return round(LEFT + (math.log2(ratio) - low) / (high - low) * (RIGHT - LEFT), 1)
 
     parts = [_text(16, 24, "Times faster than eager (right is better)", 'font-weight="bold"')]
-    for index, contender in enumerate(MARKS):
-        parts += [_mark(contender, 22 + 145 * index, 48), _text(36 + 145 * index, 52, contender)]
-    for power in range(low, high + 1):
+    x = 22
+    for contender in MARKS:
+        if any(contender in (ratios or {}) for _, ratios in rows):
+            parts += [_mark(contender, x, 48), _text(x + 12, 52, contender)]
+            x += 40 + 7 * len(contender)
+    stride = math.ceil((high - low) / 12)  # so that the labels do not touch
+    for power in range(-(-low // stride) * stride, high + 1, stride):
         x, colour = x_of(2**power), "#e5e7eb" if power else "#111827"
         label = f"1/{2**-power}" if power < 0 else f"{2**power}x" if power else "eager"
         parts.append(f'<path d="M{x} {TOP}V{bottom}" stroke="{colour}"/>')

@@ -1,13 +1,16 @@
-"""Time dy2st beside eager, Paddle's two converters and Paddle Inference, in one run.
+"""Time dy2st beside eager, Paddle's two converters, Paddle Inference and `jax.jit`, in one run.
 
 The contenders take turns on one thread, and each keeps its fastest call. One that raises, or that
 differs from eager on either of two inputs, has no time. `best` is the fastest of eager, paddle-ast
 and paddle-sot on each workload. A ratio is a geometric mean over the workloads that both ran.
+`jax` runs where JAX is installed and the workload has a version for it, on JAX's own arrays.
 """
 
 import argparse
 import functools
+import importlib.util
 import math
+import os
 import statistics
 import tempfile
 import time
@@ -18,11 +21,16 @@ import numpy as np
 import paddle
 
 import dy2st
-from benchmarks import chart
+from benchmarks import chart, loops, workloads
 from benchmarks.children import CrashError, measured_apart, summary
-from benchmarks.workloads import SUITES
 
 ROUNDS, SECONDS_A_ROUND = 7, 0.08
+SUITES = {
+    "control": workloads.CONTROL,
+    "loops": loops.LOOPS,
+    "models": workloads.MODELS,
+    "training": workloads.TRAINING,
+}
 
 
 def paddle_inference(subject, args):
@@ -38,18 +46,31 @@ def paddle_inference(subject, args):
     return lambda *args: predictor.run(list(args))[0]
 
 
-CONTENDERS = {
+def on_backend(backend):
+    def convert(subject, args):
+        frozen = not paddle.is_grad_enabled()
+        return dy2st.to_static(subject, backend=backend, freeze_params=frozen)
+
+    return convert
+
+
+CONVERTERS = {
     "eager": lambda subject, args: subject,
     "paddle-ast": lambda subject, args: paddle.jit.to_static(subject, full_graph=True),
     "paddle-sot": lambda subject, args: paddle.jit.to_static(subject, full_graph=False),
     "paddle-inference": paddle_inference,
     "dy2st": lambda subject, args: dy2st.to_static(subject),
-    "dy2st-ort": lambda subject, args: dy2st.to_static(
-        subject, backend="onnxruntime", freeze_params=True
-    ),
+    "dy2st-ort": on_backend("onnxruntime"),
+    "dy2st-native": on_backend("native"),
 }
+CONTENDERS = [*CONVERTERS, *["jax"] * bool(importlib.util.find_spec("jax"))]
 PEERS = ("eager", "paddle-ast", "paddle-sot")
 INFERENCE_ONLY = ("paddle-inference", "dy2st-ort")
+COMPARISONS = {
+    "dy2st": ("best", "eager", "paddle-inference"),
+    "dy2st-ort": ("best", "eager", "paddle-inference"),
+    "dy2st-native": ("best", "eager", "paddle-inference", "dy2st-ort", "jax"),
+}
 
 
 class Timings(NamedTuple):
@@ -60,37 +81,60 @@ class Timings(NamedTuple):
     failures: dict
 
 
-def prepare(workload, contender, training):
-    """One step of the workload as a function of its arguments, and the arguments."""
-    paddle.seed(0)
-    np.random.seed(0)
-    subject, args = workload()
-    if isinstance(subject, paddle.nn.Layer):
-        subject.train() if training else subject.eval()
-    start = time.perf_counter()
-    call = CONTENDERS[contender](subject, args)
-    weights = subject.parameters() if training else None
+def paddle_step(call, subject, training):
+    """A function that returns the subject's result, or its first weight's gradient."""
+    if not training:
+        return call
+    weight = subject.parameters()[0]
 
     def train(*args):
         subject.clear_gradients()
         call(*args).sin().sum().backward()
-        return weights[0].grad
+        return weight.grad
 
-    step = train if training else call
+    return train
+
+
+def prepare(workload, contender, training):
+    """The workload's step on two inputs, and the seconds that converting and one call took.
+
+    The second input is the one to time. Returns None if the contender has no such workload.
+    """
+    paddle.seed(0)
+    np.random.seed(0)
+    subject, args = workload()
+    weights = []
+    if isinstance(subject, paddle.nn.Layer):
+        subject.train() if training else subject.eval()
+        weights = subject.parameters()
+    others = [arg * 0.9 if arg.is_floating_point() else arg - 1 for arg in args]
+    if contender == "jax":
+        from benchmarks import jax_versions
+
+        if workload.__name__ not in jax_versions.VERSIONS:
+            return None
+        others, args = jax_versions.arrays(others), jax_versions.arrays(args)
+        start = time.perf_counter()
+        step = jax_versions.step_for(workload.__name__, weights, training)
+    else:
+        start = time.perf_counter()
+        step = paddle_step(CONVERTERS[contender](subject, args), subject, training)
     step(*args)
-    return step, args, time.perf_counter() - start
+    seconds = time.perf_counter() - start
+    return [functools.partial(step, *inputs) for inputs in (others, args)], seconds
 
 
-def measure(workload, training):
+def measure(workload, contenders, training):
+    if hasattr(os, "sched_setaffinity"):  # XLA starts a thread for each processor that it may use.
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     paddle.set_grad_enabled(training)
     timings, steps, expected = Timings({}, {}, {}), {}, None
-    for contender in CONTENDERS:
-        if training and contender in INFERENCE_ONLY:
-            continue
+    for contender in contenders:
         try:
-            step, args, first_call = prepare(workload, contender, training)
-            others = [arg * 0.9 if arg.is_floating_point() else arg - 1 for arg in args]
-            results = [step(*inputs).numpy().copy() for inputs in (others, args)]
+            if not (prepared := prepare(workload, contender, training)):
+                continue
+            calls, first_call = prepared
+            results = [np.array(call()) for call in calls]
             expected = results if contender == "eager" else expected
             for actual, wanted in zip(results, expected, strict=True):
                 slack = 1e-3 if wanted.dtype.kind == "f" else 0
@@ -98,7 +142,7 @@ def measure(workload, training):
         except Exception as error:
             timings.failures[contender] = summary(error)
             continue
-        steps[contender] = functools.partial(step, *args)
+        steps[contender] = calls[-1]
         timings.first_call[contender], timings.call[contender] = first_call, math.inf
     for _ in range(ROUNDS):
         for contender, step in steps.items():
@@ -106,7 +150,8 @@ def measure(workload, training):
             while (start := time.perf_counter()) < until:
                 step()
                 timings.call[contender] = min(timings.call[contender], time.perf_counter() - start)
-    timings.call["best"] = min(timings.call[peer] for peer in PEERS if peer in timings.call)
+    if set(PEERS) <= set(contenders):
+        timings.call["best"] = min(timings.call[peer] for peer in PEERS if peer in timings.call)
     return timings
 
 
@@ -119,31 +164,37 @@ def speed_up(rows, contender, peer):
     return f"{statistics.geometric_mean(ratios):.2f}x {peer}{partial} (worst {min(ratios):.2f}x)"
 
 
-def run_suite(suite, only):
+def cell(row, contender):
+    if contender not in row.call:
+        return "-"
+    microseconds = row.call[contender] * 1e6
+    return f"{microseconds:,.{int(microseconds < 100)}f} ({row.first_call[contender] * 1e3:,.0f})"
+
+
+def run_suite(suite, chosen, contenders, verbose):
+    training = suite == "training"
+    contenders = [c for c in contenders if not (training and c in INFERENCE_ONLY)]
     print(f"\n## {suite}: microseconds a call (milliseconds for the first)\n")
-    print(f"| | {' | '.join(CONTENDERS)} |\n| --- |{' ---: |' * len(CONTENDERS)}")
+    print(f"| | {' | '.join(contenders)} |\n| --- |{' ---: |' * len(contenders)}")
     results = {}
-    for workload in SUITES[suite]:
-        if only not in (None, workload.__name__):
-            continue
+    for workload in chosen:
+        work = functools.partial(measure, workload, contenders, training)
         try:
-            row = measured_apart(functools.partial(measure, workload, suite == "training"), 600)
+            row = measured_apart(work, 600, verbose)
         except (CrashError, TimeoutError) as error:
             row = Timings({}, {}, {"all": str(error)})
         results[workload.__name__] = row
-        cells = (
-            f"{row.call[c] * 1e6:,.0f} ({row.first_call[c] * 1e3:,.0f})" if c in row.call else "-"
-            for c in CONTENDERS
+        print(
+            f"| {workload.__name__} | {' | '.join(cell(row, c) for c in contenders)} |", flush=True
         )
-        print(f"| {workload.__name__} | {' | '.join(cells)} |", flush=True)
     print()
     calls = [row.call for row in results.values()]
-    for ours in ("dy2st", "dy2st-ort"):
-        ratios = (speed_up(calls, ours, peer) for peer in ("best", "eager", "paddle-inference"))
-        if found := ", ".join(filter(None, ratios)):
+    first_calls = [row.first_call for row in results.values()]
+    for ours, peers in COMPARISONS.items():
+        if found := ", ".join(filter(None, (speed_up(calls, ours, peer) for peer in peers))):
             print(f"- {ours}: {found}")
-    if found := speed_up([row.first_call for row in results.values()], "dy2st", "paddle-ast"):
-        print(f"- dy2st, first call: {found}")
+        if found := speed_up(first_calls, ours, "paddle-ast"):
+            print(f"- {ours}, first call: {found}")
     for name, row in results.items():
         for contender, reason in row.failures.items():
             print(f"- {contender} failed on {name}: {reason}")
@@ -154,11 +205,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
     names = sorted({workload.__name__ for suite in SUITES.values() for workload in suite})
-    parser.add_argument("--only", choices=names, help="one workload")
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="these workloads")
+    parser.add_argument(
+        "--with",
+        dest="contenders",
+        nargs="+",
+        choices=CONTENDERS,
+        default=CONTENDERS,
+        help="these contenders, beside eager",
+    )
     parser.add_argument("--chart", type=Path, help="draw the speed-ups over eager as an SVG file")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show what the work prints")
     options = parser.parse_args()
-    suites = [s for s in options.suite if options.only in (None, *(w.__name__ for w in SUITES[s]))]
-    results = {suite: run_suite(suite, options.only) for suite in suites}
+    contenders = [c for c in CONTENDERS if c in ("eager", *options.contenders)]
+    results = {}
+    for suite in options.suite:
+        if chosen := [workload for workload in SUITES[suite] if workload.__name__ in options.only]:
+            results[suite] = run_suite(suite, chosen, contenders, options.verbose)
     if options.chart:
         options.chart.write_text(chart.draw(results), encoding="utf-8")
 

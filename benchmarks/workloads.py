@@ -121,6 +121,21 @@ def nms():
     return nms, (paddle.concat([corner, corner + 20], 1), scores)
 
 
+def viterbi():
+    def best_path(emissions, moves, length):
+        score, pointers = emissions[0], []
+        for t in range(1, length):
+            total = score.unsqueeze(1) + moves
+            pointers.append(total.argmax(0))
+            score = total.max(0) + emissions[t]
+        path = [score.argmax()]
+        for pointer in reversed(pointers):
+            path.append(pointer[path[-1]])
+        return paddle.stack(path[::-1])
+
+    return best_path, (randn(100, 17), randn(17, 17), paddle.to_tensor(100, "int64"))
+
+
 def encoder():
     layer = nn.TransformerEncoderLayer(256, 4, 1024, dropout=0.0, activation="gelu")
     return nn.TransformerEncoder(layer, 4), (randn(1, 64, 256),)
@@ -139,8 +154,6 @@ def mlp():
     return nn.Sequential(*blocks), (randn(16, 64),)
 
 
-SUITES = {
-    "control": [tiny_branch, collatz, conjugate_gradient, gru_loop, greedy_decode, nms],
-    "models": [encoder, mobilenet, resnet],
-    "training": [mlp, gru_loop, encoder],
-}
+CONTROL = [tiny_branch, collatz, conjugate_gradient, gru_loop, greedy_decode, nms, viterbi]
+MODELS = [encoder, mobilenet, resnet]
+TRAINING = [mlp, gru_loop, encoder]
