@@ -232,8 +232,7 @@ class StaticFunction:
     def _describe(self, program: Program) -> ConcreteProgram:
         inputs, captured, _ = self._state.descriptions[program]
         alive = [tensor for reference in captured if (tensor := reference()) is not None]
-        main = getattr(program.engine, "program", None)
-        return ConcreteProgram(main, list(inputs), alive, self.__wrapped__)
+        return ConcreteProgram(program.engine.program, list(inputs), alive, self.__wrapped__)
 
     def get_traced_count(self) -> int:
         """The number of programs in the cache."""

@@ -1,12 +1,13 @@
-"""Run a graph on Paddle's executor, as one step of eager mode's autograd."""
+"""Run a graph on any backend, as one step of eager mode's autograd."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import paddle
+from paddle import Tensor
 
 from ..bridge import autograd_node
 from ..bridge.vjp import without_auto_cast
@@ -14,21 +15,18 @@ from ..graph.autodiff import gradient_graph, split_gradients
 from ..graph.autodiff.activity import active_variables
 from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
-from . import paddle as inference
-from .paddle.executor import Executable
-
-Tensor = Any
+from .base import Backend, Executable, Fallback
 
 
 def compile_graph(
-    graph: Graph, overwritten: Sequence[int] = (), state: Sequence[int] = ()
+    graph: Graph, backend: Backend, overwritten: Sequence[int] = (), state: Sequence[int] = ()
 ) -> TrainingExecutable:
     """`overwritten` are the inputs that the caller will write to straight after each call.
 
     `state` are those that are not passed but kept, and may bring the history of an earlier step.
     """
     with without_auto_cast():
-        return TrainingExecutable(graph, overwritten, state)
+        return TrainingExecutable(graph, backend, overwritten, state)
 
 
 class _Call(NamedTuple):
@@ -38,24 +36,34 @@ class _Call(NamedTuple):
     versions: list[int]
     saved: list[Tensor]
     reached: list[int]  # the positions of the inputs that have a gradient
-    seed_types: list[tuple[list[int], Any]]  # if there are several, so that one may be missing
+    seed_types: list[
+        tuple[list[int], paddle.dtype]
+    ]  # if there are several, so that one may be missing
 
 
 class TrainingExecutable:
     """A forward program whose results have gradients, and a backward one, built on first use."""
 
-    def __init__(self, graph: Graph, overwritten: Sequence[int], state: Sequence[int]) -> None:
-        optimize(graph, training=True)
-        self._graph, self._overwritten = graph, overwritten
-        self._split = split_gradients(graph.copy())
+    def __init__(
+        self, graph: Graph, backend: Backend, overwritten: Sequence[int], state: Sequence[int]
+    ) -> None:
+        optimize(graph, backend.tuning, training=True)
+        self._graph, self._backend, self._overwritten = graph, backend, overwritten
+        self._split = split_gradients(graph.copy(), backend.tuning)
         self._state = frozenset(state if len(self._split.seeded) > 1 else ())
         self._dependents = functools.cache(functools.partial(_dependents, graph))
-        self._forward = inference.compile_graph(self._split.forward)
+        self._forward = backend.compile(self._split.forward)
         self._higher_orders: dict[tuple[int, ...], TrainingExecutable] = {}
 
     @property
-    def program(self) -> Any:
+    def program(self) -> paddle.static.Program | None:
         return self._forward.program
+
+    @property
+    def left_to_paddle(self) -> Sequence[Fallback]:
+        """Those of both passes. Asking compiles the backward one."""
+        backward = self._backward.left_to_paddle if self._split.targets else ()
+        return [*self._forward.left_to_paddle, *backward]
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
         split, count = self._split, len(self._graph.body.results)
@@ -138,8 +146,10 @@ class TrainingExecutable:
         self._check_unchanged(call, range(len(call.inputs)))
         given = {at: s for at, s in zip(self._split.seeded, seeds, strict=True) if s is not None}
         if (key := tuple(given)) not in self._higher_orders:
-            graph = gradient_graph(self._graph, key, list(self._split.targets))
-            self._higher_orders[key] = compile_graph(graph)
+            graph = gradient_graph(
+                self._graph, key, list(self._split.targets), self._backend.tuning
+            )
+            self._higher_orders[key] = compile_graph(graph, self._backend)
         return self._higher_orders[key]([*call.inputs, *given.values()])
 
     def _check_unchanged(self, call: _Call, positions: Iterable[int]) -> None:
@@ -154,7 +164,7 @@ class TrainingExecutable:
     @functools.cached_property
     def _backward(self) -> Executable:
         with without_auto_cast():
-            return inference.compile_graph(self._split.backward)
+            return self._backend.compile(self._split.backward)
 
     @functools.cached_property
     def _truths(self) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from ..backends.base import NAMES as BACKEND_NAMES
 from ..errors import ConversionError, LoadError, Location, is_users
 from ..export import formats
 from . import commands
@@ -136,7 +137,7 @@ def _parser() -> _Parser:
     add = command(commands.check, "compare the converted code with eager", takes_inputs=True)
     add("--trials", type=_at_least(1), default=3, metavar="N", help="calls to make (default 3)")
     add("--grad", action="store_true", help="compare gradients too")
-    add("--backend", choices=("paddle", "onnxruntime"))
+    add("--backend", choices=BACKEND_NAMES)
     add("--rtol", type=float, help="relative tolerance (default by dtype)")
     add("--atol", type=float, help="absolute tolerance (default by dtype)")
     add("--all-branches", action="store_true", help="fail if a staged branch is never taken")

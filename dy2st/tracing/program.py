@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import paddle
 
 from ..bridge import layers
 from ..errors import ConversionError, Location
+from ..graph.executable import Executable
 from ..operators.staging.outputs import Call, Positional, write_back
 from ..operators.state.staged_effects import Raised
 from .guards import Guard, dimension_check
 from .tracer import Traced, overlap
 
-Engine = Callable[[list[Any]], list[Any]]
-
 
 class Program:
-    def __init__(self, traced: Traced, guard: Guard, engine: Engine, *, needs_grad: bool) -> None:
+    def __init__(
+        self, traced: Traced, guard: Guard, engine: Executable, *, needs_grad: bool
+    ) -> None:
         self.guard, self.check, self.engine = guard, guard.check, engine
         self._result, self._writes = traced.result, traced.writes
         self._overwritten, self._needs_grad = traced.overwritten, needs_grad

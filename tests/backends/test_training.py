@@ -141,11 +141,11 @@ def test_saved_values_are_freed_without_the_collector(monkeypatch, backpropagate
 def test_the_backward_program_is_built_by_the_first_backward(monkeypatch):
     built = []
 
-    def compile_graph(graph, original=inference.compile_graph):
+    def write(graph, original=inference.write):
         built.append(graph)
         return original(graph)
 
-    monkeypatch.setattr(inference, "compile_graph", compile_graph)
+    monkeypatch.setattr(inference, "write", write)
     model = dy2st.to_static(Experts())
     outputs = [model(leaf()), model(leaf())]
     assert len(built) == 1

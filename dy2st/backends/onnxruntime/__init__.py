@@ -16,6 +16,7 @@ from ...errors import ConversionError, Site
 from ...graph.lower.effects import EffectLog
 from ...graph.simplify.pipeline import optimize
 from ...ir import Graph, TensorType
+from ..base import Backend
 from .session import blame, failed_check, locations, open_in_memory, reason, require
 
 # Up to this many elements, copying a tensor is quicker than making a view of it.
@@ -24,17 +25,21 @@ _COPY_ELEMENTS = 8192
 _FROZEN_SESSIONS = 8
 
 
-def compile_graph(graph: Graph, *, freeze_params: bool) -> Executable:
+def compile_graph(graph: Graph, *, freeze_params: bool = False) -> Executable:
     require("onnx")
     require("onnxruntime")
     optimize(graph)
     return Executable(graph, freeze_params)
 
 
+BACKEND = Backend(compile_graph, trains=False)
+
+
 class Executable:
     """Maps one tensor for each input of a graph to one new tensor for each of its results."""
 
     program = None
+    left_to_paddle = ()
 
     def __init__(self, graph: Graph, freeze_params: bool) -> None:
         self._count, self._log = len(graph.body.results), EffectLog(graph)

@@ -2,19 +2,49 @@
 
 from __future__ import annotations
 
+import paddle
+
+from ...errors import ConversionError, Site
 from ...graph.simplify.pipeline import optimize
+from ...graph.tuning import WIDE_TAPES, Tuning
 from ...ir import Graph
+from ..base import Backend
 from .buffer_reuse import reuse_dead_operands
 from .executor import Executable
 from .tuning import ready_constants, use_faster_kernels
 from .workarounds import split_long_blocks
 from .writer import write
 
-_PASSES = (optimize, use_faster_kernels, ready_constants, reuse_dead_operands, split_long_blocks)
+_TUNING = Tuning(
+    speculated_ops=5,  # Entering a branch costs about two ops, and half of these are wasted.
+    packed_elements=4096,  # Handling a tensor costs more than copying one of this size.
+    tape_dtypes=WIDE_TAPES,
+    sums_by_matmul=True,  # On a CPU, a reduction over leading axes is many times slower.
+)
+_PASSES = (use_faster_kernels, ready_constants, reuse_dead_operands, split_long_blocks)
+_SAFE_IN_BFLOAT16 = ("pd_op.cast", "pd_op.assign", "pd_op.shape64")
 
 
-def compile_graph(graph: Graph) -> Executable:
-    """Compile a pure graph for calls that need no gradients. The graph is changed."""
+def compile_graph(graph: Graph, *, freeze_params: bool = False) -> Executable:
+    """Weights are read in place on each call, so there is nothing to gain by freezing them."""
+    optimize(graph, _TUNING)
     for run in _PASSES:
         run(graph)
     return Executable(write(graph))
+
+
+def _check_bfloat16(graph: Graph) -> None:
+    """On a CPU, Paddle's executor hands bfloat16 to oneDNN kernels that can end the process."""
+    if paddle.get_device() != "cpu":
+        return
+    for op in graph.body.walk():
+        is_computation = op.name.startswith("pd_op.") and op.name not in _SAFE_IN_BFLOAT16
+        if is_computation and any(var.tensor.dtype == "bfloat16" for var in op.uses):
+            raise ConversionError(
+                "Paddle's executor cannot compute in bfloat16 on a CPU",
+                'Cast with `.astype("float32")` first.',
+                [Site(op.location)],
+            )
+
+
+BACKEND = Backend(compile_graph, _TUNING, check=_check_bfloat16)

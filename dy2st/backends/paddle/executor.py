@@ -26,6 +26,8 @@ _run_program = _C_ops.run_program
 class Executable:
     """A program for inference: called with a tensor for each input, it returns new tensors."""
 
+    left_to_paddle = ()
+
     def __init__(self, written: Written) -> None:
         self.program = written.program
         self._written = written

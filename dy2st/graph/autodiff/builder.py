@@ -10,6 +10,7 @@ import paddle
 
 from ...bridge.recorder import Recorder
 from ...ir import Block, ListType, Op, Operand, TensorType, Type, Var, renamed
+from ..tuning import Tuning
 
 FLAG = TensorType("bool", ())
 INDEX = TensorType("int64", ())
@@ -44,8 +45,8 @@ def carry(loop: Op, initial: Var, arg: Var, following: Var) -> Var:
 class Builder:
     """Appends to the recorder's current block."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
+    def __init__(self, recorder: Recorder, tuning: Tuning) -> None:
+        self.recorder, self.tuning = recorder, tuning
 
     def call(self, function: Callable[..., Any], *args: Any, **options: Any) -> Var:
         """Call one of Paddle's functions, with variables in place of tensors."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Op, Var, flat
+from ..tuning import WIDE_TAPES, Tuning
 from .activity import active_variables
 from .builder import rename
 from .cotangents import Cotangent, Cotangents
@@ -11,11 +12,14 @@ from .reverse import reversing
 
 Path = list[tuple[Block, Op]]  # from the graph's body inwards, each block with the op that it holds
 
+# A trace expands its gradients before a backend is known, so its tapes hold what all can store.
+PORTABLE = Tuning(tape_dtypes=WIDE_TAPES)
 
-def expand_gradients(graph: Graph) -> None:
+
+def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> None:
     """Replace every `grad` op by the ops that compute it."""
     while path := _first_gradient(graph.body):
-        _expand(path)
+        _expand(path, tuning)
 
 
 def _first_gradient(block: Block) -> Path:
@@ -28,13 +32,13 @@ def _first_gradient(block: Block) -> Path:
     return []
 
 
-def _expand(path: Path) -> None:
+def _expand(path: Path, tuning: Tuning) -> None:
     body, (home, op) = path[0][0], path[-1]
     ys, dys, xs = (list(flat([operand])) for operand in op.inputs)
     earlier = [before for block, holder in path for before in block.ops[: block.ops.index(holder)]]
     backward, create_graph = Block(), op.attrs["create_graph"]
     active = active_variables(body.ops, xs)
-    with reversing(body, active, backward, create_graph=create_graph) as reversal:
+    with reversing(body, active, backward, tuning, create_graph=create_graph) as reversal:
         algebra, build = reversal.algebra, reversal.algebra.build
         found = reversal.walk(earlier, list(zip(ys, map(Cotangent, dys), strict=True)))
         _refuse_earlier_turns(path, xs, found)

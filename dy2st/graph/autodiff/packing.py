@@ -10,18 +10,20 @@ import paddle
 from ...ir import Var
 from .builder import Builder
 
-_SMALL = 4096  # elements
 _DTYPES = ("float32", "float64", "int32", "int64")
 
 
-def bundles(variables: Iterable[Var], axis: int) -> list[list[Var]]:
+def bundles(build: Builder, variables: Iterable[Var], axis: int) -> list[list[Var]]:
     """Group the small tensors that can be joined along `axis`. Any other stands alone."""
     groups: dict[object, list[Var]] = {}
     for var in variables:
         key: object = var
         shape = list(var.tensor.shape)
         # A tensor of one element may have a lower rank at run time than its type has.
-        if var.tensor.dtype in _DTYPES and 1 < math.prod(n or 0 for n in shape) <= _SMALL:
+        if (
+            var.tensor.dtype in _DTYPES
+            and 1 < math.prod(n or 0 for n in shape) <= build.tuning.packed_elements
+        ):
             del shape[axis]
             key = var.tensor.dtype, *shape
         groups.setdefault(key, []).append(var)

@@ -9,6 +9,7 @@ import paddle
 
 from ...bridge.vjp import recording_gradients
 from ...ir import Block, ListType, Op, Var
+from ..tuning import Tuning
 from .builder import FLAG, INDEX, Builder, carry
 from .cotangents import Algebra, Cotangent, Cotangents, flag_type
 from .deferred_matmul import sum_products
@@ -121,7 +122,7 @@ class Reversal:
         loop.outputs += outputs
         outer = {var: turn[var] for var in captures if var in turn and var not in lists}
         certain = {var: term.value for var, term in outer.items() if term.present is None}
-        after, weights = sum_products(build, loop, certain)
+        after, weights = sum_products(build, loop, certain if build.tuning.defers_matmul else {})
         for var, total in zip(weights, after.results, strict=True):
             terms.append((var, Cotangent(total, ran, clean=True)))
         terms += [(var, self._total(loop, var, outer[var])) for var in outer if var not in weights]
@@ -174,16 +175,13 @@ class Reversal:
             self._build.extend([backward])
 
 
-# The steps that both uses of the backward pass share.
-
-
 @contextlib.contextmanager
 def reversing(
-    body: Block, active: set[Var], backward: Block, *, create_graph: bool = False
+    body: Block, active: set[Var], backward: Block, tuning: Tuning, *, create_graph: bool = False
 ) -> Iterator[Reversal]:
     """Record into `backward`, then make the ops of `body` save what it needs of their blocks."""
     with recording_gradients(backward) as recorder:
-        build = Builder(recorder)
+        build = Builder(recorder, tuning)
         forward = Forward(build, body)
         reversal = Reversal(Algebra(build, forward, create_graph), active)
         yield reversal

@@ -72,7 +72,7 @@ def _paddle_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set
         for position, operand in enumerate(made.inputs):
             group = list(flat([operand]))
             if group and forward_values.issuperset(group):
-                if vjp.reads_only_shape(made, position):
+                if build.tuning.saves_shapes_only and vjp.reads_only_shape(made, position):
                     hollow = {var: _hollow(algebra, var) for var in group}
                     made.inputs[position] = renamed(operand, hollow)
     build.extend(block.ops)
@@ -118,7 +118,11 @@ def _add_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Va
     """An operand that was not broadcast gets the result's gradient as it is."""
     [result] = op.results
     whole = {var for var in wanted if var.type == result.type and is_static(var)}
-    biases = {var for var in wanted - whole if _is_bias(var, result)}
+    biases = {
+        var
+        for var in wanted - whole
+        if algebra.build.tuning.sums_by_matmul and _is_bias(var, result)
+    }
     terms = [(var, seeds[result]) for var in op.uses if var in whole]
     terms += [(var, _sum_rows(algebra.build, seeds[result], result)) for var in biases]
     rest = wanted - whole - biases
@@ -137,7 +141,7 @@ def _is_bias(var: Var, result: Var) -> bool:
 
 
 def _sum_rows(build: Builder, rows: Var, like: Var) -> Var:
-    """Paddle's CPU reduction over leading axes is many times slower than a product with ones."""
+    """Sum over the leading axes, as a product with a vector of ones."""
     *leading, width = (n or 0 for n in like.tensor.shape)
     count = math.prod(leading)
     if len(leading) > 1:

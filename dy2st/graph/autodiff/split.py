@@ -12,6 +12,7 @@ from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Input, Op, Var
 from ..effects import is_random
 from ..simplify.pipeline import optimize
+from ..tuning import Tuning
 from .activity import active_variables
 from .builder import FLAG, Builder, rename
 from .cotangents import Cotangent
@@ -41,7 +42,7 @@ class Split:
     kept: list[int]
 
 
-def split_gradients(graph: Graph) -> Split:
+def split_gradients(graph: Graph, tuning: Tuning) -> Split:
     """Differentiate a pure graph, which becomes the forward half."""
     body = graph.body
     sources = [var for var, one in zip(body.args, graph.inputs, strict=True) if one.requires_grad]
@@ -53,7 +54,7 @@ def split_gradients(graph: Graph) -> Split:
     terms = [Cotangent(seed, given[at] if given else None, True) for at, seed in enumerate(seeds)]
 
     backward = Block(seeds + given)
-    with reversing(body, active, backward) as reversal:
+    with reversing(body, active, backward, tuning) as reversal:
         found = reversal.walk(body.ops, list(zip(seeded.values(), terms, strict=True)))
     reached = {position: found[var] for position, var in enumerate(body.args) if var in found}
     flags = list(dict.fromkeys(term.present for term in reached.values() if term.present))
@@ -64,22 +65,24 @@ def split_gradients(graph: Graph) -> Split:
     require_tensors(captures, backward)
     backward.args = seeds + captures + given
     half = _graph(backward.copy({}))
-    optimize(half)
+    optimize(half, tuning)
     args = dict(zip(captures, half.body.args[len(seeds) :], strict=False))
     used = set(Block(ops=half.body.ops, results=half.body.results).captures())
     needed = {var: arg for var, arg in args.items() if arg in used}
     kept = {at: needed.pop(var) for at, var in enumerate(body.args) if var in needed}
-    saved = _bundle(body, half.body, needed)
+    saved = _bundle(body, half.body, needed, tuning)
     half.body.args[len(seeds) : len(seeds) + len(captures)] = [*saved.values(), *kept.values()]
 
     body.ops += foreseen.ops
     body.results += [*foreseen.results, *saved]
-    optimize(graph)
+    optimize(graph, tuning)
     targets = {at: flags.index(t.present) if t.present else None for at, t in reached.items()}
     return Split(graph, _graph(half.body), list(seeded), targets, len(flags), list(kept))
 
 
-def gradient_graph(graph: Graph, seeded: Sequence[int], targets: Sequence[int]) -> Graph:
+def gradient_graph(
+    graph: Graph, seeded: Sequence[int], targets: Sequence[int], tuning: Tuning
+) -> Graph:
     """One differentiable graph from the inputs, and then seeds, to the gradients of `targets`."""
     if random := next(filter(is_random, graph.body.walk()), None):
         raise ConversionError(
@@ -95,7 +98,7 @@ def gradient_graph(graph: Graph, seeded: Sequence[int], targets: Sequence[int]) 
     body.ops.append(Op("grad", [ys, seeds, xs], [*gradients], {"create_graph": True}))
     inputs = graph.inputs + [Input("seed", requires_grad=True) for _ in seeds]
     whole = Graph(Block([*body.args, *seeds], body.ops, gradients), inputs)
-    expand_gradients(whole)
+    expand_gradients(whole, tuning)
     return whole
 
 
@@ -123,12 +126,14 @@ def _drop_effects(root: Block) -> None:
         block.ops = [op for op in block.ops if op.name not in ("print", "raise")]
 
 
-def _bundle(forward: Block, backward: Block, needed: Mapping[Var, Var]) -> dict[Var, Var]:
+def _bundle(
+    forward: Block, backward: Block, needed: Mapping[Var, Var], tuning: Tuning
+) -> dict[Var, Var]:
     """Pass small tensors over as one. Both mappings give the backward's name for a forward one."""
     saved, names, unpacking = dict[Var, Var](), dict[Var, Var](), Block()
     with recording_gradients(forward) as recorder:
-        build = Builder(recorder)
-        for bundle in bundles(needed, 0):
+        build = Builder(recorder, tuning)
+        for bundle in bundles(build, needed, 0):
             packed = pack(build, bundle, 0)
             saved[packed] = Var(packed.type)
             with recorder.inside(unpacking):

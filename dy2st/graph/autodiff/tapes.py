@@ -18,10 +18,6 @@ from .builder import INDEX, Builder, is_static, rename
 from .packing import bundles, pack, unpack
 from .residuals import Forward
 
-# Paddle's kernels for joining and gathering lack some dtypes, and these hold them exactly.
-_STORED_AS = {"bool": "int32", "uint8": "int32", "int8": "int32", "int16": "int32"}
-_STORED_AS |= {"float16": "float32", "bfloat16": "float32"}
-
 
 @dataclass(slots=True)
 class _Tape:
@@ -91,7 +87,7 @@ class Tapes:
                 if backward.args and not outermost:
                     row = build.call(paddle.add, start, row)
                 names: dict[Var, Var] = {}
-                for bundle in bundles(self._needs(backward, forward), -1):
+                for bundle in bundles(build, self._needs(backward, forward), -1):
                     with build.recorder.inside(forward):
                         packed = pack(build, bundle, -1)
                     parts = unpack(build, self._save(packed, forward, own, row), bundle, -1)
@@ -111,7 +107,7 @@ class Tapes:
     def _save(self, var: Var, forward: Block, tapes: list[_Tape], row: Var) -> Var:
         """Have `forward` tape `var`, and read it back from `row`."""
         build, inside = self._build, self._build.recorder.inside
-        dtype = _STORED_AS.get(var.tensor.dtype, var.tensor.dtype)
+        dtype = build.tuning.tape_dtypes.get(var.tensor.dtype, var.tensor.dtype)
 
         def tape(item: Var) -> Var:
             before, final = Var(ListType(item.tensor)), Var(ListType(item.tensor))

@@ -8,23 +8,26 @@ from ...ir import Graph, Op, Var
 from ..effects import cannot_fail
 from ..rewriter import Rewriter, literal, size
 
-_MOST_OPS = 4  # Entering a branch costs about as much as two ops, and half of these are wasted.
 _DTYPES = ("bool", "int32", "int64", "float32", "float64")
 
 
-def select_small_branches(graph: Graph) -> None:
+def select_small_branches(graph: Graph, most_ops: int) -> None:
     """Not for training: the side that is not chosen would get a gradient, which may be NaN."""
-    _Selector(graph).run()
+    _Selector(graph, most_ops).run()
 
 
 class _Selector(Rewriter):
+    def __init__(self, graph: Graph, most_ops: int) -> None:
+        super().__init__(graph)
+        self._most_ops = most_ops
+
     def rewrite(self, op: Op) -> Sequence[Var] | None:
         if op.name != "if" or not op.results:
             return None
         [test], (one, other) = op.uses, op.blocks
         ops = one.ops + other.ops
         work = [inner for inner in ops if inner.name != "undefined" and literal(inner) is None]
-        if len(work) + len(op.results) > _MOST_OPS + 1:
+        if len(work) + len(op.results) > self._most_ops:
             return None
         if not all(cannot_fail(inner, self.known) for inner in work):
             return None

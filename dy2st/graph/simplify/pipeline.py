@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...ir import Graph
+from ..tuning import DEFAULT_TUNING, Tuning
 from .algebraic import drop_gradient_marks, remove_identities
 from .branches import simplify_branches
 from .constant_folding import fold_constants
@@ -27,8 +28,8 @@ _PASSES = (
 _CHANGE_GRADIENTS = (drop_gradient_marks, select_small_branches)
 
 
-def optimize(graph: Graph, *, training: bool = False) -> None:
+def optimize(graph: Graph, tuning: Tuning = DEFAULT_TUNING, *, training: bool = False) -> None:
     """Simplify a graph in place. With `training`, its gradients stay as they are too."""
     for run in _PASSES:
         if not (training and run in _CHANGE_GRADIENTS):
-            run(graph)
+            run(graph, *([tuning.speculated_ops] if run is select_small_branches else []))
