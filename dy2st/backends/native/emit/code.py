@@ -112,6 +112,11 @@ class Register:
         order = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
         return Register(self.code, builder.shuffle_vector(self.value, self.value, order))
 
+    def any(self) -> Register:
+        """Whether this test holds in some lane."""
+        packed = self.code.builder.bitcast(self.value, ir.IntType(self.lanes))
+        return Register(self.code, packed).differs(0)
+
     def at(self, element: ir.Type, offset: Operand) -> Register:
         """The address that lies `offset` elements after this one."""
         index = offset.value if isinstance(offset, Register) else I64(offset)
