@@ -32,7 +32,7 @@ class Options:
 def guard_for(
     tracer: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any
 ) -> Guard:
-    return Guard(tracer.outside, len(args), list(kwargs), **options)
+    return Guard(tracer.environment, len(args), list(kwargs), **options)
 
 
 def compile_call(
@@ -45,7 +45,7 @@ def compile_call(
     graph.inputs = [
         dataclasses.replace(one, requires_grad=one.requires_grad and trains) for one in graph.inputs
     ]
-    overwritten = [traced.feeds[position] for position in traced.overwritten]
+    overwritten = [traced.inputs[position] for position in traced.overwritten]
     with workspace():
         guard = guard_for(tracer, args, kwargs, with_gradients=may_train, overwritten=overwritten)
         return Program(traced, guard, _compile(traced, options, trains), needs_grad=trains)
@@ -58,12 +58,16 @@ def _compile(traced: Traced, options: Options, trains: bool) -> Executable:
     if trains and backend.trains:
         from .backends import training  # The backward pass is slow to import.
 
-        kept = [position for position, feed in enumerate(traced.feeds) if not feed.is_passed]
+        kept = [
+            position
+            for position, graph_input in enumerate(traced.inputs)
+            if not graph_input.is_passed
+        ]
         return training.compile_graph(graph, backend, traced.overwritten, kept)
-    for position, feed in enumerate(traced.feeds):
-        is_weight = isinstance(feed.example, paddle.Tensor) and not feed.is_passed
+    for position, graph_input in enumerate(traced.inputs):
+        is_weight = isinstance(graph_input.example, paddle.Tensor) and not graph_input.is_passed
         if is_weight and position not in traced.overwritten:
             graph.inputs[position] = dataclasses.replace(
-                graph.inputs[position], weight=feed.example
+                graph.inputs[position], weight=graph_input.example
             )
     return backend.compile(graph, freeze_params=options.freeze_params)

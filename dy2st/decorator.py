@@ -102,7 +102,7 @@ def enable_to_static(flag: bool) -> None:
     """With False, every static function runs its Python instead."""
     if not isinstance(flag, bool):
         raise TypeError(f"enable_to_static takes True or False, not {flag!r}")
-    switch.turn(flag)
+    switch.set_for_process(flag)
 
 
 def set_code_level(level: int | None = 100, also_to_stdout: bool = False) -> None:

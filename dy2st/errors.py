@@ -54,6 +54,15 @@ def user_location() -> Location | None:
     return None
 
 
+class Refusal(NamedTuple):
+    """The parts of a `ConversionError`'s message."""
+
+    rule: str
+    remedy: str
+    sites: tuple[Site, ...]
+    is_at_caller: bool  # True if no sites were given, and the running line stands in
+
+
 class ConversionError(Exception):
     """No single graph can do what this Python does.
 
@@ -62,13 +71,18 @@ class ConversionError(Exception):
     """
 
     def __init__(self, rule: str, remedy: str = "", sites: Iterable[Site] | None = None) -> None:
-        self._rule, self._remedy, self._is_at_caller = rule, remedy, sites is None
         found = [Site(user_location())] if sites is None else sites
-        self._sites = tuple(site for site in found if site.location is not None)
-        super().__init__("\n".join(filter(None, [rule, *_listing(self._sites), remedy])))
+        located = tuple(site for site in found if site.location is not None)
+        self._parts = Refusal(rule, remedy, located, sites is None)
+        super().__init__("\n".join(filter(None, [rule, *_listing(located), remedy])))
 
     def __reduce__(self) -> tuple[type[ConversionError], tuple[str, str, tuple[Site, ...]]]:
-        return type(self), (self._rule, self._remedy, self._sites)
+        return type(self), self._parts[:3]
+
+
+def parts_of(error: ConversionError) -> Refusal:
+    """Take an error apart, for code that lays it out in its own way."""
+    return error._parts
 
 
 class UndefinedVarError(ConversionError, TypeError):

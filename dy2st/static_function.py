@@ -25,7 +25,7 @@ from .operators.python import calls
 from .operators.state import conversions, logs
 from .operators.state.trace import this_thread
 from .tracing import arguments, switch
-from .tracing.cache import Cache, Entry
+from .tracing.cache import Cache, CacheEntry
 from .tracing.guards import Guard
 from .tracing.program import Program
 from .tracing.specs import Specs, map_tensors, tensors_in
@@ -108,7 +108,7 @@ class StaticFunction:
         result = entry.run(*found)
         return self.__wrapped__(*args, **kwargs) if result is entry else result
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Entry, Any]:
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[CacheEntry, Any]:
         """The program for a call, traced now if need be, and what its guard fetches."""
         cache = self._state.cache
         for entry in cache.entries:
@@ -128,7 +128,7 @@ class StaticFunction:
                 cache.note_retrace(miss)
         return entry, found
 
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Entry, bool]:
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[CacheEntry, bool]:
         logs.note("tracing %s", self._name)
         tracer = self._tracer()
         try:
@@ -141,16 +141,18 @@ class StaticFunction:
                 self._state.has_warned = True
                 warnings.warn(f"`{self._name}` runs eagerly, because {refusal}", stacklevel=4)
             return _Refused(guard_for(tracer, args, kwargs)), True
-        passed = [feed for feed in traced.feeds if feed.is_passed]
-        inputs = [
+        passed = [graph_input for graph_input in traced.inputs if graph_input.is_passed]
+        input_specs = [
             InputSpec([*f.type.shape], f.type.dtype, f.spec.name or f.path.label) for f in passed
         ]
-        captured = [feed.example for feed in traced.feeds if not feed.is_passed]
+        captured = [
+            graph_input.example for graph_input in traced.inputs if not graph_input.is_passed
+        ]
         captured = [weakref.ref(one) for one in captured if isinstance(one, paddle.Tensor)]
-        remaining = iter(inputs)
+        remaining = iter(input_specs)
         user_args = args[len(self._instance) :]
         call = map_tensors(lambda tensor: next(remaining, tensor), (user_args, kwargs))
-        self._state.descriptions[program] = inputs, captured, call
+        self._state.descriptions[program] = input_specs, captured, call
         return program, traced.error is None
 
     def _tracer(self) -> Tracer:
@@ -230,9 +232,9 @@ class StaticFunction:
         return self._describe(entry)
 
     def _describe(self, program: Program) -> ConcreteProgram:
-        inputs, captured, _ = self._state.descriptions[program]
+        input_specs, captured, _ = self._state.descriptions[program]
         alive = [tensor for reference in captured if (tensor := reference()) is not None]
-        return ConcreteProgram(program.engine.program, list(inputs), alive, self.__wrapped__)
+        return ConcreteProgram(program.engine.program, list(input_specs), alive, self.__wrapped__)
 
     def get_traced_count(self) -> int:
         """The number of programs in the cache."""
@@ -286,9 +288,9 @@ class StaticFunction:
         return f"<static function {self._name}>"
 
     def __copy__(self) -> StaticFunction:
-        twin = object.__new__(StaticFunction)
-        twin.__dict__.update(self.__dict__)
-        return twin
+        duplicate = object.__new__(StaticFunction)
+        duplicate.__dict__.update(self.__dict__)
+        return duplicate
 
     def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
         function, instance = copy.deepcopy((self._function, self._instance), memo)

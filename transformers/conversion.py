@@ -18,9 +18,9 @@ import gast
 from .analyses.depth import MAX_DEPTH
 from .compiling import bare, compile_enclosed, enclose, inner_codes, named_after
 from .errors import SourceUnavailable, TooDeep
+from .inversion import CONSUMER, invert_generator
 from .passes.base import Pass
 from .pipeline import PASSES, printed_stages
-from .pushing import CONSUMER, pushing_twin
 from .source import Source, find_source
 from .unit import Unit
 
@@ -85,7 +85,7 @@ class Converted:
 
     def __init__(self, source: Source, original: CodeType, free: Sequence[str] = ()) -> None:
         self._source, self._free = source, free or original.co_freevars
-        self._twins: dict[int, Converted | None] = {}
+        self._inverted: dict[int, Converted | None] = {}
         self.source, self.first_line = source.text, original.co_firstlineno
         self.tree = source.node
 
@@ -102,17 +102,17 @@ class Converted:
         self.code = named_after(original, code, self.generated)
         _register(self.code)
 
-    def pushing(self, generator: CodeType) -> Converted | None:
+    def inverted(self, generator: CodeType) -> Converted | None:
         """For a generator in `code`: a function that calls a consumer where it would yield."""
-        if id(generator) not in self._twins:
+        if id(generator) not in self._inverted:
             with _lock, _workspace(generator.co_filename, generator.co_firstlineno):
-                node = pushing_twin(self.tree, generator)
+                node = invert_generator(self.tree, generator)
                 free = [name for name in generator.co_freevars if name not in self.generated]
                 source = self._source._replace(node=node)
-                self._twins[id(generator)] = node and Converted(
+                self._inverted[id(generator)] = node and Converted(
                     source, generator, [*free, CONSUMER]
                 )
-        return self._twins[id(generator)]
+        return self._inverted[id(generator)]
 
     def bind(
         self, function: FunctionType, operators: object, consumer: object = None
@@ -121,11 +121,11 @@ class Converted:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         cells |= {self._operators: CellType(operators), CONSUMER: CellType(consumer)}
         closure = tuple(cells[name] for name in self.code.co_freevars)
-        twin = FunctionType(
+        bound = FunctionType(
             self.code, function.__globals__, function.__name__, function.__defaults__, closure
         )
-        twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
-        return twin
+        bound.__kwdefaults__, bound.__qualname__ = function.__kwdefaults__, function.__qualname__
+        return bound
 
     @functools.cached_property
     def text(self) -> str:

@@ -25,8 +25,7 @@ from .python.iteration import for_loop, iterate, spread, unpack
 from .python.logic import all_, and_, any_, assert_, compare, or_
 from .python.proxies import assign, attributes, bound, cell, inspected, items, module
 from .python.truthiness import not_, truth
-from .staging.cond import cond, if_exp, switch, unless
-from .staging.while_loop import while_loop
+from .python.control_flow import cond, if_exp, switch, unless, while_loop
 from .state.sentinels import PLACEHOLDER, Undefined
 from .state.staged_strings import text
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ..backends.base import NAMES as BACKEND_NAMES
-from ..errors import ConversionError, LoadError, Location, is_users
+from ..errors import ConversionError, LoadError, Location, is_users, parts_of
 from ..export import formats
 from . import commands
 from .commands import Exit
@@ -83,9 +83,10 @@ def _fail(error: BaseException, style: Style) -> Exit:
 
 
 def _refusal(error: ConversionError) -> str:
-    where = f"{error._sites[0].location}: " if error._sites else ""
-    found = "; ".join(f"{at}: {note}" for at, note in error._sites if note)
-    return f"{where}{error._rule}{f' ({found})' if found else ''}. {error._remedy}"
+    rule, remedy, sites, _ = parts_of(error)
+    where = f"{sites[0].location}: " if sites else ""
+    found = "; ".join(f"{at}: {note}" for at, note in sites if note)
+    return f"{where}{rule}{f' ({found})' if found else ''}. {remedy}"
 
 
 def _say(style: Style, level: str, message: str) -> None:

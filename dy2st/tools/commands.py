@@ -75,7 +75,7 @@ def check(options: Namespace, style: Style) -> Exit:
         print(f"{style('refused', 'Failed')}: {style('', str(failure))}")
         return Exit.DIFFERS
     compared = "results, state and gradients" if options.grad else "results and state"
-    print(f"{style('staged', 'Same as eager')}: {compared} in {counted(len(trials), 'call')}")
+    print(f"{style('staged', 'Static as eager')}: {compared} in {counted(len(trials), 'call')}")
     return Exit.OK
 
 

@@ -85,7 +85,10 @@ def investigate(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         with restoring(subject, call):
             graph = _trace(findings, static, tracer, call)
 
-    passed = {feed.path.label: str(feed.type) for feed in tracer.outside.feeds.values()}
+    passed = {
+        graph_input.path.label: str(graph_input.type)
+        for graph_input in tracer.environment.inputs.values()
+    }
     labelled = {specs.label(position): one for position, one in enumerate(args)} | kwargs
     findings.arguments = [
         f"{name}: {passed[name]}" if name in passed else f"{name}={describe(value)}"
@@ -144,8 +147,8 @@ def _trace(
         findings.refusal, guard = refusal, guard_for(tracer, *call)
         if not static._options.full_graph:
             findings.notes.append("With full_graph=False, such a call runs eagerly.")
-    feeds = tracer.outside.feeds.values()
-    weights = {f"`{feed.path.label}`" for feed in feeds if not feed.is_passed}
+    inputs = tracer.environment.inputs.values()
+    weights = {f"`{graph_input.path.label}`" for graph_input in inputs if not graph_input.is_passed}
     # Those on the user's own variables come first.
     for condition in sorted(guard.conditions, key=lambda one: not one.subject.startswith("`")):
         is_minor = condition.subject in weights or _is_minor(condition)

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ..errors import ConversionError, Location
+from ..errors import ConversionError, Location, parts_of
 from ..operators.state.events import Decision, Events
 from ..transformers import Converted
 
@@ -103,16 +103,18 @@ def _control_flow(tree: ast.AST) -> Iterator[tuple[int, str]]:
 
 
 def _decided(decision: Decision) -> Mark:
-    turns = counted(decision.in_python, "turn")
+    iterations = counted(decision.in_python, "iteration")
     if not decision.staged:
-        text = "left in Python" if decision.kind == "if" else f"left in Python, {turns} unrolled"
+        text = (
+            "left in Python" if decision.kind == "if" else f"left in Python, {iterations} unrolled"
+        )
         return Mark(Fate.PYTHON, text)
     if not decision.in_python:
         text = "staged"
     elif decision.kind == "if":
         text = "staged, and at other times left in Python"
     else:
-        text = f"staged, {turns} unrolled first"
+        text = f"staged, {iterations} unrolled first"
     return Mark(Fate.STAGED, text, dict(decision.carried))
 
 
@@ -132,6 +134,6 @@ def _unfinished(refusal: ConversionError | None) -> set[Location]:
 
 def _blamed(refusal: ConversionError | None) -> dict[Location | None, list[Mark]]:
     marks: dict[Location | None, list[Mark]] = {}
-    for location, note in refusal._sites if refusal else ():
+    for location, note in parts_of(refusal).sites if refusal else ():
         marks.setdefault(location, []).append(Mark(Fate.REFUSED, note or "refused"))
     return marks

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import Location
 from ..ir import Block, Graph, Op, Operand, Var
 
-_TITLES = {"if": ("then", "else"), "while": ("each turn",), "custom_gradient": ("backward",)}
+_TITLES = {"if": ("then", "else"), "while": ("each iteration",), "custom_gradient": ("backward",)}
 _LONGEST_LITERAL = 4
 _SUBLAYER = re.compile(r"_sub_layers\['(\w+)'\]")  # shortened as `state_dict` does
 

@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from importlib import resources
 
-from ..errors import ConversionError, Location
+from ..errors import ConversionError, Location, parts_of
 from ..tracing.tracer import workspace
 from .findings import Findings
 from .listings import Fate, Listing, Mark, counted
@@ -96,15 +96,15 @@ class _Page:
                 element("td", prose(note)),
                 data_at=self._key(at),
             )
-            for at, note in refusal._sites
+            for at, note in parts_of(refusal).sites
             if at
         )
         return element(
             "section.card.notice.refused",
             element("h2", type(refusal).__name__),
-            element("p.rule", prose(refusal._rule)),
+            element("p.rule", prose(parts_of(refusal).rule)),
             element("table", sites),
-            element("p", prose(refusal._remedy)),
+            element("p", prose(parts_of(refusal).remedy)),
         )
 
     def _function(self, listing: Listing) -> Markup:

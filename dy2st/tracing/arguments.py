@@ -13,11 +13,11 @@ import paddle
 from ..bridge.recorder import eager_mode, type_of
 from ..ir import TensorType
 from ..operators import tensors
-from ..operators.capture.environment import Outside
+from ..operators.capture.environment import Environment
+from ..operators.state.access_paths import AccessPath, Step, Test
 from ..operators.state.places import Attribute, Contents, Item
-from ..operators.state.pytree import is_plain, take_apart
-from ..operators.state.sources import Path, Step, Test
-from .specs import Hint, Specs, is_nest
+from ..operators.state.pytree import flatten_one_level, is_immutable
+from .specs import ArgumentSpec, Specs, is_nest
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -50,89 +50,107 @@ def normalise(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     return tuple(given), rest
 
 
-class Entry:
+class ArgumentBinder:
     """Turns a call's arguments into what the traced function is given."""
 
-    def __init__(self, outside: Outside, specs: Specs, bound: int) -> None:
-        self._outside, self._specs = outside, specs
+    def __init__(self, environment: Environment, specs: Specs, bound: int) -> None:
+        self._environment, self._specs = environment, specs
         self._bound = bound  # leading arguments that the user does not pass: `self`
         self._count = 0
         self.has_arrays = False
 
-    def enter(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         entered = []
         for position, value in enumerate(args):
             if position < self._bound:
-                entered.append(self._outside.meet(Path(Step.ARGUMENT, position, "self"), value))
+                entered.append(
+                    self._environment.meet(AccessPath(Step.ARGUMENT, position, "self"), value)
+                )
             else:
-                path = Path(Step.ARGUMENT, position, self._specs.label(position - self._bound))
-                entered.append(self._one(path, value, self._specs.hint(position - self._bound)))
+                path = AccessPath(
+                    Step.ARGUMENT, position, self._specs.label(position - self._bound)
+                )
+                entered.append(self._one(path, value, self._specs.declared(position - self._bound)))
         named = {
-            name: self._one(Path(Step.KEYWORD, name, name), value, self._specs.hint(name))
+            name: self._one(AccessPath(Step.KEYWORD, name, name), value, self._specs.declared(name))
             for name, value in kwargs.items()
         }
         return tuple(entered), named
 
-    def _one(self, path: Path, value: Any, hint: Hint) -> Any:
-        outside = self._outside
+    def _one(self, path: AccessPath, value: Any, declared: ArgumentSpec) -> Any:
+        environment = self._environment
         if isinstance(value, paddle.Tensor):
             with eager_mode():
                 kind = type_of(value)
-            if outside.lessons.shared_arguments:
-                return outside.share(path, value, lambda: self._feed(path, value, kind, hint))
-            return self._feed(path, value, kind, hint)
+            if environment.hints.shared_arguments:
+                return environment.share(
+                    path, value, lambda: self._add_input(path, value, kind, declared)
+                )
+            return self._add_input(path, value, kind, declared)
         if isinstance(value, np.ndarray) and _fits_a_tensor(value):
             self.has_arrays = True
-            if outside.lessons.arrays != "constant":
-                fed = self._feed(path, value, TensorType(value.dtype.name, value.shape), hint)
-                return fed if outside.lessons.arrays == "tensors" else tensors.Array(fed)
-        if not is_nest(value) or is_plain(value) or (outside.has(value) and _is_mutable(value)):
-            hint.check_not_a_tensor(value, path.label)
-            return outside.meet(path, value)
+            if environment.hints.arrays != "constant":
+                value_in_graph = self._add_input(
+                    path, value, TensorType(value.dtype.name, value.shape), declared
+                )
+                return (
+                    value_in_graph
+                    if environment.hints.arrays == "tensors"
+                    else tensors.Array(value_in_graph)
+                )
+        if (
+            not is_nest(value)
+            or is_immutable(value)
+            or (environment.has(value) and _is_mutable(value))
+        ):
+            declared.check_not_a_tensor(value, path.label)
+            return environment.meet(path, value)
         if not _has_tensors(value):
-            outside.observe(outside.meet(path, value))
+            environment.observe(environment.meet(path, value))
             return value
-        return self._nest(path, value, hint)
+        return self._nest(path, value, declared)
 
-    def _feed(self, path: Path, value: Any, kind: TensorType, hint: Hint) -> Any:
+    def _add_input(
+        self, path: AccessPath, value: Any, kind: TensorType, declared: ArgumentSpec
+    ) -> Any:
         if dims := self._specs.by_position.get(self._count):
-            hint = Hint(hint.spec, dims)
+            declared = ArgumentSpec(declared.spec, dims)
         self._count += 1
-        spec, departure = hint.tensor(kind, path.label)
+        spec, departure = declared.tensor(kind, path.label)
         if departure:
             warnings.warn(f"{departure}, so it gets a program of its own", stacklevel=2)
-        fed = self._outside.feed(path, value, spec.type, is_passed=True)
-        next(reversed(self._outside.feeds.values())).spec = spec
-        return fed
+        value_in_graph = self._environment.add_input(path, value, spec.type, is_passed=True)
+        next(reversed(self._environment.inputs.values())).spec = spec
+        return value_in_graph
 
-    def _nest(self, path: Path, value: Any, hint: Hint) -> Any:
-        outside, pieces = self._outside, take_apart(value)
+    def _nest(self, path: AccessPath, value: Any, declared: ArgumentSpec) -> Any:
+        environment, pieces = self._environment, flatten_one_level(value)
         assert pieces
         layout, children = pieces
-        outside.assume(path, Test.TYPE, type(value))
+        environment.assume(path, Test.TYPE, type(value))
         if isinstance(value, dict):
-            outside.assume(path, Test.KEYS, list(layout.keys))
+            environment.assume(path, Test.KEYS, list(layout.keys))
         elif isinstance(value, (list, tuple)):
-            outside.assume(path, Test.LENGTH, len(value))
+            environment.assume(path, Test.LENGTH, len(value))
         if _is_mutable(value):
-            outside.register(value, path)
-            outside.mark_observed(value)
+            environment.register(value, path)
+            environment.mark_observed(value)
         keys = (*layout.keys, *layout.fields)
         paths = [*map(path.index, layout.keys), *map(path.attribute, layout.fields)]
         entered = [
-            self._one(step, child, hint.part(key, position, keys, path.label))
+            self._one(step, child, declared.part(key, position, keys, path.label))
             for position, (key, step, child) in enumerate(zip(keys, paths, children, strict=True))
         ]
         if not _is_mutable(value):
             return layout.build(entered)
         count = len(layout.keys)
         if isinstance(value, list):
-            outside.replace(Contents(value), tuple(entered[:count]))
+            environment.replace(Contents(value), tuple(entered[:count]))
         else:
             for key, one in zip(layout.keys, entered, strict=False):
-                outside.replace(Item(value, key), one)
+                environment.replace(Item(value, key), one)
         for name, one in zip(layout.fields, entered[count:], strict=True):
-            outside.replace(Attribute(value, name), one)
+            environment.replace(Attribute(value, name), one)
         return value
 
 
@@ -147,5 +165,5 @@ def _fits_a_tensor(array: np.ndarray[Any, Any]) -> bool:
 def _has_tensors(value: Any, depth: int = 0) -> bool:
     if isinstance(value, (paddle.Tensor, np.ndarray)):
         return True
-    pieces = take_apart(value) if is_nest(value) and depth < 32 else None
+    pieces = flatten_one_level(value) if is_nest(value) and depth < 32 else None
     return pieces is not None and any(_has_tensors(child, depth + 1) for child in pieces[1])

@@ -12,7 +12,7 @@ from .guards import Guard
 _RETRACES_BEFORE_WARNING = 8
 
 
-class Entry(Protocol):
+class CacheEntry(Protocol):
     guard: Guard
     check: Any
     is_stateful: bool
@@ -24,7 +24,7 @@ class Entry(Protocol):
 class Miss(NamedTuple):
     subject: str  # what changed
     change: str  # and how
-    nearest: Entry
+    nearest: CacheEntry
 
 
 def _capacity() -> int:
@@ -37,16 +37,16 @@ def _capacity() -> int:
 class Cache:
     def __init__(self, name: str) -> None:
         # Replaced and never changed, so that a call can go through it with no lock.
-        self.entries: tuple[Entry, ...] = ()
+        self.entries: tuple[CacheEntry, ...] = ()
         self.retraces: collections.deque[str] = collections.deque(maxlen=32)  # why each was needed
         self._name = name
         self._changes = collections.Counter[str]()
         self._has_warned = False
 
-    def promote(self, entry: Entry) -> None:
+    def promote(self, entry: CacheEntry) -> None:
         self.entries = (entry, *(other for other in self.entries if other is not entry))
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: CacheEntry) -> None:
         self.entries = (entry, *self.entries)[: _capacity()]
 
     def why_missed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Miss | None:

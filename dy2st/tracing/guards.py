@@ -11,11 +11,11 @@ import numpy as np
 import paddle
 
 from ..bridge.recorder import type_of
-from ..operators.capture.environment import Outside
+from ..operators.capture.environment import Environment
+from ..operators.state.access_paths import AccessPath, Assumption, GraphInput, Step, Test
 from ..operators.state.places import Attribute, Cell
-from ..operators.state.pytree import is_plain, same
+from ..operators.state.pytree import is_immutable, same
 from ..operators.state.sentinels import MISSING
-from ..operators.state.sources import Assumption, Feed, Path, Step, Test
 from ..operators.tensors.modes import MODES
 from .specs import Dim
 
@@ -37,16 +37,16 @@ class Condition(NamedTuple):
 class Guard:
     def __init__(
         self,
-        outside: Outside,
+        environment: Environment,
         count: int,
         keywords: list[str],
         *,
         with_gradients: bool = False,
-        overwritten: Sequence[Feed] = (),
+        overwritten: Sequence[GraphInput] = (),
     ) -> None:
         self._lines: list[str] = []
         self._conditions: dict[int, Condition] = {}
-        self._names: dict[Path, str] = {}
+        self._names: dict[AccessPath, str] = {}
         self._known: dict[str, str] = {}
         self._checked: set[str] = set()
         self._scope: dict[str, Any] = {
@@ -64,20 +64,24 @@ class Guard:
         for subject, query in MODES.items():
             call, mode = f"{self._constant(query)}()", query()
             self._require(f"{call} != {self._constant(mode)}", call, subject, repr(mode))
-        feeds = {feed.path: feed for feed in outside.feeds.values()}
-        for assumption in outside.assumptions:
+        inputs = {graph_input.path: graph_input for graph_input in environment.inputs.values()}
+        for assumption in environment.assumptions:
             self._assume(assumption)
-            if assumption.test is Test.TYPE and assumption.path in feeds:
-                self._check_feed(feeds.pop(assumption.path))
-        self._keep_apart(outside)
+            if assumption.test is Test.TYPE and assumption.path in inputs:
+                self._check_input(inputs.pop(assumption.path))
+        self._keep_apart(environment)
         if overwritten:
             self._distinct(
-                [feed.path for feed in outside.feeds.values() if feed.is_tensor],
+                [
+                    graph_input.path
+                    for graph_input in environment.inputs.values()
+                    if graph_input.is_tensor
+                ],
                 overwritten[0].path,
             )
-        inputs = ", ".join(map(self._input, outside.feeds.values()))
-        objects = "".join(f"{self._name(path)}, " for path in outside.fetched)
-        self._lines.append(f"return [{inputs}], ({objects})")
+        tensors = ", ".join(map(self._input, environment.inputs.values()))
+        objects = "".join(f"{self._name(path)}, " for path in environment.fetched)
+        self._lines.append(f"return [{tensors}], ({objects})")
         self.source = "\n".join(
             [
                 "def check(args, kwargs):",
@@ -108,7 +112,7 @@ class Guard:
         self._scope[name := f"c{len(self._scope)}"] = value
         return name
 
-    def _name(self, path: Path) -> str:
+    def _name(self, path: AccessPath) -> str:
         """The variable that holds the end of a path, fetched here if it has not been."""
         if path not in self._names:
             if path.step is Step.OBJECT:
@@ -157,12 +161,16 @@ class Guard:
             words = _WORDS.get(test, describe)(expected)
         self._require(failure, value, f"`{path.label}`", words)
 
-    def _check_feed(self, feed: Feed) -> None:
-        value, kind, subject = self._name(feed.path), feed.type, f"`{feed.path.label}`"
-        if isinstance(feed.example, (int, float)):
+    def _check_input(self, graph_input: GraphInput) -> None:
+        value, kind, subject = (
+            self._name(graph_input.path),
+            graph_input.type,
+            f"`{graph_input.path.label}`",
+        )
+        if isinstance(graph_input.example, (int, float)):
             return
-        is_array = isinstance(feed.example, np.ndarray)
-        dtype = self._constant(feed.example.dtype)
+        is_array = isinstance(graph_input.example, np.ndarray)
+        dtype = self._constant(graph_input.example.dtype)
         if None in kind.shape:
             sizes = [f" or s[{axis}] != {n}" for axis, n in enumerate(kind.shape) if n is not None]
             shape = f"len(s := {value}.shape) != {len(kind.shape)}{''.join(sizes)}"
@@ -171,34 +179,34 @@ class Guard:
         # Paddle's dtypes are slow to compare, and nearly always the same objects.
         differs = f"{value}.dtype is not {dtype} and {value}.dtype != {dtype}"
         self._require(f"{shape} or {differs}", value, subject, str(kind))
-        if self._with_gradients and not is_array and feed.stop_gradient is not False:
-            stops = feed.example.stop_gradient
+        if self._with_gradients and not is_array and graph_input.stop_gradient is not False:
+            stops = graph_input.example.stop_gradient
             flag = f"{value}.stop_gradient"
-            subject = f"`{feed.path.label}.stop_gradient`"
+            subject = f"`{graph_input.path.label}.stop_gradient`"
             self._require(f"not {flag}" if stops else flag, flag, subject, str(stops))
 
-    def _keep_apart(self, outside: Outside) -> None:
+    def _keep_apart(self, environment: Environment) -> None:
         """An object that is written to must not have become one that the trace took for another."""
         kinds = collections.defaultdict(list)
-        for value, path in outside.objects():
+        for value, path in environment.objects():
             if path.step is not Step.OBJECT:
                 kinds[type(value)].append(path)
         for kind, paths in kinds.items():
-            fetched = [path for path in paths if path in outside.fetched]
+            fetched = [path for path in paths if path in environment.fetched]
             if fetched and len(paths) > 1 and not issubclass(kind, (paddle.Tensor, tuple)):
                 self._distinct(paths, fetched[0])
 
-    def _distinct(self, paths: list[Path], written: Path) -> None:
+    def _distinct(self, paths: list[AccessPath], written: AccessPath) -> None:
         names = dict.fromkeys(self._name(path) for path in paths)
         ids = ", ".join(f"id({name})" for name in names)
         failure = f"len({{{ids}}}) != {len(names)}"
         self._require(failure, "'shared'", f"`{written.label}`", "its own object")
 
-    def _input(self, feed: Feed) -> str:
-        value = self._name(feed.path)
-        if feed.is_tensor:
+    def _input(self, graph_input: GraphInput) -> str:
+        value = self._name(graph_input.path)
+        if graph_input.is_tensor:
             return value
-        return f"to_tensor({value}, {feed.type.dtype!r})"
+        return f"to_tensor({value}, {graph_input.type.dtype!r})"
 
 
 _WORDS: dict[Test, Callable[[Any], str]] = {
@@ -218,7 +226,7 @@ def describe(value: Any) -> str:
         return str(type_of(value))
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype}{list(value.shape)}"
-    if is_plain(value) or (type(value) is list and is_plain(tuple(value))):
+    if is_immutable(value) or (type(value) is list and is_immutable(tuple(value))):
         return f"{value!r:.60}"
     if isinstance(value, (list, tuple, dict, set)):
         return f"a {type(value).__name__} of {len(value)}"
@@ -226,19 +234,19 @@ def describe(value: Any) -> str:
     return f"`{name}`" if isinstance(name, str) else f"a {type(value).__name__}"
 
 
-def dimension_check(feeds: list[Feed]) -> Callable[[list[Any]], None] | None:
+def dimension_check(inputs: list[GraphInput]) -> Callable[[list[Any]], None] | None:
     """A function that holds a call's tensors to their named dimensions, if they have any."""
     named: list[tuple[int, str, int, Dim]] = [
-        (position, feed.path.label, axis, dim)
-        for position, feed in enumerate(feeds)
-        if feed.spec
-        for axis, dim in feed.spec.dims.items()
+        (position, graph_input.path.label, axis, dim)
+        for position, graph_input in enumerate(inputs)
+        if graph_input.spec
+        for axis, dim in graph_input.spec.dims.items()
     ]
 
-    def check(inputs: list[Any]) -> None:
+    def check(tensors: list[Any]) -> None:
         sizes: dict[str, tuple[int, str, int]] = {}
         for position, label, axis, dim in named:
-            size = inputs[position].shape[axis]
+            size = tensors[position].shape[axis]
             first = sizes.setdefault(dim.name, (size, label, axis))
             if size != first[0]:
                 fault = f"but {first[0]} in dimension {first[2]} of `{first[1]}`"

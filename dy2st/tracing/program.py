@@ -9,7 +9,7 @@ import paddle
 from ..bridge import layers
 from ..errors import ConversionError, Location
 from ..graph.executable import Executable
-from ..operators.staging.outputs import Call, Positional, write_back
+from ..operators.state.output_builders import Positional, RunValues, write_back
 from ..operators.state.staged_effects import Raised
 from .guards import Guard, dimension_check
 from .tracer import Traced, overlap
@@ -24,14 +24,14 @@ class Program:
         self._overwritten, self._needs_grad = traced.overwritten, needs_grad
         self.written = [write.label for write in traced.writes]
         self._preludes = traced.preludes
-        self._check_dimensions = dimension_check(traced.feeds)
-        self._labels = [feed.path.label for feed in traced.feeds]
-        self._passed = [n for n, feed in enumerate(traced.feeds) if feed.is_passed]
+        self._check_dimensions = dimension_check(traced.inputs)
+        self._labels = [graph_input.path.label for graph_input in traced.inputs]
+        self._passed = [n for n, graph_input in enumerate(traced.inputs) if graph_input.is_passed]
         self._reshaped = [n for n, one in enumerate(traced.graph.inputs) if one.needs_contiguity]
         self._flags = [
-            (position, feed.stop_gradient)
-            for position, feed in enumerate(traced.feeds)
-            if feed.stop_gradient is not None
+            (position, graph_input.stop_gradient)
+            for position, graph_input in enumerate(traced.inputs)
+            if graph_input.stop_gradient is not None
         ]
         # Such a program reads what another call of it writes, so its calls take turns.
         self.is_stateful = bool(traced.writes or traced.overwritten or traced.preludes)
@@ -44,11 +44,11 @@ class Program:
             if self._is_one_tensor:
                 return self.engine(inputs)[0]
             if self._is_plain:
-                return self._result(Call(self.engine(inputs), objects, {}))
+                return self._result(RunValues(self.engine(inputs), objects, {}))
             return self._run_with_care(inputs, objects)
         except Raised as raised:
             caught = raised
-        call = Call(caught.values, objects, {})
+        call = RunValues(caught.values, objects, {})
         self._overwrite(inputs, caught.updates)
         error = caught.error(call)
         write_back(caught.writes, call)
@@ -64,7 +64,7 @@ class Program:
             inputs[position].stop_gradient &= stops
         with paddle.set_grad_enabled(self._needs_grad or paddle.is_grad_enabled()):
             values = self.engine(inputs)
-        call = Call(values, objects, {})
+        call = RunValues(values, objects, {})
         self._overwrite(inputs, values[len(values) - len(self._overwritten) :])
         for position, stops in self._flags:
             inputs[position].stop_gradient = stops

@@ -18,9 +18,10 @@ from ..ir import Graph, Input, Var
 from ..operators import tensors
 from ..operators.python.calls import INLINED
 from ..operators.staging import abstract_values, choice, dynamic_lists
-from ..operators.staging.outputs import Packer, Recipe
+from ..operators.staging.outputs import Packer
 from ..operators.state.journal import restore
-from ..operators.state.pytree import take_apart
+from ..operators.state.output_builders import OutputBuilder
+from ..operators.state.pytree import flatten_one_level
 from ..operators.state.sentinels import Opaque, is_absent
 from ..operators.state.trace import current
 from . import switch
@@ -50,7 +51,7 @@ class Snapshot:
         traced, found = self._traced, self._guard.check(*self._arguments)
         places = [write.place(found[1]) for write in traced.writes if type(found) is tuple]
         state = {place: place.get() for place in places}
-        changed = [traced.feeds[position].example for position in traced.overwritten]
+        changed = [traced.inputs[position].example for position in traced.overwritten]
         saved = [
             (tensor, tensor.detach().clone()) for tensor in changed if paddle.is_tensor(tensor)
         ]
@@ -76,10 +77,12 @@ def snapshot(
     specs.by_position = dynamic_axes or {}
     arguments = specs.examples()
     tracer = Tracer(subject, specs)
-    tracer.lessons.constant_counters, tracer.may_share, tracer.pack = True, False, _pack
+    tracer.hints.constant_counters, tracer.may_share, tracer.pack = True, False, _pack
     with paddle.no_grad():
         traced = tracer.trace(*arguments)
-        guard = Guard(tracer.outside, len(arguments[0]), list(arguments[1]), with_gradients=False)
+        guard = Guard(
+            tracer.environment, len(arguments[0]), list(arguments[1]), with_gradients=False
+        )
     if traced.error:
         raise traced.error
     _warn_of_state(traced)
@@ -88,12 +91,12 @@ def snapshot(
     del graph.body.results[len(graph.body.results) - len(traced.overwritten) :]
     graph.body.results = [graph.body.results[n] for n in traced.result(None)]  # type: ignore[arg-type]
     graph.inputs = [
-        Input(feed.spec.name or feed.path.label)
-        if feed.is_passed
-        else Input(feed.path.label.removeprefix("self."), weight=feed.example)
-        for feed in traced.feeds
+        Input(graph_input.spec.name or graph_input.path.label)
+        if graph_input.is_passed
+        else Input(graph_input.path.label.removeprefix("self."), weight=graph_input.example)
+        for graph_input in traced.inputs
     ]
-    passed = [feed for feed in traced.feeds if feed.is_passed]
+    passed = [graph_input for graph_input in traced.inputs if graph_input.is_passed]
     if len(passed) != len(given):
         raise ConversionError(
             "the function needs a NumPy argument as an array, so it cannot be an input of a file",
@@ -103,7 +106,7 @@ def snapshot(
     examples = [None if isinstance(one, InputSpec) else _as_tensor(one) for one in given]
     if all(one is not None for one in examples) and (check := dimension_check(passed)):
         check(examples)
-    dims = {position: dict(feed.spec.dims) for position, feed in enumerate(passed)}
+    dims = {position: dict(graph_input.spec.dims) for position, graph_input in enumerate(passed)}
     return Snapshot(graph, dims, examples, subject, arguments, traced, guard)
 
 
@@ -139,7 +142,7 @@ def _specs(subject: Any, input_spec: Any, dynamic_shapes: Any) -> Specs:
 def _names(value: Any, label: str) -> Iterator[str]:
     if isinstance(value, (paddle.Tensor, np.ndarray, InputSpec)):
         yield (value.name if isinstance(value, InputSpec) else None) or label
-    elif is_nest(value) and (pieces := take_apart(value)):
+    elif is_nest(value) and (pieces := flatten_one_level(value)):
         steps = dataclasses.replace(pieces[0], kind=tuple).labels()
         for step, child in zip(steps, pieces[1], strict=True):
             yield from _names(child, label + step)
@@ -147,7 +150,7 @@ def _names(value: Any, label: str) -> Iterator[str]:
 
 def _leaves(value: Any) -> Iterator[Any]:
     """What a file gives for a result: its tensors and numbers, depth first."""
-    if dynamic_lists.is_grown(value):
+    if dynamic_lists.is_dynamic(value):
         raise ConversionError(
             "a file has a fixed number of outputs, and this list's length depends on a tensor",
             "Join its items with `paddle.stack` or `paddle.concat`.",
@@ -161,7 +164,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
     elif type(value) is choice.Choice and any(map(tensors.is_staged, value.options)):
         yield value
-    elif pieces := take_apart(value):
+    elif pieces := flatten_one_level(value):
         layout, children = pieces
         # A dict that mirrors its items in attributes counts once.
         for child in children[: len(layout.keys)] if layout.keys else children:
@@ -173,7 +176,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         )
 
 
-def _pack(packer: Packer, result: Any) -> Recipe:
+def _pack(packer: Packer, result: Any) -> OutputBuilder:
     positions = [packer.position(_as_var(leaf)) for leaf in _leaves(result)]
     return lambda call: positions
 
@@ -182,8 +185,8 @@ def _as_var(leaf: Any) -> Var:
     recorder = current().recorder
     if type(leaf) is choice.Choice:  # A number on some paths, such as a sum of nothing.
         kind = next(recorder.var(o).tensor for o in leaf.options if not choice.is_number(o))
-        form = abstract_values.Tensor(kind)
-        leaf = leaf.apply(lambda one: recorder.value(abstract_values.flatten(form, one)[0]))
+        abstract = abstract_values.Tensor(kind)
+        leaf = leaf.apply(lambda one: recorder.value(abstract_values.flatten(abstract, one)[0]))
     if isinstance(leaf, tensors.Array):
         leaf = leaf.value
     return recorder.var(leaf if tensors.is_staged(leaf) else recorder.constant(leaf))
@@ -195,7 +198,7 @@ def _as_tensor(leaf: Any) -> Any:
 
 def _warn_of_state(traced: Traced) -> None:
     changed = [
-        *(f"`{traced.feeds[position].path.label}`" for position in traced.overwritten),
+        *(f"`{traced.inputs[position].path.label}`" for position in traced.overwritten),
         *(write.label for write in traced.writes),
     ]
     if changed:

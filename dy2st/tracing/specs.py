@@ -14,7 +14,7 @@ from paddle.static import InputSpec
 
 from ..bridge.recorder import type_of
 from ..ir import TensorType
-from ..operators.state.pytree import take_apart
+from ..operators.state.pytree import flatten_one_level
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -46,15 +46,15 @@ class TensorSpec:
 
 
 @dataclass(frozen=True)
-class Hint:
+class ArgumentSpec:
     """The parts of `input_spec` and `dynamic_shapes` that describe one argument, or part of one."""
 
     spec: Any = None
     dims: Any = None
 
-    def part(self, key: Any, position: int, keys: tuple[Any, ...], label: str) -> Hint:
+    def part(self, key: Any, position: int, keys: tuple[Any, ...], label: str) -> ArgumentSpec:
         _check_keys("dynamic_shapes", self.dims, keys, label)
-        return Hint(_part(self.spec, key, position), _part(self.dims, key, position))
+        return ArgumentSpec(_part(self.spec, key, position), _part(self.dims, key, position))
 
     def check_not_a_tensor(self, value: Any, label: str) -> None:
         if self.dims and value is not None:
@@ -114,9 +114,9 @@ class Specs:
         extra = key - len(self.names)
         return self.names[key] if extra < 0 else f"{self._rest or 'args'}[{extra}]"
 
-    def hint(self, key: int | str) -> Hint:
+    def declared(self, key: int | str) -> ArgumentSpec:
         name = self.label(key)
-        return Hint(self.spec.get(name), self.dims.get(name))
+        return ArgumentSpec(self.spec.get(name), self.dims.get(name))
 
     def examples(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Arguments that fit `input_spec`."""
@@ -164,7 +164,7 @@ def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
     """A nest like `value`, with each tensor, array or InputSpec replaced, depth first."""
     if isinstance(value, (paddle.Tensor, np.ndarray, InputSpec)):
         return function(value)
-    if is_nest(value) and (pieces := take_apart(value)):
+    if is_nest(value) and (pieces := flatten_one_level(value)):
         return pieces[0].build([map_tensors(function, child) for child in pieces[1]])
     return value
 

@@ -14,7 +14,7 @@ class _Switch(threading.local):
 state = _Switch()
 
 
-def turn(on: bool) -> None:
+def set_for_process(on: bool) -> None:
     _Switch.is_on = on
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import sys
+import traceback
 import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,25 +15,26 @@ from .. import transformers
 from ..bridge import layers
 from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
-from ..errors import ConversionError, Location, Site
+from ..errors import ConversionError, Location, Site, parts_of
 from ..graph.functionalize import purify
 from ..ir import Block, Graph, Var
 from ..operators import api, tensors
-from ..operators.capture.environment import Outside
+from ..operators.capture.environment import Environment, captured
 from ..operators.python import calls
 from ..operators.staging import regions
-from ..operators.staging.outputs import Packer, Recipe, WriteBack
+from ..operators.staging.outputs import Packer
 from ..operators.state import conversions
+from ..operators.state.access_paths import AccessPath, GraphInput, RetraceHints, Step
 from ..operators.state.events import Events
 from ..operators.state.journal import Journal
+from ..operators.state.output_builders import OutputBuilder, WriteBack
 from ..operators.state.places import Binding
-from ..operators.state.sources import Feed, Lessons, Path, Step
 from ..operators.state.staged_effects import raised_at, stage_raise
-from ..operators.state.staged_strings import Text, text
+from ..operators.state.staged_strings import StagedString, text
 from ..operators.state.trace import PathEnded, Retrace, Trace, tracing
 from ..operators.tensors import modes
 from . import coverage
-from .arguments import Entry
+from .arguments import ArgumentBinder
 from .specs import Specs
 
 _FRAMES_A_BLOCK = 40  # ours and the user's, for each level of staged control flow
@@ -41,25 +43,25 @@ _FRAMES_A_BLOCK = 40  # ours and the user's, for each level of staged control fl
 @dataclass
 class Traced:
     graph: Graph  # its results are what the recipes need, then the overwritten inputs
-    feeds: list[Feed]
+    inputs: list[GraphInput]
     overwritten: list[int]
-    result: Recipe
+    result: OutputBuilder
     writes: list[WriteBack]
     preludes: list[Callable[[], Any]]
     error: Exception | None  # what the function raised on every path, while being traced
 
 
 class Tracer:
-    """Traces one call. `outside` and `events` tell of the last attempt, even one that failed."""
+    """Traces one call. `environment` and `events` are the last attempt's, even if it failed."""
 
     def __init__(self, function: Any, specs: Specs, bound: int = 0) -> None:
         self._function, self._specs, self._bound = function, specs, bound
-        self.lessons = Lessons()
-        self.pack: Callable[[Packer, Any], Recipe] = lambda packer, result: packer.recipe(
+        self.hints = RetraceHints()
+        self.pack: Callable[[Packer, Any], OutputBuilder] = lambda packer, result: packer.builder(
             result, "the result"
         )
         self.may_share = True  # whether two arguments may become one input
-        self.outside: Outside
+        self.environment: Environment
         self.events = Events()
         self._has_arrays = False
 
@@ -70,7 +72,7 @@ class Tracer:
             while True:
                 try:
                     traced = self._attempt(args, kwargs)
-                    if traced.error is None or not self.lessons.counters:
+                    if traced.error is None or not self.hints.counters:
                         return traced
                     self._retreat()
                 except Retrace:
@@ -84,11 +86,11 @@ class Tracer:
 
     def _retreat(self) -> bool:
         """Give up one thing that made the program more general. False if there is none."""
-        if self.lessons.counters:
-            self.lessons.counters, self.lessons.constant_counters = set(), True
-        elif self._has_arrays and self.lessons.arrays != "tensors":
+        if self.hints.counters:
+            self.hints.counters, self.hints.constant_counters = set(), True
+        elif self._has_arrays and self.hints.arrays != "tensors":
             # Code that NumPy cannot run either was written for Paddle's converter.
-            self.lessons.arrays = "constant" if self.lessons.arrays == "staged" else "tensors"
+            self.hints.arrays = "constant" if self.hints.arrays == "staged" else "tensors"
         else:
             return False
         return True
@@ -96,10 +98,17 @@ class Tracer:
     def _attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
         body, journal = Block(), Journal()
         with recording(body) as recorder:
-            outside = self.outside = Outside(recorder, journal, self.lessons)
-            trace = Trace(recorder, journal, outside, api, Packer)
-            self.events, trace.on_block = trace.events, coverage.marker()
-            recorder.lift = outside.lift
+            environment = self.environment = Environment(recorder, journal, self.hints)
+            trace = Trace(
+                recorder,
+                journal,
+                environment,
+                operators=api,
+                new_packer=Packer,
+                on_block=coverage.marker(),
+            )
+            self.events = trace.events
+            recorder.lift = environment.lift
             recorder.before_rebind = lambda value: journal.note(Binding(value))
             with tracing(trace), tensors.eager_behaviour():
                 try:
@@ -107,33 +116,33 @@ class Tracer:
                 except ConversionError as refusal:
                     raise _with_reason_unconverted(trace, refusal) from refusal.__cause__
                 finally:
-                    outside.put_back()
-        feeds = list(outside.feeds.values())
-        body.args, body.results = list(outside.feeds), packer.vars
-        graph = Graph(body, [feed.as_input() for feed in feeds])
+                    environment.put_back()
+        inputs = list(environment.inputs.values())
+        body.args, body.results = list(environment.inputs), packer.vars
+        graph = Graph(body, [graph_input.as_input() for graph_input in inputs])
         _check_scopes(body, set())
         overwritten = purify(graph)
-        identities = [id(feed.example) for feed in feeds]
+        identities = [id(graph_input.example) for graph_input in inputs]
         if any(identities.count(identities[position]) > 1 for position in overwritten):
-            if self.may_share and not self.lessons.shared_arguments:
-                self.lessons.shared_arguments = True
+            if self.may_share and not self.hints.shared_arguments:
+                self.hints.shared_arguments = True
                 raise Retrace
-        _check_overwritten(feeds, overwritten, _definition(self._function))
+        _check_overwritten(inputs, overwritten, _definition(self._function))
         if any(op.name == "grad" for op in body.walk()):
             from ..graph.autodiff import expand_gradients  # It is slow to import.
 
             expand_gradients(graph)
-        return Traced(graph, feeds, overwritten, result, writes, trace.preludes, error)
+        return Traced(graph, inputs, overwritten, result, writes, trace.preludes, error)
 
     def _run(
         self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Packer, Recipe, list[WriteBack], Exception | None]:
-        entry, packer = Entry(trace.outside, self._specs, self._bound), Packer()
-        args, kwargs = entry.enter(args, kwargs)
-        self._has_arrays = packer.gives_tensors = entry.has_arrays
+    ) -> tuple[Packer, OutputBuilder, list[WriteBack], Exception | None]:
+        binder, packer = ArgumentBinder(captured(), self._specs, self._bound), Packer()
+        args, kwargs = binder.bind(args, kwargs)
+        self._has_arrays = packer.gives_tensors = binder.has_arrays
         name = getattr(self._function, "__name__", "self")
-        trace.outside.meet(Path(Step.OBJECT, self._function, name), self._function)
-        trace.subject = _converted_code(self._function)
+        captured().meet(AccessPath(Step.OBJECT, self._function, name), self._function)
+        trace.set_subject(_converted_code(self._function))
         result, error = None, None
         try:
             with modes.kept(_definition(self._function)):
@@ -149,15 +158,17 @@ class Tracer:
                 [Site(raised_at(overflow))],
             ) from None
         except Exception as raised:
-            if trace.caught_refusal is None and not _has_effects(trace, raised):
+            if trace.caught_refusal is None and not (
+                trace.has_effects() or _holds_graph_values(raised)
+            ):
                 raise
-            if not _mentions_graph_values(raised):
-                trace.outside.anchor(raised, "the exception")  # so that the same object comes out
+            if not _holds_graph_values(raised):
+                captured().anchor(raised, "the exception")  # so that the same object comes out
             stage_raise(error := raised, raised_at(raised))
         if trace.caught_refusal:
             raise trace.caught_refusal
-        if not self.lessons.constant_counters and (found := trace.outside.find_counters()):
-            self.lessons.counters |= found
+        if not self.hints.constant_counters and (found := captured().find_counters()):
+            self.hints.counters |= found
             raise Retrace
         _check_rebindings(trace)
         with _blaming(self._function):
@@ -190,47 +201,42 @@ def _converted_code(function: Any) -> types.CodeType | None:
     return None
 
 
-def _has_effects(trace: Trace, error: Exception) -> bool:
-    """Whether anything must run before an exception that every path raises."""
-    trace.recorder.flush()
-    return (
-        any(op.name in ("print", "raise", "write") for op in trace.recorder.block.walk())
-        or any(trace.outside.has(place.owner) for place in trace.journal.written())
-        or _mentions_graph_values(error)
-    )
-
-
-def _mentions_graph_values(error: BaseException) -> bool:
+def _holds_graph_values(error: BaseException) -> bool:
     parts = (*error.args, *vars(error).values())
-    return any(tensors.is_staged(part) or type(text(part)) is Text for part in parts)
+    return any(tensors.is_staged(part) or type(text(part)) is StagedString for part in parts)
 
 
 def _check_rebindings(trace: Trace) -> None:
-    page = trace.journal.pages[0]
+    page = trace.journal.outermost
     for place, before in page.before.items():
-        if type(place) is Binding and (feed := trace.outside.feed_of(before)):
-            is_detached = feed.stop_gradient and trace.recorder.var(place.owner).type == feed.type
+        if type(place) is Binding and (graph_input := captured().input_of(before)):
+            is_detached = (
+                graph_input.stop_gradient
+                and trace.recorder.var(place.owner).type == graph_input.type
+            )
             if not is_detached:
                 raise ConversionError(
-                    f"the layout or dtype of `{feed.path.label}` cannot change in place, "
+                    f"the layout or dtype of `{graph_input.path.label}` cannot change in place, "
                     "because that tensor outlives the call",
                     "Use the method without the `_`, and assign its result.",
                     [Site(page.lines[place])],
                 )
 
 
-def _check_overwritten(feeds: list[Feed], overwritten: list[int], where: Location | None) -> None:
-    for feed in (feeds[position] for position in overwritten):
-        if not feed.is_tensor:
+def _check_overwritten(
+    inputs: list[GraphInput], overwritten: list[int], where: Location | None
+) -> None:
+    for graph_input in (inputs[position] for position in overwritten):
+        if not graph_input.is_tensor:
             raise ConversionError(
-                f"the NumPy array `{feed.path.label}` cannot change in place",
+                f"the NumPy array `{graph_input.path.label}` cannot change in place",
                 "Return a new array.",
                 [Site(where)],
             )
-        for other in feeds:
-            is_another = other.is_tensor and other.example is not feed.example
-            if is_another and layers.shares_memory(feed.example, other.example):
-                raise overlap(feed.path.label, other.path.label, [Site(where)])
+        for other in inputs:
+            is_another = other.is_tensor and other.example is not graph_input.example
+            if is_another and layers.shares_memory(graph_input.example, other.example):
+                raise overlap(graph_input.path.label, other.path.label, [Site(where)])
 
 
 def overlap(written: str, other: str, sites: list[Site] | None = None) -> ConversionError:
@@ -271,9 +277,10 @@ def _blaming(function: Any) -> Iterator[None]:
     try:
         yield
     except ConversionError as error:
-        if (location := _definition(function)) is None or not error._is_at_caller:
+        parts = parts_of(error)
+        if (location := _definition(function)) is None or not parts.is_at_caller:
             raise
-        raise type(error)(error._rule, error._remedy, [Site(location)]) from None
+        raise type(error)(parts.rule, parts.remedy, [Site(location)]) from None
 
 
 def _definition(function: Any) -> Location | None:
@@ -282,18 +289,11 @@ def _definition(function: Any) -> Location | None:
 
 
 def _with_reason_unconverted(trace: Trace, error: ConversionError) -> ConversionError:
-    """Say why a function was not converted only now that it matters."""
-    entry, reason = error.__traceback__, None
-    while entry is not None:
-        code = entry.tb_frame.f_code
-        reason = (code, trace.unconverted[code]) if code in trace.unconverted else reason
-        entry = entry.tb_next
-    if reason is None:
-        return error
-    return ConversionError(
-        f"`{reason[0].co_name}` is not converted ({reason[1]}), and so {error._rule}",
-        "Define it in a file or a notebook cell, and import it again after an edit."
-        if "source" in reason[1]
-        else "Let it be converted, or keep the tensor's value out of it.",
-        error._sites,
-    )
+    """Add to a refusal that came from inside an unconverted function why it was not converted."""
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for code in reversed(codes):
+        if skipped := trace.why_skipped(code):
+            parts = parts_of(error)
+            rule = f"`{code.co_name}` is not converted ({skipped.reason}), and so {parts.rule}"
+            return ConversionError(rule, skipped.remedy, parts.sites)
+    return error

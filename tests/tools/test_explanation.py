@@ -73,7 +73,7 @@ class Net(nn.Layer):
 
 def test_each_if_and_loop_is_marked():
     report = dy2st.explain(mixed, X)
-    assert remarks(report, "for step") == ["left in Python, 3 turns unrolled"]
+    assert remarks(report, "for step") == ["left in Python, 3 iterations unrolled"]
     assert remarks(report, "if scale > 1") == ["left in Python"]
     assert remarks(report, "elif scale") == ["not reached"]
     assert remarks(report, "if x.min()") == ["staged", "carries x: float32[2]"]
@@ -90,7 +90,7 @@ def test_a_loop_that_turns_staged_says_how_far_it_was_unrolled():
             x, turn = x / 2, turn + 1
         return x
 
-    assert remarks(dy2st.explain(late, X), "while")[0] == "staged, 2 turns unrolled first"
+    assert remarks(dy2st.explain(late, X), "while")[0] == "staged, 2 iterations unrolled first"
 
 
 def test_turns_are_not_counted_again_while_an_outer_loop_settles():
@@ -102,7 +102,7 @@ def test_turns_are_not_counted_again_while_an_outer_loop_settles():
 
     report = dy2st.explain(growing, X)
     assert remarks(report, "while") == ["staged", "carries x: float32[?]"]
-    assert remarks(report, "for _") == ["left in Python, 2 turns unrolled"]
+    assert remarks(report, "for _") == ["left in Python, 2 iterations unrolled"]
 
 
 def test_comprehensions_and_generators_are_marked():
@@ -120,7 +120,7 @@ def test_comprehensions_and_generators_are_marked():
     report = dy2st.explain(rows, dy2st.InputSpec([None, 2]))
     assert remarks(report, "for row") == ["staged as a loop"]
     assert remarks(report, "for _") == ["always left in Python"]
-    assert remarks(report, "for step") == ["left in Python, 1 turn unrolled"]
+    assert remarks(report, "for step") == ["left in Python, 1 iteration unrolled"]
     assert str(report).startswith("rows(x: float32[?, 2])")
 
 
@@ -170,7 +170,7 @@ def test_a_new_trace_is_explained_and_the_cache_is_left_alone():
 
 def test_a_refusal_shows_how_far_conversion_got():
     report = dy2st.explain(refused, X)
-    assert remarks(report, "for _") == ["left in Python, 2 turns unrolled"]
+    assert remarks(report, "for _") == ["left in Python, 2 iterations unrolled"]
     assert remarks(report, "if x.max()") == ["stopped while staging this"]
     assert remarks(report, "if x.min()") == ["refused"]
     assert remarks(report, "x.astype") == ["int64[2]"]

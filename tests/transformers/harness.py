@@ -1,4 +1,4 @@
-"""Running a function and its converted twin side by side."""
+"""Running a function and its conversion side by side."""
 
 import inspect
 import itertools
@@ -21,7 +21,7 @@ def define(source, name="f"):
     return namespace[name]
 
 
-def twin(function, operators=None):
+def convert_and_bind(function, operators=None):
     return convert(function).bind(function, operators or Poisoning())
 
 

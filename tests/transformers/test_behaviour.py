@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from .harness import define, outcome, twin
+from .harness import convert_and_bind, define, outcome
 
 _TEXT = Path(__file__).with_name("corner_cases.txt").read_text(encoding="utf-8")
 CASES = dict(case.split("\n", 1) for case in _TEXT.split("## ")[1:])
@@ -16,9 +16,9 @@ CASES = dict(case.split("\n", 1) for case in _TEXT.split("## ")[1:])
 def test_corner_case(name):
     original, converted = define(CASES[name]), define(CASES[name])
     original.__globals__["convert"] = lambda function: function
-    converted.__globals__["convert"] = twin
+    converted.__globals__["convert"] = convert_and_bind
     expected = [outcome(original, n) for n in range(4)]
-    assert [outcome(twin(converted), n) for n in range(4)] == expected
+    assert [outcome(convert_and_bind(converted), n) for n in range(4)] == expected
     assert len(set(map(str, expected))) > 1, "the inputs should take different paths"
 
 
@@ -30,7 +30,7 @@ def test_the_twin_shares_cells_and_defaults():
         count += step[0] * scale
         return step
 
-    assert twin(bump)() is bump()
+    assert convert_and_bind(bump)() is bump()
     assert count == 4
 
 
@@ -44,7 +44,7 @@ def test_a_traceback_names_the_users_lines():
                     return 1 / 0
     """)
     with pytest.raises(ZeroDivisionError) as caught:
-        twin(function)(2)
+        convert_and_bind(function)(2)
     frames = traceback.extract_tb(caught.tb)
     assert [f.lineno for f in frames if f.filename == function.__code__.co_filename] == [2, 3, 6]
 
@@ -60,7 +60,7 @@ def test_inner_definitions_keep_their_qualified_names():
 
         return Inner.__qualname__, Inner.method.__qualname__
 
-    assert twin(make)(1) == make(1)
+    assert convert_and_bind(make)(1) == make(1)
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="needs except*")
@@ -77,7 +77,7 @@ def test_exception_groups():
                 z, y = y, 5
             return y, z
     """)
-    assert [twin(function)(n) for n in (0, 1)] == [(5, 0), (5, 1)]
+    assert [convert_and_bind(function)(n) for n in (0, 1)] == [(5, 0), (5, 1)]
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="needs type parameters")
@@ -92,4 +92,7 @@ def test_type_parameters():
             type Alias = list[T]
             return g(n), Box().get(), Alias
     """)
-    assert [outcome(twin(function), n) for n in (0, 1)] == ["(T, V, Alias)", "(U, V, Alias)"]
+    assert [outcome(convert_and_bind(function), n) for n in (0, 1)] == [
+        "(T, V, Alias)",
+        "(U, V, Alias)",
+    ]

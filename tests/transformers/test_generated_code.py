@@ -8,7 +8,7 @@ import pytest
 from dy2st.transformers import MAX_DEPTH, MAX_NESTING, TooDeep, convert, is_converted
 from dy2st.transformers.pipeline import PASSES
 
-from .harness import define, twin
+from .harness import convert_and_bind, define
 from .test_behaviour import CASES
 
 
@@ -178,7 +178,7 @@ def test_generated_names_and_code_are_told_apart_from_the_users():
     function = define("def f(result):\n if result: return lambda: 1")
     converted = convert(function)
     assert converted.results == {"result_1"} < converted.generated
-    assert is_converted(twin(function)(1).__code__)
+    assert is_converted(convert_and_bind(function)(1).__code__)
     assert not is_converted(function(1).__code__)
 
 
@@ -186,7 +186,7 @@ def test_generated_names_and_code_are_told_apart_from_the_users():
 def test_long_runs_of_returns_stay_flat(keyword):
     arms = "".join(f" {keyword if k else 'if'} n == {k}: return {k}\n" for k in range(300))
     function = define(f"def f(n):\n{arms} return -1")
-    assert [twin(function)(n) for n in (0, 7, 299, 300)] == [0, 7, 299, -1]
+    assert [convert_and_bind(function)(n) for n in (0, 7, 299, 300)] == [0, 7, 299, -1]
     assert " " * 28 not in convert(function).text
 
 
@@ -196,7 +196,7 @@ def nested(depth, heading="if n:"):
 
 
 def test_nesting_has_a_limit():
-    assert twin(nested(MAX_NESTING))(1) == 1
+    assert convert_and_bind(nested(MAX_NESTING))(1) == 1
     with pytest.raises(TooDeep, match="nested more than") as caught:
         convert(nested(MAX_NESTING + 1))
     assert caught.value.line == MAX_NESTING + 3

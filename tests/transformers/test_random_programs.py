@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from .harness import define, outcome, twin
+from .harness import convert_and_bind, define, outcome
 from .plain_operators import Merging, Unreachable
 from .random_programs import program
 
@@ -15,7 +15,7 @@ def test_random_programs_do_the_same_with_dead_names_poisoned(first):
         log = function.__globals__["log"]
         for n in range(8):
             runs = []
-            for version in (function, twin(function)):
+            for version in (function, convert_and_bind(function)):
                 log.clear()
                 runs.append((outcome(version, n), repr(log)))
             assert runs[0] == runs[1], f"seed {seed}, n = {n}"
@@ -28,5 +28,7 @@ def test_no_sentinel_reaches_a_read_when_both_sides_of_tests_are_merged():
         for n in range(8):
             function.__globals__["log"].clear()
             with contextlib.suppress(Unreachable):  # Using a sentinel raises SystemExit.
-                finished += isinstance(outcome(twin(function, Merging(random.Random(n))), n), str)
+                finished += isinstance(
+                    outcome(convert_and_bind(function, Merging(random.Random(n))), n), str
+                )
     assert finished > 200

@@ -12,7 +12,7 @@ import pytest
 
 from dy2st.transformers import SourceUnavailable, convert
 
-from .harness import define, twin
+from .harness import convert_and_bind, define
 
 SAMPLE = '''\
 import math
@@ -45,14 +45,14 @@ def load(path, data):
 )
 def test_file_forms(tmp_path, data):
     function = load(tmp_path / "model.py", data)
-    assert twin(function)(None, 1.5) == ("一\n二", 1)
+    assert convert_and_bind(function)(None, 1.5) == ("一\n二", 1)
     assert convert(function).source.lstrip().startswith("def 缩放")
 
 
 def test_lambdas_on_one_line_are_told_apart():
     functions = define("f = [lambda x: x + 1, lambda x: x + 1.0, lambda x: lambda: x - 1]")
-    assert [repr(twin(function)(1)) for function in functions[:2]] == ["2", "2.0"]
-    assert twin(functions[2](1))() == 0
+    assert [repr(convert_and_bind(function)(1)) for function in functions[:2]] == ["2", "2.0"]
+    assert convert_and_bind(functions[2](1))() == 0
 
 
 def test_decorators_and_defaults_do_not_run_again():
@@ -71,7 +71,7 @@ def test_decorators_and_defaults_do_not_run_again():
     def inner(x=log.append("default") or 1):  # noqa: B008
         return x
 
-    assert (twin(inner)(), twin(inner.__wrapped__)()) == (2, 1)
+    assert (convert_and_bind(inner)(), convert_and_bind(inner.__wrapped__)()) == (2, 1)
     assert log == ["default", "decorated"]
     assert convert(inner.__wrapped__).source.lstrip().startswith("@decorate")
 
@@ -82,12 +82,14 @@ def test_a_notebook_cell_is_compiled_a_statement_at_a_time():
     namespace = {}
     for statement in ast.parse(cell).body:
         exec(compile(ast.Module([statement], []), "<notebook>", "exec"), namespace)
-    assert twin(namespace["f"])(1.5) == 1
+    assert convert_and_bind(namespace["f"])(1.5) == 1
 
 
 def test_a_function_in_a_doctest():
-    text = ">>> def f(x): return x or 2\n>>> twin(f)(0)\n2"
-    test = doctest.DocTestParser().get_doctest(text, {"twin": twin}, "example", None, 0)
+    text = ">>> def f(x): return x or 2\n>>> convert_and_bind(f)(0)\n2"
+    test = doctest.DocTestParser().get_doctest(
+        text, {"convert_and_bind": convert_and_bind}, "example", None, 0
+    )
     assert doctest.DocTestRunner(verbose=False).run(test) == (0, 2)
 
 
@@ -96,7 +98,7 @@ def test_asserts_that_pytest_has_rewritten():
         assert abs(x) > 1, "small"
 
     with pytest.raises(AssertionError, match=r"^small$"):
-        twin(check)(0)
+        convert_and_bind(check)(0)
 
 
 @pytest.mark.parametrize("edited", ["x - 1", "x + 2", "x + 1.0", "x + ("])
@@ -108,8 +110,8 @@ def test_an_edited_file_is_never_run(tmp_path, edited):
 
 
 def test_a_reloaded_file_is_read_again(tmp_path):
-    assert twin(load(tmp_path / "model.py", b"def f(): return 1"))() == 1
-    assert twin(load(tmp_path / "model.py", b"def f(): return 22"))() == 22
+    assert convert_and_bind(load(tmp_path / "model.py", b"def f(): return 1"))() == 1
+    assert convert_and_bind(load(tmp_path / "model.py", b"def f(): return 22"))() == 22
 
 
 def test_functions_without_source():

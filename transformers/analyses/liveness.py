@@ -41,7 +41,7 @@ class Liveness:
     def _note_captures(self, nodes: Iterable[Node], captured: Names) -> Names:
         """Record what closures may hold by the end of each statement."""
         for node in nodes:
-            if isinstance(node, LOOPS):  # One turn's closures are there for all of the next.
+            if isinstance(node, LOOPS):  # One iteration's closures are there for all of the next.
                 captured |= named(accesses([node]), Use.CAPTURE)
             if isinstance(node, (gast.If, gast.ExceptHandler, *LOOPS, *TRIES, *WITHS)):
                 captured = self._note_captures(children(node), captured)
@@ -108,11 +108,11 @@ class Liveness:
         if is_endless(node):
             done = _NOTHING
         inner = targets._replace(on_break=live, on_continue=_NOTHING)
-        turn = self._probe(node.body, inner)
+        iteration = self._probe(node.body, inner)
         if isinstance(node, gast.While):
-            head = self._run([node.test], turn | done)
+            head = self._run([node.test], iteration | done)
         else:
-            head = self._run([node.target], turn) | done
+            head = self._run([node.target], iteration) | done
         head = self.head[node] = head | self._captured[node] | targets.on_raise
         if not self._probing:
             self._block(node.body, head, inner._replace(on_continue=head))

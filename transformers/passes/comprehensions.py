@@ -78,7 +78,7 @@ def _leaves(target: Node) -> list[Node]:
 
 
 def _binds_like_parameters(clauses: list[Node], element: Node) -> bool:
-    """Whether nothing can tell one shared variable for each target from a new one each turn."""
+    """True if no code can tell a target shared by all iterations from one made anew in each."""
     if not all(isinstance(leaf, gast.Name) for c in clauses for leaf in _leaves(c.target)):
         return False
     inside: list[Node] = []

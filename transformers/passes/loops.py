@@ -30,20 +30,23 @@ class LowerLoops(StagingPass):
         if self.descend(node) not in self.unit.joins:
             node.test = self.unit.call("truth", node, node.test)
             return [node]
-        test, body = self.unit.thunk(node.test), self.unit.helper("body", node, self.turn(node))
+        test, body = (
+            self.unit.thunk(node.test),
+            self.unit.helper("body", node, self.iteration(node)),
+        )
         return self.stage("while_loop", node, [test, body], test, load(body.name))
 
     def visit_For(self, node: Node) -> Block:
         if self.descend(node) not in self.unit.joins:
             node.iter = self.unit.call("iterate", node, node.iter)
             return [node]
-        name, turn = getattr(node.target, "id", ""), self.turn(node)
+        name, iteration = getattr(node.target, "id", ""), self.iteration(node)
         if name not in self.scope.variables or name in self.unit.joins[node].live:
             name = self.unit.fresh("item", node)
-            turn.insert(0, located(gast.Assign([node.target], load(name), None), node))
-        body = self.unit.helper("body", node, turn, [name])
+            iteration.insert(0, located(gast.Assign([node.target], load(name), None), node))
+        body = self.unit.helper("body", node, iteration, [name])
         return self.stage("for_loop", node, [body], node.iter, load(body.name))
 
-    def turn(self, loop: Node) -> Block:
+    def iteration(self, loop: Node) -> Block:
         """The body without its closing `if stop: break`, which is now the operator's job."""
         return list(loop.body[:-1] if self.unit.joins[loop].flag else loop.body)

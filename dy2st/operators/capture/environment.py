@@ -23,9 +23,10 @@ from ...bridge import layers
 from ...bridge.recorder import Recorder, eager_mode, type_of
 from ...ir import TensorType, Var
 from .. import tensors
+from ..state.access_paths import AccessPath, Assumption, GraphInput, RetraceHints, Step, Test
 from ..state.journal import Journal, restore
 from ..state.places import Attribute, Cell, Contents, Item, Place, dict_base, instance_dict
-from ..state.pytree import CONTAINERS, is_plain, is_record, same
+from ..state.pytree import CONTAINERS, is_immutable, is_plain_object, same
 from ..state.sentinels import (
     BINARY_OPERATORS,
     MISSING,
@@ -34,8 +35,7 @@ from ..state.sentinels import (
     UNCHANGED,
     Opaque,
 )
-from ..state.sources import Assumption, Feed, Lessons, Path, Step, Test
-from ..state.trace import Retrace
+from ..state.trace import Retrace, current
 from ..state.user_code import is_library
 from .reachability import Reach, unrouted_reads
 
@@ -46,14 +46,16 @@ _WINDOWS = (types.MappingProxyType, KeysView, ValuesView, ItemsView)
 _LARGEST_COUNTER = 2**31  # Python's integers never overflow, so a larger one stays in Python.
 
 
-class Outside:
-    def __init__(self, recorder: Recorder, journal: Journal, lessons: Lessons) -> None:
+class Environment:
+    def __init__(self, recorder: Recorder, journal: Journal, hints: RetraceHints) -> None:
         self.assumptions: list[Assumption] = []
-        self.feeds: dict[Var, Feed] = {}
-        self.fetched: dict[Path, int] = {}  # what the guard hands on, for results and write-backs
-        self.lessons = lessons
+        self.inputs: dict[Var, GraphInput] = {}
+        self.fetched: dict[
+            AccessPath, int
+        ] = {}  # what the guard hands on, for results and write-backs
+        self.hints = hints
         self._recorder, self._journal = recorder, journal
-        self._paths: dict[int, tuple[Any, Path]] = {}
+        self._paths: dict[int, tuple[Any, AccessPath]] = {}
         self._lifted: dict[int, Any] = {}
         self._read: dict[Place, Any] = {}
         self._observed: set[int] = set()
@@ -64,21 +66,21 @@ class Outside:
     def has(self, value: Any) -> bool:
         return id(value) in self._paths
 
-    def path(self, value: Any) -> Path:
+    def path(self, value: Any) -> AccessPath:
         return self._paths[id(value)][1]
 
-    def objects(self) -> Iterator[tuple[Any, Path]]:
+    def objects(self) -> Iterator[tuple[Any, AccessPath]]:
         return iter(self._paths.values())
 
-    def assume(self, path: Path, test: Test, expected: Any = None) -> None:
+    def assume(self, path: AccessPath, test: Test, expected: Any = None) -> None:
         self.assumptions.append(Assumption(path, test, expected))
 
-    def register(self, value: Any, path: Path) -> None:
+    def register(self, value: Any, path: AccessPath) -> None:
         self._paths.setdefault(id(value), (value, path))
 
     def anchor(self, value: Any, label: str) -> None:
         """Take an object that is reached by no path, such as a class, as a root."""
-        self.register(value, Path(Step.OBJECT, value, label))
+        self.register(value, AccessPath(Step.OBJECT, value, label))
 
     # Reading
 
@@ -111,38 +113,38 @@ class Outside:
         if place not in self._read or isinstance(place, Contents):
             return False
         now, read = place.get(), self._read[place]
-        return now is read or (is_plain(read) and same(now, read))
+        return now is read or (is_immutable(read) and same(now, read))
 
-    def path_to(self, place: Place, value: Any = MISSING) -> Path:
+    def path_to(self, place: Place, value: Any = MISSING) -> AccessPath:
         owner = self.path(place.owner)
         label = place.label(owner.label)
         if isinstance(place, Cell):
             if value is MISSING:
-                return Path(Step.CELL, None, label, owner)
-            return Path(Step.ATTRIBUTE, "cell_contents", label, owner)
+                return AccessPath(Step.CELL, None, label, owner)
+            return AccessPath(Step.ATTRIBUTE, "cell_contents", label, owner)
         if isinstance(place, Item):
             exact = value is not MISSING and type(place.owner) is dict
-            return Path(Step.INDEX if exact else Step.ITEM, place.key, label, owner)
+            return AccessPath(Step.INDEX if exact else Step.ITEM, place.key, label, owner)
         if table := layers.table_holding(place.owner, place.key):
             if value is not MISSING:
-                return Path(Step.INDEX, place.key, label, owner.attribute(table))
+                return AccessPath(Step.INDEX, place.key, label, owner.attribute(table))
         if isinstance(place.owner, type):
             found = Step.ANY_ATTRIBUTE if value is MISSING else Step.INDEX
             parent = owner if value is MISSING else owner.attribute("__dict__")
-            return Path(found, place.key, label, parent)
+            return AccessPath(found, place.key, label, parent)
         direct = value is not MISSING and place.key.isidentifier() and table is None
-        return Path(Step.ATTRIBUTE if direct else Step.ANY_ATTRIBUTE, place.key, label, owner)
+        return AccessPath(Step.ATTRIBUTE if direct else Step.ANY_ATTRIBUTE, place.key, label, owner)
 
-    def meet(self, path: Path, value: Any) -> Any:
+    def meet(self, path: AccessPath, value: Any) -> Any:
         """Note the value at the end of a path, and return what the trace should use for it."""
         if type(value) in weakref.ProxyTypes:
             return self.meet(
                 path.attribute("__repr__").attribute("__self__"), value.__repr__.__self__
             )
-        if is_plain(value):
-            if _is_countable(value) and path.identity in self.lessons.counters:
+        if is_immutable(value):
+            if _is_countable(value) and path.identity in self.hints.counters:
                 kind = TensorType("int64" if type(value) is int else "float64", ())
-                counter = tensors.Scalar(self.feed(path, value, kind))
+                counter = tensors.Scalar(self.add_input(path, value, kind))
                 if type(value) is int:
                     self.assume(path, Test.SMALL, _LARGEST_COUNTER)
                 return counter
@@ -154,19 +156,21 @@ class Outside:
         elif isinstance(value, np.ndarray):
             self.register(value, path)
             self.assume(path, Test.EQUAL, value.copy())
-        elif isinstance(value, (paddle.Tensor, paddle.nn.Layer, *CONTAINERS)) or is_record(value):
+        elif isinstance(value, (paddle.Tensor, paddle.nn.Layer, *CONTAINERS)) or is_plain_object(
+            value
+        ):
             self.register(value, path)
             self.assume(path, Test.TYPE, type(value))
             if isinstance(value, tuple):
                 self._observed.discard(id(value))
                 self._observe(value, path)
-            elif is_record(value) and any(hasattr(type(value), name) for name in _IMPLICIT):
+            elif is_plain_object(value) and any(hasattr(type(value), name) for name in _IMPLICIT):
                 self.depend_on(value)
         else:
             return self._meet_by_parts(path, value)
         return value
 
-    def _meet_by_parts(self, path: Path, value: Any) -> Any:
+    def _meet_by_parts(self, path: AccessPath, value: Any) -> Any:
         """What may be made afresh for each call is assumed alike, and the rest identical."""
         if isinstance(value, types.MethodType):
             parts = ["__func__", "__self__"]
@@ -187,7 +191,7 @@ class Outside:
                 self.register(cell, path.attribute("__closure__").index(position))
         return value
 
-    def _meet_by_identity(self, path: Path, value: Any) -> Any:
+    def _meet_by_identity(self, path: AccessPath, value: Any) -> Any:
         self.assume(path, Test.IS, value)
         if value is MISSING:
             return value
@@ -205,11 +209,11 @@ class Outside:
         if id(value) in self._paths and isinstance(value, CONTAINERS):
             self._observe(value, self.path(value))
 
-    def _observe(self, value: Any, path: Path) -> None:
+    def _observe(self, value: Any, path: AccessPath) -> None:
         if id(value) in self._observed:
             return
         if id(value) in self._tails:
-            self.lessons.whole_lists.add(path.identity)
+            self.hints.whole_lists.add(path.identity)
             raise Retrace
         self._observed.add(id(value))
         if isinstance(value, dict):
@@ -226,11 +230,13 @@ class Outside:
             for item in items:
                 self.observe(item)
 
-    def _observe_dict(self, value: dict[Any, Any], path: Path) -> None:
+    def _observe_dict(self, value: dict[Any, Any], path: AccessPath) -> None:
         items = self._originals.get(id(value), dict(dict_base(value).items(value)))
         if not items:
             self.assume(path, Test.EMPTY)
-        elif type(value) is dict and is_plain(tuple(items)) and self._are_constants(path, items):
+        elif (
+            type(value) is dict and is_immutable(tuple(items)) and self._are_constants(path, items)
+        ):
             self.assume(path, Test.EQUAL, items)
         else:
             self.assume(path, Test.KEYS, list(items))
@@ -240,11 +246,11 @@ class Outside:
                     self.replace(place, met)
                 self.observe(met)
 
-    def _are_constants(self, path: Path, items: dict[Any, Any]) -> bool:
-        counters = self.lessons.counters
+    def _are_constants(self, path: AccessPath, items: dict[Any, Any]) -> bool:
+        counters = self.hints.counters
         if counters and any((*path.identity, key) in counters for key in items):
             return False
-        return all(map(is_plain, items.values()))
+        return all(map(is_immutable, items.values()))
 
     def depend_on(self, *values: Any) -> list[Place]:
         """Assume all that unconverted code could read from some values, and list where it lies."""
@@ -289,11 +295,13 @@ class Outside:
 
     # Inputs of the graph
 
-    def feed(self, path: Path, example: Any, kind: TensorType, *, is_passed: bool = False) -> Any:
+    def add_input(
+        self, path: AccessPath, example: Any, kind: TensorType, *, is_passed: bool = False
+    ) -> Any:
         """Add an input to the graph, and return its value."""
         var = Var(kind)
         requires_grad = isinstance(example, paddle.Tensor) and not example.stop_gradient
-        self.feeds[var] = Feed(path, example, var, is_passed, requires_grad)
+        self.inputs[var] = GraphInput(path, example, var, is_passed, requires_grad)
         self.assume(path, Test.TYPE, type(example))
         return self._recorder.value(var, stop_gradient=not requires_grad)
 
@@ -303,10 +311,10 @@ class Outside:
             self.anchor(tensor, "a captured tensor")
             with eager_mode():
                 kind = type_of(tensor)
-            self._lifted[id(tensor)] = self.feed(self.path(tensor), tensor, kind)
+            self._lifted[id(tensor)] = self.add_input(self.path(tensor), tensor, kind)
         return self._lifted[id(tensor)]
 
-    def share(self, path: Path, tensor: Any, make: Callable[[], Any]) -> Any:
+    def share(self, path: AccessPath, tensor: Any, make: Callable[[], Any]) -> Any:
         """The one input for a tensor, however often it is passed or captured."""
         if id(tensor) in self._lifted:
             self.assume(path, Test.ALIAS, self.path(tensor))
@@ -315,18 +323,18 @@ class Outside:
             self._lifted[id(tensor)] = make()
         return self._lifted[id(tensor)]
 
-    def feed_of(self, value: Any) -> Feed | None:
+    def input_of(self, value: Any) -> GraphInput | None:
         """The input that a graph value is, if it is one."""
-        return self.feeds.get(self._recorder.var(value))
+        return self.inputs.get(self._recorder.var(value))
 
-    def compare_feeds(self, first: Feed, second: Feed) -> bool:
+    def compare_inputs(self, first: GraphInput, second: GraphInput) -> bool:
         is_same = first.example is second.example
         self.assume(first.path, Test.ALIAS if is_same else Test.DISTINCT, second.path)
         return is_same
 
     # Writing
 
-    def fetch(self, path: Path) -> int:
+    def fetch(self, path: AccessPath) -> int:
         return self.fetched.setdefault(path, len(self.fetched))
 
     def before_write(self, place: Place) -> None:
@@ -336,13 +344,12 @@ class Outside:
 
     def before_call(self, place: Place) -> Any:
         """The value that a place had before the call, now counted as read."""
-        page = next(page for page in self._journal.pages if place in page.before)
-        return self.original(place, page.before[place])
+        return self.original(place, self._journal.first_value(place))
 
     def appendable(self, items: list[Any]) -> Contents:
         """The place to log an append under. A list that is never read needs no assumption."""
         if self.has(items) and id(items) not in self._observed:
-            if self.path(items).identity not in self.lessons.whole_lists:
+            if self.path(items).identity not in self.hints.whole_lists:
                 return Contents(items, self._tails.setdefault(id(items), len(items)))
             self.observe(items)
         return Contents(items)
@@ -364,14 +371,14 @@ class Outside:
 
     def put_back(self) -> None:
         """Leave the user's objects as the trace found them."""
-        written = self._journal.pages[0].before
+        written = self._journal.outermost.before
         restore({place: value for place, value in written.items() if self.has(place.owner)})
         restore(self._replaced)
 
     def find_counters(self) -> set[Any]:
         """The numbers that this call reads and then changes, which must be inputs of the graph."""
         found = set()
-        for place, before in self._journal.pages[0].before.items():
+        for place, before in self._journal.outermost.before.items():
             if not self.has(place.owner):
                 continue
             after = place.get()
@@ -382,7 +389,7 @@ class Outside:
                     found |= {(*parent, n) for n, pair in pairs if _has_counted(*pair)}
             elif place in self._read and _has_counted(before, after):
                 found.add(self.path_to(place, before).identity)
-        return found - self.lessons.counters
+        return found - self.hints.counters
 
     def own_dict(self, owner: Any) -> dict[str, Any]:
         """`vars(owner)`."""
@@ -390,6 +397,13 @@ class Outside:
         if self.has(owner):
             self.register(table, self.path(owner).attribute("__dict__"))
         return table
+
+
+def captured() -> Environment:
+    """The captured environment of the running trace."""
+    environment = current().environment
+    assert isinstance(environment, Environment)
+    return environment
 
 
 def _is_countable(value: Any) -> bool:

@@ -19,12 +19,12 @@ import paddle
 from ... import transformers
 from ...bridge import layers
 from ..state.places import Attribute, Cell, Contents, Item, Place, Untracked
-from ..state.pytree import field_names, is_plain
+from ..state.pytree import field_names, is_immutable
 from ..state.sentinels import Opaque
 from ..state.user_code import is_library, module_of
 
 if TYPE_CHECKING:
-    from .environment import Outside
+    from .environment import Environment
 
 _SELF_CONTAINED = (paddle.pir.Value, paddle.Tensor, Opaque, logging.Logger, io.IOBase)
 _IMPORT_FROM = dis.opmap["IMPORT_FROM"]
@@ -33,8 +33,8 @@ _IMPORT_FROM = dis.opmap["IMPORT_FROM"]
 class Reach:
     """A search from some objects. Of classes and modules it follows only names that code uses."""
 
-    def __init__(self, outside: Outside) -> None:
-        self._outside = outside
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
         self._reached: dict[int, Any] = {}
         self._places: dict[Place, None] = {}
         self._namespaces: list[Any] = []
@@ -49,7 +49,7 @@ class Reach:
         return list(self._places)
 
     def _visit(self, value: Any) -> list[Any]:
-        if id(value) in self._reached or is_plain(value) or isinstance(value, _SELF_CONTAINED):
+        if id(value) in self._reached or is_immutable(value) or isinstance(value, _SELF_CONTAINED):
             return []
         self._reached[id(value)] = value
         if isinstance(value, (type, types.ModuleType)):
@@ -64,7 +64,7 @@ class Reach:
             return [getattr(value, "__func__", None) or getattr(value, "fget", None)]
         if module_of(type(value)).startswith("dy2st."):
             return []
-        self._outside.observe(value)
+        self._environment.observe(value)
         self._places.update(dict.fromkeys(contents_of(value)))
         items: Iterable[Any] = dict.values(value) if isinstance(value, dict) else ()
         items = value if isinstance(value, (list, tuple, collections.deque)) else items
@@ -73,22 +73,22 @@ class Reach:
     def _read(self, places: Iterable[Place]) -> list[Any]:
         fresh = [place for place in places if place not in self._places]
         self._places.update(dict.fromkeys(fresh))
-        return [self._outside.expose(place) for place in fresh]
+        return [self._environment.expose(place) for place in fresh]
 
     def _named(self, namespace: Any) -> list[Place]:
         names = self._names & vars(namespace).keys()
         if isinstance(namespace, type):
-            self._outside.anchor(namespace, namespace.__name__)
+            self._environment.anchor(namespace, namespace.__name__)
             return [Attribute(namespace, name) for name in sorted(names)]
-        self._outside.anchor(vars(namespace), namespace.__name__)
+        self._environment.anchor(vars(namespace), namespace.__name__)
         return [Item(vars(namespace), name) for name in sorted(names)]
 
     def _outer_variables(self, function: types.FunctionType) -> list[Place]:
         scope = function.__globals__
         if is_library(scope.get("__name__")):
             return []
-        if not transformers.is_converted(function.__code__) or self._outside.has(function):
-            self._outside.adopt(function)
+        if not transformers.is_converted(function.__code__) or self._environment.has(function):
+            self._environment.adopt(function)
         names = [name for code in _codes(function.__code__) for name in code.co_names]
         self._names.update(names)
         cells = zip(function.__closure__ or (), function.__code__.co_freevars, strict=True)

@@ -13,6 +13,7 @@ from typing import Any
 import paddle
 
 from .. import tensors
+from ..capture.environment import captured
 from ..python import (
     attributes,
     comprehensions,
@@ -28,7 +29,7 @@ from ..python.calls import callee, replaces, special_case
 from ..staging import choice, mutation
 from ..state.conversions import is_convertible
 from ..state.places import Attribute, class_attribute
-from ..state.pytree import take_apart
+from ..state.pytree import flatten_one_level
 from ..state.sentinels import MISSING
 from ..state.trace import current
 
@@ -180,10 +181,10 @@ def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
 
 
 def _copied(value: Any, native: Callable[[Any], Any], child: Callable[[Any], Any]) -> Any:
-    current().outside.depend_on(value)
+    captured().depend_on(value)
     if tensors.is_staged(value):
         return value
-    if hasattr(value, f"__{native.__name__}__") or (parts := take_apart(value)) is None:
+    if hasattr(value, f"__{native.__name__}__") or (parts := flatten_one_level(value)) is None:
         return unconverted_calls.call_of(native)(value)
     return parts[0].build([child(one) for one in parts[1]])
 

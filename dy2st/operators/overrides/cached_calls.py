@@ -10,14 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 from ...bridge.recorder import eager_mode
+from ..capture.environment import captured
 from ..python import proxies
 from ..python.calls import callee, replaces, special_case
+from ..state.access_paths import AccessPath, Step
 from ..state.conversions import is_convertible
 from ..state.places import class_attribute
-from ..state.pytree import is_plain
+from ..state.pytree import is_immutable
 from ..state.sentinels import MISSING
-from ..state.sources import Path, Step
-from ..state.trace import current, tracing
+from ..state.trace import tracing
 
 
 @special_case
@@ -27,32 +28,32 @@ def _cached(target: Any) -> Any:
         return None
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not is_plain((*args, *kwargs.values())):
+        if not is_immutable((*args, *kwargs.values())):
             return callee(target.__wrapped__)(*args, **kwargs)
         with eager_mode(), tracing(None):
             found = target(*args, **kwargs)
-        path = Path(Step.OBJECT, functools.partial(target, *args, **kwargs), target.__name__)
+        path = AccessPath(Step.OBJECT, functools.partial(target, *args, **kwargs), target.__name__)
         return _called(path, found)
 
     return call if is_convertible(getattr(target, "__wrapped__", None)) else None
 
 
-def _called(function: Path, result: Any, *args: Any) -> Any:
+def _called(function: AccessPath, result: Any, *args: Any) -> Any:
     """The result of a call that the guard makes again."""
-    path = Path(Step.CALL, args, f"{function.label}()", function)
-    return proxies.loaded(current().outside.meet(path, result))
+    path = AccessPath(Step.CALL, args, f"{function.label}()", function)
+    return proxies.loaded(captured().meet(path, result))
 
 
 @special_case
 def _weak_reference(target: Any) -> Any:
-    if isinstance(target, weakref.ref) and current().outside.has(target):
-        return lambda: _called(current().outside.path(target), target())
+    if isinstance(target, weakref.ref) and captured().has(target):
+        return lambda: _called(captured().path(target), target())
     return None
 
 
 def _asked_again(function: Callable[..., Any]) -> None:
     def call(*args: Any) -> Any:
-        return _called(Path(Step.OBJECT, function, function.__name__), function(*args), *args)
+        return _called(AccessPath(Step.OBJECT, function, function.__name__), function(*args), *args)
 
     replaces(function)(call)
 

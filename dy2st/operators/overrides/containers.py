@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import tensors
+from ..capture.environment import captured
 from ..python import calls, comprehensions, containers, iteration, logic, sequences
 from ..python.containers import builtin_length, edit, lookup, or_else, present, set_dict_item, whole
 from ..python.truthiness import as_bool
@@ -20,14 +21,14 @@ Method = Callable[..., Any]
 
 def _extend(items: list[Any], values: Any) -> list[Any]:
     added = iteration.as_list(values)
-    mutation.prepare(current().outside.appendable(items))
+    mutation.prepare(captured().appendable(items))
     list.extend(items, added)
     return items
 
 
 def _pop(items: list[Any], index: Any = -1) -> Any:
-    current().outside.observe(items)
-    if not dynamic_lists.is_grown(items) and not tensors.is_staged(index):
+    captured().observe(items)
+    if not dynamic_lists.is_dynamic(items) and not tensors.is_staged(index):
         return list.pop(edit(items), index)
     value = containers.sequence_item(items, index)
     if type(index) is int and index == -1 and not containers.has_fixed_place(items, index):
@@ -38,7 +39,7 @@ def _pop(items: list[Any], index: Any = -1) -> Any:
 
 
 def _insert(items: list[Any], index: Any, value: Any) -> None:
-    if not tensors.is_staged(index) and (index == 0 or not dynamic_lists.is_grown(items)):
+    if not tensors.is_staged(index) and (index == 0 or not dynamic_lists.is_dynamic(items)):
         list.insert(edit(items), index, value)
     else:
         before, after = (containers.sliced(items, s) for s in (slice(index), slice(index, None)))
@@ -73,7 +74,7 @@ def _count(sequence: Any, value: Any) -> Any:
 
 def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
     value = or_else(lookup(mapping, key), lambda: default)
-    current().outside.observe(value)
+    captured().observe(value)
     return value
 
 
@@ -105,7 +106,7 @@ def _update(mapping: dict[Any, Any], other: Any = (), /, **more: Any) -> dict[An
 
 
 def _clear(mapping: dict[Any, Any]) -> None:
-    current().outside.observe(mapping)
+    captured().observe(mapping)
     for key in list(mapping):
         mutation.write(containers.item_place(mapping, key), MISSING)
 
@@ -143,7 +144,7 @@ def _queueing(method: Method) -> Method:
     }
 
     def call(queue: Any, *args: Any) -> Any:
-        if not dynamic_lists.is_grown(queue):
+        if not dynamic_lists.is_dynamic(queue):
             return _editing(method)(queue, *args)
         items, name = list(queue), method.__name__
         result = as_list.get(name, dynamic_lists.pack(items).refuse)(items, *args)
@@ -160,7 +161,7 @@ def _queueing(method: Method) -> Method:
 
 def _reading(method: Method) -> Method:
     def call(container: Any, *args: Any) -> Any:
-        if dynamic_lists.is_grown(container) and method.__name__ != "copy":
+        if dynamic_lists.is_dynamic(container) and method.__name__ != "copy":
             dynamic_lists.pack(container).refuse()
         return method(whole(container), *args)
 

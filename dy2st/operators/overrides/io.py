@@ -14,19 +14,20 @@ from typing import Any
 
 from ...errors import is_users
 from .. import tensors
+from ..capture.environment import captured
 from ..python import unconverted_calls
 from ..python.calls import replaces, special_case
 from ..state.staged_effects import defer
-from ..state.staged_strings import Text
+from ..state.staged_strings import StagedString
 from ..state.trace import current
 
 
 @replaces(print)
 def _print(*args: Any, file: Any = None, **kwargs: Any) -> None:
     trace = current()
-    if file is None and sys.stdout is not trace.stdout:
-        file = sys.stdout  # The function has redirected it.
-    if file is None or trace.outside.has(file):
+    if file is None and trace.has_redirected_stdout:
+        file = sys.stdout
+    if file is None or captured().has(file):
         defer(lambda *args, **kwargs: builtins.print(*args, **kwargs), *args, file=file, **kwargs)
     else:
         unconverted_calls.call_of(print)(*args, file=file, **kwargs)
@@ -36,7 +37,7 @@ def _print(*args: Any, file: Any = None, **kwargs: Any) -> None:
 def _file_method(target: Any) -> Any:
     is_method = isinstance(target, (types.BuiltinMethodType, types.MethodType))
     if is_method and target.__name__ in ("write", "writelines", "flush"):
-        if isinstance(target.__self__, io.IOBase) and current().outside.has(target.__self__):
+        if isinstance(target.__self__, io.IOBase) and captured().has(target.__self__):
             return functools.partial(defer, target)
     return None
 
@@ -45,8 +46,8 @@ def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
     """A log message that depends on a tensor, in its text or its path, waits for the run."""
 
     def report(*args: Any, **kwargs: Any) -> None:
-        is_staged = any(type(one) is Text or tensors.is_staged(one) for one in args)
-        if is_staged or len(current().journal.pages) > 1:
+        is_staged = any(type(one) is StagedString or tensors.is_staged(one) for one in args)
+        if is_staged or current().in_staged_block:
             defer(function, *args, **kwargs)
         else:
             function(*args, **kwargs)

@@ -21,9 +21,9 @@ def _of_numbers(function: Any, staged: Callable[..., Any]) -> None:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         items = [one for arg in args for one in (arg if isinstance(arg, (list, tuple)) else [arg])]
-        numbers = (int, float, tensors.Scalar, dynamic_lists.Run)
+        numbers = (int, float, tensors.Scalar, dynamic_lists.Segment)
         if not kwargs and all(isinstance(one, numbers) for one in items):
-            if any(isinstance(one, (tensors.Scalar, dynamic_lists.Run)) for one in items):
+            if any(isinstance(one, (tensors.Scalar, dynamic_lists.Segment)) for one in items):
                 return staged(*args)
         return unconverted_calls.call_of(function)(*args, **kwargs)
 

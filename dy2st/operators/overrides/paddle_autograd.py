@@ -12,6 +12,7 @@ import paddle
 from ...errors import ConversionError
 from ...ir import Block, Var
 from .. import tensors
+from ..capture.environment import captured
 from ..python import attributes
 from ..python.calls import callee, replaces, special_case
 from ..staging import regions
@@ -126,7 +127,7 @@ def _register_hook(tensor: Any, hook: Any) -> None:
         return gradient if (changed := callee(hook)(gradient)) is None else changed
 
     recorder = current().recorder
-    if current().outside.feed_of(tensor):
+    if captured().input_of(tensor):
         raise ConversionError(
             "a hook cannot be put on a tensor that outlives the call",
             "Register it once, outside the converted function.",
@@ -160,7 +161,7 @@ def _with_gradient(xs: list[Any], ys: list[Any], backward: Callable[..., Any]) -
     if outcome.raises:
         with recorder.inside(block):
             block.results = [recorder.add("undefined", types=[x.type])[0] for x in inputs]
-    if any(current().outside.has(place.owner) for place in outcome.lines):
+    if any(captured().has(place.owner) for place in outcome.lines):
         raise ConversionError(
             "a backward function cannot change Python state inside a graph",
             "Return the gradient, and keep what you need of it outside the converted function.",

@@ -8,9 +8,8 @@ from typing import Any
 
 import paddle
 
-from ..python import truthiness
+from ..python import control_flow, truthiness
 from ..python.calls import callee, replaces
-from ..staging import cond as branches
 from ..staging import while_loop
 from ..state.places import Cell
 from ..state.statement import Statement
@@ -18,7 +17,7 @@ from ..state.statement import Statement
 
 @replaces(paddle.static.nn.cond)
 def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, *_: Any, **__: Any) -> Any:
-    return branches.choose(pred, true_fn and callee(true_fn), false_fn and callee(false_fn))
+    return control_flow.choose(pred, true_fn and callee(true_fn), false_fn and callee(false_fn))
 
 
 @replaces(paddle.static.nn.case)
@@ -45,10 +44,10 @@ def _while_loop(cond: Any, body: Any, loop_vars: Any, *_: Any, **__: Any) -> Any
     def test() -> Any:
         return truthiness.truth_of(callee(cond)(*state.get()))
 
-    def turn() -> Any:
+    def run_iteration() -> Any:
         given = callee(body)(*state.get())
         state.set(list(given) if isinstance(given, (list, tuple)) else [given])
         return test()
 
-    while_loop.stage(Statement.implicit("while").with_cell(state), test(), turn)
+    while_loop.stage(Statement.implicit("while").with_cell(state), test(), run_iteration)
     return type(loop_vars)(state.get())

@@ -14,6 +14,7 @@ from ...bridge.recorder import eager_mode
 from ...errors import ConversionError, user_location
 from ...graph.effects import is_random
 from .. import tensors
+from ..capture.environment import captured
 from ..python import attributes, containers, unconverted_calls
 from ..python.calls import callee, replaces, special_case
 from ..state.conversions import NOT_TO_STATIC
@@ -54,23 +55,23 @@ def _layer_class(target: Any) -> Any:
 
 def _new_layer(cls: type, /, *args: Any, **kwargs: Any) -> Any:
     """Parameters cannot be made inside a graph, so a Layer is built eagerly, once."""
-    trace = current()
+    trace, environment = current(), captured()
     args = tuple(list(one) if isinstance(one, Iterator) else one for one in args)
     given = (*args, *kwargs.values())
-    trace.outside.depend_on(*(vars(base).get("__init__") for base in cls.__mro__))
+    environment.depend_on(*(vars(base).get("__init__") for base in cls.__mro__))
     for argument in given:
         unconverted_calls.check_usable(argument)
-        trace.outside.observe(argument)
+        environment.observe(argument)
     if any(isinstance(one, paddle.pir.Value) for one in given):
         return cls(*args, **kwargs)
     with eager_mode(), tracing(None):
         layer = cls(*args, **kwargs)
-        parts = [one for one in layer.sublayers(include_self=True) if not trace.outside.has(one)]
+        parts = [one for one in layer.sublayers(include_self=True) if not environment.has(one)]
         weights = [tensor for one in parts for tensor in one.parameters(include_sublayers=False)]
         buffers = [tensor for one in parts for tensor in one.buffers(include_sublayers=False)]
         for tensor in (*weights, *buffers):
-            if tensor.stop_gradient and not trace.outside.has(tensor):  # Each call's is new.
-                trace.preludes.append(functools.partial(layers.overwrite, tensor, tensor.clone()))
+            if tensor.stop_gradient and not environment.has(tensor):  # Each call's is new.
+                trace.add_prelude(functools.partial(layers.overwrite, tensor, tensor.clone()))
     if weights:
         _warn_of_parameters(cls.__name__)
     return layer
@@ -81,7 +82,7 @@ def _made_eagerly(make: Callable[..., Any]) -> Callable[..., Any]:
         _warn_of_parameters("parameter")
         with eager_mode(), tracing(None):
             made = make(*args, **kwargs)
-        return current().outside.lift(made)
+        return captured().lift(made)
 
     return call
 
@@ -117,15 +118,13 @@ def _set_rng_state(*args: Any, **kwargs: Any) -> None:
 def _seed(seed: Any) -> Any:
     trace = current()
     trace.recorder.flush()
-    is_first = len(trace.journal.pages) == 1 and not any(
-        map(is_random, trace.recorder.block.walk())
-    )
+    is_first = not trace.in_staged_block and not any(map(is_random, trace.recorder.block.walk()))
     if tensors.is_staged(seed) or not is_first:
         raise ConversionError(
             "a graph can set the seed only to a Python number, and before all its random ops",
             "Call `paddle.seed` outside the converted function.",
         )
-    trace.preludes.append(functools.partial(paddle.seed, seed))
+    trace.add_prelude(functools.partial(paddle.seed, seed))
     return paddle.seed(seed)
 
 

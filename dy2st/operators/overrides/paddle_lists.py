@@ -9,9 +9,16 @@ from typing import Any
 import paddle
 
 from ...errors import ConversionError
-from ..python import comprehensions, containers, iteration, sequences, unconverted_calls
+from ..python import (
+    comprehensions,
+    containers,
+    control_flow,
+    iteration,
+    sequences,
+    unconverted_calls,
+)
 from ..python.calls import replaces
-from ..staging import abstract_values, choice, cond, dynamic_lists
+from ..staging import abstract_values, choice, dynamic_lists
 from ..state.staged_effects import raise_if
 
 
@@ -19,7 +26,7 @@ def _joining(function: Callable[..., Any], op: str) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         named = dict(zip(("x", "axis"), args, strict=False), **kwargs)
         items = named.get("x", named.get("tensors"))
-        if not dynamic_lists.is_grown(items):
+        if not dynamic_lists.is_dynamic(items):
             return unconverted_calls.paddle_call(function)(*args, **kwargs)
         return _join(op, items, named.get("axis", named.get("dim", 0)))
 
@@ -27,24 +34,24 @@ def _joining(function: Callable[..., Any], op: str) -> Callable[..., Any]:
 
 
 def _join(op: str, items: Any, axis: int) -> Any:
-    run = dynamic_lists.pack(items)
+    segment = dynamic_lists.pack(items)
     if isinstance(
-        run.item, abstract_values.OneOf
+        segment.item, abstract_values.OneOf
     ):  # `a if best is None else best` still looks optional.
         sole = functools.partial(choice.sole, action="join")
-        run = dynamic_lists.pack(iteration.as_list(comprehensions.each([run], sole)))
+        segment = dynamic_lists.pack(iteration.as_list(comprehensions.each([segment], sole)))
     error = ValueError(f"cannot {op.removeprefix('list.')} an empty list")
-    if run.item is abstract_values.NOTHING:
+    if segment.item is abstract_values.BOTTOM:
         raise error
     if (
-        not isinstance(run.item, (abstract_values.Tensor, abstract_values.Number))
+        not isinstance(segment.item, (abstract_values.Tensor, abstract_values.Number))
         or type(axis) is not int
     ):
-        containers.present(run.at(0), TypeError)
-        raise ConversionError(f"only a list of tensors can be joined, not one of {run.item}")
-    if (is_empty := run.length == 0) is not False:
+        containers.present(segment.at(0), TypeError)
+        raise ConversionError(f"only a list of tensors can be joined, not one of {segment.item}")
+    if (is_empty := segment.length == 0) is not False:
         raise_if(is_empty, error)
-    return dynamic_lists.join(op, run, axis)
+    return dynamic_lists.joined(op, segment, axis)
 
 
 for _function, _op in ((paddle.stack, "list.stack"), (paddle.concat, "list.concat")):
@@ -53,10 +60,10 @@ for _function, _op in ((paddle.stack, "list.stack"), (paddle.concat, "list.conca
 
 def _stacking(function: Callable[..., Any], least: Any, axis: int) -> Callable[..., Any]:
     def call(x: Any, name: str | None = None) -> Any:
-        if not dynamic_lists.is_grown(x):
+        if not dynamic_lists.is_dynamic(x):
             return unconverted_calls.paddle_call(function)(x)
         parts = iteration.as_list(comprehensions.each(x, unconverted_calls.paddle_call(least)))
-        [item] = dynamic_lists.item_types(dynamic_lists.item_form(parts))
+        [item] = dynamic_lists.item_types(dynamic_lists.abstract_item(parts))
         return _join("list.concat", parts, min(axis, len(item.shape) - 1))
 
     return call
@@ -68,21 +75,21 @@ replaces(paddle.vstack)(_stacking(paddle.vstack, paddle.atleast_2d, 0))
 
 @replaces(paddle.to_tensor)
 def _to_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
-    if not dynamic_lists.is_grown(data):
+    if not dynamic_lists.is_dynamic(data):
         return unconverted_calls.paddle_call(paddle.to_tensor)(data, *args, **kwargs)
-    is_tensor = isinstance(dynamic_lists.item_form(data), abstract_values.Tensor)
+    is_tensor = isinstance(dynamic_lists.abstract_item(data), abstract_values.Tensor)
     convert = unconverted_calls.paddle_call(paddle.to_tensor)
     rows = iteration.as_list(comprehensions.each(data, lambda item: convert(item, *args, **kwargs)))
-    [item] = dynamic_lists.item_types(dynamic_lists.item_form(rows))
+    [item] = dynamic_lists.item_types(dynamic_lists.abstract_item(rows))
     if is_tensor or item.shape:
         return _join("list.stack", rows, 0)
     empty = functools.partial(paddle.zeros, [0], item.dtype)
-    return cond.choose(rows, lambda: _join("list.stack", rows, 0), empty)
+    return control_flow.choose(rows, lambda: _join("list.stack", rows, 0), empty)
 
 
 @replaces(paddle.add_n)
 def _add_n(inputs: Any, name: str | None = None) -> Any:
-    if dynamic_lists.is_grown(inputs):
+    if dynamic_lists.is_dynamic(inputs):
         return sequences.reduced(paddle.add, inputs)
     return unconverted_calls.paddle_call(paddle.add_n)(inputs)
 
@@ -98,7 +105,7 @@ def _create_array(dtype: Any, initialized_list: Any = None) -> list[Any]:
 @replaces(paddle.tensor.array_write)
 def _array_write(x: Any, i: Any, array: Any = None) -> list[Any]:
     items: list[Any] = [] if array is None else array
-    cond.choose(
+    control_flow.choose(
         containers.as_index(i) == containers.length(items),
         lambda: containers.append(items, x),
         lambda: containers.set_list_item(items, i, x),

@@ -23,7 +23,7 @@ def binary(left: Any, name: str, right: Any) -> Any:
     """`left + right`, for `name="add"`."""
     if running() is None:
         return getattr(operator, f"__{name}__")(left, right)
-    if name == "mod" and isinstance(left, (str, staged_strings.Text)):
+    if name == "mod" and isinstance(left, (str, staged_strings.StagedString)):
         return formatting.format_percent(staged_strings.unwrapped(left), right)
     reflected = _MIRRORED.get(name, f"r{name}")
     for one, other, special in ((left, right, name), (right, left, reflected)):

@@ -13,12 +13,13 @@ import paddle
 
 from ...errors import ConversionError
 from .. import tensors
+from ..capture.environment import captured
 from ..staging import choice, mutation
+from ..state.access_paths import GraphInput, Test
 from ..state.conversions import is_convertible
 from ..state.places import Attribute, Item, class_attribute, instance_dict
-from ..state.sentinels import MISSING, Conflict, Opaque
-from ..state.sources import Feed, Test
-from ..state.staged_strings import Text
+from ..state.sentinels import MISSING, Opaque, Poison
+from ..state.staged_strings import StagedString
 from ..state.trace import current
 from ..state.user_code import is_library, module_of
 from . import calls, containers
@@ -63,7 +64,7 @@ def load(owner: Any, name: str) -> Any:
 def look_up(owner: Any, name: str) -> Any:
     """`object.__getattribute__`, with a Layer's tables too."""
     if name == "__dict__":
-        return current().outside.own_dict(owner)
+        return captured().own_dict(owner)
     found = inherited(type(owner), name)
     if _is_data_descriptor(found):
         return _get(found, owner)
@@ -83,7 +84,7 @@ def store(owner: Any, name: str, value: Any) -> None:
     if tensors.is_staged(owner):
         return _set_on_tensor(owner, name, value)
     if isinstance(owner, types.ModuleType):
-        current().outside.anchor(vars(owner), owner.__name__)
+        captured().anchor(vars(owner), owner.__name__)
         place = Item(vars(owner), name)
         if is_library(owner.__name__):
             containers.read(place)  # Its later reads are not routed, so must find no choice.
@@ -110,7 +111,7 @@ def put(owner: Any, name: str, value: Any = MISSING) -> None:
     if found is MISSING and not hasattr(owner, "__dict__"):
         raise _lacks(owner, name)
     if isinstance(owner, type):
-        current().outside.anchor(owner, owner.__name__)
+        captured().anchor(owner, owner.__name__)
     place = Attribute(owner, name)
     if value is MISSING:
         containers.present(containers.read(place), lambda: _lacks(owner, name))
@@ -123,7 +124,7 @@ def inherited(cls: type, name: str, after: type | None = None) -> Any:
         if is_library(module_of(base)) and name != "forward":
             found = base.__dict__.get(name, MISSING)
         else:
-            current().outside.anchor(base, base.__name__)
+            captured().anchor(base, base.__name__)
             found = containers.read(Attribute(base, name))
         if found is not MISSING:
             return found
@@ -161,21 +162,21 @@ def _of_module(module: types.ModuleType, name: str) -> Any:
     may_change = (module is sys and name.startswith("std")) or (module is os and name == "environ")
     if is_library(module.__name__) and not may_change:
         return getattr(module, name)
-    current().outside.anchor(vars(module), module.__name__)
+    captured().anchor(vars(module), module.__name__)
     value = containers.read(Item(vars(module), name))
     return containers.or_else(value, lambda: getattr(module, name))
 
 
 def class_of(value: Any) -> type:
     """The class that eager code would see."""
-    if isinstance(value, Conflict):
+    if isinstance(value, Poison):
         value.refuse()
     if isinstance(value, tensors.Scalar):
         return value.kind
     if isinstance(value, paddle.pir.Value):
-        feed = current().outside.feed_of(value)
-        return type(feed.example) if feed and feed.is_tensor else paddle.Tensor
-    stand_ins: dict[type, type] = {tensors.Array: np.ndarray, Text: str}
+        graph_input = captured().input_of(value)
+        return type(graph_input.example) if graph_input and graph_input.is_tensor else paddle.Tensor
+    stand_ins: dict[type, type] = {tensors.Array: np.ndarray, StagedString: str}
     return stand_ins.get(type(value), type(value))
 
 
@@ -183,9 +184,9 @@ def _is_tensor(staged: Any) -> bool:
     return not isinstance(staged, (tensors.Scalar, tensors.Array))
 
 
-def _feed_of(tensor: Any) -> Feed | None:
-    feed = current().outside.feed_of(tensor) if _is_tensor(tensor) else None
-    return feed if feed and feed.is_tensor else None
+def _input_of(tensor: Any) -> GraphInput | None:
+    graph_input = captured().input_of(tensor) if _is_tensor(tensor) else None
+    return graph_input if graph_input and graph_input.is_tensor else None
 
 
 def _of_tensor(tensor: Any, name: str) -> Any:
@@ -195,25 +196,30 @@ def _of_tensor(tensor: Any, name: str) -> Any:
         return functools.partial(TENSOR_METHODS[name], tensor)
     if is_convertible(added := class_attribute(paddle.Tensor, name)) and _is_tensor(tensor):
         return types.MethodType(added, tensor)  # The user has added it to Paddle's class.
-    if name == "stop_gradient" and (feed := _feed_of(tensor)):
-        current().outside.meet(feed.path.attribute(name), getattr(feed.example, name, True))
+    if name == "stop_gradient" and (graph_input := _input_of(tensor)):
+        captured().meet(graph_input.path.attribute(name), getattr(graph_input.example, name, True))
     is_custom = not hasattr(paddle.Tensor, name) and not hasattr(type(tensor), name)
-    if (name in _OF_THE_EAGER_TENSOR or is_custom) and (feed := _feed_of(tensor)):
-        if hasattr(feed.example, name):
-            return current().outside.meet(feed.path.attribute(name), getattr(feed.example, name))
-        current().outside.assume(feed.path.attribute("__dict__"), Test.LACKS, name)
+    if (name in _OF_THE_EAGER_TENSOR or is_custom) and (graph_input := _input_of(tensor)):
+        if hasattr(graph_input.example, name):
+            return captured().meet(
+                graph_input.path.attribute(name), getattr(graph_input.example, name)
+            )
+        captured().assume(graph_input.path.attribute("__dict__"), Test.LACKS, name)
     return tensors.get_attribute(tensor, name)
 
 
 def _set_on_tensor(tensor: Any, name: str, value: Any) -> None:
-    if name in ("stop_gradient", "requires_grad") and (feed := _feed_of(tensor)):
+    if name in ("stop_gradient", "requires_grad") and (graph_input := _input_of(tensor)):
         stops = bool(value) == (name == "stop_gradient")
-        if len(current().journal.pages) > 1 and stops == feed.requires_grad:
+        if current().in_staged_block and stops == graph_input.requires_grad:
             raise ConversionError(
-                f"a tensor cannot decide whether `{feed.path.label}.{name}` is changed",
+                f"a tensor cannot decide whether `{graph_input.path.label}.{name}` is changed",
                 "Use `.detach()`, which leaves the caller's tensor as it is.",
             )
-        feed.stop_gradient, feed.requires_grad = stops, feed.requires_grad or not stops
+        graph_input.stop_gradient, graph_input.requires_grad = (
+            stops,
+            graph_input.requires_grad or not stops,
+        )
     tensors.set_attribute(tensor, name, value)
 
 

@@ -15,12 +15,13 @@ from ... import transformers
 from ...bridge import layers
 from ...errors import Location
 from .. import tensors
+from ..capture.environment import captured
 from ..staging import choice
 from ..state import conversions, logs
 from ..state.events import Callee
 from ..state.places import class_attribute
-from ..state.sentinels import MISSING, Conflict, is_absent
-from ..state.trace import Trace, current, running
+from ..state.sentinels import MISSING, Poison, is_absent
+from ..state.trace import Skipped, Trace, running
 from ..state.user_code import is_converted, is_library, module_of
 from . import attributes, generators, unconverted_calls
 
@@ -79,7 +80,7 @@ def callee(target: Any) -> Any:
         return target
     if kind is choice.Choice:
         return lambda *args, **kwargs: target.apply(lambda one: callee(one)(*args, **kwargs))
-    if kind is Conflict:
+    if kind is Poison:
         target.refuse()
     if kind is functools.partial:
         return functools.partial(callee(target.func), *target.args, **target.keywords)
@@ -115,17 +116,19 @@ def callee_of_spread(target: Any) -> Any:
 def _function(trace: Trace, function: types.FunctionType) -> Any:
     code = function.__code__
     if transformers.is_converted(code):
-        if trace.outside.has(function):  # An earlier trace made it, and left it somewhere.
-            trace.outside.depend_on(function)
+        if captured().has(function):  # An earlier trace made it, and left it somewhere.
+            captured().depend_on(function)
         return generators.remembering(function)
     reason, converted = conversions.reason_to_skip(function), None
+    remedy = "Let it be converted, or keep the tensor's value out of it."
     if not reason:
         try:
             converted = conversions.convert(function)
         except transformers.SourceUnavailable as error:
             reason = f"its source is missing: {error.reason}"
+            remedy = "Define it in a file or a notebook cell, and import it again after an edit."
     if reason and reason != conversions.LIBRARY_CODE:
-        trace.unconverted[code] = reason
+        trace.note_skipped(code, Skipped(reason, remedy))
     location = Location(code.co_filename, code.co_firstlineno)
     is_first_call = location not in trace.events.callees
     if is_first_call and reason != conversions.LIBRARY_CODE:
@@ -134,17 +137,17 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
         return unconverted_calls.call_of(function)
     if is_first_call and not is_library(function.__globals__.get("__name__")):
         logs.show_code(function.__qualname__, converted)
-    trace.outside.adopt(function)
-    twin = converted.bind(function, trace.operators)
+    captured().adopt(function)
+    bound = trace.bind(converted, function)
     # These branch on the structure of what they are given, and so need to know it.
     if function.__module__ == layers.NEST_MODULE:
-        return unconverted_calls.by_choice(twin)
-    return generators.remembering(twin)
+        return unconverted_calls.by_choice(bound)
+    return generators.remembering(bound)
 
 
 def _is_library_method(function: Any) -> bool:
-    is_plain = type(function) is types.FunctionType and id(function) not in _replacements
-    return is_plain and conversions.reason_to_skip(function) == conversions.LIBRARY_CODE
+    is_python = type(function) is types.FunctionType and id(function) not in _replacements
+    return is_python and conversions.reason_to_skip(function) == conversions.LIBRARY_CODE
 
 
 def _mode_query(query: Function, caller: types.FrameType) -> Function:
@@ -198,7 +201,7 @@ def _initialise(made: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Non
     if not is_generated or not hasattr(made, "__dataclass_fields__"):
         callee(made.__init__)(*args, **kwargs)
         return
-    current().outside.depend_on(*(one.default_factory for one in dataclasses.fields(made)))
+    captured().depend_on(*(one.default_factory for one in dataclasses.fields(made)))
     if conversions.is_convertible(after) and hasattr(made, "__dict__"):
         # A dataclass's own `__init__` has no source, but what it calls last does.
         vars(made)["__post_init__"] = functools.partial(_post_init, made, after)

@@ -35,7 +35,7 @@ class Each:
         mutation.advance(self)
         self._pulled = iter(())
         if loop.stop:
-            current().sealed[id(self)] = self, "a loop may have left it early"
+            current().seal(self, "a loop may have left it early")
 
         def emit(item: Any) -> None:
             element = self._element(item)
@@ -43,7 +43,8 @@ class Each:
 
         def sift(item: Any) -> None:
             assert self._where
-            cond.decide(loop.as_guard(), self._where(item), functools.partial(emit, item))
+            holds = truthiness.truth_of(self._where(item))
+            cond.branch(loop.as_guard(), holds, functools.partial(emit, item))
 
         iteration.run_for(loop, self._source, sift if self._where else emit)
 

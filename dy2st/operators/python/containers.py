@@ -12,10 +12,11 @@ import paddle
 
 from ...errors import ConversionError
 from .. import tensors
+from ..capture.environment import captured
 from ..staging import choice, cond, dynamic_lists, mutation
 from ..state.conversions import is_convertible
 from ..state.places import Contents, Item, Place, class_attribute, dict_base
-from ..state.sentinels import MISSING, UNCHANGED, Conflict, Opaque, is_absent
+from ..state.sentinels import MISSING, UNCHANGED, Opaque, Poison, is_absent
 from ..state.staged_effects import raise_if
 from ..state.trace import current
 from . import calls, comprehensions, iteration
@@ -73,13 +74,13 @@ class PartialView(Opaque):
 def is_partial(mapping: Any) -> bool:
     if not isinstance(mapping, dict):
         return False
-    current().outside.observe(mapping)
+    captured().observe(mapping)
     resolve(mapping)
     return any(is_present(value) is not True for value in dict.values(mapping))
 
 
 def _check_order(mapping: dict[Any, Any]) -> None:
-    if id(mapping) in current().unordered:
+    if current().is_unordered(mapping):
         raise ConversionError(
             "the order of this dict's keys depends on a tensor",
             "Write the keys in one order on every path, or read them by name.",
@@ -88,14 +89,14 @@ def _check_order(mapping: dict[Any, Any]) -> None:
 
 def read(place: Place, *, shadowing: bool = False) -> Any:
     """The value at a place, which may be absent on some paths."""
-    outside = current().outside
-    value = outside.read(place, shadowing=shadowing)
+    environment = captured()
+    value = environment.read(place, shadowing=shadowing)
     if type(value) is choice.Choice and any(one is UNCHANGED for one in value.options):
-        before = outside.before_call(place)
-        outside.observe(before)
+        before = environment.before_call(place)
+        environment.observe(before)
         return value.apply(lambda option: before if option is UNCHANGED else option)
     if value is UNCHANGED:
-        return outside.before_call(place)
+        return environment.before_call(place)
     return value
 
 
@@ -105,7 +106,7 @@ def present(value: Any, missing: Callable[[], Exception]) -> Any:
         raise missing()
     if type(value) is choice.Choice:
         return value.bound(missing())
-    if type(value) is Conflict:
+    if type(value) is Poison:
         value.refuse()
     return value
 
@@ -133,11 +134,11 @@ def resolve(mapping: dict[Any, Any]) -> None:
 def whole(container: Any) -> Any:
     """Call before Python itself goes through a container."""
     trace = current()
-    trace.outside.observe(container)
+    captured().observe(container)
     if isinstance(container, dict):
         _check_order(container)
         for key, value in list(dict_base(container).items(container)):
-            if value is UNCHANGED or type(value) in (choice.Choice, Conflict):
+            if value is UNCHANGED or type(value) in (choice.Choice, Poison):
                 if is_present(value := read(Item(container, key))) is not True:
                     raise ConversionError(
                         f"a tensor decides whether this dict has the key {key!r}",
@@ -160,10 +161,10 @@ def length(value: Any) -> Any:
 
 
 def builtin_length(value: Any) -> Any:
-    current().outside.observe(value)
+    captured().observe(value)
     if isinstance(value, dict):
         return sum(is_present(read(Item(value, key))) for key in list(dict.keys(value)))
-    return dynamic_lists.length(value) if dynamic_lists.is_grown(value) else len(value)
+    return dynamic_lists.length(value) if dynamic_lists.is_dynamic(value) else len(value)
 
 
 def as_index(key: Any) -> Any:
@@ -180,33 +181,33 @@ def position_in(count: Any, index: Any, message: str = "list index out of range"
     """An index made non-negative, and checked at run time."""
     index = as_index(index)
     if isinstance(index, tensors.Scalar):
-        outside = (index < -count) | (index >= count)
+        is_out = (index < -count) | (index >= count)
         index = index + count * (index < 0)
     else:
-        outside, index = (count < -index, count + index) if index < 0 else (count <= index, index)
-    if outside is True:
+        is_out, index = (count < -index, count + index) if index < 0 else (count <= index, index)
+    if is_out is True:
         raise IndexError(message)
-    if outside is not False:
-        raise_if(outside, IndexError(message))
+    if is_out is not False:
+        raise_if(is_out, IndexError(message))
     return index
 
 
 def sequence_item(sequence: Any, key: Any) -> Any:
     """`sequence[key]`, for a list, tuple or deque."""
-    current().outside.observe(sequence)
+    captured().observe(sequence)
     base: Any = next(t for t in (list, tuple, collections.deque) if isinstance(sequence, t))
     if type(key) is slice:
-        if dynamic_lists.is_grown(sequence) or any(
+        if dynamic_lists.is_dynamic(sequence) or any(
             map(tensors.is_staged, (key.start, key.stop, key.step))
         ):
             return base([sliced(sequence, key)])
         return base.__getitem__(sequence, key)
-    if dynamic_lists.is_grown(sequence) and not has_fixed_place(sequence, key):
-        run = dynamic_lists.pack(sequence)
-        return present(run.at(position_in(run.length, key)), IndexError)
+    if dynamic_lists.is_dynamic(sequence) and not has_fixed_place(sequence, key):
+        segment = dynamic_lists.pack(sequence)
+        return present(segment.at(position_in(segment.length, key)), IndexError)
     if not tensors.is_staged(key):
         item = base.__getitem__(sequence, key)
-        return item.refuse() if type(item) is Conflict else item
+        return item.refuse() if type(item) is Poison else item
     if not sequence:
         raise IndexError("list index out of range")
     position = position_in(len(sequence), key)
@@ -222,49 +223,49 @@ def has_fixed_place(sequence: Any, index: Any) -> bool:
         return False
     passed = list(sequence)[index:] if index < 0 else list(sequence)[: index + 1]
     return not any(
-        isinstance(item, (dynamic_lists.Run, dynamic_lists.BrokenRun)) for item in passed
+        isinstance(item, (dynamic_lists.Segment, dynamic_lists.PoisonSegment)) for item in passed
     )
 
 
-def sliced(sequence: Any, key: slice) -> dynamic_lists.Run:
-    run, step = dynamic_lists.pack(sequence), 1 if key.step is None else key.step
+def sliced(sequence: Any, key: slice) -> dynamic_lists.Segment:
+    segment, step = dynamic_lists.pack(sequence), 1 if key.step is None else key.step
     if tensors.is_staged(step):
         raise ConversionError("the step of a list's slice cannot depend on a tensor")
-    low, high = (0, run.length) if step > 0 else (-1, run.length - 1)
+    low, high = (0, segment.length) if step > 0 else (-1, segment.length - 1)
 
     def bound(index: Any, default: Any) -> Any:
         if index is None:
             return default
         index = as_index(index)
-        index = index + run.length * (index < 0)
+        index = index + segment.length * (index < 0)
         return index + (low - index) * (index < low) + (high - index) * (index > high)
 
     start = bound(key.start, low if step > 0 else high)
     stop = bound(key.stop, high if step > 0 else low)
     count = tensors.scalar(-((start - stop) // step))
-    return dynamic_lists.pack([], run.item).extended(
-        count * (count > 0), lambda n: run.at(start + n * step)
+    return dynamic_lists.pack([], segment.item).extended(
+        count * (count > 0), lambda n: segment.at(start + n * step)
     )
 
 
 def edit(sequence: Any) -> Any:
     """Call before changing a list, set or deque in a way that depends on what is in it."""
-    current().outside.observe(sequence)
+    captured().observe(sequence)
     mutation.prepare(Contents(sequence))
     return sequence
 
 
 def append(items: list[Any], value: Any) -> None:
-    mutation.prepare(current().outside.appendable(items))
+    mutation.prepare(captured().appendable(items))
     list.append(items, value)
 
 
 def set_list_item(items: list[Any], key: Any, value: Any) -> None:
     """`items[key] = value`, or `del items[key]` for MISSING."""
-    current().outside.observe(items)
+    captured().observe(items)
     bounds = (key.start, key.stop, key.step) if type(key) is slice else (key,)
-    is_grown, is_staged = dynamic_lists.is_grown(items), any(map(tensors.is_staged, bounds))
-    if not is_staged and (not is_grown or has_fixed_place(items, key) or key == slice(None)):
+    is_dynamic, is_staged = dynamic_lists.is_dynamic(items), any(map(tensors.is_staged, bounds))
+    if not is_staged and (not is_dynamic or has_fixed_place(items, key) or key == slice(None)):
         edit(items)
         list.__delitem__(items, key) if value is MISSING else list.__setitem__(items, key, value)
     elif type(key) is slice:
@@ -281,10 +282,10 @@ def set_list_item(items: list[Any], key: Any, value: Any) -> None:
         position = position_in(builtin_length(items), key, "list assignment index out of range")
         kept = [sliced(items, slice(None, position)), sliced(items, slice(position + 1, None))]
         edit(items)[:] = kept
-    elif is_grown:
-        run = dynamic_lists.pack(items, dynamic_lists.item_form([*items, value]))
-        position = position_in(run.length, key, "list assignment index out of range")
-        edit(items)[:] = [run.replaced(position, value)]
+    elif is_dynamic:
+        segment = dynamic_lists.pack(items, dynamic_lists.abstract_item([*items, value]))
+        position = position_in(segment.length, key, "list assignment index out of range")
+        edit(items)[:] = [segment.replaced(position, value)]
     elif not items:
         raise IndexError("list assignment index out of range")
     else:
@@ -311,9 +312,9 @@ def item_place(mapping: dict[Any, Any], key: Any) -> Item:
             "a key that depends on a tensor cannot be put in a dict",
             "Use a list or a tensor, and index that.",
         )
-    if type(spoilt := dict.get(mapping, Conflict)) is Conflict:
-        spoilt.refuse()
-    current().outside.pin(key)
+    if type(poison := dict.get(mapping, Poison)) is Poison:
+        poison.refuse()
+    captured().pin(key)
     return Item(mapping, key)
 
 
@@ -344,5 +345,5 @@ def set_dict_item(mapping: dict[Any, Any], key: Any, value: Any) -> None:
     old = place.get()
     if type(old) is choice.Choice and any(map(is_absent, old.options)):
         if key != next(reversed(dict_base(mapping).keys(mapping))):
-            current().unordered[id(mapping)] = mapping  # Where it was absent, it now comes last.
+            current().mark_unordered(mapping)  # Where it was absent, it now comes last.
     mutation.write(place, value)

@@ -9,9 +9,10 @@ from types import TracebackType
 from typing import Any
 
 from ...errors import ConversionError, Location, Site, user_location
+from ..capture.environment import captured
 from ..state.conversions import is_convertible
 from ..state.places import class_attribute
-from ..state.trace import PathEnded, Retrace, current, running
+from ..state.trace import PathEnded, Retrace, running
 from .calls import callee
 
 
@@ -25,16 +26,15 @@ class Attempt:
 
     def __enter__(self) -> None:
         if trace := running():
-            trace.attempts.append(self)
+            trace.push_handler(self)
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         trace = running()
-        if trace and self in trace.attempts:
-            trace.attempts.remove(self)
+        if trace and trace.pop_handler(self):
             if isinstance(error, ConversionError) and self._catches(error):
-                trace.caught_refusal = trace.caught_refusal or error
+                trace.note_caught_refusal(error)
 
     def cross(self, error: BaseException, location: Location | None) -> None:
         self._crossing = Site(location, f"raises {type(error).__name__} when the graph runs")
@@ -96,7 +96,7 @@ def context(manager: Any) -> Any:
     if running() is None:
         return manager
     if isinstance(manager, contextlib.suppress):
-        current().outside.depend_on(manager)
+        captured().depend_on(manager)
         return _Context(manager, lambda: tuple(vars(manager).values()))
     leave = class_attribute(type(manager), "__exit__")
     if not is_convertible(leave):

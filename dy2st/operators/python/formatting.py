@@ -15,7 +15,9 @@ _CONVERSION = re.compile(r"%(?:\((?P<key>[^)]*)\))?(?P<spec>[-#0 +]*\d*(?:\.\d+)
 def format_percent(template: str, values: Any) -> Any:
     given = values if isinstance(values, tuple) else [values]
     parts = values.values() if isinstance(values, dict) else given
-    if not any(tensors.is_staged(part) or type(part) is staged_strings.Text for part in parts):
+    if not any(
+        tensors.is_staged(part) or type(part) is staged_strings.StagedString for part in parts
+    ):
         return staged_strings.text(template % values)
     remaining = iter(given)
 
@@ -27,7 +29,7 @@ def format_percent(template: str, values: Any) -> Any:
         if spec == "%s" or not tensors.is_staged(value):
             return spec % (value,)
         tensor = value.value if isinstance(value, tensors.Array) else value
-        return staged_strings.mention(
+        return staged_strings.hole_for(
             tensor, lambda real: spec % (real if spec == "%r" else real.item(),)
         )
 

@@ -19,9 +19,13 @@ class Start(NamedTuple):
     """The call that made a generator, kept so that its twin can be called instead."""
 
     generator: Any
-    function: types.FunctionType
+    function: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+
+
+class _Starts(dict[int, Start]):
+    """The calls that made this trace's generators, by the id of each generator."""
 
 
 def remembering(function: types.FunctionType) -> Callable[..., Any]:
@@ -32,32 +36,32 @@ def remembering(function: types.FunctionType) -> Callable[..., Any]:
 
     def start(*args: Any, **kwargs: Any) -> Any:
         generator = function(*args, **kwargs)
-        current().generators[id(generator)] = Start(generator, function, args, kwargs)
+        current().side_table(_Starts)[id(generator)] = Start(generator, function, args, kwargs)
         return generator
 
     return start
 
 
 def can_push(value: Any) -> bool:
-    start = current().generators.get(id(value))
+    start = current().side_table(_Starts).get(id(value))
     if start is None or inspect.getgeneratorstate(value) != inspect.GEN_CREATED:
         return False
-    return conversions.pushing_twin(start.function) is not None
+    return conversions.inverted_generator(start.function) is not None
 
 
 def push(generator: Any, loop: Statement, step: Callable[[Any], Any]) -> None:
     """Run a whole loop over a generator, with `step` in the place of each `yield`."""
     trace = current()
-    _, function, args, kwargs = trace.generators[id(generator)]
+    _, function, args, kwargs = trace.side_table(_Starts)[id(generator)]
     mutation.take_from(generator)
     if loop.stop:
-        trace.sealed[id(generator)] = generator, "a loop may have left it early"
+        trace.seal(generator, "a loop may have left it early")
     generator.close()
     for cell in loop.carried:
-        cell.set(loop.settled(cell, cell.get()))
-    twin = conversions.pushing_twin(function)
-    assert twin
-    twin.bind(function, trace.operators, Consumer(loop, step))(*args, **kwargs)
+        cell.set(loop.or_placeholder(cell, cell.get()))
+    inverted = conversions.inverted_generator(function)
+    assert inverted
+    trace.bind(inverted, function, Consumer(loop, step))(*args, **kwargs)
 
 
 class Consumer:
@@ -72,10 +76,7 @@ class Consumer:
             trace.journal.note(cell)
         if loop.stop:
             loop.stop.set(False)
-        inner, trace.loop = trace.loop, loop
-        try:
+        with trace.in_loop(loop):
             self._step(item)
-        finally:
-            trace.loop = inner
         stopped = loop.stop.get() if loop.stop else False
         return stopped is PLACEHOLDER or stopped

@@ -22,8 +22,8 @@ from . import calls, comprehensions, containers, generators, truthiness
 
 Step = Callable[[Any], Any]
 
-_WORTH_STAGING = 8  # turns left after a tensor could break out; fewer are unrolled
-_MOST_GUARDED_TURNS = 2048
+_WORTH_STAGING = 8  # iterations left after a tensor could break out; fewer are unrolled
+_MOST_GUARDED_ITERATIONS = 2048
 
 
 def for_loop(
@@ -61,8 +61,8 @@ def _stopped(loop: Statement) -> Any:
     return flag is PLACEHOLDER or flag
 
 
-def _turn(loop: Statement, step: Step, item: Any) -> None:
-    loop.decision.in_python += 1
+def _run_iteration(loop: Statement, step: Step, item: Any) -> None:
+    current().decision(loop).in_python += 1
     if (stopped := _stopped(loop)) is False:
         step(item)
     else:
@@ -77,28 +77,26 @@ def _by_position(loop: Statement, source: containers.Indexed, step: Step, is_che
             return
         if isinstance(count, tensors.Scalar) or (count is None and stopped is not False):
             return _stage(loop, source, step, position)
-        wanted = stopped is not False or while_loop.is_due(loop, position)
+        wanted = stopped is not False or while_loop.should_stage_at_once(loop, position)
         # Unrolling a nest of such loops would multiply their lengths.
         fewest = _WORTH_STAGING if current().loop_depth <= 2 else 1
         if is_cheap and wanted and (count is None or count - position > fewest):
             if _try_to_stage(loop, source, step, position):
                 return
             is_cheap = False
-        _turn(loop, step, source.at(position))
+        _run_iteration(loop, step, source.at(position))
 
 
 def _try_to_stage(loop: Statement, source: containers.Indexed, step: Step, start: int) -> bool:
     """The body may need its index as a Python number, and then has to be unrolled after all."""
     trace = current()
-    outer, trace.speculating = trace.speculating, True
     counts = trace.events.counts()
     try:
-        _stage(loop, source, step, start)
+        with trace.speculating():
+            _stage(loop, source, step, start)
     except ConversionError:
         trace.events.rewind(counts)
         return False
-    finally:
-        trace.speculating = outer
     return True
 
 
@@ -109,7 +107,7 @@ def _stage(loop: Statement, source: containers.Indexed, step: Step, start: int) 
     def has_more() -> Any:
         return True if (count := source.length()) is None else counter.get() < count
 
-    def turn() -> Any:
+    def run_iteration() -> Any:
         position = counter.get()
         step(source.at(position))
         counter.set(position + 1)
@@ -119,7 +117,7 @@ def _stage(loop: Statement, source: containers.Indexed, step: Step, start: int) 
 
     stopped = _stopped(loop)
     holds = has_more() if stopped is False else truthiness.not_(stopped) & has_more()
-    while_loop.stage(loop, truthiness.truth_of(holds), turn, after_turns=start)
+    while_loop.stage(loop, truthiness.truth_of(holds), run_iteration, after_iterations=start)
 
 
 def _by_iterator(loop: Statement, iterable: Any, step: Step) -> None:
@@ -129,17 +127,18 @@ def _by_iterator(loop: Statement, iterable: Any, step: Step) -> None:
             item = next(iterator, MISSING)
         else:
             # Eager would not ask for this item if the loop had been left.
-            trace.sealed[id(iterator)] = iterator, "a tensor decides where a loop left it"
+            trace.seal(iterator, "a tensor decides where a loop left it")
             item, guarded = _next_without_effects(loop, iterator), guarded + 1
         if item is MISSING:
             return
-        if guarded > _MOST_GUARDED_TURNS:
+        if guarded > _MOST_GUARDED_ITERATIONS:
             raise ConversionError(
-                f"a tensor decides when to leave an iterator of over {_MOST_GUARDED_TURNS} items",
+                "a tensor decides when to leave an iterator "
+                f"of over {_MOST_GUARDED_ITERATIONS} items",
                 "Use `while`, `range` or `itertools.count`, which the graph can run itself.",
                 [Site(loop.location)],
             )
-        _turn(loop, step, item)
+        _run_iteration(loop, step, item)
 
 
 def _next_without_effects(loop: Statement, iterator: Iterator[Any]) -> Any:
@@ -188,21 +187,21 @@ def indexed(value: Any) -> containers.Indexed | None:
     if type(value) is make:
         if value.is_iterator:
             mutation.take_from(value)
-            current().sealed[id(value)] = value, "a loop has taken it over"
+            current().seal(value, "a loop has taken it over")
         return value
     if tensors.is_staged(value):
         if isinstance(value, tensors.Scalar):
             raise TypeError(f"'{value.kind.__name__}' object is not iterable")
         count = tensors.length_of(value)
         return make(lambda: count, lambda n: value[n])
-    if isinstance(value, (list, tuple)) or dynamic_lists.is_grown(value):
+    if isinstance(value, (list, tuple)) or dynamic_lists.is_dynamic(value):
         length = functools.partial(containers.builtin_length, value)
         return make(length, functools.partial(containers.sequence_item, value))
     if type(value) is range:
         return arithmetic(value.start, value.step, len(value))
     if type(value) is itertools.count:
         mutation.advance(value)
-        current().sealed[id(value)] = value, "a loop has taken it over"
+        current().seal(value, "a loop has taken it over")
         start = next(value)
         return arithmetic(start, next(value) - start, None)
     return None
@@ -224,7 +223,7 @@ def is_pushed(value: Any) -> bool:
 def has_staged_length(value: Any) -> bool:
     if tensors.is_staged(value):
         return not isinstance(value, tensors.Scalar) and type(tensors.length_of(value)) is not int
-    return type(value) is containers.Indexed or dynamic_lists.is_grown(value)
+    return type(value) is containers.Indexed or dynamic_lists.is_dynamic(value)
 
 
 def iterate(iterable: Any) -> Iterator[Any]:

@@ -11,13 +11,14 @@ import paddle
 
 from ...errors import ConversionError
 from .. import tensors
-from ..staging import choice, cond, dynamic_lists
+from ..capture.environment import captured
+from ..staging import choice, dynamic_lists
 from ..state.conversions import is_convertible
 from ..state.places import class_attribute
-from ..state.pytree import is_plain
-from ..state.sentinels import Conflict
+from ..state.pytree import is_immutable
+from ..state.sentinels import Poison
 from ..state.trace import current, running
-from . import arithmetic, calls, comprehensions, containers, sequences, truthiness
+from . import arithmetic, calls, comprehensions, containers, control_flow, sequences, truthiness
 
 Thunk = Callable[[], Any]
 
@@ -26,7 +27,7 @@ def and_(first: Any, *rest: Thunk) -> Any:
     for position, operand in enumerate(rest):
         if (holds := truthiness.truth_of(first)) is not True:
             others = rest[position + 1 :]
-            return cond.choose(holds, lambda: and_(operand(), *others), lambda: first)  # noqa: B023
+            return control_flow.choose(holds, lambda: and_(operand(), *others), lambda: first)  # noqa: B023
         first = operand()
     return first
 
@@ -35,7 +36,7 @@ def or_(first: Any, *rest: Thunk) -> Any:
     for position, operand in enumerate(rest):
         if (holds := truthiness.truth_of(first)) is not False:
             others = rest[position + 1 :]
-            return cond.choose(holds, lambda: first, lambda: or_(operand(), *others))  # noqa: B023
+            return control_flow.choose(holds, lambda: first, lambda: or_(operand(), *others))  # noqa: B023
         first = operand()
     return first
 
@@ -44,14 +45,14 @@ def all_(first: Any, *rest: Thunk) -> Any:
     """`and`, where only its truth matters. The `if`s that it makes stay side by side."""
     holds = truthiness.as_bool(first)
     for operand in rest:
-        holds = cond.choose(holds, lambda: truthiness.as_bool(operand()), lambda: False)  # noqa: B023
+        holds = control_flow.choose(holds, lambda: truthiness.as_bool(operand()), lambda: False)  # noqa: B023
     return holds
 
 
 def any_(first: Any, *rest: Thunk) -> Any:
     holds = truthiness.as_bool(first)
     for operand in rest:
-        holds = cond.choose(holds, lambda: True, lambda: truthiness.as_bool(operand()))  # noqa: B023
+        holds = control_flow.choose(holds, lambda: True, lambda: truthiness.as_bool(operand()))  # noqa: B023
     return holds
 
 
@@ -59,7 +60,7 @@ def assert_(test: Any, message: Thunk | None = None) -> None:
     def fail() -> None:
         raise AssertionError(message()) if message else AssertionError()
 
-    cond.choose(test, None, fail)
+    control_flow.choose(test, None, fail)
 
 
 def compare(left: Any, how: str, right: Any) -> Any:
@@ -75,7 +76,7 @@ def compare(left: Any, how: str, right: Any) -> Any:
 
 def _identical(left: Any, right: Any) -> Any:
     for one, other in ((left, right), (right, left)):
-        if type(one) is Conflict:
+        if type(one) is Poison:
             one.refuse()
         if type(one) is choice.Choice and one is not other:
             if other is None:
@@ -85,21 +86,21 @@ def _identical(left: Any, right: Any) -> Any:
             return one == other
     trace = current()
     if all(isinstance(one, (paddle.pir.Value, paddle.Tensor)) for one in (left, right)):
-        feeds = [trace.outside.feed_of(one) for one in (left, right)]
-        if feeds[0] and feeds[1] and feeds[0] is not feeds[1]:
-            return trace.outside.compare_feeds(feeds[0], feeds[1])
+        inputs = [captured().input_of(one) for one in (left, right)]
+        if inputs[0] and inputs[1] and inputs[0] is not inputs[1]:
+            return captured().compare_inputs(inputs[0], inputs[1])
         first, second = trace.recorder.var(left), trace.recorder.var(right)
-        if first is not second and {first, second} & trace.merged:
+        if first is not second and (trace.is_merged(first) or trace.is_merged(second)):
             raise ConversionError(
                 "a tensor decides whether these two tensors are the same object",
                 "Keep a flag that says which was chosen, and test that.",
             )
         return first is second
-    return trace.outside.compare_identity(left, right)
+    return captured().compare_identity(left, right)
 
 
 def _equality(how: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    if is_plain(left) and is_plain(right):
+    if is_immutable(left) and is_immutable(right):
         return how(left, right)
     if type(left) is choice.Choice:
         return left.apply(lambda option: _equality(how, option, right))
@@ -118,12 +119,12 @@ def _equality(how: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
             return answer
     for one in (left, right):
         by_identity = class_attribute(type(one), "__eq__") is vars(object)["__eq__"]
-        (current().outside.pin if by_identity else current().outside.depend_on)(one)
+        (captured().pin if by_identity else captured().depend_on)(one)
     return how(left, right)
 
 
 def _has_graph_values(sequence: Any) -> bool:
-    return dynamic_lists.is_grown(sequence) or any(
+    return dynamic_lists.is_dynamic(sequence) or any(
         _has_graph_values(item) if isinstance(item, (list, tuple)) else tensors.is_staged(item)
         for item in sequence
     )
@@ -154,17 +155,17 @@ def _contained(item: Any, container: Any) -> Any:
 def builtin_contains(container: Any, item: Any) -> Any:
     if isinstance(container, dict):
         return containers.is_present(containers.lookup(container, item))
-    current().outside.observe(container)
+    captured().observe(container)
     if tensors.is_staged(container):
         if isinstance(container, tensors.Array) or len(container.shape) == 1:
             return truthiness.as_bool((container == item).any())
     elif isinstance(container, (str, bytes)):
         return item in container
-    elif is_plain(item) and not isinstance(container, (list, tuple, containers.Indexed)):
+    elif is_immutable(item) and not isinstance(container, (list, tuple, containers.Indexed)):
         if hasattr(type(container), "__contains__"):
             return item in container
     elif isinstance(container, (set, frozenset)) and not isinstance(item, tensors.Scalar):
-        current().outside.pin(item)
+        captured().pin(item)
         return item in container
     return sequences.some(comprehensions.each(container, lambda other: matches(other, item)))
 

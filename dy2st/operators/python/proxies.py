@@ -18,9 +18,10 @@ import numpy as np
 import paddle
 
 from .. import tensors
+from ..capture.environment import captured
 from ..staging import choice, dynamic_lists, mutation
 from ..state.places import Cell, Item, class_attribute
-from ..state.sentinels import MISSING, Conflict, Undefined
+from ..state.sentinels import MISSING, Poison, Undefined
 from ..state.trace import current, running
 from ..state.user_code import is_library
 from . import attributes as attribute_access
@@ -32,12 +33,12 @@ _slot = object.__getattribute__
 
 def loaded(value: Any, receiver: bool = False) -> Any:
     """A value on its way into the user's hands."""
-    outside = current().outside
+    environment = captured()
     if isinstance(value, paddle.Tensor):
-        return outside.lift(value)
+        return environment.lift(value)
     if not receiver:
-        outside.observe(value)
-        if isinstance(value, dict) and outside.was_written(value):
+        environment.observe(value)
+        if isinstance(value, dict) and environment.was_written(value):
             containers.resolve(value)
     return value
 
@@ -86,7 +87,7 @@ class _Globals(_Proxy):
         if trace is None or is_library(scope.get("__name__")):
             value = scope.get(name, MISSING)
             return _builtin(name) if value is MISSING else value
-        trace.outside.anchor(scope, "")
+        captured().anchor(scope, "")
         value = containers.read(Item(scope, name))
         if value is MISSING or hasattr(builtins, name):
             return loaded(containers.or_else(value, lambda: _builtin(name)), receiver)
@@ -94,8 +95,8 @@ class _Globals(_Proxy):
 
     def __setattr__(self, name: str, value: Any) -> None:
         scope = _slot(self, "_state")[0]
-        if trace := running():
-            trace.outside.anchor(scope, "")
+        if running():
+            captured().anchor(scope, "")
         _store(Item(scope, name), value)
 
     def __delattr__(self, name: str) -> None:
@@ -125,7 +126,7 @@ class _Variable:
     @value.deleter
     def value(self) -> None:
         trace = running()
-        is_ours = self.value is not MISSING and trace and not trace.outside.has(self._place.owner)
+        is_ours = self.value is not MISSING and trace and not captured().has(self._place.owner)
         _store(self._place, Undefined(self._place.key) if is_ours else MISSING)
 
     def _unbound(self) -> NameError:
@@ -163,16 +164,16 @@ def bound(value: Any) -> Any:
     if type(value) is choice.Choice:
         name = next((one.name for one in value.options if type(one) is Undefined), "")
         return value.bound(_unbound(name))
-    return value.refuse() if type(value) is Conflict else value
+    return value.refuse() if type(value) is Poison else value
 
 
 def inspected(subject: Any) -> Any:
     """The subject of a structural pattern, which Python itself takes apart."""
-    if trace := running():
+    if running():
         subject = choice.sole(subject, "match")
         if iteration.has_staged_length(subject) and not tensors.is_staged(subject):
             iteration.iterate(subject)
-        trace.outside.depend_on(containers.whole(subject))
+        captured().depend_on(containers.whole(subject))
     return subject
 
 
@@ -181,7 +182,7 @@ def get_item(owner: Any, key: Any) -> Any:
     if type(key) is choice.Choice:
         return key.apply(lambda option: get_item(owner, option))
     if tensors.is_staged(owner):
-        is_list = type(key) is list and dynamic_lists.is_grown(key)
+        is_list = type(key) is list and dynamic_lists.is_dynamic(key)
         return owner[calls.callee(paddle.to_tensor)(key) if is_list else key]
     parts = key if type(key) is tuple else (key,)
     parts = (key.start, key.stop, key.step) if type(key) is slice else parts

@@ -11,14 +11,14 @@ from typing import Any
 
 from ...errors import ConversionError, user_location
 from .. import tensors
-from ..staging import abstract_values, cond, dynamic_lists
+from ..staging import abstract_values, dynamic_lists
 from ..state.conversions import is_convertible
 from ..state.places import Cell, class_attribute
-from ..state.pytree import is_plain
+from ..state.pytree import is_immutable
 from ..state.sentinels import MISSING
 from ..state.staged_effects import raise_if
 from ..state.statement import Statement
-from . import calls, comprehensions, containers, iteration, truthiness
+from . import calls, comprehensions, containers, control_flow, iteration, truthiness
 
 _LONGEST_ITERATOR = 1024
 
@@ -70,9 +70,9 @@ def enumerated(iterable: Any, start: Any = 0) -> Any:
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Any:
-    if dynamic_lists.is_grown(iterables):  # `zip(*rows)`
+    if dynamic_lists.is_dynamic(iterables):  # `zip(*rows)`
         rows = list(iterables)
-        width = len(abstract_values.sample(dynamic_lists.item_form(rows)))
+        width = len(abstract_values.sample(dynamic_lists.abstract_item(rows)))
         columns = (comprehensions.each(rows, operator.itemgetter(n)) for n in range(width))
         return iter([tuple(iteration.as_list(column)) for column in columns])
     given = [iteration.resolved(iterable) for iterable in iterables]
@@ -143,7 +143,7 @@ def _fold(name: str, iterable: Any, start: Any, combine: Callable[[Any, Any], An
 
 
 def summed(iterable: Any, /, start: Any = 0) -> Any:
-    if isinstance(iterable, (list, tuple)) and is_plain((start, *containers.whole(iterable))):
+    if isinstance(iterable, (list, tuple)) and is_immutable((start, *containers.whole(iterable))):
         return sum(iterable, start)  # Python's own sum of floats is compensated.
     return _fold("the sum", iterable, start, lambda total, item: total + item)
 
@@ -159,7 +159,7 @@ def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> 
 
     def better(best: Any, item: Any) -> Any:
         wins = beats(item, best) if key is None else beats(item[0], best[0])
-        return cond.choose(wins, lambda: item, lambda: best)
+        return control_flow.choose(wins, lambda: item, lambda: best)
 
     items = args[0] if len(args) == 1 else args
     if key is not None:
@@ -214,4 +214,4 @@ def sort(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
 
 def _in_order(left: Any, right: Any, reverse: bool) -> Any:
     swap = left[0] < right[0] if reverse else right[0] < left[0]
-    return cond.choose(swap, lambda: (right, left), lambda: (left, right))
+    return control_flow.choose(swap, lambda: (right, left), lambda: (left, right))

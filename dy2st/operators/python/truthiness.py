@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import paddle
-
 from ...errors import ConversionError
 from .. import tensors
 from ..staging import choice
@@ -41,8 +39,7 @@ def as_bool(value: Any) -> Any:
 
 
 def not_(value: Any) -> Any:
-    holds = truth_of(value)
-    return not holds if type(holds) is bool else tensors.scalar(paddle.logical_not(holds), bool)
+    return tensors.negation(truth_of(value))
 
 
 def truth(value: Any) -> bool:

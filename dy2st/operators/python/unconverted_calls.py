@@ -20,13 +20,13 @@ from ...bridge.patches import Patch, patched
 from ...errors import ConversionError, is_users, user_location
 from .. import tensors
 from ..capture import reachability
-from ..staging import choice as choices
-from ..staging import dynamic_lists, mutation
+from ..capture.environment import captured
+from ..staging import choice, dynamic_lists, mutation
 from ..state import staged_strings
 from ..state.conversions import is_convertible
 from ..state.places import Contents, Place, Untracked
-from ..state.pytree import CONTAINERS, is_record
-from ..state.sentinels import MISSING, Conflict
+from ..state.pytree import CONTAINERS, is_plain_object
+from ..state.sentinels import MISSING, Poison
 from ..state.trace import current, running
 from ..state.user_code import is_library, is_within, module_of
 from . import calls, containers
@@ -61,7 +61,7 @@ def paddle_call(target: Any) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         for argument in (*args, *kwargs.values()):
             check_usable(argument)
-            current().outside.observe(argument)
+            captured().observe(argument)
         named = {name: _converted(one) for name, one in kwargs.items()}
         # An optimizer, a schedule or a metric has state that its methods read and change.
         try:
@@ -89,16 +89,16 @@ def by_choice(function: Function) -> Function:
                 return found[0].apply(functools.partial(with_option, args, kwargs, key, found[0]))
         return function(*args, **kwargs)
 
-    def with_option(args: Any, kwargs: Any, key: Any, choice: Any, option: Any) -> Any:
+    def with_option(args: Any, kwargs: Any, key: Any, chosen: Any, option: Any) -> Any:
         given = {**dict(enumerate(args)), **kwargs}
         old = given[key]
         given[key] = (
-            option if old is choice else type(old)(option if x is choice else x for x in old)
+            option if old is chosen else type(old)(option if x is chosen else x for x in old)
         )
         try:
             return call(*[given.pop(n) for n in range(len(args))], **given)
         except ConversionError as error:
-            if tensors.is_staged(option) and not choices.is_number(option):
+            if tensors.is_staged(option) and not choice.is_number(option):
                 raise
             raise TypeError(f"a tensor is needed here, not {type(option).__name__}") from error
 
@@ -111,12 +111,12 @@ def _as_choice(value: Any) -> Any:
     numbers = (False, True) if value.kind is bool else value.candidates
     if len(numbers) < 2:
         return value
-    return choices.Choice(sum((value == one) * n for n, one in enumerate(numbers)), numbers)
+    return choice.Choice(sum((value == one) * n for n, one in enumerate(numbers)), numbers)
 
 
-def _first_choice(argument: Any) -> list[choices.Choice]:
+def _first_choice(argument: Any) -> list[choice.Choice]:
     parts = argument if type(argument) in (list, tuple) else (argument,)
-    return [part for part in parts if type(part) is choices.Choice][:1]
+    return [part for part in parts if type(part) is choice.Choice][:1]
 
 
 def _owner(target: Any) -> Any:
@@ -128,11 +128,11 @@ def _owner(target: Any) -> Any:
 
 
 def check_usable(argument: Any) -> None:
-    if isinstance(argument, Conflict):
+    if isinstance(argument, Poison):
         argument.refuse()
     if type(argument) in (list, tuple):
         for item in argument:
-            if isinstance(item, (Conflict, dynamic_lists.Run)):
+            if isinstance(item, (Poison, dynamic_lists.Segment)):
                 item.refuse()
 
 
@@ -193,7 +193,7 @@ def isinstance_stand_in(value: Any, classes: Any, /) -> Any:
 @contextlib.contextmanager
 def _watching(*values: Any, shallow: Sequence[Any] = ()) -> Iterator[None]:
     """Around unconverted code: guard all it can reach, and redo its writes through the journal."""
-    places = current().outside.depend_on(*values)
+    places = captured().depend_on(*values)
     places += [place for one in shallow for place in reachability.contents_of(one)]
     arrays = [(place.owner, place.owner.tobytes()) for place in places if type(place) is Untracked]
     before = {place: place.get() for place in places}
@@ -218,7 +218,7 @@ def _growth_of(owner: Any) -> list[Place]:
     """The keys and attributes that an object has now, some of which may be new."""
     if isinstance(owner, dict) and "__builtins__" not in owner:
         return reachability.contents_of(owner)
-    is_whole = isinstance(owner, paddle.nn.Layer) or is_record(owner)
+    is_whole = isinstance(owner, paddle.nn.Layer) or is_plain_object(owner)
     return reachability.attributes_of(owner) if is_whole else []
 
 
@@ -230,4 +230,4 @@ def _is_unchanged(place: Place, old: Any, new: Any) -> bool:
 
 def _is_logged(place: Place) -> bool:
     """A callback that is converted has logged its own writes."""
-    return place in current().journal.pages[-1].before
+    return current().journal.is_noted(place)

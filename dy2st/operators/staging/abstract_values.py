@@ -17,8 +17,8 @@ import paddle
 from ...errors import ConversionError
 from ...ir import ListType, TensorType, Type, Var
 from .. import tensors
-from ..state.pytree import Layout, is_plain, same, take_apart
-from ..state.sentinels import MISSING, PLACEHOLDER, UNCHANGED, Conflict, Opaque, is_absent
+from ..state.pytree import Layout, flatten_one_level, is_immutable, same
+from ..state.sentinels import MISSING, PLACEHOLDER, UNCHANGED, Opaque, Poison, is_absent
 from ..state.trace import current
 from ..state.user_code import is_library
 from . import choice, dynamic_lists
@@ -32,11 +32,11 @@ class Rebuild:
     """The source of variables for `rebuild`, and what to do with what it makes."""
 
     vars: Iterator[Var]
-    on_conflict: Callable[[Broken, str], Conflict]
+    on_conflict: Callable[[Conflict, str], Poison]
     on_container: Callable[[Any, list[Any]], Any] = lambda container, sources: container
 
 
-class Form:
+class AbstractValue:
     def types(self) -> list[Type]:
         return []
 
@@ -54,17 +54,17 @@ class Form:
         return "nothing"
 
 
-NOTHING = Form()
+BOTTOM = AbstractValue()
 
 
 @dataclass(eq=False)
-class Same(Form):
+class Static(AbstractValue):
     """One object, or equal Python values."""
 
     value: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and equivalent(self.value, other.value)
+        return isinstance(other, Static) and equivalent(self.value, other.value)
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
         return self.value
@@ -77,12 +77,12 @@ class Same(Form):
 
 
 @dataclass
-class Broken(Form):
+class Conflict(AbstractValue):
     """Values with nothing in common."""
 
     difference: str = field(default="", compare=False)
     sides: tuple[str, str] = field(default=("", ""), compare=False)
-    earlier: Conflict | None = field(default=None, compare=False)
+    earlier: Poison | None = field(default=None, compare=False)
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
         return source.on_conflict(self, label) if self.earlier is None else self.earlier
@@ -92,7 +92,7 @@ class Broken(Form):
 
 
 @dataclass
-class Number(Form):
+class Number(AbstractValue):
     kind: type
     sign: int = -1  # the lowest that it can have
 
@@ -116,7 +116,7 @@ class Number(Form):
 
 
 @dataclass
-class Tensor(Form):
+class Tensor(AbstractValue):
     type: TensorType
     is_array: bool = False
     stop_gradient: bool = field(default=True, compare=False)
@@ -130,7 +130,7 @@ class Tensor(Form):
         return [current().recorder.var(value.value if isinstance(value, tensors.Array) else value)]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
-        current().merged.add(var := next(source.vars))
+        current().mark_merged(var := next(source.vars))
         value = current().recorder.value(var, stop_gradient=self.stop_gradient)
         return tensors.Array(value) if self.is_array else value
 
@@ -142,9 +142,9 @@ class Tensor(Form):
 
 
 @dataclass
-class Struct(Form):
+class Struct(AbstractValue):
     layout: Layout
-    children: list[Form]
+    children: list[AbstractValue]
     sources: list[Any] = field(compare=False)  # the objects that a rebuilt one may be
     is_ordered: bool = True
 
@@ -159,7 +159,7 @@ class Struct(Form):
         pairs = zip(self.children, self.layout.labels(), strict=True)
         built = self.layout.build([child.rebuild(source, label + step) for child, step in pairs])
         if not self.is_ordered:
-            current().unordered[id(built)] = built
+            current().mark_unordered(built)
         return source.on_container(built, self.sources)
 
     def skeleton(self) -> Any:
@@ -172,24 +172,26 @@ class Struct(Form):
 
 
 @dataclass
-class Grown(Form):
+class DynamicList(AbstractValue):
     """A list or tuple whose length depends on a tensor."""
 
     kind: type
-    item: Form
+    item: AbstractValue
     sources: list[Any] = field(compare=False)
 
     def types(self) -> list[Type]:
         return [_SELECTOR, *(ListType(one) for one in dynamic_lists.item_types(self.item))]
 
     def yields(self, value: Any) -> list[Var]:
-        run = dynamic_lists.pack(value, self.item)
-        return [_as_tensor(run.length, _SELECTOR), *run.arrays]
+        segment = dynamic_lists.pack(value, self.item)
+        return [_as_tensor(segment.length, _SELECTOR), *segment.arrays]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
         length = Number(int, 0).rebuild(source, label)
         arrays = [next(source.vars) for _ in self.item.types()]
-        built = self.kind([dynamic_lists.Run(self.item, arrays, length, source.on_conflict, label)])
+        built = self.kind(
+            [dynamic_lists.Segment(self.item, arrays, length, source.on_conflict, label)]
+        )
         return source.on_container(built, self.sources)
 
     def skeleton(self) -> Any:
@@ -200,20 +202,20 @@ class Grown(Form):
 
 
 @dataclass
-class OneOf(Form):
+class OneOf(AbstractValue):
     """Values of unlike sorts, with a selector that says which is meant."""
 
-    options: dict[Any, Form]
+    options: dict[Any, AbstractValue]
 
     def types(self) -> list[Type]:
         return [_SELECTOR, *(one for option in self.options.values() for one in option.types())]
 
     def yields(self, value: Any) -> list[Var]:
         is_choice = type(value) is choice.Choice
-        given = {self._sort(one): one for one in (value.options if is_choice else [value])}
-        positions = [list(self.options).index(sort) for sort in given]
+        given = {self._tag(one): one for one in (value.options if is_choice else [value])}
+        positions = [list(self.options).index(tag) for tag in given]
         selector = value.renumbered(positions) if is_choice else positions[0]
-        pairs = [(form, given.get(sort, PLACEHOLDER)) for sort, form in self.options.items()]
+        pairs = [(abstract, given.get(tag, PLACEHOLDER)) for tag, abstract in self.options.items()]
         return [_as_tensor(selector, _SELECTOR), *(var for p in pairs for var in flatten(*p))]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
@@ -221,47 +223,47 @@ class OneOf(Form):
         return choice.Choice(selector, [f.rebuild(source, label) for f in self.options.values()])
 
     def skeleton(self) -> Any:
-        return [(sort, option.skeleton()) for sort, option in self.options.items()]
+        return [(tag, option.skeleton()) for tag, option in self.options.items()]
 
-    def _sort(self, value: Any) -> Any:
-        return sort if (sort := sort_of(value)) in self.options else "data"
+    def _tag(self, value: Any) -> Any:
+        return tag if (tag := tag_of(value)) in self.options else "data"
 
     def __str__(self) -> str:
         return " or ".join(map(str, self.options.values()))
 
 
-def flatten(form: Form, value: Any) -> list[Var]:
+def flatten(abstract: AbstractValue, value: Any) -> list[Var]:
     if value is PLACEHOLDER:
-        return [current().recorder.add("undefined", types=[one])[0] for one in form.types()]
-    return form.yields(value)
+        return [current().recorder.add("undefined", types=[one])[0] for one in abstract.types()]
+    return abstract.yields(value)
 
 
-def sample(form: Form) -> Any:
+def sample(abstract: AbstractValue) -> Any:
     """A value of this form that belongs to no graph, only to be widened with."""
-    unreached = Conflict(lambda: ConversionError("the items of a list cannot merge"))
-    variables = (Var(one) for one in form.types())
-    return form.rebuild(Rebuild(variables, lambda broken, label: unreached), "")
+    unreached = Poison(lambda: ConversionError("the items of a list cannot merge"))
+    variables = (Var(one) for one in abstract.types())
+    return abstract.rebuild(Rebuild(variables, lambda conflict, label: unreached), "")
 
 
-def parts(form: Form) -> Iterator[Form]:
+def parts(abstract: AbstractValue) -> Iterator[AbstractValue]:
     """A form and all those inside it."""
-    yield form
-    if isinstance(form, (Struct, Grown, OneOf)):
-        inner = [form.item] if isinstance(form, Grown) else []
-        inner += form.children if isinstance(form, Struct) else []
-        for one in form.options.values() if isinstance(form, OneOf) else inner:
+    yield abstract
+    if isinstance(abstract, (Struct, DynamicList, OneOf)):
+        inner = [abstract.item] if isinstance(abstract, DynamicList) else []
+        inner += abstract.children if isinstance(abstract, Struct) else []
+        for one in abstract.options.values() if isinstance(abstract, OneOf) else inner:
             yield from parts(one)
 
 
-def is_broken(form: Form) -> bool:
-    return any(isinstance(one, Broken) for one in parts(form))
+def has_conflict(abstract: AbstractValue) -> bool:
+    return any(isinstance(one, Conflict) for one in parts(abstract))
 
 
-def is_general(form: Form) -> bool:
+def is_general(abstract: AbstractValue) -> bool:
     """Whether a form carries something, and names no object of one particular attempt."""
-    constants = [one.value for one in parts(form) if isinstance(one, Same)]
-    impersonal = all(is_plain(one) or is_absent(one) or one is UNCHANGED for one in constants)
-    return impersonal and bool(form.types()) and not is_broken(form)
+    constants = [one.value for one in parts(abstract) if isinstance(one, Static)]
+    impersonal = all(is_immutable(one) or is_absent(one) or one is UNCHANGED for one in constants)
+    return impersonal and bool(abstract.types()) and not has_conflict(abstract)
 
 
 def slots(layout: Layout) -> list[tuple[bool, Any]]:
@@ -269,12 +271,12 @@ def slots(layout: Layout) -> list[tuple[bool, Any]]:
 
 
 def children_for(layout: Layout, value: Any) -> list[Any]:
-    own, children = take_apart(value) or (layout, [])
+    own, children = flatten_one_level(value) or (layout, [])
     found = dict(zip(slots(own), children, strict=True))
     return [found.get(slot, MISSING) for slot in slots(layout)]
 
 
-def sort_of(value: Any) -> Any:
+def tag_of(value: Any) -> Any:
     """Values of different sorts never merge, but can be the options of a choice."""
     if value is None or value is UNCHANGED:
         return value
@@ -307,8 +309,8 @@ def equivalent(first: Any, second: Any) -> bool:
         var = current().recorder.var
         return number_kind(first) is number_kind(second) and var(first) is var(second)
     if isinstance(first, types.MethodType):
-        return bool(sort_of(first) == sort_of(second))
-    comparable = is_plain(second) or type(second) in (np.ndarray, set)
+        return bool(tag_of(first) == tag_of(second))
+    comparable = is_immutable(second) or type(second) in (np.ndarray, set)
     return comparable and same(first, second)
 
 
@@ -325,7 +327,7 @@ def _as_tensor(number: Any, kind: TensorType) -> Var:
     return recorder.var(number)
 
 
-def tensor_form(value: Any) -> Tensor:
+def abstract_tensor(value: Any) -> Tensor:
     is_array = isinstance(value, tensors.Array)
     tensor = value.value if is_array else value
     return Tensor(current().recorder.var(tensor).tensor, is_array, tensor.stop_gradient)
@@ -337,12 +339,12 @@ def summary(value: Any) -> str:
         return "not bound"
     if value is UNCHANGED:
         return "as before the call"
-    if is_plain(value) and not isinstance(value, tuple):
+    if is_immutable(value) and not isinstance(value, tuple):
         return f"{value!r:.40}"
     if tensors.is_staged(value):
-        return kind.__name__ if (kind := number_kind(value)) else str(tensor_form(value))
+        return kind.__name__ if (kind := number_kind(value)) else str(abstract_tensor(value))
     if type(value) is choice.Choice:
         return " or ".join(map(summary, value.options))
-    if type(value) in (list, tuple) and not dynamic_lists.is_grown(value):
+    if type(value) in (list, tuple) and not dynamic_lists.is_dynamic(value):
         return f"a {type(value).__name__} of {len(value)}"
     return f"a {type(value).__name__}"

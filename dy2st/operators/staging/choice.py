@@ -18,7 +18,7 @@ from ..state.sentinels import (
     ORDERINGS,
     PLACEHOLDER,
     UNARY_OPERATORS,
-    Conflict,
+    Poison,
     is_absent,
 )
 from ..state.staged_effects import raise_if
@@ -49,7 +49,7 @@ class Choice:
         """`function` of the chosen option."""
         thunks = [functools.partial(function, option) for option in self.options]
         result = cond.pick(self.selector, thunks)
-        if type(result) is Conflict and any(map(is_number, self.options)):
+        if type(result) is Poison and any(map(is_number, self.options)):
             # The number is most often the 0 that a sum starts from, and seldom what is chosen.
             rest = self.without(is_number, result.error())
             return rest.apply(function) if type(rest) is Choice else function(rest)
@@ -111,12 +111,12 @@ def sole(value: Any, action: str) -> Any:
     return value
 
 
-def staying_sorts(value: Any) -> set[Any]:
-    """The sorts that a value can have when the innermost loop takes another turn."""
+def continuing_tags(value: Any) -> set[Any]:
+    """The sorts that a value can have when the innermost loop takes another iteration."""
     if type(value) is not Choice:
-        return set() if value is PLACEHOLDER else {abstract_values.sort_of(value)}
+        return set() if value is PLACEHOLDER else {abstract_values.tag_of(value)}
     loop, leaving = value.leaving
-    return {*map(abstract_values.sort_of, value.options)} - (
+    return {*map(abstract_values.tag_of, value.options)} - (
         leaving if loop is current().loop else set()
     )
 

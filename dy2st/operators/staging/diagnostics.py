@@ -6,16 +6,14 @@ import dis
 import inspect
 import types
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import ConversionError, Location, Site, UndefinedVarError
+from ..capture.environment import captured
 from ..state.journal import Outcome
 from ..state.places import Attribute, Cell, Item, Place
 from ..state.statement import Statement
 from ..state.trace import current
-
-if TYPE_CHECKING:
-    from .abstract_values import Broken
 
 _REMEDIES = {
     "dtypes": 'One graph needs one dtype for {name}. Cast one side, for example with `.astype("{dtype}")`.',  # noqa: E501
@@ -39,28 +37,34 @@ def name_of(statement: Statement, place: Place, suffix: str = "") -> str:
         return str(place.key)
     if isinstance(place, Cell):
         return "this value" if statement.is_generated(place) else f"`{place.key}{suffix}`"
-    outside = current().outside
+    environment = captured()
     holders = (name for name, cell in statement.cells.items() if cell.get() is place.owner)
-    owner = outside.path(place.owner).label if outside.has(place.owner) else next(holders, None)
+    owner = (
+        environment.path(place.owner).label if environment.has(place.owner) else next(holders, None)
+    )
     if owner is None and not isinstance(place, (Attribute, Item)):
         return f"a {type(place.owner).__name__}"
     return f"`{place.label('...' if owner is None else owner)}{suffix}`"
 
 
 def conflict(
-    statement: Statement, name: str, broken: Broken, lines: Sequence[Location | None]
+    statement: Statement,
+    name: str,
+    difference: str,
+    sides: tuple[str, str],
+    lines: Sequence[Location | None],
 ) -> ConversionError:
     where = (
-        "from one turn of a tensor-dependent loop to the next"
+        "from one iteration of a tensor-dependent loop to the next"
         if statement.is_loop
         else "in the branches of a tensor-dependent `if`"
     )
-    rule = f"{name} has different {broken.difference} {where}"
-    if broken.difference == "numbers of values":
+    rule = f"{name} has different {difference} {where}"
+    if difference == "numbers of values":
         rule = "the paths of this function return different numbers of values"
-    dtypes = sorted((side.partition("[")[0] for side in broken.sides), key=lambda d: d[0] != "f")
-    remedy = _REMEDIES.get(broken.difference, _OTHERWISE).format(name=name, dtype=dtypes[0])
-    sites = [Site(at or statement.location, side) for at, side in zip(lines, broken.sides)]  # noqa: B905
+    dtypes = sorted((side.partition("[")[0] for side in sides), key=lambda d: d[0] != "f")
+    remedy = _REMEDIES.get(difference, _OTHERWISE).format(name=name, dtype=dtypes[0])
+    sites = [Site(at or statement.location, side) for at, side in zip(lines, sides)]  # noqa: B905
     return ConversionError(rule, remedy, _under(statement, sites))
 
 
@@ -90,8 +94,7 @@ def origin(statement: Statement, place: Place, outcome: Outcome | None) -> Locat
         return statement.location
     code: Any = outcome and getattr(inspect.unwrap(outcome.function), "__code__", None)
     if not isinstance(place, Cell) or statement.conversion is None or statement.location is None:
-        pages = reversed(current().journal.pages)
-        return next((page.lines[place] for page in pages if place in page.lines), None)
+        return current().journal.last_line(place)
     lines = list(_stores(code, place.key)) if code in _codes(statement) else []
     if outcome is not None and statement.is_loop:
         lines = [line for code in _codes(statement) for line in _stores(code, place.key)]

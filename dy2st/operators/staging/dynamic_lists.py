@@ -1,7 +1,8 @@
 """Lists whose length depends on a tensor.
 
-Such a list stays the Python list that it was, so that its aliases agree. One element of it, a
-`Run`, stands for any number of items. `+`, `append`, `extend` and copying need know nothing of it.
+Such a *dynamic list* stays the Python list that it was, so that its aliases agree. One element of
+it, a *dynamic segment*, stands for any number of items, which the graph holds in tensor arrays.
+So `+`, `append`, `extend` and copying work on it as they do on any list.
 """
 
 from __future__ import annotations
@@ -13,33 +14,32 @@ from typing import Any, NoReturn
 from ...errors import ConversionError
 from ...ir import Block, ListType, TensorType, Var
 from .. import tensors
-from ..state.pytree import take_apart
-from ..state.sentinels import Conflict, Opaque
+from ..state.pytree import flatten_one_level
+from ..state.sentinels import Opaque, Poison
 from ..state.trace import current, running
-from . import abstract_values
-from . import join as merging
+from . import abstract_values, join
 from .escape import ITEMS
 
 _INDEX = TensorType("int64", ())
 _STORED = "it is an item of a list whose length depends on a tensor"
 
 
-class Run(Opaque):
+class Segment(Opaque):
     """Items of one form, in one tensor array for each of the form's leaves."""
 
     __slots__ = ("arrays", "item", "label", "length", "on_conflict")
 
     def __init__(
         self,
-        item: abstract_values.Form,
+        item: abstract_values.AbstractValue,
         arrays: list[Var],
         length: Any,
-        on_conflict: Callable[[abstract_values.Broken, str], Conflict] | None = None,
+        on_conflict: Callable[[abstract_values.Conflict, str], Poison] | None = None,
         label: str = "",
     ) -> None:
         self.item, self.arrays, self.length = item, arrays, length
         self.on_conflict, self.label = on_conflict or _unlike_items, label
-        current().has_runs = True
+        current().note_dynamic_list()
 
     def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ConversionError(
@@ -55,18 +55,18 @@ class Run(Opaque):
         )
         return self.item.rebuild(source, self.label + "[...]")
 
-    def appended(self, value: Any) -> Run:
+    def appended(self, value: Any) -> Segment:
         return self._changed("list.append", [], value, self.length + 1)
 
-    def replaced(self, position: Any, value: Any) -> Run:
+    def replaced(self, position: Any, value: Any) -> Segment:
         return self._changed("list.set", [_index(position)], value, self.length)
 
-    def shortened(self) -> Run:
+    def shortened(self) -> Segment:
         add = current().recorder.add
         arrays = [add("list.pop", [array], [array.type])[0] for array in self.arrays]
         return self._with(arrays, self.length - 1)
 
-    def extended(self, count: Any, item: Callable[[Any], Any]) -> Run:
+    def extended(self, count: Any, item: Callable[[Any], Any]) -> Segment:
         """With `item(0)` to `item(count - 1)` at the end. `count` is not negative."""
         kinds = [ListType(one) for one in item_types(self.item)]
         recorder, body = current().recorder, Block([Var(_INDEX), *map(Var, kinds)])
@@ -79,7 +79,7 @@ class Run(Opaque):
         arrays = recorder.add("while", initial, [_INDEX, *kinds], [body])[1:]
         return self._with(arrays, self.length + count)
 
-    def _changed(self, name: str, where: list[Var], value: Any, length: Any) -> Run:
+    def _changed(self, name: str, where: list[Var], value: Any, length: Any) -> Segment:
         _seal(value)
         leaves = zip(
             self.arrays, abstract_values.flatten(self.item, value), self.item.types(), strict=True
@@ -90,88 +90,94 @@ class Run(Opaque):
         ]
         return self._with(arrays, length)
 
-    def _with(self, arrays: list[Var], length: Any) -> Run:
-        return Run(self.item, arrays, length, self.on_conflict, self.label)
+    def _with(self, arrays: list[Var], length: Any) -> Segment:
+        return Segment(self.item, arrays, length, self.on_conflict, self.label)
 
 
-class BrokenRun(Conflict):
+class PoisonSegment(Poison):
     """Stands for all the items of a list that cannot be known."""
 
     __slots__ = ()
 
 
-def is_grown(value: Any) -> bool:
+def is_dynamic(value: Any) -> bool:
     trace = running()
     if (
         trace is None
-        or not trace.has_runs
+        or not trace.has_dynamic_lists
         or not isinstance(value, (list, tuple, collections.deque))
     ):
         return False
-    return any(type(item) is Run or type(item) is BrokenRun for item in value)
+    return any(type(item) is Segment or type(item) is PoisonSegment for item in value)
 
 
-def spoilt(conflict: Conflict) -> tuple[BrokenRun]:
+def poisoned_contents(poison: Poison) -> tuple[PoisonSegment]:
     """The contents of a list that may not be used."""
-    current().has_runs = True
-    return (BrokenRun(conflict.error),)
+    current().note_dynamic_list()
+    return (PoisonSegment(poison.error),)
 
 
-def item_types(item: abstract_values.Form) -> list[TensorType]:
+def item_types(item: abstract_values.AbstractValue) -> list[TensorType]:
     return [_tensor(kind) for kind in item.types()]
 
 
-def item_form(
-    parts: Iterable[Any], form: abstract_values.Form | None = None
-) -> abstract_values.Form:
-    """The form that covers every item of a sequence, and `form`."""
-    form = form or abstract_values.NOTHING
+def abstract_item(
+    parts: Iterable[Any], abstract: abstract_values.AbstractValue | None = None
+) -> abstract_values.AbstractValue:
+    """The form that covers every item of a sequence, and `abstract`."""
+    abstract = abstract or abstract_values.BOTTOM
     for part in parts:
-        if type(part) is not Run:
-            form = merging.widen(form, part, ITEMS)
-        elif form is abstract_values.NOTHING or isinstance(part.item, abstract_values.Broken):
-            form = part.item
-        elif form != part.item:
-            form = merging.widen(form, abstract_values.sample(part.item), ITEMS)
-    return form
+        if type(part) is not Segment:
+            abstract = join.widen(abstract, part, ITEMS)
+        elif abstract is abstract_values.BOTTOM or isinstance(part.item, abstract_values.Conflict):
+            abstract = part.item
+        elif abstract != part.item:
+            abstract = join.widen(abstract, abstract_values.sample(part.item), ITEMS)
+    return abstract
 
 
-def pack(parts: Sequence[Any], item: abstract_values.Form | None = None) -> Run:
+def pack(parts: Sequence[Any], item: abstract_values.AbstractValue | None = None) -> Segment:
     """One run with all the items of a sequence."""
     parts = list(parts)
     for part in parts:
-        if type(part) is BrokenRun:
+        if type(part) is PoisonSegment:
             part.refuse()
-    item = item or item_form(parts)
-    if parts and type(first := parts[0]) is Run and first.item.skeleton() == item.skeleton():
-        run, parts = (
-            Run(item, first.arrays, first.length, first.on_conflict, first.label),
+    item = item or abstract_item(parts)
+    if parts and type(first := parts[0]) is Segment and first.item.skeleton() == item.skeleton():
+        segment, parts = (
+            Segment(item, first.arrays, first.length, first.on_conflict, first.label),
             parts[1:],
         )
     else:
         add = current().recorder.add
-        run = Run(item, [add("list.new", [()], [ListType(t)])[0] for t in item_types(item)], 0)
+        segment = Segment(
+            item, [add("list.new", [()], [ListType(t)])[0] for t in item_types(item)], 0
+        )
     for part in parts:
-        run = run.extended(part.length, part.at) if type(part) is Run else run.appended(part)
-    return run
+        segment = (
+            segment.extended(part.length, part.at)
+            if type(part) is Segment
+            else segment.appended(part)
+        )
+    return segment
 
 
-def join(op: str, run: Run, axis: int) -> Any:
+def joined(op: str, segment: Segment, axis: int) -> Any:
     """`list.stack` or `list.concat` of a run of tensors that is not empty."""
-    [item] = item_types(run.item)
+    [item] = item_types(segment.item)
     rank = len(item.shape) + (op == "list.stack")
     if not -rank <= axis < rank:
         raise ValueError(f"axis {axis} is out of range for {rank} dimensions")
     axis %= rank
     shape = (*item.shape[:axis], None, *item.shape[axis + (op == "list.concat") :])
     recorder = current().recorder
-    [joined] = recorder.add(op, run.arrays, [TensorType(item.dtype, shape)], axis=axis)
-    return recorder.value(joined, stop_gradient=getattr(run.item, "stop_gradient", True))
+    [joined] = recorder.add(op, segment.arrays, [TensorType(item.dtype, shape)], axis=axis)
+    return recorder.value(joined, stop_gradient=getattr(segment.item, "stop_gradient", True))
 
 
 def length(parts: Sequence[Any]) -> Any:
-    fixed = sum(not isinstance(part, (Run, BrokenRun)) for part in parts)
-    first, *others = [part.length for part in parts if isinstance(part, (Run, BrokenRun))]
+    fixed = sum(not isinstance(part, (Segment, PoisonSegment)) for part in parts)
+    first, *others = [part.length for part in parts if isinstance(part, (Segment, PoisonSegment))]
     return sum([*others, fixed] if fixed else others, first)
 
 
@@ -191,20 +197,20 @@ def _tensor(kind: Any) -> TensorType:
 
 def _seal(value: Any) -> Any:
     """The arrays hold copies of an item's leaves, so a later change to the item would be lost."""
-    sealed = current().sealed
-    if id(value) not in sealed and not callable(value) and (parts := take_apart(value)):
-        sealed[id(value)] = value, _STORED
+    trace = current()
+    if not trace.why_sealed(value) and not callable(value) and (parts := flatten_one_level(value)):
+        trace.seal(value, _STORED)
         for child in parts[1]:
             _seal(child)
     return value
 
 
-def _unlike_items(broken: abstract_values.Broken, label: str) -> Conflict:
-    first, second = broken.sides
-    return Conflict(
+def _unlike_items(conflict: abstract_values.Conflict, label: str) -> Poison:
+    first, second = conflict.sides
+    return Poison(
         lambda: ConversionError(
             f"the items of a list whose length depends on a tensor have different "
-            f"{broken.difference}: {first} and {second}",
+            f"{conflict.difference}: {first} and {second}",
             "Such a list holds tensors of one dtype and rank, or like structures of them.",
         )
     )

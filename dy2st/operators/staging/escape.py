@@ -12,8 +12,9 @@ import paddle
 
 from ...bridge.recorder import Recorder
 from .. import tensors
+from ..capture.environment import captured
 from ..state.journal import Journal, Outcome
-from ..state.pytree import is_plain
+from ..state.pytree import is_immutable
 from ..state.sentinels import Marker, Undefined
 from ..state.trace import Trace, current
 
@@ -25,10 +26,10 @@ _LEAVES = (
 
 def is_simple(value: Any) -> bool:
     """Whether a value's age can be told without searching for it."""
-    return tensors.is_staged(value) or isinstance(value, (Marker, Undefined)) or is_plain(value)
+    return tensors.is_staged(value) or isinstance(value, (Marker, Undefined)) or is_immutable(value)
 
 
-class Scope:
+class OuterValues:
     """The values around a staged block.
 
     Displays such as `[]` run no code of ours, so births go unseen. But the block could reach an
@@ -48,7 +49,7 @@ class Scope:
         return any(isinstance(value, kind) for value in self._search([]))
 
     def _search(self, more: list[Any]) -> Iterable[Any]:
-        trace, self._reached = current(), {}
+        self._reached = {}
         pending = self._roots + more
         while pending:
             value = pending.pop()
@@ -59,14 +60,14 @@ class Scope:
                 pending += [*(value.__closure__ or ()), value.__defaults__]
             elif isinstance(value, _LEAVES) or (type(value) is dict and "__builtins__" in value):
                 continue
-            elif not trace.outside.has(value) or isinstance(value, (list, dict, tuple)):
+            elif not captured().has(value) or isinstance(value, (list, dict, tuple)):
                 pending += (
                     [value.base] if isinstance(value, np.ndarray) else gc.get_referents(value)
                 )
         return self._reached.values()
 
     def is_older(self, value: Any) -> bool:
-        return id(value) in (self._reached or ()) or current().outside.has(value)
+        return id(value) in (self._reached or ()) or captured().has(value)
 
     def holds(self, value: Any) -> bool:
         """Whether `value` can be used after the block just as it is."""
@@ -78,7 +79,7 @@ class Scope:
         return is_simple(value) or self.is_older(value)
 
 
-class _ItemScope(Scope):
+class _ListItems(OuterValues):
     """For the items of a list that grows, every one of which may hold other numbers."""
 
     def holds(self, value: Any) -> bool:
@@ -87,4 +88,4 @@ class _ItemScope(Scope):
         return super().holds(value)
 
 
-ITEMS: Scope = _ItemScope()
+ITEMS: OuterValues = _ListItems()

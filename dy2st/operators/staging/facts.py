@@ -17,8 +17,8 @@ from . import abstract_values, choice, diagnostics
 _MOST_CANDIDATES = 8
 
 
-def staying(test: Var, both: list[Outcome]) -> list[Outcome]:
-    """The branches after which the innermost loop may take another turn."""
+def continuing(test: Var, both: list[Outcome]) -> list[Outcome]:
+    """The branches after which the innermost loop may take another iteration."""
     trace = current()
     found = [outcome for outcome in both if not outcome.raises]
     if trace.loop is None or (stop := trace.loop.stop) is None:
@@ -28,13 +28,13 @@ def staying(test: Var, both: list[Outcome]) -> list[Outcome]:
     return [outcome for outcome in found if outcome.values.get(stop) is not True]
 
 
-def note_leaving(place: Place, before: Any, staying: list[Outcome]) -> None:
+def note_leaving(place: Place, before: Any, continuing: list[Outcome]) -> None:
     """Which options of a choice come only from branches that leave the loop."""
     merged = place.get()
-    kept = (choice.staying_sorts(outcome.values.get(place, before)) for outcome in staying)
+    kept = (choice.continuing_tags(outcome.values.get(place, before)) for outcome in continuing)
     merged.leaving = (
         current().loop,
-        {*map(abstract_values.sort_of, merged.options)}.difference(*kept),
+        {*map(abstract_values.tag_of, merged.options)}.difference(*kept),
     )
 
 
@@ -74,4 +74,4 @@ def note_key_orders(outcomes: list[Outcome], before: dict[Place, Any]) -> None:
     common = [[place for place in mine if all(place in one for one in added)] for mine in added]
     for first, second in zip(common[0], common[-1], strict=True):
         if first != second and first.owner is second.owner:
-            current().unordered[id(first.owner)] = first.owner
+            current().mark_unordered(first.owner)

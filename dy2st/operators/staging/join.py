@@ -9,94 +9,97 @@ import paddle
 
 from ...ir import TensorType
 from .. import tensors
-from ..state.pytree import take_apart
-from ..state.sentinels import MISSING, PLACEHOLDER, Conflict
-from ..state.trace import current
+from ..capture.environment import captured
+from ..state.pytree import flatten_one_level
+from ..state.sentinels import MISSING, PLACEHOLDER, Poison
 from . import abstract_values, choice, dynamic_lists
-from .escape import ITEMS, Scope
+from .escape import ITEMS, OuterValues
 
 _NUMBER_KINDS = [bool, int, float]  # each can stand for those before it
 _DEEPEST = 40
 
 
 def widen(
-    form: abstract_values.Form, value: Any, scope: Scope, depth: int = 0
-) -> abstract_values.Form:
-    """The narrowest form that covers both `form` and `value`."""
-    if value is PLACEHOLDER or isinstance(form, abstract_values.Broken):
-        return form
-    if isinstance(value, Conflict):
-        return abstract_values.Broken(earlier=value)
+    abstract: abstract_values.AbstractValue, value: Any, outer: OuterValues, depth: int = 0
+) -> abstract_values.AbstractValue:
+    """The narrowest form that covers both `abstract` and `value`."""
+    if value is PLACEHOLDER or isinstance(abstract, abstract_values.Conflict):
+        return abstract
+    if isinstance(value, Poison):
+        return abstract_values.Conflict(earlier=value)
     if depth > _DEEPEST:
-        return abstract_values.Broken(
-            "nesting without end", (str(form), abstract_values.summary(value))
+        return abstract_values.Conflict(
+            "nesting without end", (str(abstract), abstract_values.summary(value))
         )
-    if form is abstract_values.NOTHING and scope.holds(value):
-        return abstract_values.Same(value)
-    if isinstance(form, abstract_values.Same):
-        if abstract_values.equivalent(form.value, value):
-            return form
-        if type(form.value) is choice.Choice:
+    if abstract is abstract_values.BOTTOM and outer.holds(value):
+        return abstract_values.Static(value)
+    if isinstance(abstract, abstract_values.Static):
+        if abstract_values.equivalent(abstract.value, value):
+            return abstract
+        if type(abstract.value) is choice.Choice:
             return widen(
-                _absorb(abstract_values.NOTHING, form.value, scope, depth), value, scope, depth
+                _absorb(abstract_values.BOTTOM, abstract.value, outer, depth), value, outer, depth
             )
-    return _absorb(form, value, scope, depth)
+    return _absorb(abstract, value, outer, depth)
 
 
-def loosened(value: Any, *, is_counter: bool = False) -> abstract_values.Form:
+def loosened(value: Any, *, is_counter: bool = False) -> abstract_values.AbstractValue:
     """The form of a value that a loop is expected to replace."""
     is_variable = tensors.is_staged(value) or (is_counter and type(value) is int)
-    return _describe(value, Scope(), 0) if is_variable else abstract_values.Same(value)
+    return _abstract(value, OuterValues(), 0) if is_variable else abstract_values.Static(value)
 
 
-def opened(form: abstract_values.Form, scope: Scope) -> abstract_values.Form:
+def opened(
+    abstract: abstract_values.AbstractValue, outer: OuterValues
+) -> abstract_values.AbstractValue:
     """Look into a container now, before another path's writes to it are put in place."""
     is_container = (
-        isinstance(form, abstract_values.Same) and abstract_values.sort_of(form.value) == "data"
+        isinstance(abstract, abstract_values.Static)
+        and abstract_values.tag_of(abstract.value) == "data"
     )
-    if is_container and type(form.value) is not choice.Choice:  # type: ignore[attr-defined]
-        return _opened(form, scope, 0)
-    return form
+    if is_container and type(abstract.value) is not choice.Choice:  # type: ignore[attr-defined]
+        return _opened(abstract, outer, 0)
+    return abstract
 
 
 def outline(value: Any) -> str:
     """The same for values that a loop would settle alike."""
-    if isinstance(value, (list, tuple)) and not dynamic_lists.is_grown(value):
+    if isinstance(value, (list, tuple)) and not dynamic_lists.is_dynamic(value):
         return f"[{','.join(map(outline, value[:16]))}]"
     return "number" if abstract_values.number_kind(value) else abstract_values.summary(value)
 
 
 def _absorb(
-    form: abstract_values.Form, value: Any, scope: Scope, depth: int
-) -> abstract_values.Form:
-    options = dict(form.options) if isinstance(form, abstract_values.OneOf) else {}
-    if not options and form is not abstract_values.NOTHING:
-        options[_sort_of_form(form)] = form
+    abstract: abstract_values.AbstractValue, value: Any, outer: OuterValues, depth: int
+) -> abstract_values.AbstractValue:
+    options = dict(abstract.options) if isinstance(abstract, abstract_values.OneOf) else {}
+    if not options and abstract is not abstract_values.BOTTOM:
+        options[_tag_of_abstract(abstract)] = abstract
     for one in value.options if type(value) is choice.Choice else [value]:
-        sort = abstract_values.sort_of(one)
-        if isinstance(one, Conflict):
-            return abstract_values.Broken(earlier=one)
-        if sort in options:
-            options[sort] = _combine(options[sort], one, scope, depth)
+        tag = abstract_values.tag_of(one)
+        if isinstance(one, Poison):
+            return abstract_values.Conflict(earlier=one)
+        if tag in options:
+            options[tag] = _combine(options[tag], one, outer, depth)
         else:
-            options[sort] = (
-                abstract_values.Same(one) if scope.holds(one) else _describe(one, scope, depth)
+            options[tag] = (
+                abstract_values.Static(one) if outer.holds(one) else _abstract(one, outer, depth)
             )
-    if broken := next(
-        (one for one in options.values() if isinstance(one, abstract_values.Broken)), None
+    if conflict := next(
+        (one for one in options.values() if isinstance(one, abstract_values.Conflict)), None
     ):
-        return broken
-    if difference := _reconcile(options, scope):
-        return abstract_values.Broken(difference, (str(form), abstract_values.summary(value)))
+        return conflict
+    if difference := _reconcile(options, outer):
+        return abstract_values.Conflict(difference, (str(abstract), abstract_values.summary(value)))
     return abstract_values.OneOf(options) if len(options) > 1 else next(iter(options.values()))
 
 
-def _reconcile(options: dict[Any, abstract_values.Form], scope: Scope) -> str:
+def _reconcile(options: dict[Any, abstract_values.AbstractValue], outer: OuterValues) -> str:
     """Fold a number into a tensor of one element, and say what is wrong with the rest."""
-    if {"number", "data"} & options.keys() and any(type(sort) is tuple for sort in options):
+    if {"number", "data"} & options.keys() and any(type(tag) is tuple for tag in options):
         return "types"
     if "number" in options and "data" in options:
-        number, data = (_opened(options[sort], scope, 0) for sort in ("number", "data"))
+        number, data = (_opened(options[tag], outer, 0) for tag in ("number", "data"))
         if not isinstance(data, abstract_values.Tensor) or not isinstance(
             number, abstract_values.Number
         ):
@@ -110,98 +113,117 @@ def _reconcile(options: dict[Any, abstract_values.Form], scope: Scope) -> str:
     return ""
 
 
-def _opened(form: abstract_values.Form, scope: Scope, depth: int) -> abstract_values.Form:
-    return _describe(form.value, scope, depth) if isinstance(form, abstract_values.Same) else form
+def _opened(
+    abstract: abstract_values.AbstractValue, outer: OuterValues, depth: int
+) -> abstract_values.AbstractValue:
+    return (
+        _abstract(abstract.value, outer, depth)
+        if isinstance(abstract, abstract_values.Static)
+        else abstract
+    )
 
 
-def _describe(value: Any, scope: Scope, depth: int) -> abstract_values.Form:
+def _abstract(value: Any, outer: OuterValues, depth: int) -> abstract_values.AbstractValue:
     """The form of one value, with its outermost part left to the graph."""
     if kind := abstract_values.number_kind(value):
         return abstract_values.Number(
-            kind, _lowest_sign(value) if kind is int and scope is not ITEMS else -1
+            kind, _lowest_sign(value) if kind is int and outer is not ITEMS else -1
         )
     if tensors.is_staged(value):
-        return abstract_values.tensor_form(value)
-    pieces = None if abstract_values.sort_of(value) != "data" else take_apart(value)
+        return abstract_values.abstract_tensor(value)
+    pieces = None if abstract_values.tag_of(value) != "data" else flatten_one_level(value)
     if pieces is None:
-        return abstract_values.Same(value)
-    if dynamic_lists.is_grown(value):
+        return abstract_values.Static(value)
+    if dynamic_lists.is_dynamic(value):
         return _combine(
-            abstract_values.Grown(type(value), abstract_values.NOTHING, []), value, scope, depth
+            abstract_values.DynamicList(type(value), abstract_values.BOTTOM, []),
+            value,
+            outer,
+            depth,
         )
     _read_whole(value)
-    layout, children = take_apart(value) or pieces
+    layout, children = flatten_one_level(value) or pieces
     return abstract_values.Struct(
-        layout, [widen(abstract_values.NOTHING, one, scope, depth + 1) for one in children], [value]
+        layout, [widen(abstract_values.BOTTOM, one, outer, depth + 1) for one in children], [value]
     )
 
 
 def _read_whole(value: Any) -> None:
-    outside = current().outside
-    if outside.has(value):
-        (outside.observe if isinstance(value, (list, tuple, dict)) else outside.depend_on)(value)
+    environment = captured()
+    if environment.has(value):
+        (environment.observe if isinstance(value, (list, tuple, dict)) else environment.depend_on)(
+            value
+        )
 
 
 def _combine(
-    form: abstract_values.Form, value: Any, scope: Scope, depth: int
-) -> abstract_values.Form:
+    abstract: abstract_values.AbstractValue, value: Any, outer: OuterValues, depth: int
+) -> abstract_values.AbstractValue:
     """Widen a form with a value of its own sort."""
-    if isinstance(form, abstract_values.Same) and abstract_values.equivalent(form.value, value):
-        return form
-    form = _opened(form, scope, depth)
-    broken = abstract_values.Broken("types", (str(form), abstract_values.summary(value)))
-    if isinstance(form, abstract_values.Broken):
-        return form
-    if isinstance(form, abstract_values.Number):
-        kind = max(form.kind, abstract_values.number_kind(value) or bool, key=_NUMBER_KINDS.index)
+    if isinstance(abstract, abstract_values.Static) and abstract_values.equivalent(
+        abstract.value, value
+    ):
+        return abstract
+    abstract = _opened(abstract, outer, depth)
+    conflict = abstract_values.Conflict("types", (str(abstract), abstract_values.summary(value)))
+    if isinstance(abstract, abstract_values.Conflict):
+        return abstract
+    if isinstance(abstract, abstract_values.Number):
+        kind = max(
+            abstract.kind, abstract_values.number_kind(value) or bool, key=_NUMBER_KINDS.index
+        )
         return abstract_values.Number(
-            kind, min(form.sign, _lowest_sign(value)) if kind is int else -1
+            kind, min(abstract.sign, _lowest_sign(value)) if kind is int else -1
         )
-    if isinstance(form, abstract_values.Tensor):
-        other = _describe(value, scope, depth)
+    if isinstance(abstract, abstract_values.Tensor):
+        other = _abstract(value, outer, depth)
         return (
-            _combine_tensors(form, other) if isinstance(other, abstract_values.Tensor) else broken
+            _combine_tensors(abstract, other)
+            if isinstance(other, abstract_values.Tensor)
+            else conflict
         )
-    if isinstance(form, abstract_values.Same):
-        return replace(broken, difference="values" if type(value) is type(form.value) else "types")
-    assert isinstance(form, (abstract_values.Struct, abstract_values.Grown))
-    kind = form.layout.kind if isinstance(form, abstract_values.Struct) else form.kind
+    if isinstance(abstract, abstract_values.Static):
+        return replace(
+            conflict, difference="values" if type(value) is type(abstract.value) else "types"
+        )
+    assert isinstance(abstract, (abstract_values.Struct, abstract_values.DynamicList))
+    kind = abstract.layout.kind if isinstance(abstract, abstract_values.Struct) else abstract.kind
     if kind is not type(value) and {kind, type(value)} == {list, paddle.Size}:
         value = list(value)
-        if isinstance(form, abstract_values.Struct):
-            kind, form = list, replace(form, layout=replace(form.layout, kind=list))
+        if isinstance(abstract, abstract_values.Struct):
+            kind, abstract = list, replace(abstract, layout=replace(abstract.layout, kind=list))
     if type(value) is not kind:
-        return broken
+        return conflict
     _read_whole(value)
-    sources = [*form.sources, value]
-    if isinstance(form, abstract_values.Struct) and not dynamic_lists.is_grown(value):
-        if combined := _combine_structs(form, value, scope, depth):
+    sources = [*abstract.sources, value]
+    if isinstance(abstract, abstract_values.Struct) and not dynamic_lists.is_dynamic(value):
+        if combined := _combine_structs(abstract, value, outer, depth):
             return replace(combined, sources=sources)
     if not isinstance(value, (list, tuple)) or kind not in (list, tuple):
-        return replace(broken, difference="structures")
+        return replace(conflict, difference="structures")
     item = (
-        form.item
-        if isinstance(form, abstract_values.Grown)
-        else dynamic_lists.item_form(abstract_values.sample(form))
+        abstract.item
+        if isinstance(abstract, abstract_values.DynamicList)
+        else dynamic_lists.abstract_item(abstract_values.sample(abstract))
     )
     for part in value:
-        if isinstance(part, dynamic_lists.BrokenRun):
-            return abstract_values.Broken(earlier=Conflict(part.error))
-    return abstract_values.Grown(kind, dynamic_lists.item_form(value, item), sources)
+        if isinstance(part, dynamic_lists.PoisonSegment):
+            return abstract_values.Conflict(earlier=Poison(part.error))
+    return abstract_values.DynamicList(kind, dynamic_lists.abstract_item(value, item), sources)
 
 
 def _combine_tensors(
     first: abstract_values.Tensor, second: abstract_values.Tensor
-) -> abstract_values.Form:
+) -> abstract_values.AbstractValue:
     one, other, sides = first.type.shape, second.type.shape, (str(first), str(second))
     if first.type.dtype != second.type.dtype:
-        return abstract_values.Broken("dtypes", sides)
+        return abstract_values.Conflict("dtypes", sides)
     if {one, other} == {(), (1,)}:
         shape: tuple[int | None, ...] = (1,)  # Eager's integer `//` turns one into the other.
     elif len(one) == len(other):
         shape = tuple(a if a == b else None for a, b in zip(one, other, strict=True))
     else:
-        return abstract_values.Broken("ranks", sides)
+        return abstract_values.Conflict("ranks", sides)
     stopped = first.stop_gradient and second.stop_gradient
     return abstract_values.Tensor(
         TensorType(first.type.dtype, shape), first.is_array and second.is_array, stopped
@@ -209,29 +231,31 @@ def _combine_tensors(
 
 
 def _combine_structs(
-    form: abstract_values.Struct, value: Any, scope: Scope, depth: int
+    abstract: abstract_values.Struct, value: Any, outer: OuterValues, depth: int
 ) -> abstract_values.Struct | None:
     """Widen child by child. A key that only one side has is absent on the other."""
-    mine, theirs = form.layout, (take_apart(value) or (form.layout,))[0]
+    mine, theirs = abstract.layout, (flatten_one_level(value) or (abstract.layout,))[0]
     if mine.setting != theirs.setting or (mine.keys != theirs.keys and not isinstance(value, dict)):
         return None
     keys = tuple(dict.fromkeys(mine.keys + theirs.keys))
     layout = replace(mine, keys=keys, fields=tuple(dict.fromkeys(mine.fields + theirs.fields)))
-    known = dict(zip(abstract_values.slots(mine), form.children, strict=True))
+    known = dict(zip(abstract_values.slots(mine), abstract.children, strict=True))
     children = [
-        widen(known.get(slot, abstract_values.Same(MISSING)), child, scope, depth + 1)
+        widen(known.get(slot, abstract_values.Static(MISSING)), child, outer, depth + 1)
         for slot, child in zip(
             abstract_values.slots(layout), abstract_values.children_for(layout, value), strict=True
         )
     ]
     in_order = [key for key in keys if key in theirs.keys] == list(theirs.keys)
-    return abstract_values.Struct(layout, children, form.sources, form.is_ordered and in_order)
+    return abstract_values.Struct(
+        layout, children, abstract.sources, abstract.is_ordered and in_order
+    )
 
 
-def _sort_of_form(form: abstract_values.Form) -> Any:
-    if isinstance(form, abstract_values.Same):
-        return abstract_values.sort_of(form.value)
-    return "number" if isinstance(form, abstract_values.Number) else "data"
+def _tag_of_abstract(abstract: abstract_values.AbstractValue) -> Any:
+    if isinstance(abstract, abstract_values.Static):
+        return abstract_values.tag_of(abstract.value)
+    return "number" if isinstance(abstract, abstract_values.Number) else "data"
 
 
 def _lowest_sign(number: Any) -> int:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import ConversionError, Location, Site, user_location
+from ..capture.environment import captured
 from ..state.places import Attribute, Contents, Item, Order, Place, Untracked
 from ..state.pytree import field_names
-from ..state.sentinels import MISSING, Conflict
+from ..state.sentinels import MISSING, Poison
 from ..state.trace import current
 from . import dynamic_lists
 
@@ -20,14 +21,14 @@ from . import dynamic_lists
 def prepare(place: Place) -> None:
     """Call before changing `place`."""
     trace, owner = current(), place.owner
-    if id(owner) in trace.sealed:
+    if reason := trace.why_sealed(owner):
         raise ConversionError(
-            f"this {type(owner).__name__} cannot change, because {trace.sealed[id(owner)][1]}",
+            f"this {type(owner).__name__} cannot change, because {reason}",
             "Build a new one with the change in it.",
         )
-    for twin in trace.twins.get(id(owner), [owner])[1:]:
-        _spoil(twin, user_location())
-    trace.outside.before_write(place)
+    for alias in trace.aliases.of(owner):
+        _poison_alias(alias, user_location())
+    captured().before_write(place)
     trace.journal.note(place)
 
 
@@ -39,9 +40,9 @@ def write(place: Place, value: Any) -> None:
 
 
 def outlives_the_call(owner: Any) -> bool:
-    while isinstance(owner, np.ndarray) and not current().outside.has(owner):
+    while isinstance(owner, np.ndarray) and not captured().has(owner):
         owner = owner.base  # A view writes to the array that it was taken from.
-    return current().outside.has(owner)
+    return captured().has(owner)
 
 
 def untracked(owner: Any, what: str) -> None:
@@ -52,7 +53,7 @@ def untracked(owner: Any, what: str) -> None:
             f"{what} that outlives the call cannot change inside it",
             "Make the change outside the converted function, and pass in what it gives.",
         )
-    if len(trace.journal.pages) > 1:
+    if trace.in_staged_block:
         while isinstance(owner, np.ndarray) and isinstance(owner.base, np.ndarray):
             owner = owner.base
         trace.journal.note(Untracked(owner, what))
@@ -65,30 +66,28 @@ def advance(value: Any) -> None:
 
 
 def take_from(iterator: Any) -> None:
-    if id(iterator) in (sealed := current().sealed):
+    if reason := current().why_sealed(iterator):
         raise ConversionError(
-            f"this iterator cannot be used again, because {sealed[id(iterator)][1]}",
+            f"this iterator cannot be used again, because {reason}",
             "Put its items in a list, and keep an index.",
         )
     untracked(iterator, "a file" if isinstance(iterator, io.IOBase) else "an iterator")
 
 
-def _spoil(twin: Any, line: Location | None) -> None:
-    """Eager may have had `twin` as the object being written to. Whoever reads it is refused."""
+def _poison_alias(alias: Any, line: Location | None) -> None:
+    """Eager may have had `alias` as the object being written to. Whoever reads it is refused."""
     trace = current()
-    error = functools.partial(_uncertain_alias, type(twin).__name__, line)
-    if trace.outside.has(twin):
+    error = functools.partial(_uncertain_alias, type(alias).__name__, line)
+    if captured().has(alias):
         raise error()
-    if isinstance(twin, list):
-        trace.journal.write(Contents(twin), dynamic_lists.spoilt(Conflict(error)))
+    if isinstance(alias, list):
+        trace.journal.write(Contents(alias), dynamic_lists.poisoned_contents(Poison(error)))
         return
-    places = [Item(twin, key) for key in twin] if isinstance(twin, dict) else []
-    for place in (*places, *(Attribute(twin, name) for name in field_names(twin))):
-        trace.journal.write(place, Conflict(error))
-    if isinstance(twin, dict):
-        trace.journal.write(
-            Item(twin, Conflict), Conflict(error)
-        )  # for keys that it may have gained
+    places = [Item(alias, key) for key in alias] if isinstance(alias, dict) else []
+    for place in (*places, *(Attribute(alias, name) for name in field_names(alias))):
+        trace.journal.write(place, Poison(error))
+    if isinstance(alias, dict):
+        trace.journal.write(Item(alias, Poison), Poison(error))  # for keys that it may have gained
 
 
 def _uncertain_alias(kind: str, line: Location | None) -> ConversionError:

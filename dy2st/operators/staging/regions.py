@@ -10,15 +10,16 @@ from typing import Any
 
 from ...errors import ConversionError, Location, Site
 from ...ir import Block, Var
+from ..capture.environment import captured
 from ..state.journal import Outcome, restore
 from ..state.places import Binding, Cell, Contents, Order, Place, Untracked
-from ..state.sentinels import Conflict
+from ..state.sentinels import Poison
 from ..state.staged_effects import raised_at, stage_raise
 from ..state.statement import Statement
 from ..state.trace import PathEnded, current
 from ..tensors import modes
 from . import abstract_values, diagnostics, dynamic_lists
-from .escape import Scope, is_simple
+from .escape import OuterValues, is_simple
 
 DEEPEST = 256  # staged blocks inside one another, calls included
 RECURSION_REMEDY = "A recursion must end on a Python value. Write one that a tensor ends as a loop."
@@ -35,19 +36,17 @@ def trace_block(
     statement: Statement, block: Block, function: Callable[[], Any], result: Cell, arm: str
 ) -> Outcome:
     trace, outcome = current(), Outcome(block, function)
-    if len(trace.journal.pages) > DEEPEST:
+    if trace.journal.depth >= DEEPEST:
         raise ConversionError(
             f"tensor-dependent control flow is nested more than {DEEPEST} deep",
             f"{RECURSION_REMEDY} Write a long `elif` chain with early returns.",
             [Site(statement.location)],
         )
     cells: dict[Place, Any] = {cell: cell.get() for cell in statement.cells.values()}
-    linked = len(trace.links)
+    mark = trace.aliases.mark()
     with trace.recorder.inside(block), trace.journal.page() as page:
         try:
-            if trace.on_block and statement.kind in ("if", "while", "for") and statement.functions:
-                assert statement.location
-                trace.on_block(statement.location, arm)
+            trace.enter_block(statement, arm)
             with modes.kept(statement.location):
                 result.set(function())
         except PathEnded:
@@ -56,33 +55,33 @@ def trace_block(
             raise
         except (Exception, SystemExit) as error:
             # Eager would raise this too, but only for the inputs that come this way.
-            if trace.speculating and not _is_deliberate(error):
+            if trace.is_speculating and not _is_deliberate(error):
                 raise ConversionError(str(error)) from error
             stage_raise(error, raised_at(error))
             outcome.raises = True
         finally:
             places = (*statement.carried, *page.before, result)
-            outcome.values = {place: statement.settled(place, place.get()) for place in places}
+            outcome.values = {
+                place: statement.or_placeholder(place, place.get()) for place in places
+            }
             outcome.lines = page.lines
             restore(page.before)
             restore(cells)
             # A write in the other branch cannot reach the containers of this one.
-            outcome.links, trace.links[linked:] = trace.links[linked:], []
-            for twins, _ in outcome.links:
-                twins.pop()
+            outcome.links = trace.aliases.undo(mark)
     return outcome
 
 
-def keep_older(statement: Statement, outcome: Outcome, scope: Scope) -> None:
+def keep_older(statement: Statement, outcome: Outcome, outer: OuterValues) -> None:
     """Leave in an outcome only the writes to objects that were there before its block."""
     if outcome.lines or not all(map(is_simple, outcome.values.values())):
-        scope.survey()
+        outer.survey()
     carried = statement.carried
-    is_older: dict[type, Callable[[Any], bool]] = {Binding: scope.holds}
+    is_older: dict[type, Callable[[Any], bool]] = {Binding: outer.holds}
     born = [
         place
         for place in outcome.lines
-        if place not in carried and not is_older.get(type(place), scope.is_older)(place.owner)
+        if place not in carried and not is_older.get(type(place), outer.is_older)(place.owner)
     ]
     restore({place: outcome.values.pop(place) for place in born})
     for place in list(outcome.values):
@@ -92,24 +91,26 @@ def keep_older(statement: Statement, outcome: Outcome, scope: Scope) -> None:
             current().journal.note(place)
             after, before = outcome.values.pop(place), place.get()
             if [key for key in after if key in before] != [key for key in before if key in after]:
-                current().unordered[id(place.owner)] = place.owner
+                current().mark_unordered(place.owner)
 
 
 def value_before(statement: Statement, place: Place) -> Any:
-    return statement.settled(place, current().outside.unchanged(place))
+    return statement.or_placeholder(place, captured().unchanged(place))
 
 
 def flatten_all(
-    merged: dict[Place, abstract_values.Form], value: Callable[[Place], Any]
+    merged: dict[Place, abstract_values.AbstractValue], value: Callable[[Place], Any]
 ) -> list[Var]:
     return [
-        var for place, form in merged.items() for var in abstract_values.flatten(form, value(place))
+        var
+        for place, abstract in merged.items()
+        for var in abstract_values.flatten(abstract, value(place))
     ]
 
 
 def install(
     statement: Statement,
-    merged: dict[Place, abstract_values.Form],
+    merged: dict[Place, abstract_values.AbstractValue],
     variables: Iterable[Var],
     outcomes: list[Outcome | None],
     written: dict[Place, Location | None],
@@ -117,30 +118,30 @@ def install(
     """Give each place its merged value. Those in `written` go through the journal."""
     trace, remaining = current(), iter(variables)
     made: _Made = {}
-    for place, form in merged.items():
-        value = _rebuild(statement, place, form, remaining, outcomes, made)
+    for place, abstract in merged.items():
+        value = _rebuild(statement, place, abstract, remaining, outcomes, made)
         if place in written:
-            trace.journal.note(place)
-            trace.journal.pages[-1].lines[place] = written[place]
+            trace.journal.note_at(place, written[place])
         place.set(value)
     for outcome in filter(None, outcomes):
-        for link in outcome.links:
-            _link(*link)
-    _link_twins(made)
+        trace.aliases.redo(outcome.links)
+    for container, sources in made.values():
+        trace.aliases.add(container, sources)
 
 
 def _rebuild(
     statement: Statement,
     place: Place,
-    form: abstract_values.Form,
+    abstract: abstract_values.AbstractValue,
     variables: Iterator[Var],
     outcomes: list[Outcome | None],
     made: _Made,
 ) -> Any:
-    def on_conflict(broken: abstract_values.Broken, suffix: str) -> Conflict:
+    def on_conflict(conflict: abstract_values.Conflict, suffix: str) -> Poison:
         name = diagnostics.name_of(statement, place, suffix)
         lines = [diagnostics.origin(statement, place, outcome) for outcome in outcomes]
-        return Conflict(functools.partial(diagnostics.conflict, statement, name, broken, lines))
+        explain = functools.partial(diagnostics.conflict, statement, name)
+        return Poison(functools.partial(explain, conflict.difference, conflict.sides, lines))
 
     def on_container(container: Any, sources: list[Any]) -> Any:
         if isinstance(container, (tuple, slice)):
@@ -148,44 +149,29 @@ def _rebuild(
         # Two names that are one object on every path stay one object.
         return made.setdefault(tuple(map(id, sources)), (container, sources))[0]
 
-    value = form.rebuild(abstract_values.Rebuild(variables, on_conflict, on_container), "")
+    value = abstract.rebuild(abstract_values.Rebuild(variables, on_conflict, on_container), "")
     if type(place) is not Contents:
         return value
     if not isinstance(place.owner, set):
-        return dynamic_lists.spoilt(value) if isinstance(value, Conflict) else value
-    if isinstance(value, Conflict) or form.types():
+        return dynamic_lists.poisoned_contents(value) if isinstance(value, Poison) else value
+    if isinstance(value, Poison) or abstract.types():
         raise diagnostics.untracked(
             statement, "a set", diagnostics.origin(statement, place, outcomes[-1])
         )
     return value
 
 
-def _link_twins(made: _Made) -> None:
-    """Note, of each rebuilt container, the others that eager might have as the same object."""
-    twins = current().twins
-    for container, sources in made.values():
-        related = {id(one): one for s in sources for one in twins.get(id(s), [s])}
-        twins[id(container)] = [container, *related.values()]
-        for other in related.values():
-            _link(twins.setdefault(id(other), [other]), container)
-
-
-def _link(twins: list[Any], container: Any) -> None:
-    twins.append(container)
-    current().links.append((twins, container))
-
-
-def note_carried(statement: Statement, merged: dict[Place, abstract_values.Form]) -> None:
-    decision = statement.decision
+def note_carried(statement: Statement, merged: dict[Place, abstract_values.AbstractValue]) -> None:
+    decision = current().decision(statement)
     decision.staged += 1
-    for place, form in merged.items():
-        if form.types() and (statement.is_result(place) or not statement.is_generated(place)):
+    for place, abstract in merged.items():
+        if abstract.types() and (statement.is_result(place) or not statement.is_generated(place)):
             if not isinstance(place, Cell) or (place.key or "").isidentifier():
-                told = str(form)
+                told = str(abstract)
                 if type(place) is Contents:  # They travel as a tuple.
                     told = told.replace("tuple", type(place.owner).__name__, 1)
-                if isinstance(form, abstract_values.Struct):
-                    told += f" ({', '.join(map(str, form.types()))})"
+                if isinstance(abstract, abstract_values.Struct):
+                    told += f" ({', '.join(map(str, abstract.types()))})"
                 decision.carried[diagnostics.name_of(statement, place).strip("`")] = told
 
 

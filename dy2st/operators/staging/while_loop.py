@@ -3,151 +3,127 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...errors import ConversionError, Site
 from ...ir import Block, Var
-from ..python import truthiness
+from .. import tensors
+from ..capture.environment import captured
 from ..state.journal import Outcome, holding
 from ..state.places import Binding, Cell, Contents, Place
 from ..state.pytree import CONTAINERS
 from ..state.sentinels import PLACEHOLDER
 from ..state.staged_effects import raise_if
 from ..state.statement import Statement
-from ..state.trace import current, running
+from ..state.trace import current
 from . import abstract_values, choice, cond, diagnostics, join, regions
-from .escape import Scope
+from .abstract_values import AbstractValue
+from .cond import Thunk
+from .escape import OuterValues
 
-Thunk = Callable[[], Any]
-Forms = dict[Place, "abstract_values.Form"]
+AbstractState = dict[Place, AbstractValue]
 
-POSITION = "the position"  # the variable in which a `for` counts its turns
+POSITION = "the position"  # the variable in which a `for` counts its iterations
 
 _ATTEMPTS = 16
-_LONGEST_IN_PYTHON = 4096  # turns that make ops; a `while` that goes on may never end
 
 
-def while_loop(
-    test: Thunk,
-    body: Thunk,
-    *,
-    carry: Sequence[str] = (),
-    stop: str | None = None,
-    drop: Sequence[str] = (),
-) -> None:
-    loop = Statement.calling("while", (test, body), carry, stop=stop, drop=drop)
+class _Solution(NamedTuple):
+    """The abstract value that one place had at a loop's fixed point."""
 
-    def turn() -> Any:
-        body()
-        return unless_stopped(loop, test)
-
-    holds, trace = truthiness.truth_of(test()), running()
-    if trace is None:
-        while holds:
-            holds = turn()
-        return
-    with nested(loop):
-        turns, start = 0, len(trace.recorder.block.ops)
-        while holds is True and not is_due(loop, turns):
-            if turns >= _LONGEST_IN_PYTHON and len(trace.recorder.block.ops) - start >= turns:
-                break
-            loop.decision.in_python += 1
-            holds, turns = turn(), turns + 1
-        if holds is not False:
-            stage(loop, holds, turn, after_turns=turns)
+    where: Place | str  # a variable goes by name, since each call has new cells
+    is_heap: bool  # True for a list's contents or another object's part, False for a variable
+    abstract: AbstractValue
 
 
-def unless_stopped(loop: Statement, test: Thunk) -> Any:
-    """The truth of a loop's test, which is not evaluated after a `break`."""
-    flag = loop.stop.get() if loop.stop else False
-    if flag is False:
-        return truthiness.truth_of(test())
-    if flag is PLACEHOLDER:
-        return False
-    going = cond.decide(loop.as_guard(), flag, lambda: False, lambda: truthiness.as_bool(test()))
-    return truthiness.truth_of(going)
+@dataclass
+class _Memo:
+    """What earlier tracings of inner loops found, for when an outer loop is traced again.
+
+    Code objects go by id, and each entry holds its own so that the id is not used again.
+    """
+
+    staged_after_one: dict[int, CodeType | None] = field(default_factory=dict)
+    solutions: dict[tuple[object, ...], tuple[CodeType | None, list[_Solution]]] = field(
+        default_factory=dict
+    )
 
 
-@contextlib.contextmanager
-def nested(loop: Statement) -> Iterator[None]:
-    """Count the loops around us that may yet be traced again."""
-    trace, counts = current(), loop.kind == "while" or loop.stop is not None
-    trace.loop_depth += counts
-    outer, trace.loop = trace.loop, loop
-    try:
-        yield
-    finally:
-        trace.loop = outer
-        trace.loop_depth -= counts
+def nested(loop: Statement) -> contextlib.AbstractContextManager[None]:
+    """Enter a loop. A `for` with no early exit is seldom traced twice, so it adds no depth."""
+    return current().in_loop(loop, may_retrace=loop.kind == "while" or loop.stop is not None)
 
 
-def is_due(loop: Statement, turns: int) -> bool:
-    """Whether to stage from the first turn a loop that is known to need it after that turn.
+def should_stage_at_once(loop: Statement, iterations: int) -> bool:
+    """True if this nested loop became tensor-dependent after one iteration when last traced.
 
-    That turn is traced twice otherwise, which deep in a nest would cost exponential time.
+    Its first iteration would otherwise be traced twice,
+    which deep in a nest would cost exponential time.
     """
     trace = current()
-    return turns == 0 and trace.loop_depth > 3 and (id(loop.code),) in trace.loop_hints
+    is_known = id(loop.code) in trace.side_table(_Memo).staged_after_one
+    return iterations == 0 and trace.loop_depth > 3 and is_known
 
 
-def stage(loop: Statement, holds: Any, turn: Thunk, *, after_turns: int = 0) -> None:
-    """Make one op of `while holds: holds = turn()`."""
+def stage(loop: Statement, holds: Any, run_iteration: Thunk, *, after_iterations: int = 0) -> None:
+    """Make one op of `while holds: holds = run_iteration()`."""
     trace = current()
-    if after_turns == 1:
-        trace.loop_hints[id(loop.code),] = loop.code
-    settler = _Settler(loop, turn)
+    if after_iterations == 1:
+        trace.side_table(_Memo).staged_after_one[id(loop.code)] = loop.code
+    fixed_point = _FixedPoint(loop, run_iteration)
     try:
-        settler.settle()
+        fixed_point.solve()
     except ConversionError:
-        conflicts = settler.conflicts()
-        if not conflicts or after_turns:
+        conflicts = fixed_point.conflicts()
+        if not conflicts or after_iterations:
             raise
 
-        # Perhaps only the first turn is unlike the others.
+        # Perhaps only the first iteration is unlike the others.
         def peeled() -> None:
-            if (again := turn()) is not False:
-                stage(loop, again, turn, after_turns=-1)
+            if (again := run_iteration()) is not False:
+                stage(loop, again, run_iteration, after_iterations=-1)
 
         lasting = {p: kinds for p, kinds in conflicts.items() if p not in loop.dropped}
         if holds is True or not lasting or set().union(*lasting.values()) != {"types"}:
-            cond.skip_if(loop.as_guard(), truthiness.not_(holds), peeled)
+            cond.skip_if(loop.as_guard(), tensors.negation(holds), peeled)
         else:
-            # The first turn replaces a stand-in such as `[]`, which is rarely meant to survive.
-            raise_if(truthiness.not_(holds), _never_ran(loop, next(iter(lasting))))
+            # The first iteration replaces an initial value like `[]`, rarely meant to survive.
+            raise_if(tensors.negation(holds), _never_ran(loop, next(iter(lasting))))
             peeled()
     else:
-        settler.emit(holds)
+        fixed_point.emit(holds)
 
 
 def _never_ran(loop: Statement, place: Place) -> ConversionError:
     name = diagnostics.name_of(loop, place)
     return ConversionError(
-        f"this loop did not run, and the graph has {name} only as its first turn leaves it",
+        f"this loop did not run, and the graph has {name} only as its first iteration leaves it",
         f"Start {name} as None, or as a value of the kind that the loop gives it.",
         [Site(loop.location)],
     )
 
 
-class _Settler:
+class _FixedPoint:
     """Traces a loop's body until what it is given covers what it gives back."""
 
-    def __init__(self, loop: Statement, turn: Thunk) -> None:
-        self._loop, self._turn = loop, turn
-        self._scope = Scope([turn, *loop.functions])
+    def __init__(self, loop: Statement, run_iteration: Thunk) -> None:
+        self._loop, self._run_iteration = loop, run_iteration
+        self._outer = OuterValues([run_iteration, *loop.functions])
         self._going = regions.result_cell()
         self._initial: dict[Place, Any] = {
             cell: regions.value_before(loop, cell) for cell in loop.carried
         }
-        self._forms: Forms = {
-            place: abstract_values.NOTHING
+        self._state: AbstractState = {
+            place: abstract_values.BOTTOM
             if value is PLACEHOLDER
             else join.loosened(value, is_counter=place.key == POSITION)
             for place, value in self._initial.items()
         }
-        self._staying: dict[Place, set[Any]] = {}  # the sorts that reach the top of the body
+        self._continuing: dict[Place, set[Any]] = {}  # the sorts that reach the top of the body
         self._written: dict[Place, Any] = {}
         self._outcome: Outcome | None = None
         self._key = id(loop.code), *(join.outline(value) for value in self._initial.values())
@@ -157,34 +133,31 @@ class _Settler:
         return {
             place: {
                 one.difference
-                for one in abstract_values.parts(form)
-                if isinstance(one, abstract_values.Broken)
+                for one in abstract_values.parts(abstract)
+                if isinstance(one, abstract_values.Conflict)
             }
-            for place, form in self._forms.items()
-            if abstract_values.is_broken(form)
+            for place, abstract in self._state.items()
+            if abstract_values.has_conflict(abstract)
         }
 
-    def settle(self) -> None:
+    def solve(self) -> None:
         trace = current()
-        self._scope.survey()
-        self._take_hints()
-        trace.loop_depth += 1
-        try:
+        self._outer.survey()
+        self._start_from_saved()
+        with trace.in_loop(trace.loop, may_retrace=True):
             counts = trace.events.counts()
             for _ in range(_ATTEMPTS):
                 trace.events.rewind(counts)
-                earlier, staying = dict(self._forms), dict(self._staying)
+                earlier, continuing = dict(self._state), dict(self._continuing)
                 self._attempt()
-                if self._forms == earlier and not self._has_new_options(staying):
-                    return self._leave_hints()
-        finally:
-            trace.loop_depth -= 1
-        changed = (p for p, form in self._forms.items() if form != earlier.get(p))
-        place = next(changed, next(iter(self._forms)))
+                if self._state == earlier and not self._has_new_options(continuing):
+                    return self._save_solution()
+        changed = (p for p, abstract in self._state.items() if abstract != earlier.get(p))
+        place = next(changed, next(iter(self._state)))
         raise ConversionError(
-            f"{diagnostics.name_of(self._loop, place)} takes a new structure on every turn of a "
-            "tensor-dependent loop",
-            "Carry tensors and numbers from turn to turn, or append them to one list.",
+            f"{diagnostics.name_of(self._loop, place)} takes a new structure on every iteration "
+            "of a tensor-dependent loop",
+            "Carry tensors and numbers from iteration to iteration, or append them to one list.",
             [Site(self._loop.location)],
         )
 
@@ -196,125 +169,132 @@ class _Settler:
             if outcome.raises:
                 body.results = [_as_test(False), *body.args]
             else:
-                carried = regions.flatten_all(self._forms, outcome.values.__getitem__)
+                carried = regions.flatten_all(self._state, outcome.values.__getitem__)
                 body.results = [_as_test(outcome.values[self._going]), *carried]
-        initial = [_as_test(holds), *regions.flatten_all(self._forms, self._initial.__getitem__)]
+        initial = [_as_test(holds), *regions.flatten_all(self._state, self._initial.__getitem__)]
         final = recorder.add("while", initial, [arg.type for arg in body.args], [body])
         recorder.block.ops[-1].location = loop.location
-        regions.note_carried(loop, self._forms)
-        regions.install(loop, self._forms, final, [None, outcome], self._written)
+        regions.note_carried(loop, self._state)
+        regions.install(loop, self._state, final, [None, outcome], self._written)
 
     def _attempt(self) -> None:
         loop, last = self._loop, self._outcome
-        body = Block([Var(one) for form in self._forms.values() for one in form.types()])
+        body = Block([Var(one) for abstract in self._state.values() for one in abstract.types()])
 
         def run() -> Any:
-            regions.install(loop, self._forms, body.args, [None, last], self._written)
+            regions.install(loop, self._state, body.args, [None, last], self._written)
             if loop.stop:
                 loop.stop.set(False)
                 self._rule_out_leaving()
-            return self._turn()
+            return self._run_iteration()
 
         outcome = self._outcome = regions.trace_block(loop, body, run, self._going, "loop")
         if outcome.raises:
             return
-        regions.keep_older(loop, outcome, self._scope)
+        regions.keep_older(loop, outcome, self._outer)
         for place in outcome.values:
             if place is not self._going:
                 self._include(place, outcome.lines.get(place), place in outcome.lines)
-        for place, form in self._forms.items():
+        for place, abstract in self._state.items():
             final = outcome.values[place]
             if isinstance(final, CONTAINERS) and not abstract_values.equivalent(
                 self._initial[place], final
             ):
-                self._forms[place] = join.opened(form, self._scope)
+                self._state[place] = join.opened(abstract, self._outer)
         with holding(cond.heap_of(outcome)):
             self._widen(outcome.values)
         self._widen(self._initial)
-        for place in self._forms:
-            self._staying[place] = self._sorts(place) | choice.staying_sorts(outcome.values[place])
-        for place in filter(loop.is_result, self._forms):
+        for place in self._state:
+            self._continuing[place] = self._tags(place) | choice.continuing_tags(
+                outcome.values[place]
+            )
+        for place in filter(loop.is_result, self._state):
             returned = [self._initial[place], outcome.values[place]]
-            self._forms[place] = cond.check_counts(loop, returned) or self._forms[place]
+            self._state[place] = cond.check_counts(loop, returned) or self._state[place]
 
     # What a variable holds only after a `break`, such as a cache that was reset to None, is carried
     # out of the loop, but the body need not be traced for it.
 
-    def _sorts(self, place: Place) -> set[Any]:
-        return self._staying.get(place) or choice.staying_sorts(self._initial[place])
+    def _tags(self, place: Place) -> set[Any]:
+        return self._continuing.get(place) or choice.continuing_tags(self._initial[place])
 
     def _rule_out_leaving(self) -> None:
         journal = current().journal
-        for place in dict.fromkeys([*self._forms, *journal.written()]):
+        for place in dict.fromkeys([*self._state, *journal.written()]):
             if type(place) is not Binding and type(value := place.get()) is choice.Choice:
-                is_known = place in self._forms
+                is_known = place in self._state
                 if not is_known and value.leaving[0] is not current().loop:
                     continue
-                sorts = self._sorts(place) if is_known else choice.staying_sorts(value)
+                tags = self._tags(place) if is_known else choice.continuing_tags(value)
                 if not is_known:
                     journal.note(place)
-                place.set(value.ruling_out(lambda one: abstract_values.sort_of(one) not in sorts))  # noqa: B023
+                place.set(value.ruling_out(lambda one: abstract_values.tag_of(one) not in tags))  # noqa: B023
 
     def _has_new_options(self, earlier: dict[Place, set[Any]]) -> bool:
         return self._loop.stop is not None and any(
-            self._sorts(place) != (earlier.get(place) or choice.staying_sorts(self._initial[place]))
-            for place, form in self._forms.items()
-            if isinstance(form, abstract_values.OneOf)
+            self._tags(place)
+            != (earlier.get(place) or choice.continuing_tags(self._initial[place]))
+            for place, abstract in self._state.items()
+            if isinstance(abstract, abstract_values.OneOf)
             or type(self._initial[place]) is choice.Choice
         )
 
     def _include(self, place: Place, line: Any, is_logged: bool) -> None:
         if is_logged:
             self._written[place] = line
-        if place not in self._forms:
+        if place not in self._state:
             self._initial[place] = regions.value_before(self._loop, place)
-            self._forms[place] = join.widen(
-                abstract_values.NOTHING, self._initial[place], self._scope
+            self._state[place] = join.widen(
+                abstract_values.BOTTOM, self._initial[place], self._outer
             )
 
     def _widen(self, values: dict[Place, Any]) -> None:
-        for place, form in self._forms.items():
-            self._forms[place] = join.widen(form, values[place], self._scope)
+        for place, abstract in self._state.items():
+            self._state[place] = join.widen(abstract, values[place], self._outer)
 
     # When an outer loop is traced again, this one starts from where it settled before. That keeps
     # a nest of loops quadratic.
 
-    def _leave_hints(self) -> None:
+    def _save_solution(self) -> None:
         trace = current()
-        if len(trace.journal.pages) > 1:
+        if trace.in_staged_block:
             holders = {id(cell.get()): name for name, cell in self._loop.cells.items()}
-            hints: list[tuple[Any, bool, abstract_values.Form]] = []
-            for place, form in self._forms.items():
-                if abstract_values.is_general(form):
+            solutions: list[_Solution] = []
+            for place, abstract in self._state.items():
+                if abstract_values.is_general(abstract):
                     if isinstance(place, Cell) and place.key in self._loop.cells:
-                        hints.append((place.key, False, form))
-                    elif type(place) is Contents and not trace.outside.has(place.owner):
-                        hints.append((holders.get(id(place.owner), place), True, form))
+                        solutions.append(_Solution(place.key, False, abstract))
+                    elif type(place) is Contents and not captured().has(place.owner):
+                        solutions.append(
+                            _Solution(holders.get(id(place.owner), place), True, abstract)
+                        )
                     else:
-                        hints.append((place, True, form))
-            trace.loop_hints[self._key] = self._loop.code, hints
+                        solutions.append(_Solution(place, True, abstract))
+            trace.side_table(_Memo).solutions[self._key] = self._loop.code, solutions
 
-    def _take_hints(self) -> None:
+    def _start_from_saved(self) -> None:
         trace, cells = current(), self._loop.cells
         if not trace.loop_depth or not self._loop.functions:
             return
-        for where, is_heap, form in trace.loop_hints.get(self._key, (None, ()))[1]:
-            place = where
+        _, solutions = trace.side_table(_Memo).solutions.get(self._key, (None, []))
+        for where, is_heap, abstract in solutions:
             if isinstance(where, str):
-                place = Contents(cells[where].get()) if is_heap else cells[where]
+                place: Place = Contents(cells[where].get()) if is_heap else cells[where]
+            else:
+                place = where
             if is_heap:
                 owner = place.owner
                 listed = not isinstance(where, str) or (
-                    type(owner) is list and not trace.outside.has(owner)
+                    type(owner) is list and not captured().has(owner)
                 )
-                if not listed or not self._scope.is_older(owner):
+                if not listed or not self._outer.is_older(owner):
                     continue
-            elif place not in self._forms:
+            elif place not in self._state:
                 continue
-            hinted = join.widen(form, regions.value_before(self._loop, place), self._scope)
-            if not abstract_values.is_broken(hinted):
+            resumed = join.widen(abstract, regions.value_before(self._loop, place), self._outer)
+            if not abstract_values.has_conflict(resumed):
                 self._include(place, self._loop.location, is_heap)
-                self._forms[place] = hinted
+                self._state[place] = resumed
 
 
 def _as_test(holds: Any) -> Var:

@@ -59,13 +59,13 @@ def convert(function: types.FunctionType) -> transformers.Converted:
     return converted
 
 
-def pushing_twin(generator: types.FunctionType) -> transformers.Converted | None:
+def inverted_generator(generator: types.FunctionType) -> transformers.Converted | None:
     """Of a generator function that is converted already."""
     around = conversion_of(generator.__code__)
-    twin = around and around.pushing(generator.__code__)
-    if twin and conversion_of(twin.code) is None:
-        _register(twin)
-    return twin
+    inverted = around and around.inverted(generator.__code__)
+    if inverted and conversion_of(inverted.code) is None:
+        _register(inverted)
+    return inverted
 
 
 def _register(converted: transformers.Converted) -> None:

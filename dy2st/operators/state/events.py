@@ -14,7 +14,7 @@ class Decision:
 
     kind: str  # "if", "while" or "for"
     staged: int = 0  # the times that it became a graph op
-    in_python: int = 0  # the times that Python decided it, or the turns that were unrolled
+    in_python: int = 0  # the times that Python decided it, or the iterations that were unrolled
     carried: dict[str, str] = field(default_factory=dict)  # name -> dtype and shape
 
 

@@ -19,20 +19,20 @@ from .places import Attribute, Item, dict_base, instance_dict
 from .sentinels import MISSING
 from .user_code import is_converted, module_of
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...), paddle.dtype)
-_PLAIN_TYPES = frozenset(_PLAIN)
-_RECORD_BASES = (object, types.SimpleNamespace, argparse.Namespace, *argparse.Namespace.__bases__)
+_IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, range, type(...), paddle.dtype)
+_IMMUTABLE_TYPES = frozenset(_IMMUTABLE)
+_PLAIN_BASES = (object, types.SimpleNamespace, argparse.Namespace, *argparse.Namespace.__bases__)
 _HEAP_TYPE = 1 << 9
 
 CONTAINERS = (list, tuple, dict, set, collections.deque)
 
 
-def is_plain(value: Any) -> bool:
+def is_immutable(value: Any) -> bool:
     """Whether this is an immutable value, which anything equal to it can replace."""
     kind = type(value)
     if kind is tuple or kind is frozenset:
-        return all(map(is_plain, value))
-    return kind in _PLAIN_TYPES or isinstance(value, (np.generic, np.dtype))
+        return all(map(is_immutable, value))
+    return kind in _IMMUTABLE_TYPES or isinstance(value, (np.generic, np.dtype))
 
 
 def same(first: Any, second: Any) -> bool:
@@ -56,12 +56,12 @@ def same(first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
-def is_record(value: Any) -> bool:
+def is_plain_object(value: Any) -> bool:
     """Whether an object is no more than its attributes."""
     if isinstance(value, (type, enum.Enum, paddle.nn.Layer, types.ModuleType)):
         return False
     return type(value) is not object and all(
-        base in _RECORD_BASES
+        base in _PLAIN_BASES
         or module_of(base) in ("abc", "typing", "collections.abc")
         or base in (collections.UserDict, collections.UserList, collections.ChainMap)
         or (base.__flags__ & _HEAP_TYPE and is_converted(module_of(base)))
@@ -134,7 +134,7 @@ def _blank(kind: Any) -> Any:
     return maker.__new__(kind)
 
 
-def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
+def flatten_one_level(value: Any) -> tuple[Layout, list[Any]] | None:
     """The layout and children of a container or record, or None for anything else."""
     kind = type(value)
     setting: Any = None
@@ -152,7 +152,7 @@ def take_apart(value: Any) -> tuple[Layout, list[Any]] | None:
         pairs = dict(enumerate(value.args))
     elif kind is slice:
         pairs = dict(enumerate((value.start, value.stop, value.step)))
-    elif is_record(value):
+    elif is_plain_object(value):
         pairs = {}
     else:
         return None

@@ -67,7 +67,7 @@ for _name in (
     setattr(Opaque, f"__{_name}__", _refuse)
 
 
-class Conflict(Opaque):
+class Poison(Opaque):
     """The result of a merge that failed. That is an error only if something goes on to use it."""
 
     __slots__ = ("error",)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from ...errors import Location, is_users, user_location
 from ...ir import Block
-from .staged_strings import MENTION
+from .output_builders import OutputBuilder, WriteBack
+from .staged_strings import HOLE
 from .trace import current
-
-if TYPE_CHECKING:
-    from ..staging.outputs import Recipe, WriteBack
 
 
 class Raised(Exception):
@@ -19,7 +17,7 @@ class Raised(Exception):
 
     def __init__(
         self,
-        error: Recipe,
+        error: OutputBuilder,
         location: Location | None,
         writes: list[WriteBack],
         values: list[Any],
@@ -32,15 +30,14 @@ class Raised(Exception):
 def stage_raise(error: BaseException, location: Location | None) -> None:
     """End the current block by raising `error` at run time."""
     trace = current()
-    for attempt in trace.attempts:
-        attempt.cross(error, location)
-    packer = trace.packer()
-    recipe, writes = packer.recipe(error, "the exception"), packer.write_backs()
+    trace.cross_handlers(error, location)
+    packer = trace.new_packer()
+    builder, writes = packer.builder(error, "the exception"), packer.write_backs()
 
     def action(values: list[Any], updates: list[Any]) -> NoReturn:
-        raise Raised(recipe, location, writes, values, updates)
+        raise Raised(builder, location, writes, values, updates)
 
-    summary = MENTION.sub("?", f"{type(error).__name__}: {error}")
+    summary = HOLE.sub("?", f"{type(error).__name__}: {error}")
     trace.recorder.add("raise", [tuple(packer.vars), ()], action=action, text=summary)
     trace.recorder.block.ops[-1].location = location
 
@@ -57,7 +54,7 @@ def raise_if(condition: Any, error: BaseException) -> None:
 def defer(function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
     """Call `function` on each run, with the real values of its arguments."""
     trace = current()
-    packer = trace.packer()
+    packer = trace.new_packer()
     call = packer.standalone((args, kwargs), "an argument of this call")
 
     def action(values: list[Any]) -> None:

@@ -8,25 +8,25 @@ from typing import Any, NoReturn
 
 from ...errors import ConversionError
 from .sentinels import Opaque
-from .trace import running
+from .trace import Hole, running
 
 # Private-use characters, around something that still reads well if it ends up in a log.
 _OPEN = "\ue000<graph value "
-MENTION = re.compile(_OPEN + r"(\d+)>\ue001")
+HOLE = re.compile(_OPEN + r"(\d+)>\ue001")
 
 
-def mention(value: Any, render: Callable[[Any], str]) -> str:
+def hole_for(value: Any, render: Callable[[Any], str]) -> str:
     """Stand-in text for a graph value. `render` gets the real tensor, at run time."""
     trace = running()
     if trace is None:
         return "<graph value>"
     # The tensor may be overwritten between here and where the text is used.
     [copy] = trace.recorder.add("detach", [var := trace.recorder.var(value)], [var.type])
-    trace.mentions.append((trace.recorder.value(copy).clone(), render))
-    return f"{_OPEN}{len(trace.mentions) - 1}>\ue001"
+    number = trace.add_hole(Hole(trace.recorder.value(copy).clone(), render))
+    return f"{_OPEN}{number}>\ue001"
 
 
-class Text(Opaque):
+class StagedString(Opaque):
     """A string with mentions in it. It is no `str`, whose length and comparisons would be wrong."""
 
     __slots__ = ("template",)
@@ -34,11 +34,11 @@ class Text(Opaque):
     def __init__(self, template: str) -> None:
         self.template = template
 
-    def __add__(self, other: Any) -> Text:
-        return Text(self.template + unwrapped(other))
+    def __add__(self, other: Any) -> StagedString:
+        return StagedString(self.template + unwrapped(other))
 
-    def __radd__(self, other: Any) -> Text:
-        return Text(other + self.template)
+    def __radd__(self, other: Any) -> StagedString:
+        return StagedString(other + self.template)
 
     def __format__(self, spec: str) -> str:
         return self.refuse() if spec else self.template
@@ -56,8 +56,8 @@ class Text(Opaque):
 
 def text(value: Any) -> Any:
     """Wrap a string if it has mentions in it."""
-    return Text(value) if type(value) is str and _OPEN in value else value
+    return StagedString(value) if type(value) is str and _OPEN in value else value
 
 
 def unwrapped(value: Any) -> Any:
-    return value.template if type(value) is Text else value
+    return value.template if type(value) is StagedString else value

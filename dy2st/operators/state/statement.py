@@ -11,10 +11,8 @@ from typing import Any
 
 from ...errors import Location, user_location
 from .conversions import conversion_of
-from .events import Decision
 from .places import Cell
 from .sentinels import PLACEHOLDER, Undefined
-from .trace import current
 
 
 class Statement:
@@ -57,7 +55,7 @@ class Statement:
         return other
 
     def as_guard(self) -> Statement:
-        """For the `if`s that a loop needs around its test, or around an unrolled turn."""
+        """For the `if`s that a loop needs around its test, or around an unrolled iteration."""
         other = copy.copy(self)
         other.kind = "exit"
         return other
@@ -95,10 +93,9 @@ class Statement:
         return self.functions[-1].__code__ if self.functions else None
 
     @property
-    def decision(self) -> Decision:
-        if self.kind in ("if", "while", "for") and self.functions and self.location:
-            return current().events.decision(self.location, self.kind)
-        return Decision(self.kind)
+    def is_written(self) -> bool:
+        """True for an `if` or loop in the user's source, as opposed to one inside an operator."""
+        return self.kind in ("if", "while", "for") and bool(self.functions)
 
     def is_result(self, place: Any) -> bool:
         """Whether a place is the generated variable for the return value."""
@@ -108,6 +105,6 @@ class Statement:
     def is_generated(self, place: Any) -> bool:
         return isinstance(place, Cell) and place.key in getattr(self.conversion, "generated", ())
 
-    def settled(self, place: Any, value: Any) -> Any:
+    def or_placeholder(self, place: Any, value: Any) -> Any:
         """A generated variable is read only where it was set, so unset it needs no check."""
         return PLACEHOLDER if type(value) is Undefined and self.is_generated(place) else value

@@ -10,8 +10,8 @@ from typing import Any
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge import ops as kernels
 from ...bridge import patches
+from ...bridge.ops import producer
 from ...bridge.recorder import Value
 from ...errors import ConversionError
 from . import functions, inplace, sizes
@@ -130,7 +130,7 @@ def _call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             dtype = dtype_of(tensors[0])
             if not is_exact(dtype) if arg.kind is float else name in _ELEMENTWISE:
                 return cast(arg.tensor, dtype)
-        return functions.plain(arg)
+        return functions.scalars_as_tensors(arg)
 
     result = function(*map(adapted, args), **{key: adapted(arg) for key, arg in kwargs.items()})
     return _opaque(result)
@@ -139,7 +139,7 @@ def _call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 def _opaque(result: Any) -> Any:
     """Hide how an integer was made: Paddle would infer shapes from it even after a write."""
     if type(result) is Value and kind_of(result) is int and result.ndim < 2:
-        if kernels.producer(result) == "pd_op.full":
+        if producer(result) == "pd_op.full":
             return recorder().value(recorder().var(result))
     return result
 

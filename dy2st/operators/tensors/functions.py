@@ -43,11 +43,11 @@ def replaces(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., An
     return register
 
 
-def plain(item: Any) -> Any:
+def scalars_as_tensors(item: Any) -> Any:
     """Scalars as the tensors that Paddle's static wrappers take in place of numbers."""
     if isinstance(item, Scalar):
         return item.tensor
-    return type(item)(map(plain, item)) if type(item) in (list, tuple) else item
+    return type(item)(map(scalars_as_tensors, item)) if type(item) in (list, tuple) else item
 
 
 @replaces(paddle.to_tensor)
@@ -80,7 +80,7 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None, *args: Any, **options:
     if isinstance(fill_value, Scalar):
         dtype = dtype or ("bool" if fill_value.kind is bool else paddle.get_default_dtype())
         fill_value = cast(fill_value.tensor, dtype_named(dtype))
-    return paddle.full(plain(shape), fill_value, dtype, *args, **options)
+    return paddle.full(scalars_as_tensors(shape), fill_value, dtype, *args, **options)
 
 
 @replaces(paddle.where)
@@ -101,7 +101,7 @@ def _view(x: Any, *shape: Any, **named: Any) -> Any:
     if isinstance(target, int | Scalar):
         target = [target]
     if isinstance(target, list | tuple):
-        return run("reshape", x, plain(list(target)))
+        return run("reshape", x, scalars_as_tensors(list(target)))
     return x if dtype_named(target) == dtype_of(x) else inplace.refused("view(dtype)")()
 
 
@@ -115,7 +115,7 @@ def _unfold(x: Any, axis: int = 0, size: int = 1, step: int = 1, **named: Any) -
     axis = named.get("dimension", axis) % x.ndim
     length = dimension(x, axis)
     check(length < size, ValueError(f"a window of {size} does not fit in dimension {axis}"))
-    starts = paddle.arange(0, plain(length - size + 1), step, "int64")
+    starts = paddle.arange(0, scalars_as_tensors(length - size + 1), step, "int64")
     places = (starts.unsqueeze(1) + paddle.arange(size)).unsqueeze(2)
     windows = as_view(run("gather_nd", paddle.moveaxis(x, axis, 0), places))
     return paddle.moveaxis(windows, [0, 1], [axis, x.ndim])
@@ -132,8 +132,8 @@ def _prelu(x: Any, weight: Any, *args: Any, **kwargs: Any) -> Any:
 def _narrow(input: Any, dim: int, start: Any, length: Any) -> Any:
     size, start = dimension(input, dim), scalar(start) if isinstance(start, TENSORS) else start
     start = start + (start < 0) * size
-    outside = (start < 0) | (length < 0) | (start + length > size)
-    check(outside, AssertionError(f"the range to keep does not lie within dimension {dim}"))
+    is_out = (start < 0) | (length < 0) | (start + length > size)
+    check(is_out, AssertionError(f"the range to keep does not lie within dimension {dim}"))
     return get_item(input, (*[slice(None)] * (dim % input.ndim), slice(start, start + length)))
 
 
@@ -147,7 +147,7 @@ def _tensor_split(x: Any = None, num_or_indices: Any = None, axis: int = 0, **na
     if isinstance(cuts, int):
         each, spare = divmod(size, cuts)
         sizes = [each + (spare > k) for k in range(cuts)]
-        return paddle.split(x, plain(sizes), axis)
+        return paddle.split(x, scalars_as_tensors(sizes), axis)
     return [get_item(x, (*before, slice(*ends))) for ends in itertools.pairwise([0, *cuts, None])]
 
 

@@ -35,7 +35,7 @@ def store(target: Any, new: Any) -> Any:
 def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """The in-place twin of the function `name`."""
 
-    def twin(*args: Any, **kwargs: Any) -> Any:
+    def compute_and_store(*args: Any, **kwargs: Any) -> Any:
         position = int(name == "where")
         target: Any = (
             args[position] if len(args) > position else kwargs.get("input", kwargs.get("x"))
@@ -50,7 +50,7 @@ def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             )
         return store(target, new)
 
-    return twin
+    return compute_and_store
 
 
 def out_of_place(name: str) -> Callable[..., Any] | None:

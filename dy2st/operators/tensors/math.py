@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import paddle
+
 from ...bridge.ops import run
 from .ndarray import Array
 from .scalars import Scalar, check, is_nonnegative, kind_of, scalar
@@ -39,6 +41,16 @@ def predicate(item: Any) -> Any:
     return run("greater_than", value, constant(0, dtype))  # A negative tensor is false in Paddle.
 
 
+def as_predicate(flag: Any) -> Any:
+    """The truth of a Python or run-time bool."""
+    return predicate(flag) if is_staged(flag) else bool(flag)
+
+
+def negation(holds: Any) -> Any:
+    """`not holds`, as a Python or run-time bool."""
+    return not holds if isinstance(holds, bool) else scalar(paddle.logical_not(holds), bool)
+
+
 def _number(item: Any, kind: type) -> Any:
     """`int(item)` or `float(item)`."""
     if not is_staged(item):
@@ -64,12 +76,12 @@ def _where(condition: Any, first: Any, second: Any) -> Scalar:
 
 
 def _unary(
-    op: str, outside: Callable[[Any], Any] | None = None, overflows: bool = False
+    op: str, is_invalid: Callable[[Any], Any] | None = None, overflows: bool = False
 ) -> Callable[..., Any]:
     def function(item: Any) -> Scalar:
         x = _number(item, float)
-        if outside and not (op == "sqrt" and x.nonnegative):
-            check(outside(x), ValueError("math domain error"))
+        if is_invalid and not (op == "sqrt" and x.nonnegative):
+            check(is_invalid(x), ValueError("math domain error"))
         y = Scalar(run(op, x), nonnegative=op in ("sqrt", "exp", "abs"))
         if overflows:
             check((abs(y) == math.inf) & (abs(x) != math.inf), OverflowError("math range error"))

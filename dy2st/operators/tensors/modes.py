@@ -8,13 +8,13 @@ from typing import Any
 
 import paddle
 
+from ...bridge.ops import amp_state
 from ...errors import ConversionError, Location, Site
-from .. import tensors
 
 _HAS_DEVICES = paddle.is_compiled_with_cuda() or paddle.is_compiled_with_xpu()
 MODES: dict[str, Callable[[], Any]] = {
     "the gradient mode": paddle.is_grad_enabled,
-    "the AMP mode": tensors.amp_state,
+    "the AMP mode": amp_state,
     "the default dtype": paddle.get_default_dtype,
     **({"the device": paddle.get_device} if _HAS_DEVICES else {}),
 }

@@ -12,13 +12,13 @@ import paddle
 from ...bridge.ops import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ..state.staged_strings import hole_for
 from .indexing import get_item
 from .scalars import (
     COMPARISONS,
     Scalar,
     apply,
     define_operators,
-    mention,
     python_operator,
     scalar,
 )
@@ -199,7 +199,7 @@ class Array:
 
     def _text(self, render: Callable[[Any], str]) -> str:
         index = () if self.is_number else ...
-        return mention(self.value, lambda tensor: render(tensor.numpy()[index]))
+        return hole_for(self.value, lambda tensor: render(tensor.numpy()[index]))
 
     def __format__(self, spec: str) -> str:
         return self._text(lambda array: format(array, spec))

@@ -32,6 +32,7 @@ from ...bridge.patches import (
 )
 from ...bridge.recorder import Value, eager_mode
 from ...errors import ConversionError
+from ..state.staged_strings import hole_for
 from . import inplace, legacy_nms
 from .arithmetic import tensor_operator
 from .attributes import READERS, set_attribute
@@ -39,7 +40,7 @@ from .creation import to_tensor
 from .dispatch import call_library, in_place_functions, in_place_version
 from .indexing import get_item, set_item
 from .ndarray import to_array, unwrapped
-from .scalars import mention, operator_methods, scalar
+from .scalars import operator_methods, scalar
 from .shapes import length_of, shape_of
 from .values import (
     as_view,
@@ -178,9 +179,9 @@ def _value_methods() -> dict[str, Callable[..., Any]]:
         "__float__": _needs("float"),
         "__complex__": _needs("complex"),
         "__array__": _needs("array for NumPy"),
-        "__format__": lambda x, spec: mention(x, lambda tensor: format(tensor, spec)),
-        "__str__": lambda x: mention(x, str),
-        "__repr__": lambda x: mention(x, repr),
+        "__format__": lambda x, spec: hole_for(x, lambda tensor: format(tensor, spec)),
+        "__str__": lambda x: hole_for(x, str),
+        "__repr__": lambda x: hole_for(x, repr),
         "__deepcopy__": lambda x, memo: copy(detach(x)),
         "__copy__": lambda x: copy(detach(x)),
         "__reduce__": inplace.refused("pickle"),

@@ -11,6 +11,7 @@ import numpy as np
 from ...bridge.ops import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ..state.staged_strings import hole_for
 from .values import (
     TENSORS,
     cast,
@@ -84,18 +85,12 @@ def operator_methods(binary: Callable[[str, Any, Any], Any], *more: str) -> dict
     return {key: method for name in (*OPERATORS, *more) for key, method in pair(name).items()}
 
 
-def mention(value: Any, render: Callable[[Any], str]) -> str:
-    from ..state import staged_strings  # It stores Scalars, so it cannot be imported before them.
-
-    return staged_strings.mention(value, render)
-
-
 class Scalar(Value):  # type: ignore[misc]
     """A `bool`, `int` or `float`, held in a 0-d value of 64 bits that nothing writes to."""
 
     __array_ufunc__ = None
     candidates: tuple[Any, ...] = ()  # The Python numbers that it is one of, if that is known.
-    positive = False  # Lets `step == 0` be decided in the turns after a loop's first.
+    positive = False  # Lets `step == 0` be decided in the iterations after a loop's first.
 
     def __init__(self, value: Any, *, nonnegative: bool = False) -> None:
         super().__init__(value)
@@ -188,7 +183,7 @@ class Scalar(Value):  # type: ignore[misc]
 
     def __format__(self, spec: str) -> str:
         format(self.kind(), spec)
-        return mention(self, lambda tensor: format(tensor.item(), spec))
+        return hole_for(self, lambda tensor: format(tensor.item(), spec))
 
     def __repr__(self) -> str:
         return format(self, "")

@@ -72,11 +72,11 @@ def broadcast(values: Sequence[Any]) -> list[Any]:
             raise ValueError(f"shapes {[value.shape for value in values]} do not broadcast")
         common.append(known.pop() if known else None if None in sizes else 1)
     shaping = [value for value in values if count(value) != 1]
-    is_settled = len(shaping) == 1 and shaping[0].ndim == rank
+    has_one_shape = len(shaping) == 1 and shaping[0].ndim == rank
     target = common if None not in common else _common_shape(shaping, rank)
 
     def expanded(value: Any) -> Any:
-        if dims(value) == tuple(common) and (None not in common or is_settled):
+        if dims(value) == tuple(common) and (None not in common or has_one_shape):
             return value
         return retype(run("expand", value, target), common)
 

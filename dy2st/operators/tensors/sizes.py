@@ -11,7 +11,7 @@ import paddle.nn.functional as F
 
 from ...bridge.ops import dtype_named, run
 from ...errors import ConversionError
-from .functions import plain
+from .functions import scalars_as_tensors
 from .indexing import set_item
 from .scalars import Scalar, as_dtype, check
 from .shape_inference import build
@@ -33,7 +33,10 @@ def given_scalars(function: Any) -> Callable[[Callable[..., Any]], Callable[...,
             if any(map(_has_scalar, (*args, *kwargs.values()))):
                 if (result := replacement(*args, **kwargs)) is not NotImplemented:
                     return result
-            return function(*plain(args), **{key: plain(arg) for key, arg in kwargs.items()})
+            return function(
+                *scalars_as_tensors(args),
+                **{key: scalars_as_tensors(arg) for key, arg in kwargs.items()},
+            )
 
         REPLACEMENTS[function] = dispatch
         return replacement
@@ -63,14 +66,14 @@ def _pad(
         is_kept = not _has_scalar([before, after]) and before == after == 0
         shape.append(size if is_kept else before + size + after)
         inside.append(slice(None) if is_kept else slice(before, before + size))
-    padded = paddle.full(plain(shape), plain(value), x.dtype)
+    padded = paddle.full(scalars_as_tensors(shape), scalars_as_tensors(value), x.dtype)
     set_item(padded, tuple(inside), x)
     return padded
 
 
 def _triangle(keeps: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def triangle(x: Any, diagonal: Any = 0, name: Any = None) -> Any:
-        rows, columns = (paddle.arange(plain(dimension(x, axis))) for axis in (-2, -1))
+        rows, columns = (paddle.arange(scalars_as_tensors(dimension(x, axis))) for axis in (-2, -1))
         zero = paddle.zeros([], x.dtype)
         return x.masked_fill(~keeps(columns - rows.unsqueeze(1), diagonal), zero)
 
@@ -118,21 +121,21 @@ def _affine_grid(theta: Any, out_shape: Any, align_corners: bool = True, name: A
     return build(
         "affine_grid",
         functools.partial(run, "affine_grid"),
-        [theta, plain(list(out_shape)), align_corners],
+        [theta, scalars_as_tensors(list(out_shape)), align_corners],
     )
 
 
 @given_scalars(paddle.repeat_interleave)
 def _repeat_interleave(x: Any, repeats: Any, axis: Any = None, name: Any = None) -> Any:
     x, axis = (reshape(x, [-1]), 0) if axis is None else (x, axis % x.ndim)
-    times = [1] * (axis + 1) + [plain(repeats)] + [1] * (x.ndim - axis - 1)
+    times = [1] * (axis + 1) + [scalars_as_tensors(repeats)] + [1] * (x.ndim - axis - 1)
     return paddle.tile(x.unsqueeze(axis + 1), times).flatten(axis, axis + 1)
 
 
 @given_scalars(paddle.Tensor.repeat)
 def _repeat(x: Any, *repeats: Any) -> Any:
     times = repeats[0] if isinstance(repeats[0], list | tuple) else repeats
-    return paddle.tile(x, plain(list(times)))
+    return paddle.tile(x, scalars_as_tensors(list(times)))
 
 
 @given_scalars(paddle.scale)
@@ -144,4 +147,4 @@ def _scale(x: Any, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = T
 def _linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: Any = None) -> Any:
     dtype = dtype_named(dtype or paddle.get_default_dtype())
     ends = [as_dtype(n, dtype) if isinstance(n, Scalar) else n for n in (start, stop)]
-    return paddle.linspace(*ends, plain(num), dtype)
+    return paddle.linspace(*ends, scalars_as_tensors(num), dtype)

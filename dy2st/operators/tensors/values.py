@@ -13,6 +13,7 @@ from ...bridge.ops import run
 from ...bridge.recorder import Recorder, Value, active, dtype_name, type_of
 from ...errors import ConversionError
 from ...ir import Block, Shape, TensorType
+from ..state import staged_effects
 
 TENSORS = (Value, paddle.Tensor)
 
@@ -123,8 +124,6 @@ def become(target: Any, new: Any) -> Any:
 
 def raise_if(condition: Any, error: BaseException, *rarer: tuple[Any, BaseException]) -> None:
     """Raise at run time. `rarer` tells other errors apart, at no cost unless `condition` holds."""
-    from ..state import staged_effects  # It stores Scalars, so it cannot be imported before them.
-
     if not rarer:
         return staged_effects.raise_if(condition, error)
     test, failing = recorder().var(condition), Block()

@@ -18,11 +18,12 @@ _YIELDS = (ast.Yield, ast.YieldFrom)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
-def pushing_twin(root: Node, code: CodeType) -> Node | None:
-    """The twin of the generator in `root` that `code` stands for, if it can have one.
+def invert_generator(root: Node, code: CodeType) -> Node | None:
+    """Invert the generator in `root` that `code` stands for, or return None if that cannot be.
 
     >>> root = ast.parse("def halves(x):\\n    while x > 1:\\n        yield x").body[0]
-    >>> print(ast.unparse(pushing_twin(root, compile("", "", "exec").replace(co_name="halves"))))
+    >>> code = compile("", "", "exec").replace(co_name="halves")
+    >>> print(ast.unparse(invert_generator(root, code)))
     def halves(x):
         while x > 1:
             if consumer_of_the_generator(x):
@@ -31,8 +32,8 @@ def pushing_twin(root: Node, code: CodeType) -> Node | None:
     for node in ast.walk(root):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
             if first_line(node) <= code.co_firstlineno <= node.lineno:
-                twin = _Push().generic_visit(copy.deepcopy(node))
-                return None if _yields(twin) else twin
+                inverted = _Push().generic_visit(copy.deepcopy(node))
+                return None if _yields(inverted) else inverted
     return None
 
 

@@ -26,11 +26,11 @@ class Step(enum.Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class AccessPath:
     step: Step
     key: Any
     label: str
-    parent: Path | None = None
+    parent: AccessPath | None = None
 
     @property
     def identity(self) -> tuple[Any, ...]:
@@ -42,11 +42,11 @@ class Path:
     def is_argument(self) -> bool:
         return self.parent.is_argument if self.parent else self.step is not Step.OBJECT
 
-    def attribute(self, name: str) -> Path:
-        return Path(Step.ATTRIBUTE, name, f"{self.label}.{name}", self)
+    def attribute(self, name: str) -> AccessPath:
+        return AccessPath(Step.ATTRIBUTE, name, f"{self.label}.{name}", self)
 
-    def index(self, key: Any) -> Path:
-        return Path(Step.INDEX, key, f"{self.label}[{key!r}]", self)
+    def index(self, key: Any) -> AccessPath:
+        return AccessPath(Step.INDEX, key, f"{self.label}[{key!r}]", self)
 
 
 class Test(enum.Enum):
@@ -65,16 +65,16 @@ class Test(enum.Enum):
 
 
 class Assumption(NamedTuple):
-    path: Path
+    path: AccessPath
     test: Test
     expected: Any = None  # another path, for ALIAS and DISTINCT
 
 
 @dataclass(eq=False)
-class Feed:
+class GraphInput:
     """One input of the graph, fetched by its path on each call."""
 
-    path: Path
+    path: AccessPath
     example: Any  # a tensor, an array or a number
     var: Var
     is_passed: bool
@@ -95,7 +95,7 @@ class Feed:
 
 
 @dataclass
-class Lessons:
+class RetraceHints:
     """What one trace found out for the next, by path identity."""
 
     counters: set[Any] = field(default_factory=set)  # numbers that a call reads and changes

@@ -214,9 +214,9 @@ def test_different_dtypes_name_the_variable_its_lines_and_the_remedy():
 
     assert re.sub(r"py:\d+", "py:N", refusal(f)).splitlines() == [
         "`y` has different dtypes in the branches of a tensor-dependent `if`",
-        "  test_branches.py:N  if x.min() > 0:",
-        '  test_branches.py:N      y = x.astype("int64")     int64[3]',
-        "  test_branches.py:N      y = x * 0.5               float32[3]",
+        "  test_cond.py:N  if x.min() > 0:",
+        '  test_cond.py:N      y = x.astype("int64")     int64[3]',
+        "  test_cond.py:N      y = x * 0.5               float32[3]",
         'One graph needs one dtype for `y`. Cast one side, for example with `.astype("float32")`.',
     ]
 
