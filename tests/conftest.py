@@ -9,6 +9,16 @@ import numpy as np
 import paddle
 import pytest
 
+from dy2st.ir.passes import observing
+from dy2st.ir.verify import verify_after
+
+
+@pytest.fixture(autouse=True, scope="session")
+def verified_graphs():
+    """Check every graph after every pass."""
+    with observing(verify_after):
+        yield
+
 
 @pytest.fixture(autouse=True)
 def same_start():

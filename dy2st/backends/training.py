@@ -10,7 +10,7 @@ import paddle
 from paddle import Tensor
 
 from ..bridge import autograd_node
-from ..bridge.vjp import without_auto_cast
+from ..bridge.recorder import without_auto_cast
 from ..graph.autodiff import gradient_graph, split_gradients
 from ..graph.autodiff.activity import active_variables
 from ..graph.simplify.pipeline import optimize

@@ -1,4 +1,4 @@
-"""Pass memory between CPU tensors and NumPy arrays without copying it."""
+"""The memory of eager tensors: whether there is any, and sharing it with NumPy uncopied."""
 
 from __future__ import annotations
 
@@ -45,9 +45,6 @@ def tensor_over(array: NDArray[Any]) -> Any:
 
 def is_parameter(tensor: Any) -> bool:
     return isinstance(tensor, EagerParamBase)
-
-
-# Whether a tensor has memory.
 
 
 def is_allocated(tensor: Any) -> bool:

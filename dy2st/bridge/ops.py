@@ -21,6 +21,10 @@ def run(name: str, *args: Any) -> Any:
     return _OPS[name](*args)
 
 
+def exists(name: str) -> bool:
+    return callable(_OPS.get(name))
+
+
 def _legacy_argsort(x: Any, *attributes: Any) -> Any:
     named = dict(zip(attributes[::2], attributes[1::2], strict=True))
     return tuple(run("argsort", x, named.get("axis", -1), named.get("descending", False), False))
@@ -71,9 +75,6 @@ def amp_state() -> Hashable:
         return None
     lists = tuple(frozenset(names) for names in core._get_amp_op_list())
     return int(state._amp_level), state._amp_dtype, state._use_promote, lists
-
-
-# Assignment to a slice as a pure op, from the operands of the op that took the slice.
 
 
 def with_slice(

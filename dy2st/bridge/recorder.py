@@ -13,7 +13,6 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import paddle
 from paddle import _C_ops
 from paddle.base import core, framework
@@ -21,6 +20,7 @@ from paddle.base.libpaddle import pir
 
 from ..errors import ConversionError, Location, user_location
 from ..ir import Block, Op, Operand, TensorType, Type, Var
+from ..ir.constants import frozen
 from .native_flags import ERRORS_ONLY, THRESHOLD
 
 Value = paddle.pir.Value
@@ -36,10 +36,12 @@ _thread = threading.local()
 
 
 class Template(NamedTuple):
-    """A PIR op, with the program that owns its memory."""
+    """A PIR op, the program that owns its memory, and what it said when it was read."""
 
-    op: Any
-    program: Any
+    op: pir.Operation
+    program: paddle.static.Program
+    name: str
+    attrs: dict[str, object]
 
 
 class _Mark(NamedTuple):
@@ -52,6 +54,22 @@ class _Mark(NamedTuple):
 
 def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("paddle.")
+
+
+def attributes_of(source: pir.Operation) -> dict[str, object]:
+    """A PIR op's attributes as plain data: tuples for lists, and names for dtypes and places."""
+    return {key: _plain(value) for key, value in source.attrs().items() if key not in _BOOKKEEPING}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list):
+        return tuple(map(_plain, value))
+    if isinstance(value, core.DataType):
+        return "undefined" if value == core.DataType.UNDEFINED else dtype_name(value)
+    if isinstance(value, core.Place):  # It prints as `Place(gpu:0)` or `Place(undefined:0)`.
+        name = str(value).removeprefix("Place(").removesuffix(")")
+        return "undefined" if name == "undefined:0" else name
+    return value
 
 
 def type_of(tensor: Any) -> TensorType:
@@ -124,7 +142,7 @@ class Recorder:
 
     def constant(self, array: Any) -> Any:
         """A PIR value that holds a copy of a NumPy array, exactly."""
-        array = np.array(array)
+        array = frozen(array)
         kind = TensorType(array.dtype.name, array.shape)
         return self.value(self.add("constant", types=[kind], value=array)[0])
 
@@ -185,13 +203,13 @@ class Recorder:
             self._vars.update(zip([value.hash() for value in results], inputs[0], strict=True))
             return
         outputs = [self._define(value) for value in results]
-        attrs = {key: value for key, value in source.attrs().items() if key not in _BOOKKEEPING}
+        attrs = attributes_of(source)
         op = Op(name, inputs, outputs, attrs, [], mark.location, mark.differentiable)
         self._append(op)
         if name == "pd_op.share_data_":
             op.name = "detach"
             return
-        op.template = Template(source, self._archive)
+        op.template = Template(source, self._archive, name, dict(attrs))
         if name.endswith("_"):
             op.reuses = pir.get_op_inplace_info(source)
             self._spell_out_writes(op, results)
@@ -277,6 +295,17 @@ def recording(block: Block) -> Iterator[Recorder]:
         finally:
             for source in recorder._pending.ops:
                 recorder._archive.global_block().move_op_to_block_end(source)
+
+
+@contextlib.contextmanager
+def without_auto_cast() -> Iterator[None]:
+    """A traced graph has its casts already. `auto_cast(False)` would also reset other state."""
+    state = core._get_amp_attrs()
+    level, state._amp_level = state._amp_level, core.AmpLevel.O0
+    try:
+        yield
+    finally:
+        state._amp_level = level
 
 
 def eager_mode() -> contextlib.AbstractContextManager[None]:

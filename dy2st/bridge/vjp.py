@@ -13,21 +13,12 @@ from paddle.base import core
 from paddle.base.libpaddle import pir
 
 from ..ir import Block, Op, Operand, TensorType, Var, flat
-from .recorder import Recorder, recording
+from ..ir.ops import Effect, base_name, info, is_gradient_kernel, is_kernel
+from .recorder import Recorder, recording, without_auto_cast
+from .templates import template_of
 
 # Their other results are statistics, which Paddle does not mark as such.
-_NORMALISATIONS = ("pd_op.batch_norm", "pd_op.sync_batch_norm")
-
-
-@contextlib.contextmanager
-def without_auto_cast() -> Iterator[None]:
-    """A traced graph has its casts already. `auto_cast(False)` would also reset other state."""
-    state = core._get_amp_attrs()
-    level, state._amp_level = state._amp_level, core.AmpLevel.O0
-    try:
-        yield
-    finally:
-        state._amp_level = level
+_NORMALISATIONS = ("batch_norm", "sync_batch_norm")
 
 
 @contextlib.contextmanager
@@ -41,7 +32,7 @@ def recording_gradients(block: Block) -> Iterator[Recorder]:
 def composite_rules(op: Op) -> Iterator[None]:
     """Have `op`'s rule use simple ops in place of a gradient kernel, if Paddle knows how."""
     before = core._is_bwd_prim_enabled()
-    is_static = all(None not in var.tensor.shape for var in op.uses + op.results)
+    is_static = all(var.tensor.is_static for var in op.uses + op.results)
     vars(core)["__set_bwd_prim_enabled"](is_static or op.name in ALLOW_DYNAMIC_SHAPE_VJP_OPS)
     try:
         yield
@@ -50,18 +41,17 @@ def composite_rules(op: Op) -> Iterator[None]:
 
 
 def has_rule(op: Op) -> bool:
-    return bool(core.has_vjp(op.template.op))
+    return bool(core.has_vjp(template_of(op)))
 
 
 def differentiable_inputs(op: Op) -> list[Var]:
     """The operands that eager mode would send a gradient to."""
     if has_rule(op):
-        marks = op.template.op.get_input_grad_semantics()
+        marks = template_of(op).get_input_grad_semantics()
         operands = [operand for operand, mark in zip(op.inputs, marks, strict=True) if mark]
     else:
-        dialect, _, name = op.name.rstrip("_").partition(".")
-        eager_has_one = name.endswith("_grad") or hasattr(_C_ops, f"{name}_grad")
-        operands = op.inputs if eager_has_one or dialect != "pd_op" else []
+        eager_has_one = is_gradient_kernel(op) or hasattr(_C_ops, f"{base_name(op)}_grad")
+        operands = op.inputs if eager_has_one or info(op).effect is Effect.UNKNOWN else []
     return list(flat(operands))
 
 
@@ -70,7 +60,7 @@ def differentiable_outputs(op: Op) -> list[Var]:
 
     Eager mode follows one through a cast to integers and back, so we do too.
     """
-    outputs = op.outputs[:1] if op.name.startswith(_NORMALISATIONS) else op.outputs
+    outputs = op.outputs[:1] if base_name(op) in _NORMALISATIONS else op.outputs
     keeps_integers = op.name == "pd_op.cast" or not op.uses[0].type.is_inexact
     return [
         var
@@ -82,7 +72,7 @@ def differentiable_outputs(op: Op) -> list[Var]:
 
 def reads_only_shape(op: Op, position: int) -> bool:
     """Whether a kernel ignores the elements of one of its operands."""
-    source = op.template.op
+    source = template_of(op)
     return bool(source.is_no_need_buffer(source.operand_source(position)))
 
 
@@ -91,7 +81,7 @@ def _saved_outputs(op: Op) -> list[Operand]:
     on_cpu = paddle.get_device() == "cpu"
     if op.name == "pd_op.einsum":
         return [*op.outputs[:-1], op.inputs[0]]
-    if op.name.startswith(_NORMALISATIONS) and on_cpu:
+    if base_name(op) in _NORMALISATIONS and on_cpu:
         return [*op.outputs[:-1], None]
     if op.name == "pd_op.rnn":
         # Paddle infers no types for these two, and a tape goes by types.
@@ -115,15 +105,15 @@ def apply_rule(
     """
 
     def value(var: Var) -> Any:
-        if (source := literal(var)) and source.template is not None:
+        if (source := literal(var)) and is_kernel(source):
             options = pir.CloneOptions(False, True, False)
-            return source.template.op.clone(pir.IrMapping(), options).result(0)
+            return template_of(source).clone(pir.IrMapping(), options).result(0)
         return recorder.value(var, stop_gradient=False)
 
     def values(operand: Operand, make: Callable[[Var], Any] = value) -> list[Any]:
         return [pir.fake_value()] if operand is None else [make(var) for var in flat([operand])]
 
-    source = op.template.op
+    source = template_of(op)
     marks = source.get_input_grad_semantics()
     targets = [
         list(flat([operand])) for operand, mark in zip(op.inputs, marks, strict=True) if mark

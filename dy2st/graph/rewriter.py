@@ -3,56 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import paddle
 
 from ..bridge import ops as kernels
 from ..bridge.recorder import Recorder, recording
-from ..ir import Block, Graph, Op, TensorType, Var, renamed
-
-LARGEST_CONSTANT = 1 << 14  # elements; a larger one is cheaper to make than to keep
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
-
-
-def size(var: Var) -> int | None:
-    """How many elements a tensor has, if that is known."""
-    if not isinstance(var.type, TensorType) or None in var.type.shape:
-        return None
-    return math.prod(n or 0 for n in var.type.shape)
+from ..ir import Block, Graph, Op, Var, renamed
+from ..ir.builder import Builder
+from ..ir.constants import Array, literal
 
 
 def can_stand_for(new: Var, old: Var) -> bool:
     """Whether ops that were made for `old` suit `new`, given that the values are equal."""
-    ours, theirs = new.tensor.shape, old.tensor.shape
-    return len(ours) == len(theirs) and all(
-        wanted in (None, n) for n, wanted in zip(ours, theirs, strict=True)
-    )
-
-
-def literal(op: Op) -> Any:
-    """The array that an op spells out, or None."""
-    if op.name == "constant":
-        return op.attrs["value"] if op.results[0].tensor.dtype != "bfloat16" else None
-    if op.name not in ("pd_op.full", "pd_op.full_int_array"):
-        return None
-    [result], value = op.results, op.attrs["value"]
-    count, dtype = size(result), result.tensor.dtype
-    if op.name == "pd_op.full_int_array":
-        return np.array(value, dtype)
-    if count is None or count > LARGEST_CONSTANT or not isinstance(value, int | float):
-        return None
-    # Out of range, NumPy and C++ convert a number differently.
-    if dtype in ("bool", "float64") or (
-        dtype == "float32" and not _FLOAT32_MAX < abs(value) < math.inf
-    ):
-        return np.full(result.tensor.shape, value, dtype)
-    if dtype in ("int32", "int64") and abs(value) < 2**31:
-        return np.full(result.tensor.shape, int(value), dtype)
-    return None
+    return old.tensor.admits(new.tensor)
 
 
 class Rewriter:
@@ -108,16 +72,17 @@ class Rewriter:
         op = self.makers.get(var)
         return op if op and op.name == f"pd_op.{name}" and passes_gradients(op) else None
 
-    def known(self, var: Var) -> Any:
+    def known(self, var: Var) -> Array | None:
         """The value of `var` as an array, or None."""
         return literal(self.makers[var]) if var in self.makers else None
 
-    def constant(self, array: Any) -> Var:
-        var = Var(TensorType(array.dtype.name, array.shape))
-        self.emit(Op("constant", [], [var], {"value": array}))
+    def constant(self, array: Array) -> Var:
+        block = Block()
+        var = Builder(block).constant(array)
+        self.emit(*block.ops)
         return var
 
-    def call(self, name: str, *args: Any) -> Var:
+    def call(self, name: str, *args: object) -> Var:
         """Emit Paddle's op `name`, given its operands as variables and then its attributes."""
         if self._recorder is None:
             self._contexts.enter_context(paddle.amp.auto_cast(enable=False))

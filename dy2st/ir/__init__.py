@@ -1,6 +1,8 @@
 """The graph that tracing makes and that every later stage reads."""
 
 from .core import (
+    FLAG,
+    INDEX,
     Block,
     Graph,
     Input,
@@ -16,6 +18,8 @@ from .core import (
 )
 
 __all__ = [
+    "FLAG",
+    "INDEX",
     "Block",
     "Graph",
     "Input",

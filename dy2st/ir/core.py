@@ -1,11 +1,13 @@
 """The graph that tracing makes and that every later stage reads.
 
-It is PIR's ops in plain Python objects, so that a pass can be wrong without ending the process.
-`bridge.recorder` reads PIR into it, and `bridge.writer` turns it back.
+It is SSA with nested blocks, in plain Python objects, so that a pass can be wrong without ending
+the process. An op means what its name, operands and attributes say, and attributes are plain,
+immutable data. `ops` has what is known of each op, and `verify` says which graphs are valid.
 
-An op named `pd_op.*` is Paddle's, with PIR's operands, in PIR's order, and its attributes. It is
-a pure function even when its name ends in `_`: `reuses` only says that its kernel would overwrite
-an operand, which the writer must copy if it is still needed. The other ops are ours:
+An op named `pd_op.*` is Paddle's, with PIR's operands, in PIR's order, and its attributes. There
+a list is a tuple, and a dtype or a place is its name. The op is a pure function even when its name
+ends in `_`: `reuses` only says that its kernel would overwrite an operand, which a backend must
+copy if it is still needed. The other ops are ours:
 
     constant()                  -> x           `value`: an array
     undefined()                 -> x           a tensor or list that no taken path looks at
@@ -14,9 +16,12 @@ an operand, which the writer must copy if it is still needed. The other ops are 
     detach(x)                   -> x           a view that stops gradients
     write(target, x)            ->             overwrite a tensor, as its aliases and views will see
     grad(ys, dys, xs)           -> dxs         `paddle.grad`; `create_graph`: bool
-    custom_gradient(xs, ys)     -> ys          one block: (*dys) -> (*dxs), run only backwards
+    custom_gradient(xs, ys)     -> ys          `ys`, but with the gradient path of one block,
+                                               (*dys) -> (*dxs), which runs only backwards
     print(values)               ->             `action`: called with the values, as tensors
     raise(values, updates)      ->             `action` gets both lists and raises; `text` names it
+    raise.fail(token)           -> token       a `raise` as data flow; see `graph.lower.effects`
+    raise.after(x, token)       -> x           `x`, once the token is there
     list.new(items)             -> list
     list.append(list, x)        -> list
     list.pop(list)              -> list        without its last item
@@ -26,35 +31,87 @@ an operand, which the writer must copy if it is still needed. The other ops are 
     list.stack(list)            -> x           `axis`: int, not negative; the list is not empty
     list.concat(list)           -> x           likewise
 
-`write` exists only until `graph.purify` has run. Lists are values: no op changes one.
+`write` exists only until a graph is functionalized. Until then the attribute `view` marks an op
+whose eager counterpart may share its operand's memory. Lists are values: no op changes one.
 
 A block may use the variables of the blocks around it. What a block yields may be more exact than
-the variable it lands in: a dimension may be known, and one element may have shape `[]` for `[1]`.
+the variable it lands in: a dimension may be known, and a `[]` may land in a `[1?]`.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ..errors import Location
+from . import dtypes
 
 Shape: TypeAlias = tuple[int | None, ...]
+
+_LONGEST_SHOWN = 16  # elements of an attribute that a printed graph spells out
 
 
 @dataclass(frozen=True, slots=True)
 class TensorType:
-    dtype: str  # as NumPy spells it, and "bfloat16"
+    """A dtype and a shape, in which None is a size that is not known until the graph runs.
+
+    Control flow may join a `[]` with a `[1]`, and so make a rank depend on the path taken.
+    `graph.ranks` records that in the last two fields.
+    """
+
+    dtype: str  # see `dtypes`
     shape: Shape
+    _: KW_ONLY
+    optional_axis: int | None = None  # `[1?, 3]` is a `[1, 3]` or a `[3]`
+    is_ranked: bool = True  # If false, the shape is only that of the path which was traced.
 
     def __str__(self) -> str:
-        return f"{self.dtype}[{', '.join('?' if n is None else str(n) for n in self.shape)}]"
+        sizes = ["?" if n is None else str(n) for n in self.shape]
+        if self.optional_axis is not None:
+            sizes[self.optional_axis] += "?"
+        return f"{self.dtype}[{', '.join(sizes) if self.is_ranked else '*'}]"
 
     @property
     def is_inexact(self) -> bool:
-        return "float" in self.dtype or "complex" in self.dtype
+        return dtypes.is_inexact(self.dtype)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_rank_exact(self) -> bool:
+        """Whether every value of this type has `rank` dimensions."""
+        return self.optional_axis is None and self.is_ranked
+
+    @property
+    def is_static(self) -> bool:
+        return None not in self.shape
+
+    @property
+    def size(self) -> int | None:
+        """The number of elements, if it is known."""
+        known = self.is_static and self.is_ranked
+        return math.prod(n or 0 for n in self.shape) if known else None
+
+    def admits_shape(self, other: TensorType) -> bool:
+        """Whether `other` has the same rank, and each dimension that this type knows."""
+        return self.rank == other.rank and all(
+            wanted in (None, n) for wanted, n in zip(self.shape, other.shape, strict=True)
+        )
+
+    def admits(self, other: TensorType) -> bool:
+        """Whether every value of type `other` is of this type too."""
+        is_rank_covered = not self.is_ranked or (
+            other.is_ranked and other.optional_axis in (None, self.optional_axis)
+        )
+        return self.dtype == other.dtype and self.admits_shape(other) and is_rank_covered
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +128,9 @@ class ListType:
 
 Type: TypeAlias = TensorType | ListType
 
+FLAG = TensorType("bool", ())
+INDEX = TensorType("int64", ())
+
 
 @dataclass(eq=False, slots=True)
 class Var:
@@ -82,6 +142,11 @@ class Var:
     def tensor(self) -> TensorType:
         """The type of this tensor, or of this list's items."""
         return self.type.item if isinstance(self.type, ListType) else self.type
+
+    @property
+    def size(self) -> int | None:
+        """How many elements this tensor has. None if that is not known, or if this is a list."""
+        return self.type.size if isinstance(self.type, TensorType) else None
 
 
 # A tuple stands for PIR's vector of tensors, and None for an optional one that is absent.
@@ -112,7 +177,7 @@ class Op:
     location: Location | None = None
     differentiable: bool = True  # false under `no_grad`
     reuses: dict[int, int] = field(default_factory=dict)  # output position -> input position
-    template: Any = None  # the PIR op to copy when writing; `attrs` only mirrors it
+    template: object = None  # a cache that only `bridge.templates` reads
 
     @property
     def uses(self) -> list[Var]:
@@ -121,6 +186,25 @@ class Op:
     @property
     def results(self) -> list[Var]:
         return list(flat(self.outputs))
+
+    def carry(self, initial: Var, arg: Var, following: Var) -> Var:
+        """Have this loop carry one more value, known in its body as `arg`. Returns the last one."""
+        [body], final = self.blocks, Var(arg.type)
+        self.inputs.append(initial)
+        self.outputs.append(final)
+        body.args.append(arg)
+        body.results.append(following)
+        return final
+
+    def keep_results(self, kept: Sequence[bool]) -> None:
+        """Leave this `if` or `while` with only some of its results."""
+        self.outputs = list(itertools.compress(self.outputs, kept))
+        if self.name == "while":
+            self.blocks[0].args = list(itertools.compress(self.blocks[0].args, kept))
+            kept = [True, *kept]
+            self.inputs = list(itertools.compress(self.inputs, kept))
+        for block in self.blocks:
+            block.results = list(itertools.compress(block.results, kept))
 
 
 @dataclass(eq=False, slots=True)
@@ -137,6 +221,24 @@ class Block:
             yield op
             for block in reversed(op.blocks):
                 pending.extend(reversed(block.ops))
+
+    def all_blocks(self) -> list[Block]:
+        """This block and those nested in it, each before its own."""
+        return [self, *(block for op in self.walk() for block in op.blocks)]
+
+    def use_counts(self) -> Counter[Var]:
+        """How often each variable is an operand or is yielded, here and in nested blocks."""
+        counts = Counter(self.results)
+        for op in self.walk():
+            counts.update(itertools.chain(op.uses, *(inner.results for inner in op.blocks)))
+        return counts
+
+    def rename(self, names: Mapping[Var, Var]) -> None:
+        """Replace each use of a key of `names`, here and in nested blocks."""
+        for block in self.all_blocks() if names else ():
+            for op in block.ops:
+                op.inputs = [renamed(operand, names) for operand in op.inputs]
+            block.results = [names.get(var, var) for var in block.results]
 
     def captures(self) -> list[Var]:
         """The variables of outer blocks that this one uses, in order of first use."""
@@ -183,7 +285,11 @@ class Graph:
         return Graph(self.body.copy({}), list(self.inputs))
 
     def __str__(self) -> str:
-        numbers, labels = itertools.count(), dict[Var, str]()
+        return self.text({})
+
+    def text(self, names: Mapping[Var, str]) -> str:
+        """The graph as `text.parse` reads it. Variables without a name are numbered."""
+        numbers, labels = itertools.count(), dict(names)
 
         def label(operand: Operand) -> str:
             if not isinstance(operand, Var):
@@ -196,11 +302,17 @@ class Graph:
         def lines(block: Block, indent: str) -> Iterator[str]:
             yield f"{indent}({declare(block.args)}) {{"
             for op in block.ops:
-                attrs = [f"{key}={value!r:.40}" for key, value in op.attrs.items()]
+                attrs = [f"{k}={_shown(value)}" for k, value in op.attrs.items() if k != "action"]
                 call = f"{op.name}({', '.join([*map(label, op.inputs), *attrs])})"
                 yield f"{indent}  {declare(op.results)}{' = ' if op.results else ''}{call}"
                 for inner in op.blocks:
                     yield from lines(inner, indent + "  ")
-            yield f"{indent}}} -> {', '.join(map(label, block.results))}"
+            yield f"{indent}}} -> {', '.join(map(label, block.results))}".rstrip()
 
         return "\n".join(lines(self.body, ""))
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return repr(value.tolist()) if value.size <= _LONGEST_SHOWN else "..."
+    return "..." if isinstance(value, tuple) and len(value) > _LONGEST_SHOWN else repr(value)

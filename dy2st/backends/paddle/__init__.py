@@ -8,6 +8,8 @@ from ...errors import ConversionError, Site
 from ...graph.simplify.pipeline import optimize
 from ...graph.tuning import WIDE_TAPES, Tuning
 from ...ir import Graph
+from ...ir.ops import is_kernel
+from ...ir.passes import run_passes
 from ..base import Backend
 from .buffer_reuse import reuse_dead_operands
 from .executor import Executable
@@ -28,8 +30,7 @@ _SAFE_IN_BFLOAT16 = ("pd_op.cast", "pd_op.assign", "pd_op.shape64")
 def compile_graph(graph: Graph, *, freeze_params: bool = False) -> Executable:
     """Weights are read in place on each call, so there is nothing to gain by freezing them."""
     optimize(graph, _TUNING)
-    for run in _PASSES:
-        run(graph)
+    run_passes(graph, _PASSES)
     return Executable(write(graph))
 
 
@@ -38,7 +39,7 @@ def _check_bfloat16(graph: Graph) -> None:
     if paddle.get_device() != "cpu":
         return
     for op in graph.body.walk():
-        is_computation = op.name.startswith("pd_op.") and op.name not in _SAFE_IN_BFLOAT16
+        is_computation = is_kernel(op) and op.name not in _SAFE_IN_BFLOAT16
         if is_computation and any(var.tensor.dtype == "bfloat16" for var in op.uses):
             raise ConversionError(
                 "Paddle's executor cannot compute in bfloat16 on a CPU",

@@ -9,9 +9,9 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from ...bridge.kernel_kinds import allocates, fills
-from ...graph.rewriter import Rewriter, size
+from ...graph.rewriter import Rewriter
 from ...ir import Block, Graph, Op, TensorType, Var, flat
+from ...ir.ops import allocates, fills, is_kernel
 from .copy_insertion import Plan
 
 # The attributes that each op's function takes after its operands.
@@ -46,7 +46,7 @@ class _Reuser(Rewriter):
             for op in block.ops:
                 self._remaining.update(op.uses)
                 self._homes[op] = block
-                if op.template is not None and allocates(op):
+                if is_kernel(op) and allocates(op):
                     self._homes.update(dict.fromkeys(op.results, block))
                 elif op.name != "if" and not allocates(op):
                     self._pinned.update(op.uses)
@@ -79,7 +79,7 @@ class _Reuser(Rewriter):
         if name in _RESHAPES:
             return True
         # Broadcasting must leave the shape alone, and one element typed `[1]` may be `[]`.
-        is_settled = size(x) is not None and (size(x) != 1 or not x.tensor.shape)
+        is_settled = x.size is not None and (x.size != 1 or not x.tensor.shape)
         is_unary = name in ("scale", "clip") or all(not var.tensor.shape for var in others)
         return x.type == op.results[0].type and (is_settled or is_unary)
 

@@ -13,10 +13,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ...bridge.kernel_kinds import allocates
 from ...ir import Block, ListType, Op, Var, flat
-
-_LIST_UPDATES = frozenset({"list.append", "list.pop", "list.set"})
+from ...ir.ops import allocates, info
 
 
 @dataclass
@@ -41,7 +39,7 @@ def plan_copies(body: Block, *, exclusive: bool) -> Plan:
 
 def overwritten(op: Op) -> Iterable[int]:
     """The positions of the operands that an op's kernel changes."""
-    return (0,) if op.name in _LIST_UPDATES else () if _only_reads(op) else op.reuses.values()
+    return (0,) if info(op).updates_list else () if _only_reads(op) else op.reuses.values()
 
 
 def _only_reads(op: Op) -> bool:
@@ -132,7 +130,7 @@ class _Planner:
                 for position in overwritten(op):
                     if not all(map(movable, flat([op.inputs[position]]))):
                         self.plan.copies.add((op, position))
-                if op.name in _LIST_UPDATES:
+                if info(op).updates_list:
                     self._arrays[op.results[0]] = self._array(op, 0, op.uses[0]) or op.results[0]
                 if _only_reads(op):
                     self._shared.update(flat(op.inputs[at] for at in op.reuses.values()))

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...bridge import ops as kernels
-from ...graph.rewriter import Rewriter, literal, size
+from ...graph.rewriter import Rewriter
 from ...ir import Graph, Op, Var
+from ...ir.constants import literal
+from ...ir.ops import is_kernel
 
 _CONVOLUTIONS = ("pd_op.conv2d", "pd_op.depthwise_conv2d")
 _SMALLEST_EXPANDED = 1 << 12  # elements; below it, one more op costs more than it saves
@@ -34,7 +36,7 @@ class _Steerer(Rewriter):
             return None
         if {*attrs["strides"], *attrs["dilations"]} != {1} or attrs["data_format"] != "NCHW":
             return None
-        if x.tensor.dtype not in ("float32", "float64") or not size(x):
+        if x.tensor.dtype not in ("float32", "float64") or not x.size:
             return None
         sides = paddings if len(paddings) == 4 else [n for n in paddings for _ in range(2)]
         padded = self.call("pad", x, [0, 0, 0, 0, *sides], 0.0)
@@ -47,7 +49,7 @@ class _Steerer(Rewriter):
     def _expand_bias(self, op: Op) -> None:
         """Addition is vectorised only between equal shapes, and repeating a row is a `memcpy`."""
         (x, bias), [result] = op.uses, op.results
-        count, row = size(result) or 0, bias.tensor.shape
+        count, row = result.size or 0, bias.tensor.shape
         if x.type == result.type != bias.type and row and row == x.tensor.shape[-1:]:
             is_float32 = bias.tensor.dtype == x.tensor.dtype == "float32"
             if is_float32 and _SMALLEST_EXPANDED <= count <= _LARGEST_EXPANDED:
@@ -62,6 +64,6 @@ def ready_constants(graph: Graph) -> None:
     on_cpu = kernels.current_place().is_cpu_place()
     for op in graph.body.walk():
         # On another device, shapes and axes must stay where the host can read them.
-        if op.template is not None and (array := literal(op)) is not None:
-            if on_cpu or "cpu" not in str(op.attrs["place"]):
-                op.name, op.attrs, op.template = "constant", {"value": array}, None
+        if is_kernel(op) and (array := literal(op)) is not None:
+            if on_cpu or op.attrs["place"] != "cpu":
+                op.name, op.attrs = "constant", {"value": array}

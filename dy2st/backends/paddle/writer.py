@@ -14,11 +14,12 @@ from paddle import _C_ops
 from paddle.base import core
 from paddle.base.libpaddle import pir
 
-from ...bridge.kernel_kinds import fills
 from ...bridge.native_flags import ERRORS_ONLY, THRESHOLD
 from ...bridge.recorder import recording
+from ...bridge.templates import template_of
 from ...errors import Location
 from ...ir import Block, Graph, ListType, Op, Operand, TensorType, Type, Var, flat
+from ...ir.ops import fills, info, is_kernel
 from . import callbacks
 from .buffer_reuse import garbage_batch, kept_buffers
 from .copy_insertion import overwritten, plan_copies
@@ -98,7 +99,7 @@ class _Writer:
                 self._if(op)
             elif op.name == "while":
                 self._while(op)
-            elif op.template is not None:
+            elif is_kernel(op):
                 self._kernel(op)
             else:
                 self._values.update(zip(op.results, self._own_op(op), strict=True))
@@ -111,7 +112,7 @@ class _Writer:
     # Paddle's ops
 
     def _kernel(self, op: Op) -> None:
-        source, mapping = op.template.op, pir.IrMapping()
+        source, mapping = template_of(op), pir.IrMapping()
         operands = [self._operand(op, position, one) for position, one in enumerate(op.inputs)]
         for old, new in zip(source.operands_source(), operands, strict=True):
             if new is not None and old.initialized():
@@ -212,7 +213,7 @@ class _Writer:
     # Our other ops
 
     def _own_op(self, op: Op) -> list[Any]:
-        if op.name.startswith("list."):
+        if info(op).on_lists:
             return [self._typed(self._list_op(op), op.results[0].type)]
         match op.name:
             case "constant":

@@ -16,6 +16,7 @@ from ...bridge.recorder import recording
 from ...graph.lower.flatten_ifs import count_uses
 from ...graph.rewriter import Rewriter
 from ...ir import Block, Graph, Op, TensorType, Var
+from ...ir.ops import is_kernel
 
 _TOKEN = TensorType("bool", ())
 _ONEDNN_DTYPES = ("float32", "bfloat16", "int8", "uint8")
@@ -66,7 +67,7 @@ class _Fence(Rewriter):
         self._exposed.update(var for var in overwritable if uses[var] > 1)
 
     def rewrite(self, op: Op) -> list[Var] | None:
-        if op.template is None:
+        if not is_kernel(op):
             return None
         self.emit(op)
         return [

@@ -6,9 +6,7 @@ from collections.abc import Iterable
 
 from ...bridge import vjp
 from ...ir import Block, Op, Var, flat
-
-# These only move tensors about, which keeps their history even under `no_grad`.
-_MOVES = frozenset({"list.new", "list.append", "list.pop", "list.get", "list.set"})
+from ...ir.ops import info, is_kernel, moved
 
 
 def active_variables(ops: Iterable[Op], sources: Iterable[Var]) -> set[Var]:
@@ -46,11 +44,11 @@ def active_variables(ops: Iterable[Op], sources: Iterable[Var]) -> set[Var]:
 
 def differentiable_inputs(op: Op) -> list[Var]:
     """The operands to which an op, other than `if` and `while`, passes gradients back."""
-    if op.name in _MOVES:
-        return op.uses[::2] if op.name in ("list.get", "list.set") else op.uses  # not the index
+    if info(op).moves:  # Moving a tensor keeps its history, even under `no_grad`.
+        return moved(op)
     if not op.differentiable:
         return []
-    if op.template is not None:
+    if is_kernel(op):
         return vjp.differentiable_inputs(op)
     if op.name == "custom_gradient":
         return list(flat(op.inputs[:1]))
@@ -60,6 +58,6 @@ def differentiable_inputs(op: Op) -> list[Var]:
 
 
 def differentiable_outputs(op: Op) -> list[Var]:
-    if op.template is not None:
+    if is_kernel(op):
         return vjp.differentiable_outputs(op)
     return op.results

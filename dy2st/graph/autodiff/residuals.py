@@ -7,9 +7,8 @@ from collections.abc import Callable
 import paddle
 
 from ...ir import Block, Op, Var
+from ...ir.ops import info
 from .builder import INDEX, Builder, carry, is_static, rename
-
-_LITERALS = frozenset({"constant", "pd_op.full", "pd_op.full_int_array"})
 
 
 class Forward:
@@ -19,7 +18,7 @@ class Forward:
         self.body = body
         self._inputs = set(body.args)
         self._build = build
-        self._literals = {op.results[0]: op for op in body.walk() if op.name in _LITERALS}
+        self._literals = {op.results[0]: op for op in body.walk() if info(op).is_literal}
         self._facts: dict[tuple[Var, str], Var] = {}
         self._notes: dict[Var, list[Op]] = {}
         self._trips: dict[Op, Var] = {}

@@ -11,6 +11,7 @@ import paddle
 from ...bridge import vjp
 from ...errors import ConversionError, Site
 from ...ir import Block, Op, Var, flat, renamed
+from ...ir.ops import is_gradient_kernel
 from .activity import differentiable_inputs
 from .builder import Builder, is_static, rename
 from .cotangents import Algebra, Cotangent, Cotangents
@@ -48,10 +49,10 @@ def pull_back(found: Cotangents, op: Op) -> None:
 
 def _paddle_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
     if not vjp.has_rule(op):
-        name = op.name.partition(".")[2]
-        order = "second " if name.endswith("_grad") else ""
+        order = "second " if is_gradient_kernel(op) else ""
+        name = op.name.partition(".")[2].removesuffix("_grad")
         raise ConversionError(
-            f"Paddle has no {order}gradient for `{name.removesuffix('_grad')}` in a static graph",
+            f"Paddle has no {order}gradient for `{name}` in a static graph",
             "Detach its operands, or give it a gradient with a `paddle.autograd.PyLayer`.",
             [Site(op.location)],
         )
@@ -63,7 +64,7 @@ def _paddle_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set
         return block, terms
 
     block, terms = attempt()
-    kernels = [made for made in block.ops if made.name.endswith("_grad")]
+    kernels = [made for made in block.ops if is_gradient_kernel(made)]
     if algebra.create_graph and not all(map(vjp.has_rule, kernels)):
         with vjp.composite_rules(op):
             block, terms = attempt()

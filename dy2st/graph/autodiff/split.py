@@ -10,7 +10,7 @@ import numpy as np
 from ...bridge.vjp import recording_gradients
 from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Input, Op, Var
-from ..effects import is_random
+from ...ir.ops import calls_python, is_random
 from ..simplify.pipeline import optimize
 from ..tuning import Tuning
 from .activity import active_variables
@@ -123,7 +123,7 @@ def _foresee(backward: Block, flags: list[Var], given: list[Var]) -> Block:
 
 def _drop_effects(root: Block) -> None:
     for block in [root, *(block for op in root.walk() for block in op.blocks)]:
-        block.ops = [op for op in block.ops if op.name not in ("print", "raise")]
+        block.ops = [op for op in block.ops if not calls_python(op)]
 
 
 def _bundle(

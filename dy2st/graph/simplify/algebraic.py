@@ -1,15 +1,24 @@
-"""Drop ops that change nothing, and shorten chains of ops that only reshape or negate."""
+"""Drop ops that change nothing, and shorten chains of ops that only reshape or negate.
+
+>>> from dy2st.ir.text import show
+>>> show(remove_identities, '''
+... (%x: bool[2]) {
+...   %not: bool[2] = pd_op.logical_not(%x)
+...   %again: bool[2] = pd_op.logical_not(%not)
+...   %copy: bool[2] = pd_op.assign(%again)
+... } -> %copy''')
+(%x: bool[2]) {
+  %not: bool[2] = pd_op.logical_not(%x)
+} -> %x
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...ir import Graph, Op, Var, flat
-from ..rewriter import Rewriter, can_stand_for, passes_gradients, size
-
-_RESHAPES = ("reshape", "squeeze", "unsqueeze", "flatten")
-# The only way for one of these to keep its operand's shape is to keep its values.
-_SELECTIONS = (*_RESHAPES, "expand", "tile")
+from ...ir import Graph, Op, Var
+from ...ir.ops import info, is_kernel
+from ..rewriter import Rewriter, can_stand_for, passes_gradients
 
 
 def remove_identities(graph: Graph) -> None:
@@ -18,15 +27,15 @@ def remove_identities(graph: Graph) -> None:
 
 class _Remover(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Var] | None:
-        if op.template is None or not op.uses or not op.results or not passes_gradients(op):
+        if not is_kernel(op) or not op.uses or not op.results or not passes_gradients(op):
             return None
         name, result = op.name.removeprefix("pd_op."), op.results[0]
         same = self._same_value(name, op, op.uses[0], result)
-        if same and same.tensor.dtype == result.tensor.dtype and can_stand_for(same, result):
+        if same and can_stand_for(same, result):
             if len(op.results) > 1:
                 self.emit(op)  # For the sake of its other results, if any is used.
             return [same, *op.results[1:]]
-        if name in _RESHAPES and len(op.results) == 1 and size(result):
+        if info(op).reshapes and len(op.results) == 1 and result.size:
             return self._one_reshape(op.uses[0], result)
         return None
 
@@ -41,7 +50,7 @@ class _Remover(Rewriter):
                 return inner.uses[0] if inner and widened else x
             case "dropout" if op.attrs["is_test"] and op.attrs["mode"] == "upscale_in_train":
                 return x
-            case "transpose" if op.attrs["perm"] == sorted(map(abs, op.attrs["perm"])):
+            case "transpose" if list(op.attrs["perm"]) == sorted(map(abs, op.attrs["perm"])):
                 return x
             case "concat" if len(op.uses) == 2:
                 return x
@@ -54,29 +63,18 @@ class _Remover(Rewriter):
                         return one if bool(value) == (name == "logical_and") else other
             case "all" | "any" if x.tensor.shape == ():
                 return x
-        # One element typed `[1]` may be `[]` at run time.
-        if name in _SELECTIONS and x.type == result.type and size(x):
-            return x if size(x) != 1 or x.tensor.shape == () else None
+        # The only way for one of these to keep its operand's shape is to keep its values.
+        if info(op).reshapes or name in ("expand", "tile"):
+            return x if x.type == result.type and x.size and x.tensor.is_rank_exact else None
         return None
 
     def _one_reshape(self, x: Var, result: Var) -> Sequence[Var] | None:
-        inner = next(filter(None, (self.made_by(x, name) for name in _RESHAPES)), None)
-        if inner is None or size(result) == 1 or size(inner.uses[0]) is None:
+        inner = self.makers.get(x)
+        if inner is None or not info(inner).reshapes or not passes_gradients(inner):
+            return None
+        if inner.reuses or inner.uses[0].size is None or not result.tensor.is_rank_exact:
             return None
         source = inner.uses[0]
         if source.type == result.type:
             return [source]
         return [self.call("reshape", source, list(result.tensor.shape))]
-
-
-# Forget what only a backward pass would read.
-
-
-def drop_gradient_marks(graph: Graph) -> None:
-    _Dropper(graph).run()
-
-
-class _Dropper(Rewriter):
-    def rewrite(self, op: Op) -> Sequence[Var] | None:
-        op.differentiable = True
-        return list(flat(op.inputs[-1:])) if op.name in ("detach", "custom_gradient") else None

@@ -1,10 +1,27 @@
 """Simplify `if`s: decide known tests, and find the results that are the test itself.
 
-The flags that stand for `break`, `continue` and `return` make many of these:
+The flags that stand for `break`, `continue` and `return` make many of these.
 
-    if x < 0: done = True                   if x < 0: pass
-    else: done = False              ->      else: y = f(x)
-    if not done: y = f(x)
+>>> from dy2st.ir.text import show
+>>> show(simplify_branches, '''
+... (%negative: bool[]) {
+...   %true: bool[] = constant(value=True)
+...   %false: bool[] = constant(value=False)
+...   %done: bool[] = if(%negative)
+...   () {
+...   } -> %true
+...   () {
+...   } -> %false
+... } -> %done''')
+(%negative: bool[]) {
+  %true: bool[] = constant(value=True)
+  %false: bool[] = constant(value=False)
+  if(%negative)
+  () {
+  } ->
+  () {
+  } ->
+} -> %negative
 """
 
 from __future__ import annotations
@@ -15,7 +32,6 @@ import numpy as np
 
 from ...ir import Block, Graph, Op, Var
 from ..rewriter import Rewriter, can_stand_for
-from .dead_code import keep_results
 
 
 def simplify_branches(graph: Graph) -> None:
@@ -56,14 +72,14 @@ class _Simplifier(Rewriter):
             if all(map(can_stand_for, taken.results, op.results)):
                 self.emit(*taken.ops)
                 return taken.results
-        self._settle_results(op)
+        self._hoist_results(op)
         return None
 
     def _truth(self, test: Var) -> bool | None:
         value = self.known(test)
         return self._truths.get(test) if value is None else bool(value.item())
 
-    def _settle_results(self, op: Op) -> None:
+    def _hoist_results(self, op: Op) -> None:
         """Take out of an `if` the results that do not need it."""
         [test], (one, other) = op.uses, op.blocks
         kept = []
@@ -80,4 +96,4 @@ class _Simplifier(Rewriter):
             kept.append(same is None or not can_stand_for(same, result))
             if same and not kept[-1]:
                 self.names[result] = same
-        keep_results(op, kept)
+        op.keep_results(kept)

@@ -1,6 +1,17 @@
 """Compute at conversion what depends on no input: shape arithmetic, masks, constant tests.
 
 Eager's own kernels do the computing, so a folded value has the bits that eager would give.
+
+>>> from dy2st.ir.text import show
+>>> show(fold_constants, '''
+... (%x: float32[2, 3]) {
+...   %shape: int64[2] = pd_op.shape64(%x)
+...   %squares: int64[2] = pd_op.multiply(%shape, %shape)
+... } -> %squares''')
+(%x: float32[2, 3]) {
+  %0: int64[2] = constant(value=[2, 3])
+  %1: int64[2] = constant(value=[4, 9])
+} -> %1
 """
 
 from __future__ import annotations
@@ -14,8 +25,9 @@ import paddle
 from ...bridge import ops as kernels
 from ...bridge.recorder import eager_mode, type_of
 from ...ir import Graph, Op, Operand, Var
-from ..effects import cannot_fail
-from ..rewriter import LARGEST_CONSTANT, Rewriter, size
+from ...ir.constants import LARGEST_CONSTANT
+from ...ir.ops import cannot_fail, info, is_kernel
+from ..rewriter import Rewriter
 
 # The attributes that each op's function takes after its operands.
 _ATTRIBUTES: dict[str, tuple[str, ...]] = {
@@ -38,7 +50,6 @@ _ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "tril": ("diagonal",),
     "triu": ("diagonal",),
 }
-_SHAPES = ("pd_op.shape", "pd_op.shape64")
 
 
 def fold_constants(graph: Graph) -> None:
@@ -47,10 +58,10 @@ def fold_constants(graph: Graph) -> None:
 
 class _Folder(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Var] | None:
-        if op.template is None or len(op.outputs) != 1 or not isinstance(op.outputs[0], Var):
+        if not is_kernel(op) or len(op.outputs) != 1 or not isinstance(op.outputs[0], Var):
             return None
         result = op.outputs[0]
-        count = size(result)
+        count = result.size
         if not count or count > LARGEST_CONSTANT or result.tensor.dtype == "bfloat16":
             return None
         array = self._from_shapes(op)
@@ -63,13 +74,19 @@ class _Folder(Rewriter):
     def _from_shapes(self, op: Op) -> Any:
         """The value of an op that reads only dimensions, if those are known."""
         dims: Sequence[int | None] = [None]
-        if op.name in _SHAPES:
+        if info(op).reads_shape:
             dims = op.uses[0].tensor.shape
         elif op.name == "pd_op.numel":
-            dims = [size(op.uses[0])]
+            dims = [op.uses[0].size]
         elif op.name == "pd_op.slice" and len(op.uses) == 3:
             whole, (start, end) = self.makers.get(op.uses[0]), map(self.known, op.uses[1:])
-            if whole and whole.name in _SHAPES and start is not None and end is not None:
+            if (
+                whole
+                and info(whole).reads_shape
+                and whole.results[0].size
+                and start is not None
+                and end is not None
+            ):
                 dims = whole.uses[0].tensor.shape[start.item() : end.item()]
         return None if None in dims else np.array(dims)
 
@@ -78,7 +95,7 @@ class _Folder(Rewriter):
         if name not in _ATTRIBUTES:
             return None
         # Only its shape is read.
-        unread = op.uses[0] if name == "full_like" and size(op.uses[0]) else None
+        unread = op.uses[0] if name == "full_like" and op.uses[0].size else None
         if any(self.known(var) is None for var in op.uses if var is not unread):
             return None
         if name != "arange" and not cannot_fail(op, self.known):
@@ -93,7 +110,10 @@ class _Folder(Rewriter):
 
         with eager_mode(), paddle.amp.auto_cast(enable=False):
             args = [*map(tensors, op.inputs)]
-            attrs = [op.attrs[key] for key in _ATTRIBUTES[name]]
+            attrs = [
+                getattr(paddle, op.attrs[key]) if key == "dtype" else op.attrs[key]
+                for key in _ATTRIBUTES[name]
+            ]
             if name == "slice":
                 bounds = [np.ravel(bound).tolist() for bound in args[1:]]
                 args[1:] = attrs.pop(0), *bounds

@@ -1,11 +1,23 @@
-"""Compute each value once: a repeated op reuses the results of one that has certainly run."""
+"""Compute each value once: a repeated op reuses the results of one that has certainly run.
+
+>>> from dy2st.ir.text import show
+>>> show(merge_common_subexpressions, '''
+... (%x: float32[2]) {
+...   %first: float32[2] = pd_op.sin(%x)
+...   %second: float32[2] = pd_op.sin(%x)
+... } -> %first, %second''')
+(%x: float32[2]) {
+  %first: float32[2] = pd_op.sin(%x)
+} -> %first, %first
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
 from ...ir import Block, Graph, ListType, Op, Var
-from ..effects import has_effect
+from ...ir.hashing import attribute_key
+from ...ir.ops import has_effect
 from ..rewriter import Rewriter
 
 
@@ -29,7 +41,6 @@ class _Merger(Rewriter):
         # Two lists made one would have to be copied apart again.
         if op.blocks or has_effect(op) or any(isinstance(kind, ListType) for kind in types):
             return None
-        # By text, since 0.0 == -0.0 and 1 == True.
-        attrs = op.attrs["value"].tobytes() if op.name == "constant" else repr(op.attrs)
+        attrs = attribute_key(op.attrs)
         first = self._seen.setdefault((op.name, *op.inputs, attrs, types, op.differentiable), op)
         return None if first is op else first.results

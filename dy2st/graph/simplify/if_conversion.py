@@ -1,12 +1,29 @@
-"""Turn a small `if` over single numbers, in which nothing can fail, into `where` and logic."""
+"""Turn a small `if` over single numbers, in which nothing can fail, into `where` and logic.
+
+>>> from dy2st.ir.text import show
+>>> show(lambda graph: select_small_branches(graph, most_ops=2), '''
+... (%test: bool[], %x: float32[]) {
+...   %y: float32[] = if(%test)
+...   () {
+...     %sin: float32[] = pd_op.sin(%x)
+...   } -> %sin
+...   () {
+...   } -> %x
+... } -> %y''')
+(%test: bool[], %x: float32[]) {
+  %sin: float32[] = pd_op.sin(%x)
+  %0: float32[] = pd_op.where(%test, %sin, %x)
+} -> %0
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from ...ir import Graph, Op, Var
-from ..effects import cannot_fail
-from ..rewriter import Rewriter, literal, size
+from ...ir.constants import literal
+from ...ir.ops import cannot_fail
+from ..rewriter import Rewriter
 
 _DTYPES = ("bool", "int32", "int64", "float32", "float64")
 
@@ -31,14 +48,13 @@ class _Selector(Rewriter):
             return None
         if not all(cannot_fail(inner, self.known) for inner in work):
             return None
-        if any(size(var) != 1 for inner in work for var in inner.uses[:1] + inner.results):
+        if any(var.size != 1 for inner in work for var in inner.uses[:1] + inner.results):
             return None
         triples = list(zip(op.results, one.results, other.results, strict=True))
         for result, a, b in triples:
             if not (result.type == a.type == b.type and result.tensor.dtype in _DTYPES):
                 return None
-            # What is typed `[1]` may be `[]` on one side, and `where` would hide which.
-            if size(result) != 1 or result.tensor.shape or test.tensor.shape:
+            if result.size != 1 or result.tensor.shape or test.tensor.shape:  # `where` broadcasts.
                 return None
         self.emit(*ops)
         return [self._select(test, a, b) for _, a, b in triples]

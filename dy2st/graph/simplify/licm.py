@@ -1,13 +1,30 @@
-"""Compute before a loop what is the same in every iteration."""
+"""Compute before a loop what is the same in every iteration.
+
+>>> from dy2st.ir.text import show
+>>> show(hoist_loop_invariants, '''
+... (%go: bool[], %x: float32[]) {
+...   %y: float32[] = while(%go, %x)
+...   (%total: float32[]) {
+...     %sin: float32[] = pd_op.sin(%x)
+...     %more: float32[] = pd_op.add(%total, %sin)
+...   } -> %go, %more
+... } -> %y''')
+(%go: bool[], %x: float32[]) {
+  %sin: float32[] = pd_op.sin(%x)
+  %y: float32[] = while(%go, %x)
+  (%total: float32[]) {
+    %more: float32[] = pd_op.add(%total, %sin)
+  } -> %go, %more
+} -> %y
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from ...ir import Graph, Op, Var
-from ..effects import cannot_fail
-from ..rewriter import Rewriter, can_stand_for, size
-from .dead_code import keep_results
+from ...ir.ops import cannot_fail
+from ..rewriter import Rewriter, can_stand_for
 
 _CHEAP = 1024  # elements that an op may handle, if it is taken out of a branch that may never run
 
@@ -47,7 +64,7 @@ class _Hoister(Rewriter):
         lowest = max((self._depths.get(var, 0) for var in op.uses), default=0)
         if lowest == here or op.name == "undefined" or not cannot_fail(op, self.known):
             return here
-        is_cheap = all((size(var) or 0) <= _CHEAP for var in op.uses + op.results)
+        is_cheap = all((var.size or 0) <= _CHEAP for var in op.uses + op.results)
         for depth in reversed(range(lowest, here)):
             name = self._around[depth][0].name
             if name == "while":
@@ -66,4 +83,4 @@ class _Hoister(Rewriter):
             kept.append(not (unchanged and can_stand_for(initial, arg)))
             if not kept[-1]:
                 self.names[arg] = self.names[result] = initial
-        keep_results(op, kept)
+        op.keep_results(kept)

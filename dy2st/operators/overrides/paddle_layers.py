@@ -12,7 +12,7 @@ import paddle
 from ...bridge import layers
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError, user_location
-from ...graph.effects import is_random
+from ...ir.ops import is_random
 from .. import tensors
 from ..capture.environment import captured
 from ..python import attributes, containers, unconverted_calls

@@ -32,6 +32,7 @@ from ...bridge.patches import (
 )
 from ...bridge.recorder import Value, eager_mode
 from ...errors import ConversionError
+from ...ir.ops import is_kernel
 from ..state.staged_strings import hole_for
 from . import inplace, legacy_nms
 from .arithmetic import tensor_operator
@@ -124,7 +125,7 @@ def _is_contiguous(x: Any) -> bool:
     """A graph has no strides, so only new memory is known to be in order."""
     var = recorder().var(x)
     for op in (op for block in recorder().open_blocks() for op in reversed(block.ops)):
-        if var in op.results and op.template:
+        if var in op.results and is_kernel(op):
             name = op.name.removeprefix("pd_op.")
             if name == "reshape" if op.attrs.get("view") else name not in _MAY_SHARE:
                 return True

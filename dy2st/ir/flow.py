@@ -1,0 +1,65 @@
+"""How values pass through `if` and `while`, for the passes that follow them or add to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from .core import Block, Op, Var
+
+_Node = TypeVar("_Node", bound=Hashable)
+
+
+def flows(op: Op) -> Iterator[tuple[Var, list[Var]]]:
+    """Each variable that an `if` or a `while` defines, with those whose value it may take.
+
+    A result of an `if` takes what either branch yields. An argument of a loop's body takes the
+    initial value or what the body yields, and a result of the loop takes that argument's last
+    value. Any other op has no flows.
+    """
+    if op.name == "if":
+        for result, *yielded in zip(op.results, *(one.results for one in op.blocks), strict=True):
+            yield result, yielded
+    elif op.name == "while":
+        [body] = op.blocks
+        rows = zip(op.results, body.args, op.uses[1:], body.results[1:], strict=True)
+        for result, arg, initial, following in rows:
+            yield arg, [initial, following]
+            yield result, [arg]
+
+
+def all_flows(block: Block) -> dict[Var, list[Var]]:
+    """The `flows` of every op in a block, however deep."""
+    return {target: sources for op in block.walk() if op.blocks for target, sources in flows(op)}
+
+
+def closure(start: Iterable[_Node], successors: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
+    """`start`, and all that can be reached from it."""
+    reached, pending = set[_Node](), list(start)
+    while pending:
+        node = pending.pop()
+        if node not in reached:
+            reached.add(node)
+            pending += successors(node)
+    return reached
+
+
+def thread(
+    op: Op, entering: Sequence[Var], visit: Callable[[Block, list[Var]], Sequence[Var]]
+) -> list[Var]:
+    """Pass more values through an `if` or a `while`, and return the new results that hold them.
+
+    `visit` is given each block with the variables that hold the values at its start. It may
+    rewrite the block, and returns the variables that hold them at its end.
+    """
+    inside = list(entering)
+    if op.name == "while":
+        inside = [Var(var.type) for var in entering]
+        op.inputs = [*op.inputs, *entering]
+        op.blocks[0].args = [*op.blocks[0].args, *inside]
+    for block in op.blocks:
+        leaving = visit(block, inside)
+        block.results = [*block.results, *leaving]
+    results = [Var(var.type) for var in entering]
+    op.outputs = [*op.outputs, *results]
+    return results
