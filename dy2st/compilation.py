@@ -43,7 +43,8 @@ def compile_call(
     may_train = paddle.is_grad_enabled() or any(op.differentiable for op in graph.body.walk())
     trains = may_train and any(one.requires_grad for one in graph.inputs)
     graph.inputs = [
-        dataclasses.replace(one, requires_grad=one.requires_grad and trains) for one in graph.inputs
+        dataclasses.replace(one, requires_grad=one.requires_grad and trains, is_guarded=True)
+        for one in graph.inputs
     ]
     overwritten = [traced.inputs[position] for position in traced.overwritten]
     with workspace():

@@ -234,7 +234,11 @@ def _update(op: Op, context: Context) -> Outcome | None:
 
 def _matmul(op: Op, context: Context) -> Outcome | None:
     x, weight, *_ = op.uses
-    if op.attrs.get("transpose_x") or weight.tensor.rank > 2 or (found := _same(op, context)) is None:
+    if (
+        op.attrs.get("transpose_x")
+        or weight.tensor.rank > 2
+        or (found := _same(op, context)) is None
+    ):
         return None
     return found if _axis(x) < x.tensor.rank - 1 else None
 

@@ -274,6 +274,7 @@ class Input:
     requires_grad: bool = False
     weight: Any = None  # the tensor met while tracing, if it was captured and not passed
     needs_contiguity: bool = False  # it is overwritten, and a reshape is taken for a view of it
+    is_guarded: bool = False  # a guard checks its type before each call
 
 
 @dataclass(eq=False, slots=True)

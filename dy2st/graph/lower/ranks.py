@@ -262,4 +262,6 @@ def _call(
 
 
 def _fail(text: str, op: Op, *operands: list[paddle.Tensor]) -> None:
-    raise ValueError(f"{text}\n  {op.location}  {op.location.text.strip()}" if op.location else text)
+    raise ValueError(
+        f"{text}\n  {op.location}  {op.location.text.strip()}" if op.location else text
+    )

@@ -240,28 +240,28 @@ class Code:
             branch.set_weights([2000, 1] if likely else [1, 2000])
         self.builder.position_at_end(then)
         yield
-        self._continue_at(after, after)
+        self.continue_at(after, after)
 
     def branch(
         self, test: Register, then: Callable[[], None], otherwise: Callable[[], None]
     ) -> None:
         first, second, after = (ir.Block(self.function) for _ in range(3))
         self.builder.cbranch(test.value, first, second)
-        self._continue_at(first, after)
+        self.continue_at(first, after)
         then()
-        self._continue_at(second, after)
+        self.continue_at(second, after)
         otherwise()
-        self._continue_at(after, after)
+        self.continue_at(after, after)
 
     @contextlib.contextmanager
     def repeat(self, test: Callable[[], Register]) -> Iterator[None]:
         """Run the block while `test()` holds."""
         head, body, after = (ir.Block(self.function) for _ in range(3))
-        self._continue_at(head, head)
+        self.continue_at(head, head)
         self.builder.cbranch(test().value, body, after)
-        self._continue_at(body, head)
+        self.continue_at(body, head)
         yield
-        self._continue_at(after, head)
+        self.continue_at(after, head)
 
     @contextlib.contextmanager
     def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Register]:
@@ -269,16 +269,16 @@ class Code:
         first, before = self.integer(start), self.builder.block
         body, after = ir.Block(self.function), ir.Block(self.function)
         self.builder.cbranch((first < stop).value, body, after)
-        self._continue_at(body, after)
+        self.continue_at(body, after)
         index = self.builder.phi(I64)
         index.add_incoming(first.value, before)
         yield Register(self, index)
         following = Register(self, self.builder.add(index, self.integer(step).value, flags=["nsw"]))
         index.add_incoming(following.value, self.builder.block)
         self.builder.cbranch((following < stop).value, body, after)
-        self._continue_at(after, after)
+        self.continue_at(after, after)
 
-    def _continue_at(self, block: ir.Block, successor: ir.Block) -> None:
+    def continue_at(self, block: ir.Block, successor: ir.Block) -> None:
         """End the current block with a jump to `successor`, unless it has ended. Open `block`."""
         if not self.builder.block.is_terminated:
             self.builder.branch(successor)

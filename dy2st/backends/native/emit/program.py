@@ -1,0 +1,411 @@
+"""Write a planned graph as the function that Python calls.
+
+    void run(i64 *arguments, void **constants, PyObject *host)
+
+`arguments` holds a word for each of the graph's arguments, an address or a size, and then the
+address of each result that the caller has allocated. The function lets go of the GIL while it runs.
+
+Whatever needs Python happens at a *site*: `host(site, record)` is called with the site's number and
+the address of a few words, which pass addresses and sizes both ways. If it raises, the function
+frees its buffers and returns, with the exception still set.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from llvmlite import ir
+
+from ....graph.lower.decompose.folding import Array
+from ....ir import Block, Op, Var, dtypes
+from ....ir.sizes import Size, product, sizes_of
+from ..array_ops import count_of, is_single, unknown_sizes
+from ..kernels import Kernel, Loops
+from ..lowering import Lowered
+from ..memory import Plan
+from ..sites import Delivery, Destination, Failure, Invocation, Site, Source
+from ..target import Target
+from . import elements, slots, sorting, vectors
+from .code import ADDRESS, F64, I8, I32, I64, VOID, Code, Register, Variable
+from .loops import LoopWriter
+from .products import ProductWriter
+
+ENTRY = "run"
+PYTHON_FUNCTIONS = (
+    *("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"),
+    *("PyObject_CallFunction", "Py_DecRef"),
+)
+# Loops look for Ctrl-C whenever they have done this much work, which takes some tens of
+# milliseconds. More often, and a busy Python thread would make them wait for the GIL.
+_WORK_BETWEEN_POLLS = 1 << 30
+_WORK_OF_AN_ITERATION = 64
+_MOST_BYTES = 2**60
+
+
+@dataclass
+class Program:
+    module: ir.Module
+    sites: list[Site] = field(default_factory=list)
+    constants: list[Array] = field(default_factory=list)
+    held_count: int = 0  # the results of calls that Python may have to hold at once
+
+
+def write_program(
+    lowered: Lowered, plan: Plan, target: Target, *, guarded: bool = False
+) -> Program:
+    """With `guarded`, buffers come from a `GuardedHeap`."""
+    return _Writer(lowered, plan, target, guarded).write()
+
+
+class _Writer:
+    def __init__(self, lowered: Lowered, plan: Plan, target: Target, guarded: bool) -> None:
+        self._body, self._opaque, self._plan = lowered.graph.body, lowered.opaque, plan
+        self._interface, self._target = lowered.interface, target
+        self._program = Program(ir.Module(), held_count=len(set(plan.handles.values())))
+        inputs = self._body.args[: len(self._interface.inputs)]
+        self._held = {var: position for position, var in enumerate(inputs)}
+        self._held |= {var: len(inputs) + handle for var, handle in plan.handles.items()}
+        module = self._program.module
+        self._heap = (slots.GuardedHeap if guarded else slots.Heap)(module)
+        self._kernels: dict[tuple[Kernel, tuple[ir.Type, ...]], ir.Function] = {}
+        self._code = code = Code(module, ENTRY, VOID, [ADDRESS] * 3)
+        code.function.linkage = ""
+        self._arguments, self._constants, self._host = code.parameters
+        self._values: dict[Var, Register] = {}  # of the variables that are in registers
+        self._addresses: dict[Var, Register] = {}
+        self._symbols: dict[str, Register] = {}
+        self._work: Size | None = None  # of the current block so far, if it is in a loop
+
+        self._slots = code.stack(slots.SLOT, max(plan.slot_count, 1))
+        self._record = code.stack(I64, _record_length(self._body))
+        self._thread = code.stack(ADDRESS)  # what Python gave for the GIL
+        self._fuel = Variable(code.integer(_WORK_BETWEEN_POLLS))
+        self._failed_site = Variable(code.integer(0))
+        self._failure, self._exit = ir.Block(code.function), ir.Block(code.function)
+        self._call_host, self._poll = _write_python_calls(module)
+
+    def write(self) -> Program:
+        code, body = self._code, self._body
+        slots.fill(self._slots, 0, code.integer(16 * self._plan.slot_count))
+        self._thread.store(code.call_external("PyEval_SaveThread", ADDRESS))
+        outputs = self._read_arguments()
+        self._addresses.update({var: outputs[at] for var, at in self._plan.direct.items()})
+        self._block(body)
+        for position, var in enumerate(body.results):
+            if position not in outputs:
+                self._visit(Delivery(position, self._source(var)), [var])
+            elif self._plan.direct.get(var) != position:
+                self._store(outputs[position], var)
+
+        code.continue_at(self._failure, self._exit)
+        code.call(self._call_host, self._thread, self._host, self._failed_site.get(), self._record)
+        code.continue_at(self._exit, self._exit)
+        code.call(self._heap.release_all, self._slots, self._plan.slot_count)
+        code.call_external("PyEval_RestoreThread", VOID, self._thread.load(ADDRESS))
+        code.finish()
+        return self._program
+
+    def _read_arguments(self) -> dict[int, Register]:
+        """Bind the graph's arguments, and return the addresses of the preallocated results."""
+        body, words = self._body, self._arguments
+        count = len(self._interface.inputs)
+        self._addresses |= {var: words.load(ADDRESS, n) for n, var in enumerate(body.args[:count])}
+        self._values |= {var: words.load(I64, n) for n, var in enumerate(body.args[count:], count)}
+        sizes = (self._values[var] for var in body.args[count:])
+        for var, one in zip(body.args, self._interface.inputs, strict=False):
+            is_missing = slots.is_null(self._addresses[var])
+            for _ in unknown_sizes(var):
+                is_missing &= next(sizes) > 0
+            if not one.is_opaque and 0 not in var.tensor.shape:
+                message = f"`{one.name}` has no memory".replace("{", "{{").replace("}", "}}")
+                self._fail_if(is_missing, Failure(ValueError, message, 0, None), [])
+        ready = [position for position, kind in enumerate(self._interface.results) if kind]
+        return {at: words.load(ADDRESS, n) for n, at in enumerate(ready, len(body.args))}
+
+    # Ops
+
+    def _block(self, block: Block) -> None:
+        outer, self._work = self._work, None if self._work is None else 0
+        for op in block.ops:
+            getattr(self, f"_{op.name.removeprefix('array.')}")(op)
+        if self._work:
+            self._fuel.set(self._fuel.get() - self._size(self._work))
+        self._work = outer
+
+    def _constant(self, op: Op) -> None:
+        [result], array = op.results, op.attrs["value"]
+        if is_single(result):
+            self._values[result] = elements.constant(
+                self._code, result.tensor.dtype, array.tobytes()
+            )
+        else:
+            self._addresses[result] = self._constants.load(ADDRESS, len(self._program.constants))
+            self._program.constants.append(array.copy(order="C"))
+
+    def _symbol(self, op: Op) -> None:
+        self._symbols[op.attrs["name"]] = self._value(op.uses[0])
+
+    def _empty(self, op: Op) -> None:
+        self._reserve(op)
+
+    def _copy(self, op: Op) -> None:
+        self._store(self._reserve(op), op.uses[0])
+        self._charge(count_of(op.uses[0]))
+
+    def _resize(self, op: Op) -> None:
+        [x], [result] = op.uses, op.results
+        if count_of(x) == count_of(result):
+            self._addresses[result] = self._addresses[x]
+        else:
+            self._reserve(op, kept=self._bytes(x))
+
+    def _order(self, op: Op) -> None:
+        (keys, scratch), [result] = op.uses, op.results
+        *batch, length = sizes_of(keys)
+        sizes = map(self._size, (product(batch), length, sizes_of(result)[-1]))
+        buffers = self._reserve(op), self._address(keys), self._address(scratch)
+        self._code.call(sorting.order(self._code.module), *buffers, *sizes)
+        self._charge(count_of(keys) * _WORK_OF_AN_ITERATION)
+
+    def _check(self, op: Op) -> None:
+        test, *numbers = op.uses
+        failure = Failure(op.attrs["error"], op.attrs["message"], len(numbers), op.location)
+        self._fail_if(~self._value(test), failure, numbers)
+
+    def _call(self, op: Op) -> None:
+        count = len(op.attrs["call"].results)
+        tensors, sizes = op.results[:count], op.results[count:]
+        results = [Destination(var.tensor, self._held[var], var in self._opaque) for var in tensors]
+        self._visit(Invocation(op.attrs["call"], [*map(self._source, op.uses)], results), op.uses)
+        self._addresses.update(
+            {var: self._record.load(ADDRESS, n) for n, var in enumerate(tensors)}
+        )
+        self._values.update({var: self._record.load(I64, n) for n, var in enumerate(sizes, count)})
+
+    def _kernel(self, op: Op) -> None:
+        code, kernel, [result] = self._code, op.attrs["kernel"], op.results
+        target, operands = op.inputs[0], op.uses[op.inputs[0] is not None :]
+        is_loops = isinstance(kernel, Loops)
+        given = [
+            self._value(v) if is_loops and is_single(v) else self._address(v) for v in operands
+        ]
+        symbols = {
+            f"{name[0]}{n}": self._symbols[name] for n, name in enumerate(op.attrs["symbols"])
+        }
+        is_register = result not in self._plan.slots and result not in self._plan.direct
+        if is_loops and is_register and not kernel.extents and kernel.action == "store":
+            self._values[result] = LoopWriter(code, kernel, self._target, given, symbols).element()
+            return
+        if isinstance(target, Var):
+            out = self._addresses[result] = self._addresses[target]
+        elif is_register:
+            out = code.stack(elements.memory_type(result.tensor.dtype))
+        else:
+            out = self._addresses[result] if result in self._plan.direct else self._reserve(op)
+        if is_loops and not kernel.extents:
+            LoopWriter(code, kernel, self._target, given, symbols).write(out)
+        else:
+            code.call(self._compiled(kernel, given, list(symbols)), out, *given, *symbols.values())
+        if is_register:
+            self._values[result] = _load(out, result)
+        if self._work is not None:
+            self._fuel.set(self._fuel.get() - vectors.evaluate(code, kernel.work, symbols))
+
+    def _compiled(
+        self, kernel: Kernel, operands: Sequence[Register], symbols: list[str]
+    ) -> ir.Function:
+        """The function for a kernel: `kernel(out, *operands, *symbols)`."""
+        kinds = (ADDRESS, *(one.type for one in operands), *(I64 for _ in symbols))
+        if (kernel, kinds) not in self._kernels:
+            code = Code(self._code.module, f"kernel{len(self._kernels)}", VOID, kinds)
+            code.function.attributes.add("noinline")
+            for parameter in code.parameters:
+                if parameter.type is ADDRESS:
+                    parameter.value.add_attribute("noalias")
+            out, *given = code.parameters[: 1 + len(operands)]
+            values = dict(zip(symbols, code.parameters[1 + len(operands) :], strict=True))
+            if isinstance(kernel, Loops):
+                LoopWriter(code, kernel, self._target, given, values).write(out)
+            else:
+                ProductWriter(code, kernel, self._target, given, values).write(out)
+            self._kernels[kernel, kinds] = code.finish()
+        return self._kernels[kernel, kinds]
+
+    # Control flow
+
+    def _if(self, op: Op) -> None:
+        cells = self._cells(op.results)
+        then, otherwise = op.blocks
+        self._code.branch(
+            self._value(op.uses[0]),
+            lambda: self._run(then, cells),
+            lambda: self._run(otherwise, cells),
+        )
+        self._receive(op.results, cells)
+
+    def _while(self, op: Op) -> None:
+        code, [body], outer = self._code, op.blocks, self._work
+        cells = self._cells([op.uses[0], *op.results])
+        self._send(op.uses, cells)
+        test = cells[0]
+        assert test is not None
+        self._work = 0
+        with code.repeat(test.get):
+            self._fuel.set(fuel := self._fuel.get() - _WORK_OF_AN_ITERATION)
+            with code.when(fuel < 0, likely=False):
+                self._fuel.set(_WORK_BETWEEN_POLLS)
+                self._leave_unless(code.call(self._poll, self._thread))
+            self._receive(body.args, cells[1:])
+            self._run(body, cells)
+        self._work = outer
+        self._receive(op.results, cells[1:])
+
+    def _cells(self, variables: Sequence[Var]) -> list[Variable | None]:
+        """Where control flow passes each value of one element. The others pass in their slots."""
+        return [
+            Variable(self._code.typed(0, elements.register_type(var.tensor.dtype)))
+            if is_single(var)
+            else None
+            for var in variables
+        ]
+
+    def _run(self, block: Block, cells: Sequence[Variable | None]) -> None:
+        self._block(block)
+        self._send(block.results, cells)
+        for first, second in self._plan.swaps[block]:
+            a, b = self._slots.load(slots.SLOT, first), self._slots.load(slots.SLOT, second)
+            self._slots.store(b, first)
+            self._slots.store(a, second)
+
+    def _send(self, variables: Sequence[Var], cells: Sequence[Variable | None]) -> None:
+        for var, cell in zip(variables, cells, strict=True):
+            if cell:
+                cell.set(self._value(var))
+
+    def _receive(self, variables: Sequence[Var], cells: Sequence[Variable | None]) -> None:
+        for var, cell in zip(variables, cells, strict=True):
+            if cell:
+                self._values[var] = cell.get()
+            else:
+                self._addresses[var] = self._slot(var).load(ADDRESS)
+
+    def _charge(self, work: Size) -> None:
+        if self._work is not None:
+            self._work += work
+
+    # Values and memory
+
+    def _value(self, var: Var) -> Register:
+        return self._values[var] if var in self._values else _load(self._addresses[var], var)
+
+    def _address(self, var: Var) -> Register:
+        if var not in self._values:
+            return self._addresses[var]
+        cell = self._code.stack(elements.memory_type(var.tensor.dtype))
+        self._store(cell, var)
+        return cell
+
+    def _store(self, destination: Register, var: Var) -> None:
+        if var in self._values:
+            destination.store(elements.to_memory(self._values[var]))
+        else:
+            slots.copy(destination, self._addresses[var], self._bytes(var))
+
+    def _size(self, size: Size) -> Register:
+        return vectors.evaluate(self._code, size, self._symbols)
+
+    def _bytes(self, var: Var) -> Register:
+        return self._size(count_of(var) * dtypes.itemsize(var.tensor.dtype))
+
+    def _slot(self, var: Var) -> Register:
+        return self._slots.at(slots.SLOT, self._plan.slots[var])
+
+    def _reserve(self, op: Op, kept: Register | int = 0) -> Register:
+        """Make room for the result of an op in its slot, and return the address."""
+        code, [result] = self._code, op.results
+        fixed = product(n for n in sizes_of(result) if isinstance(n, int))
+        assert isinstance(fixed, int)
+        fixed *= dtypes.itemsize(result.tensor.dtype)
+        size = code.integer(min(fixed, _MOST_BYTES))
+        if unknown := unknown_sizes(result):  # The product may not fit in 64 bits.
+            rough = code.typed(fixed, F64)
+            for factor in unknown:
+                rough *= self._size(factor).convert("sitofp", F64)
+            size = code.select(rough < _MOST_BYTES, self._bytes(result), _MOST_BYTES)
+        address = code.call(self._heap.reserve, self._slot(result), size, kept)
+        failure = Failure(MemoryError, "there is not enough memory for this result", 0, op.location)
+        self._fail_if(slots.is_null(address), failure, [])
+        self._addresses[result] = address
+        return address
+
+    # Python
+
+    def _number(self, site: Site) -> int:
+        self._program.sites.append(site)
+        return len(self._program.sites) - 1
+
+    def _fail_if(self, test: Register, failure: Failure, numbers: Sequence[Var]) -> None:
+        with self._code.when(test, likely=False):
+            for position, var in enumerate(numbers):
+                self._record.store(self._value(var), position)
+            self._failed_site.set(self._number(failure))
+            self._code.builder.branch(self._failure)
+
+    def _leave_unless(self, succeeded: Register) -> None:
+        with self._code.when(succeeded.equals(0), likely=False):
+            self._code.builder.branch(self._exit)
+
+    def _source(self, var: Var) -> Source:
+        return Source(var.tensor, self._held.get(var))
+
+    def _visit(self, site: Site, operands: Sequence[Var]) -> None:
+        """Hand Python the address and the unknown sizes of each operand that it does not hold."""
+        words = []
+        for var in operands:
+            if var not in self._held:
+                words += [self._address(var), *map(self._size, unknown_sizes(var))]
+        for position, word in enumerate(words):
+            self._record.store(word, position)
+        arguments = self._thread, self._host, self._number(site), self._record
+        self._leave_unless(self._code.call(self._call_host, *arguments))
+
+
+def _load(address: Register, var: Var) -> Register:
+    dtype = var.tensor.dtype
+    return elements.from_memory(address.load(elements.memory_type(dtype)), dtype)
+
+
+def _record_length(body: Block) -> int:
+    sites = [op for op in body.walk() if op.name in ("array.call", "array.check")]
+    groups = [body.results, *(op.uses for op in sites), *(op.results for op in sites)]
+    return max(sum(1 + len(unknown_sizes(var)) for var in group) for group in groups) + 1
+
+
+def _write_python_calls(module: ir.Module) -> tuple[ir.Function, ir.Function]:
+    """`call_host(thread, host, site, record)` and `poll(thread)`. Both give 0 on an exception."""
+
+    def holding_the_gil(name: str, parameters: list[ir.Type]) -> Code:
+        code = Code(module, name, I32, [ADDRESS, *parameters])
+        code.function.attributes.add("noinline")
+        code.call_external("PyEval_RestoreThread", VOID, code.parameters[0].load(ADDRESS))
+        return code
+
+    def finish(code: Code, succeeded: Register) -> ir.Function:
+        code.parameters[0].store(code.call_external("PyEval_SaveThread", ADDRESS))
+        return code.finish(succeeded.convert("zext", I32))
+
+    code = holding_the_gil("dy2st.call_host", [ADDRESS, I64, ADDRESS])
+    _, host, site, record = code.parameters
+    signature = code.stack(I8, 3)
+    for position, byte in enumerate(b"LL\0"):
+        signature.store(code.typed(byte, I8), position)
+    kind = ir.FunctionType(ADDRESS, [ADDRESS, ADDRESS], var_arg=True)
+    function = ir.Function(module, kind, "PyObject_CallFunction")
+    arguments = [host, signature, site, record.convert("ptrtoint", I64)]
+    result = Register(code, code.builder.call(function, [one.value for one in arguments]))
+    code.call_external("Py_DecRef", VOID, result)
+    call_host = finish(code, ~slots.is_null(result))
+
+    code = holding_the_gil("dy2st.poll", [])
+    return call_host, finish(code, code.call_external("PyErr_CheckSignals", I32).equals(0))

@@ -1,0 +1,107 @@
+"""Write the Python function that calls a compiled program.
+
+It is generated, since a loop over the tensors would cost more than a small program does:
+
+    def launch(tensors):
+        x0, = tensors
+        if not x0.is_contiguous(): x0 = contiguous_copy(x0)
+        results = [empty([3], float32_, CPU)]
+        run(pack(x0.data_ptr(), results[0].data_ptr()), constants, fail)
+        return results
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+from paddle import Tensor
+
+from ...bridge import buffers
+from ...ir import TensorType
+from .emit.program import Program
+from .host import Service, service_for
+from .interface import Interface
+from .sites import Failure
+from .target import Library
+
+Launcher: TypeAlias = Callable[[list[Tensor]], list[Tensor]]
+
+# The program lets go of the GIL itself, and returns with an exception set if a site raised.
+_ENTRY = ctypes.PYFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.py_object)
+
+
+def write_launcher(interface: Interface, program: Program, library: Library) -> Launcher:
+    words = [*_words(interface)]
+    services = [service_for(site) for site in program.sites]
+    results = [
+        f"empty({[*kind.shape]}, {kind.dtype}_, CPU)" if kind else "None"
+        for kind in interface.results
+    ]
+    names = "".join(f"x{position}, " for position in range(len(interface.inputs)))
+    host = f"partial(serve, [{names}{'None, ' * program.held_count}], results)"
+    only_fails = all(isinstance(site, Failure) for site in program.sites)
+    lines = [
+        "def launch(tensors):",
+        f"[{names}] = tensors",
+        *_preparations(interface),
+        f"results = [{', '.join(results)}]",
+        f"run(pack({', '.join(words)}), constants, {'fail' if only_fails else host})",
+        "return results",
+    ]
+    addresses = [array.ctypes.data for array in program.constants]
+    dtypes = {kind.dtype for kind in interface.results if kind}
+    scope = {
+        **{f"{dtype}_": buffers.paddle_dtype(dtype) for dtype in dtypes},
+        "CPU": buffers.CPU,
+        "empty": buffers.empty,
+        "contiguous_copy": buffers.contiguous_copy,
+        "check": functools.partial(_check, interface),
+        "partial": functools.partial,
+        "serve": functools.partial(_serve, services),
+        "fail": functools.partial(_serve, services, [], []),
+        "pack": struct.Struct(f"{len(words)}q").pack,
+        "constants": struct.pack(f"{len(addresses)}q", *addresses),
+        "run": _ENTRY(library.address),
+        "kept_alive": (library, program.constants),
+    }
+    exec(compile("\n    ".join(lines), "<dy2st launcher>", "exec"), scope)
+    launch: Launcher = scope.pop("launch")
+    return launch
+
+
+def _preparations(interface: Interface) -> Iterator[str]:
+    for position, one in enumerate(interface.inputs):
+        if not one.is_opaque:
+            if not one.is_guarded:
+                yield f"check({position}, x{position})"
+            yield f"if not x{position}.is_contiguous(): x{position} = contiguous_copy(x{position})"
+
+
+def _words(interface: Interface) -> Iterator[str]:
+    """The expression for each word of the program's `arguments`."""
+    for position, one in enumerate(interface.inputs):
+        yield "0" if one.is_opaque else f"x{position}.data_ptr()"
+    for position, one in enumerate(interface.inputs):
+        for axis, size in enumerate(one.type.shape):
+            if size is None:
+                yield "0" if one.is_opaque else f"x{position}.shape[{axis}]"
+    yield from (f"results[{at}].data_ptr()" for at, kind in enumerate(interface.results) if kind)
+
+
+def _check(interface: Interface, position: int, tensor: Tensor) -> None:
+    """Compiled code would read past the end of a tensor that is not what it was made for."""
+    one = interface.inputs[position]
+    found = TensorType(buffers.dtype_name(tensor), tuple(tensor.shape))
+    is_same_element = found.dtype == one.type.dtype and found.size == one.type.size == 1
+    if not (one.type.admits(found) or is_same_element):
+        raise ValueError(f"`{one.name}` must be a {one.type}, and is a {found}")
+
+
+def _serve(
+    services: Sequence[Service], held: list[Tensor], results: list[Tensor], site: int, record: int
+) -> None:
+    services[site](held, results, record)

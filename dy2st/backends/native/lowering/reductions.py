@@ -1,0 +1,127 @@
+"""The primitives that combine many elements: reductions, scans, sorting and matrix products."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from ....graph.lower.decompose import Value
+from ....ir.sizes import Size, coefficient, linear_index, product, sizes_of
+from ..array_ops import LENGTH, axes
+from .arithmetic import are_equal, broadcast_sizes, broadcast_to, everywhere, items_of, spell
+from .builder import ArrayBuilder, Implementation
+from .indexing import read
+from .shapes import constant_axes, reshaped, transpose
+
+# With so few rows, dot products are quicker than first transposing the right operand.
+_MOST_DOTTED_ROWS = 4
+
+
+def _to_back(graph: ArrayBuilder, x: Value, moved: Sequence[int]) -> Value:
+    return transpose(graph, x, perm=[*(n for n in range(x.rank) if n not in moved), *moved])
+
+
+def _reduced(graph: ArrayBuilder, combine: str, x: Value, over: list[int], keepdims: int) -> Value:
+    sizes = graph.sizes(x)
+    kept = [size for axis, size in enumerate(sizes) if axis not in over]
+    if combine.startswith("Arg"):
+        has_elements = ~are_equal(graph, sizes[over[0]], 0)
+        graph.check(has_elements, ValueError, "an empty dimension has no largest or smallest")
+    elif all(sizes[axis] == 1 for axis in over):
+        return x if keepdims else reshaped(graph, x, kept)
+    dtype = "int64" if combine.startswith("Arg") else x.dtype
+    rows = _to_back(graph, x, over)
+    result = graph.emit("array.reduce", [rows], dtype, kept, combine=combine, count=len(over))
+    ones = [1 if axis in over else size for axis, size in enumerate(sizes)]
+    return reshaped(graph, result, ones) if keepdims else result
+
+
+def reduce(combine: str, graph: ArrayBuilder, x: Value, over: Value, *, keepdims: int) -> Value:
+    return _reduced(graph, combine, x, sorted(set(constant_axes(over, x.rank))), keepdims)
+
+
+def arg_reduce(combine: str, graph: ArrayBuilder, x: Value, *, axis: int, keepdims: int) -> Value:
+    return _reduced(graph, combine, x, [axis % x.rank], keepdims)
+
+
+def scan(graph: ArrayBuilder, x: Value, *, axis: int, combine: str) -> Value:
+    sizes = graph.sizes(x)
+    if sizes[axis] == 1:
+        return x
+    return graph.emit("array.scan", [x], x.dtype, sizes, axis=axis % x.rank, combine=combine)
+
+
+def top_k(graph: ArrayBuilder, x: Value, k: Value, *, axis: int, largest: int) -> list[Value]:
+    axis, [count] = axis % x.rank, items_of(graph, k.to("int64"))
+    rows = _to_back(graph, x, [axis])
+    *batch, size = graph.sizes(rows)
+    fits = (count >= 0) & (count <= graph.scalar(size))
+    graph.check(fits, ValueError, "cannot take the top {} of {} elements", count, size)
+    wanted = graph.size(count, LENGTH)
+    sizes = [*batch, max(wanted, 0) if isinstance(wanted, int) else wanted]
+    if x.is_float:
+        keys = graph.emit("array.map", [rows], "int64", [*batch, size], function="SortKey")
+    else:
+        keys = rows.to("int64")
+    operands = [
+        graph.BitwiseNot(keys) if largest else keys,
+        graph.fresh("array.empty", "int64", [4 * size]),
+    ]
+    order = graph.emit("array.order", operands, "int64", sizes)
+    values = read(graph, rows, sizes, [*axes(len(batch)), order])
+    back = [*range(axis), x.rank - 1, *range(axis, x.rank - 1)]
+    return [transpose(graph, result, perm=back) for result in (values, order)]
+
+
+def matmul(graph: ArrayBuilder, a: Value, b: Value) -> Value:
+    left, right = graph.sizes(a), graph.sizes(b)
+    a = a if a.rank > 1 else reshaped(graph, a, [1, *left])
+    b = b if b.rank > 1 else reshaped(graph, b, [*right, 1])
+    (*a_batch, rows, depth), (*b_batch, inner, columns) = graph.sizes(a), graph.sizes(b)
+    message = f"{spell(left)} cannot be multiplied by {spell(right)}"
+    graph.check(are_equal(graph, depth, inner), ValueError, message, *left, *right)
+    depth = inner if isinstance(inner, int) else depth
+    batch = broadcast_sizes(graph, [tuple(a_batch), tuple(b_batch)])
+    sizes = [*batch, *[rows] * (len(left) > 1), *[columns] * (len(right) > 1)]
+    a = graph.view(a, [*a_batch, rows, depth], axes(a.rank))
+    b = graph.view(b, [*b_batch, depth, columns], axes(b.rank))
+    if product(b_batch) == 1 and graph.as_view(a).source is graph.var(a):  # one taller matrix
+        batch, rows = (), product([*a_batch, rows])
+        a, b = reshaped(graph, a, [rows, depth]), reshaped(graph, b, [depth, columns])
+    return reshaped(graph, _product(graph, a, b, batch), sizes)
+
+
+def _product(graph: ArrayBuilder, a: Value, b: Value, batch: Sequence[Size]) -> Value:
+    (rows, depth), columns = graph.sizes(a)[-2:], graph.sizes(b)[-1]
+    source, index = graph.as_view(b)
+    is_by_rows = coefficient(linear_index(index, sizes_of(source)), f"i{b.rank - 1}") == 1
+    has_few_rows = isinstance(rows, int) and rows <= _MOST_DOTTED_ROWS
+    if columns == 1 or (has_few_rows and not is_by_rows):
+        a = reshaped(graph, a, [*graph.sizes(a)[:-1], 1, depth])
+        b = _to_back(graph, b, [b.rank - 2])
+        b = reshaped(graph, b, [*graph.sizes(b)[:-2], 1, columns, depth])
+        return graph.ReduceSum(a * b, [-1], keepdims=0)
+    a = broadcast_to(graph, a, [*batch, rows, depth])
+    b = broadcast_to(graph, b if is_by_rows else graph.hoisted_copy(b), [*batch, depth, columns])
+    return graph.emit("array.matmul", [a, b], a.dtype, [*batch, rows, columns])
+
+
+def require(
+    graph: ArrayBuilder, test: Value, *, error: type[Exception], message: str
+) -> list[Value]:
+    graph.check(everywhere(test), error, message.replace("{", "{{").replace("}", "}}"))
+    return []
+
+
+IMPLEMENTATIONS: dict[str, Implementation] = {
+    "ReduceSum": functools.partial(reduce, "Add"),
+    "ReduceProd": functools.partial(reduce, "Mul"),
+    "ReduceMax": functools.partial(reduce, "Max"),
+    "ReduceMin": functools.partial(reduce, "Min"),
+    "ArgMax": functools.partial(arg_reduce, "ArgMax"),
+    "ArgMin": functools.partial(arg_reduce, "ArgMin"),
+    "Scan": scan,
+    "TopK": top_k,
+    "MatMul": matmul,
+    "Require": require,
+}

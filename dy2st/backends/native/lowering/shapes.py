@@ -1,0 +1,250 @@
+"""The primitives that make, view and join tensors."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+
+from ....graph.lower.decompose import Unsupported, Value
+from ....ir.sizes import Size, Sizes, linear_index, product, quotient, terms
+from ..array_ops import INTEGER, LENGTH, axes
+from .arithmetic import (
+    are_equal,
+    broadcast_sizes,
+    broadcast_to,
+    check_count,
+    conform,
+    is_packed,
+    is_short,
+    items_of,
+    length,
+    pack,
+    spell,
+)
+from .builder import ArrayBuilder, Implementation
+
+
+def constant_axes(given: Value, rank: int) -> list[int]:
+    if given.constant is None:
+        raise Unsupported("with axes that are known only at run time")
+    return [int(axis) % max(rank, 1) for axis in given.constant.flat]
+
+
+def shape(graph: ArrayBuilder, x: Value, *, start: int, end: int | None) -> Value:
+    return pack(graph, [graph.scalar(size) for size in graph.sizes(x)[start:end]])
+
+
+def transpose(graph: ArrayBuilder, x: Value, *, perm: Sequence[int]) -> Value:
+    order, own = [axis % x.rank for axis in perm], axes(x.rank)
+    sizes = [graph.sizes(x)[axis] for axis in order]
+    return graph.view(x, sizes, [own[order.index(axis)] for axis in range(x.rank)])
+
+
+def squeeze(graph: ArrayBuilder, x: Value, dropped: Value) -> Value:
+    gone, sizes = constant_axes(dropped, x.rank), graph.sizes(x)
+    x = conform(graph, x, [1 if axis in gone else size for axis, size in enumerate(sizes)])
+    return reshaped(graph, x, [size for axis, size in enumerate(sizes) if axis not in gone])
+
+
+def unsqueeze(graph: ArrayBuilder, x: Value, added: Value) -> Value:
+    rank = x.rank + len(constant_axes(added, 1))
+    new, sizes = constant_axes(added, rank), iter(graph.sizes(x))
+    return reshaped(graph, x, [1 if axis in new else next(sizes) for axis in range(rank)])
+
+
+def expand(graph: ArrayBuilder, x: Value, target: Value) -> Value:
+    wanted = tuple(length(graph, item) for item in items_of(graph, target))
+    sizes = broadcast_sizes(graph, [graph.sizes(x), wanted])
+    check_count(graph, sizes)
+    broadcast_to(graph, graph.emit("array.index", [], "int64", wanted, index=0), sizes)  # checks
+    return broadcast_to(graph, x, sizes)
+
+
+def range_(graph: ArrayBuilder, start: Value, end: Value, step: Value) -> Value:
+    graph.check(~graph.Equal(step, 0), ValueError, "the step of a range cannot be 0")
+    if start.is_float:
+        count = length(graph, graph.Max(graph.Ceil((end - start) / step).to("int64"), 0))
+        steps = graph.emit("array.index", [], "int64", [count], index=axes(1)[0])
+        return (start.to("float64") + steps.to("float64") * step.to("float64")).to(start.dtype)
+    first, last, stride = (bound.to("int64") for bound in (start, end, step))
+    count = length(graph, steps_between(first, last, stride))
+    index = graph.size(first) + axes(1)[0] * graph.size(stride)
+    return graph.emit("array.index", [], "int64", [count], index=index).to(start.dtype)
+
+
+def steps_between(start: Value, end: Value, step: Value) -> Value:
+    """`len(range(start, end, step))`, for a step that is not 0."""
+    graph, forwards = start.graph, step > 0
+    low, high = graph.Where(forwards, start, end), graph.Where(forwards, end, start)
+    return graph.Where(high > low, (high - low - 1) / graph.Abs(step) + 1, 0)
+
+
+# Reshaping
+
+
+def reshape(graph: ArrayBuilder, x: Value, target: Value, *, allowzero: int) -> Value:
+    items, own = [item.to("int64") for item in items_of(graph, target)], graph.sizes(x)
+    count = product(own)
+    if (sizes := _evident_sizes([graph.known_size(item) for item in items], count)) is not None:
+        return reshaped(graph, x, sizes)
+    given = list(items)
+    if not allowzero:
+        has_elements = ~are_equal(graph, count, 0)
+        for axis, size in enumerate(own[: len(items)]):
+            copies = graph.Equal(items[axis], 0) & has_elements
+            items[axis] = graph.Where(copies, graph.scalar(size), items[axis])
+    is_open = [graph.Equal(item, -1) for item in items]
+    known = [length(graph, graph.Where(o, 1, n)) for o, n in zip(is_open, items, strict=True)]
+    check_count(graph, known)
+    rest = graph.scalar(count) / graph.Max(graph.scalar(product(known)), 1)
+    pairs = zip(is_open, known, strict=True)
+    sizes = [graph.size(graph.Where(o, rest, graph.scalar(n)), LENGTH) for o, n in pairs]
+    opened = sum((one.to("int64") for one in is_open), graph.scalar(0))
+    fits = are_equal(graph, product(sizes), count) & (opened <= 1)
+    message = f"{spell(own)} cannot be reshaped to {spell(sizes)}"
+    graph.check(fits, ValueError, message, *own, *given)
+    return reshaped(graph, x, sizes)
+
+
+def _evident_sizes(items: Sequence[Size | None], count: Size) -> list[Size] | None:
+    """The sizes that a shape stands for, if they are certain to hold `count` elements."""
+    known = [item for item in items if item is not None and _is_length(item)]
+    if len(known) == len(items):
+        return known if product(known) == count else None
+    rest = quotient(count, product(known))
+    if len(known) + 1 != len(items) or -1 not in items or rest is None or not _is_length(rest):
+        return None
+    return [rest if item is None or item == -1 else item for item in items]
+
+
+def _is_length(size: Size) -> bool:
+    return all(n > 0 and INTEGER not in "".join(names) for names, n in terms(size))
+
+
+def reshaped(graph: ArrayBuilder, x: Value, sizes: Sequence[Size]) -> Value:
+    """`x` with other sizes, which hold as many elements.
+
+    Splitting axes makes a view. Joining them would need a division for each element, so the
+    operand is stored instead.
+    """
+    if (index := _split_index(graph.sizes(x), tuple(sizes))) is not None:
+        return graph.view(x, sizes, index)
+    if fill := graph.uniform(x):
+        return graph.view(fill, sizes, ())
+    maker = graph.maker(graph.var(x))
+    if maker and maker.name == "array.reshape":
+        return reshaped(graph, graph.value(maker.uses[0]), sizes)
+    return graph.emit("array.reshape", [x], x.dtype, sizes)
+
+
+def _split_index(old: Sizes, new: Sizes) -> list[Size] | None:
+    """The old position of each element, if every old axis is a run of new ones."""
+    index, start, own = [], 0, axes(len(new))
+    for size in old:
+        end = next((n for n in range(start, len(new) + 1) if product(new[start:n]) == size), None)
+        if end is None:
+            return None
+        index.append(linear_index(own[start:end], new[start:end]))
+        start = end
+    return index if all(size == 1 for size in new[start:]) else None
+
+
+# Joining
+
+
+def place(graph: ArrayBuilder, x: Value, values: Value, corner: Sequence[Size]) -> Value:
+    """`x`, with `values` written at an offset."""
+    index = tuple(map(operator.add, corner, axes(values.rank)))
+    return graph.emit(
+        "array.scatter", [x, values], x.dtype, graph.sizes(x), index=index, combine=None
+    )
+
+
+def concat(graph: ArrayBuilder, *parts: Value, axis: int) -> Value:
+    first, axis = parts[0], axis % parts[0].rank
+    if first.dtype == "int64" and all(_is_made_of_scalars(graph, part) for part in parts):
+        return pack(graph, [item for part in parts for item in items_of(graph, part)])
+    if (order := _order_for_growth(graph, first, axis)) is not None:
+        turned = [transpose(graph, part, perm=order) for part in parts]
+        grown = joined(graph, turned, order.index(axis), in_place=True)
+        return transpose(graph, grown, perm=[order.index(n) for n in range(first.rank)])
+    return joined(graph, parts, axis)
+
+
+def _is_made_of_scalars(graph: ArrayBuilder, x: Value) -> bool:
+    if graph.sizes(x) in ((0,), (1,)):
+        return True
+    return is_packed(graph, x) or (x.constant is not None and is_short(graph, x))
+
+
+def _order_for_growth(graph: ArrayBuilder, x: Value, axis: int) -> list[int] | None:
+    """How the axes of `x` lie in memory, if more can be appended along `axis` where it lies."""
+    source, order, sizes = graph.as_view(x).source, graph.permutation(x), graph.sizes(x)
+    maker = graph.maker(source)
+    is_stored = maker is None or maker.name in ("array.scatter", "if", "while")
+    if order is None or not is_stored or isinstance(sizes[axis], int):
+        return None
+    if any(sizes[before] != 1 for before in order[: order.index(axis)]):
+        graph.appended.setdefault(source, order.index(axis))
+        return None
+    return order
+
+
+def joined(
+    graph: ArrayBuilder, parts: Sequence[Value], axis: int, *, in_place: bool = False
+) -> Value:
+    """With `in_place`, the first part keeps its memory. Only axes of size 1 may come before."""
+
+    def with_length(size: Size) -> list[Size]:
+        return [size if n == axis else other for n, other in enumerate(sizes)]
+
+    columns = zip(*(graph.sizes(part) for part in parts), strict=True)
+    sizes = [column[0] if in_place else min(column, key=_is_symbolic) for column in columns]
+    parts = [conform(graph, part, with_length(graph.sizes(part)[axis])) for part in parts]
+    lengths = [graph.sizes(part)[axis] for part in parts]
+    whole, dtype = with_length(functools.reduce(operator.add, lengths)), parts[0].dtype
+    if in_place:
+        result = graph.emit("array.resize", parts[:1], dtype, whole)
+    else:
+        result = graph.fresh("array.empty", dtype, whole)
+    start: Size = 0
+    for number, (part, size) in enumerate(zip(parts, lengths, strict=True)):
+        if number or not in_place:
+            result = place(graph, result, part, [start * (n == axis) for n in range(part.rank)])
+        start += size
+    return result
+
+
+def _is_symbolic(size: Size) -> bool:
+    return not isinstance(size, int)
+
+
+def pad(
+    graph: ArrayBuilder,
+    x: Value,
+    pads: Value,
+    fill: Value | None = None,
+    padded: Value | None = None,
+) -> Value:
+    chosen = constant_axes(padded, x.rank) if padded else range(x.rank)
+    widths = [length(graph, item) for item in items_of(graph, pads)]
+    corner, sizes = list[Size]([0] * x.rank), list(graph.sizes(x))
+    for axis, before, after in zip(chosen, widths, widths[len(chosen) :], strict=False):
+        corner[axis], sizes[axis] = before, sizes[axis] + before + after
+    check_count(graph, sizes)
+    [background] = items_of(graph, fill or graph.constant(0, x.dtype))
+    return place(graph, graph.view(background, sizes, ()), x, corner)
+
+
+IMPLEMENTATIONS: dict[str, Implementation] = {
+    "Shape": shape,
+    "Reshape": reshape,
+    "Squeeze": squeeze,
+    "Unsqueeze": unsqueeze,
+    "Transpose": transpose,
+    "Expand": expand,
+    "Range": range_,
+    "Concat": concat,
+    "Pad": pad,
+}

@@ -1,0 +1,93 @@
+"""The processor that code is generated for, and the way from an LLVM module to running code."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+_library_numbers = itertools.count()
+_LOCK = threading.Lock()  # llvmlite's modules share one LLVM context.
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str  # as LLVM lists them: "+avx2,-avx512f"
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @functools.cached_property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512f") else 32 if self.has("avx2") else 16
+
+    @functools.cached_property
+    def vector_registers(self) -> int:
+        return 16 if self.triple.startswith("x86") and not self.has("avx512f") else 32
+
+    @functools.cached_property
+    def _machine(self) -> llvm.TargetMachine:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        return llvm.Target.from_triple(self.triple).create_target_machine(
+            self.cpu, self.features, opt=2, reloc="pic", codemodel="small"
+        )
+
+    def compile(self, module: ir.Module) -> bytes:
+        """Optimise a module, and return its object code.
+
+        Its loops are vectorised already, so LLVM's slowest passes are not needed.
+        """
+        text = str(module)
+        with _LOCK:
+            machine, parsed = self._machine, llvm.parse_assembly(text)
+            parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+            parsed.verify()
+            options = llvm.create_pipeline_tuning_options(speed_level=1)
+            options.loop_vectorization = options.slp_vectorization = False
+            options.loop_unrolling = options.loop_interleaving = False
+            with llvm.create_pass_builder(machine, options) as passes:
+                passes.getModulePassManager().run(parsed, passes)
+            return bytes(machine.emit_object(parsed))
+
+
+@functools.cache
+def this_processor() -> Target:
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+class Library:
+    """Object code that is loaded into this process, for as long as this object lives."""
+
+    def __init__(self, code: bytes, entry: str, imports: Mapping[str, int] = {}) -> None:
+        """The C library is at hand. `imports` gives the addresses of any other functions."""
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        with _LOCK:
+            name = f"dy2st{next(_library_numbers)}"
+            self._tracker = builder.export_symbol(entry).link(_linker(), name)
+        self.address: int = self._tracker[entry]
+
+
+def python_function(name: str) -> int:
+    """The address of a function of Python's C API."""
+    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+    assert address is not None
+    return address
+
+
+@functools.cache
+def _linker() -> llvm.LLJIT:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler()
