@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import paddle
 
-from .backends.base import Executable, backend_named, check_name
+from .backends.base import Backend, Executable, backend_named, check_name
+from .backends.dispatch import compile_with
 from .tracing.guards import Guard
 from .tracing.program import Program
 from .tracing.tracer import Traced, Tracer, workspace
@@ -49,13 +51,13 @@ def compile_call(
     overwritten = [traced.inputs[position] for position in traced.overwritten]
     with workspace():
         guard = guard_for(tracer, args, kwargs, with_gradients=may_train, overwritten=overwritten)
-        return Program(traced, guard, _compile(traced, options, trains), needs_grad=trains)
+        run = functools.partial(_compile, traced, options, trains)
+        executable = compile_with(backend_named(options.backend), graph, run)
+        return Program(traced, guard, executable, needs_grad=trains)
 
 
-def _compile(traced: Traced, options: Options, trains: bool) -> Executable:
-    graph, backend = traced.graph, backend_named(options.backend)
-    if backend.check:
-        backend.check(graph)
+def _compile(traced: Traced, options: Options, trains: bool, backend: Backend) -> Executable:
+    graph = traced.graph
     if trains and backend.trains:
         from .backends import training  # The backward pass is slow to import.
 

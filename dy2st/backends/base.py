@@ -41,7 +41,8 @@ class Backend:
     # If false, `compile` is also given graphs whose inputs require gradients, and must refuse the
     # backward pass itself.
     trains: bool = True
-    # If true, `compile` sees only graphs in which the rank of every type is exact.
+    # If true, `compile` sees only graphs in which the rank of every type is exact, and the rest
+    # go to the default backend with a warning.
     exact_ranks: bool = False
     # Raises `ConversionError` for a traced graph that the backend must not be given.
     check: Callable[[Graph], None] | None = None

@@ -1,4 +1,4 @@
-"""Compile a traced graph with a backend: for inference or for training, and with exact ranks."""
+"""Compile a traced graph with a backend, with exact ranks wherever they can be had."""
 
 from __future__ import annotations
 
@@ -13,22 +13,19 @@ from .base import DEFAULT, Backend, Executable, Fallback, backend_named
 
 
 def compile_with(
-    backend: Backend, graph: Graph, run: Callable[[Backend], Executable], *, trains: bool
+    backend: Backend, graph: Graph, run: Callable[[Backend], Executable]
 ) -> Executable:
-    """Prepare `graph` as the backend asks, and then have `run` compile it."""
-    squeezes: list[Squeeze] = []
-    # A tape stacks the values of many iterations, so autodiff too is better off with exact ranks.
-    if backend.exact_ranks or (trains and backend.trains):
-        squeezes, inexpressible = make_ranks_exact(graph)
-        if inexpressible and backend.exact_ranks:
-            name, location = inexpressible[0]
-            warnings.warn(
-                f"this function runs on the default backend, because `{name.rpartition('.')[2]}` "
-                f"at {location} is given a tensor that has one axis more on some paths than on "
-                "others. Integer `//` turns a shape [] into [1]: `.reshape([])` turns it back.",
-                stacklevel=2,
-            )
-            backend = backend_named(DEFAULT)
+    """Prepare `graph` for a backend, and then have `run` compile it with that or the default."""
+    squeezes, inexpressible = make_ranks_exact(graph)
+    if inexpressible and backend.exact_ranks:
+        name, location = inexpressible[0]
+        warnings.warn(
+            f"this function runs on the default backend, because `{name.rpartition('.')[2]}` "
+            f"at {location} is given a tensor that has one axis more on some paths than on "
+            "others. Integer `//` turns a shape [] into [1]: `.reshape([])` turns it back.",
+            stacklevel=2,
+        )
+        backend = backend_named(DEFAULT)
     if backend.check:
         backend.check(graph)
     return _Squeezing(run(backend), squeezes) if squeezes else run(backend)

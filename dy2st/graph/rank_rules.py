@@ -28,9 +28,6 @@ class Context(NamedTuple):
 
 _Rule: TypeAlias = Callable[[Op, Context], Outcome | None]
 _EXACT = Outcome()
-# The position of the operand that is the shape of the result.
-_SHAPE_OPERANDS = dict.fromkeys(("empty", "gaussian", "randint", "uniform"), 0)
-_SHAPE_OPERANDS |= dict.fromkeys(("expand", "full_with_tensor", "reshape"), 1)
 
 
 def outcome_of(op: Op, context: Context) -> Outcome | None:
@@ -84,7 +81,7 @@ def _same(op: Op, context: Context) -> Outcome | None:
 
 
 def _shaped_like(op: Op, context: Context) -> Outcome | None:
-    position = _SHAPE_OPERANDS.get(base_name(op))
+    position = info(op).shape_operand
     shape = None if position is None else op.inputs[position]
     if not isinstance(shape, Var) or [var for var in op.uses if var in context.shapes] != [shape]:
         return None
@@ -234,13 +231,10 @@ def _update(op: Op, context: Context) -> Outcome | None:
 
 def _matmul(op: Op, context: Context) -> Outcome | None:
     x, weight, *_ = op.uses
-    if (
-        op.attrs.get("transpose_x")
-        or weight.tensor.rank > 2
-        or (found := _same(op, context)) is None
-    ):
+    if op.attrs.get("transpose_x") or weight.tensor.rank > 2:
         return None
-    return found if _axis(x) < x.tensor.rank - 1 else None
+    found = _same(op, context)
+    return found if found and _axis(x) < x.tensor.rank - 1 else None
 
 
 _RULES: dict[str, _Rule] = {

@@ -81,7 +81,7 @@ def clear_marks(ops: Sequence[Op]) -> None:
 
 
 def joins(op: Op) -> Iterator[tuple[Var, list[Var]]]:
-    """Each variable to which an op only passes values on, with the variables that it has them from."""
+    """Each variable to which an op only passes values on, with the sources of those values."""
     if op.name == "custom_gradient":
         yield from zip(op.results, ([var] for var in flat(op.inputs[1:])), strict=True)
     elif op.blocks:

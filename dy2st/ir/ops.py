@@ -68,8 +68,10 @@ class OpInfo:
     memory: Memory = Memory.MAY_ALIAS
     # The operands from this position on are parameters: only their values matter, not their ranks.
     first_parameter: int | None = None
+    shape_operand: int | None = None  # the position of the operand that is its result's shape
     elementwise: bool = False  # on its operands before the parameters, which broadcast
     reduction: bool = False  # over the axes in an attribute `axis`, or in its second operand
+    along_axis: bool = False  # It keeps its operand's shape, and works along one `axis`.
     reshapes: bool = False  # It keeps the elements and their order.
     reads_shape: bool = False  # Its result is its operand's shape.
     is_literal: bool = False  # It has no operands, and is cheaper to run again than to save.
@@ -156,6 +158,7 @@ _mark(
     elementwise=True,
 )
 _mark("all amax amin any argmax argmin logsumexp max mean min prod sum", reduction=True)
+_mark("argsort cumsum log_softmax softmax", along_axis=True)
 _mark("flatten reshape squeeze unsqueeze", reshapes=True)
 _mark("shape shape64", reads_shape=True)
 _mark("full full_int_array", is_literal=True)
@@ -167,6 +170,8 @@ _mark(
     first_parameter=1,
 )
 _mark("gather isclose set_value_with_tensor", first_parameter=2)
+_mark("empty gaussian randint uniform", shape_operand=0)
+_mark("expand full_with_tensor reshape", shape_operand=1)
 
 # When they cannot fail
 

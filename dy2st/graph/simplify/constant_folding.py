@@ -17,39 +17,16 @@ Eager's own kernels do the computing, so a folded value has the bits that eager 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import paddle
 
-from ...bridge import ops as kernels
+from ...bridge.eager_kernels import Tensors, kernel_for
 from ...bridge.recorder import eager_mode, type_of
 from ...ir import Graph, Op, Operand, Var
-from ...ir.constants import LARGEST_CONSTANT
-from ...ir.ops import cannot_fail, info, is_kernel
+from ...ir.constants import LARGEST_CONSTANT, Array
+from ...ir.ops import base_name, cannot_fail, info, is_kernel
 from ..rewriter import Rewriter
-
-# The attributes that each op's function takes after its operands.
-_ATTRIBUTES: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(
-        """abs add assign bitwise_and bitwise_not bitwise_or bitwise_xor ceil concat cos divide
-        equal exp expand floor floor_divide greater_equal greater_than less_equal less_than log
-        logical_and logical_not logical_or logical_xor maximum minimum multiply not_equal
-        remainder reshape sin sqrt squeeze subtract unsqueeze where""".split(),
-        (),
-    ),
-    "all": ("axis", "keepdim"),
-    "any": ("axis", "keepdim"),
-    "arange": ("dtype", "place"),
-    "cast": ("dtype",),
-    "full_like": ("dtype", "place"),
-    "scale": ("bias", "bias_after_scale"),
-    "slice": ("axes", "infer_flags", "decrease_axis"),
-    "stack": ("axis",),
-    "transpose": ("perm",),
-    "tril": ("diagonal",),
-    "triu": ("diagonal",),
-}
 
 
 def fold_constants(graph: Graph) -> None:
@@ -64,6 +41,8 @@ class _Folder(Rewriter):
         count = result.size
         if not count or count > LARGEST_CONSTANT or result.tensor.dtype == "bfloat16":
             return None
+        if info(op).is_literal or not result.tensor.is_rank_exact:
+            return None
         array = self._from_shapes(op)
         if array is None:
             array = self._evaluate(op, result)
@@ -71,7 +50,7 @@ class _Folder(Rewriter):
             return None
         return [self.constant(array.astype(result.tensor.dtype).reshape(result.tensor.shape))]
 
-    def _from_shapes(self, op: Op) -> Any:
+    def _from_shapes(self, op: Op) -> Array | None:
         """The value of an op that reads only dimensions, if those are known."""
         dims: Sequence[int | None] = [None]
         if info(op).reads_shape:
@@ -90,37 +69,28 @@ class _Folder(Rewriter):
                 dims = whole.uses[0].tensor.shape[start.item() : end.item()]
         return None if None in dims else np.array(dims)
 
-    def _evaluate(self, op: Op, result: Var) -> Any:
-        name = op.name.removeprefix("pd_op.")
-        if name not in _ATTRIBUTES:
-            return None
+    def _evaluate(self, op: Op, result: Var) -> Array | None:
+        name = base_name(op)
         # Only its shape is read.
         unread = op.uses[0] if name == "full_like" and op.uses[0].size else None
         if any(self.known(var) is None for var in op.uses if var is not unread):
             return None
         if name != "arange" and not cannot_fail(op, self.known):
             return None
+        if (kernel := kernel_for(op)) is None:
+            return None
 
-        def tensors(operand: Operand) -> Any:
+        def tensors(operand: Operand) -> Tensors:
             if not isinstance(operand, Var):
-                return operand and [tensors(var) for var in operand]
+                return None if operand is None else [tensors(var) for var in operand]
             if operand is unread:
                 return paddle.empty(operand.tensor.shape, "bool")
             return paddle.to_tensor(self.known(operand))
 
-        with eager_mode(), paddle.amp.auto_cast(enable=False):
-            args = [*map(tensors, op.inputs)]
-            attrs = [
-                getattr(paddle, op.attrs[key]) if key == "dtype" else op.attrs[key]
-                for key in _ATTRIBUTES[name]
-            ]
-            if name == "slice":
-                bounds = [np.ravel(bound).tolist() for bound in args[1:]]
-                args[1:] = attrs.pop(0), *bounds
-            if "place" in op.attrs:
-                attrs[-1] = kernels.current_place()
+        with eager_mode():
+            operands = [*map(tensors, op.inputs)]
             try:
-                value = kernels.run(name, *args, *attrs)
-            except Exception:
+                value: paddle.Tensor = kernel(operands)[0]
+            except (ValueError, RuntimeError):  # a bad value, or a dtype that has no kernel
                 return None  # It is for the program to fail, if it gets this far.
-            return value.numpy() if type_of(value).dtype == result.tensor.dtype else None
+            return np.array(value.numpy()) if type_of(value).dtype == result.tensor.dtype else None

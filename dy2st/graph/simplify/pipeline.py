@@ -6,6 +6,7 @@ import functools
 
 from ...ir import Graph
 from ...ir.passes import Pass, run_passes
+from ..ranks import infer_ranks
 from ..tuning import DEFAULT_TUNING, Tuning
 from .algebraic import remove_identities
 from .branches import simplify_branches
@@ -23,6 +24,7 @@ def optimize(graph: Graph, tuning: Tuning = DEFAULT_TUNING, *, training: bool = 
     passes: list[Pass] = [
         drop_gradient_marks,
         remove_dead_code,
+        infer_ranks,
         fold_constants,
         remove_identities,
         merge_common_subexpressions,
@@ -32,6 +34,7 @@ def optimize(graph: Graph, tuning: Tuning = DEFAULT_TUNING, *, training: bool = 
         hoist_loop_invariants,
         merge_common_subexpressions,
         remove_dead_code,
+        infer_ranks,  # for the variables that the passes above have made
     ]
     skipped = (drop_gradient_marks, if_conversion) if training else ()
     run_passes(graph, [run for run in passes if run not in skipped])
