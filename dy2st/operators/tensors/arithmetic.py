@@ -78,7 +78,7 @@ def _with_number(name: str, tensor: Any, number: Any, *, reflected: bool) -> Any
         if name in ("add", "sub", "mul"):
             number = float(number)  # Eager mode passes it on as a double.
     other = cast(number.value, dtype) if isinstance(number, Array) else as_dtype(number, dtype)
-    if name == "floordiv" and tensor.ndim == 0:
+    if name == "floordiv" and tensor.ndim <= 1:  # A `[1]` may be a `[]` on some paths.
         other = reshape(other, [1])  # Eager's result has shape [1] too.
     return apply(name, other, tensor) if reflected else apply(name, tensor, other)
 
