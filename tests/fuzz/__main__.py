@@ -1,55 +1,48 @@
 """The fuzzer's long mode.
 
-    python -m tests.fuzz --count 5000 --seed 1      # writes reduced failures to --out
-    python -m tests.fuzz FILE...                    # judges those again
-
-Programs run in a worker process, so that a native crash or a hang is one more failure.
+python -m tests.fuzz --backend native --count 5000 --jobs 2   # writes failures to --out
+python -m tests.fuzz --backend native FILE...                 # judges those again
 """
+
+import os
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import argparse
 import collections
-import faulthandler
+import functools
 import hashlib
 import multiprocessing
 import random
 import re
-import signal
 import sys
 import tempfile
 import textwrap
 from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
-from tests.fuzz.oracle import Verdict, judge
-from tests.fuzz.programs import FEATURES, write_program
+from tests.fuzz import chains, control_flow
+from tests.fuzz.oracle import Verdict
 from tests.fuzz.reduction import reduce
+from tests.fuzz.workers import CrashError, Judge
 
-CPU_SECONDS = 30  # for one program
-
-
-def judge_in_time(source, backend, last_words):
-    faulthandler.enable(last_words)
-    faulthandler.register(signal.SIGPROF, last_words, chain=True)
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-    return judge(source, backend)
+GENERATORS = {"control-flow": control_flow.write_program, "chains": chains.write_chain}
+judge_for = functools.cache(Judge)  # one for each job
 
 
-class Worker:
-    def __init__(self, backend):
-        self.backend, self.pool = backend, None
-        self.log = tempfile.TemporaryFile("w+")
-
-    def judge(self, source):
-        self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+def trial(options, number):
+    """The source of one program, and the verdict on it."""
+    judge = judge_for(options.backend)
+    if options.files:
+        source = options.files[number].read_text()
+    else:
+        generator = GENERATORS[options.kind[number % len(options.kind)]]
+        choices = random.Random(f"{options.seed} {number}")
         try:
-            return self.pool.submit(judge_in_time, source, self.backend, self.log.fileno()).result()
-        except BrokenProcessPool:
-            self.pool = None
-            self.log.seek(0)
-            stack = self.log.read()
-            self.log = tempfile.TemporaryFile("w+")
-            return Verdict("crash", f"The process died, or ran out of time.\n{stack}")
+            source = judge.eager.run(generator, choices, options.grad, options.without)
+        except CrashError:
+            return "", Verdict("unusable", "eager crashed")
+    return source, judge.judge(source)
 
 
 def symptom(verdict):
@@ -61,48 +54,66 @@ def symptom(verdict):
     return verdict.kind, *(place for place in places[-1:] if "program_" not in place[0])
 
 
-def record(worker, source, verdict, folder, shrink):
-    if shrink:
-        source = reduce(source, lambda text: symptom(worker.judge(text)) == symptom(verdict))
-        verdict = worker.judge(source)
+def shrink(options, source, verdict):
+    judge = judge_for(options.backend).judge
+    small = reduce(source, lambda text: symptom(judge(text)) == symptom(verdict))
+    again = judge(small)
+    return (small, again) if again.failed else (source, verdict)
+
+
+def record(folder, source, verdict):
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{hashlib.sha256(source.encode()).hexdigest()[:8]}.py"
     path.write_text(source + "\n" + textwrap.indent(f"{verdict.kind}: {verdict.detail}\n", "# "))
     print(f"{path}: {verdict.kind}", flush=True)
+    return path
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser("python -m tests.fuzz", description="Compare with eager.")
     parser.add_argument("files", nargs="*", type=Path, help="programs to judge, not random ones")
     parser.add_argument("--count", type=int, default=1000, help="how many programs to try")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1, help="how many to try at a time")
+    parser.add_argument("--kind", nargs="+", choices=GENERATORS, default=list(GENERATORS))
     parser.add_argument("--grad", action=argparse.BooleanOptionalAction, help="default: a mix")
-    parser.add_argument("--backend", choices=["paddle", "onnxruntime"])
-    parser.add_argument("--without", nargs="+", default=[], choices=FEATURES)
+    parser.add_argument("--backend", choices=["paddle", "onnxruntime", "native"])
+    features = sorted({*control_flow.FEATURES, *chains.FEATURES})
+    parser.add_argument("--without", nargs="+", default=[], choices=features)
     parser.add_argument("--reduce", type=int, default=2, help="failures to shrink, by symptom")
     parser.add_argument("--out", type=Path, default=Path(tempfile.gettempdir(), "dy2st-fuzz"))
     options = parser.parse_args()
+    if options.backend == "onnxruntime":
+        if options.grad:
+            parser.error("ONNX Runtime does not train")
+        options.grad = False
+    return options
 
-    worker = Worker(options.backend)
-    tally, rules, symptoms = (collections.Counter() for _ in range(3))
-    sources = [path.read_text() for path in options.files] or (
-        write_program(random.Random(f"{options.seed} {number}"), options.grad, options.without)
-        for number in range(options.count)
-    )
-    for number, source in enumerate(sources, 1):
-        verdict = worker.judge(source)
-        tally[verdict.kind] += 1
-        if verdict.kind == "refused":
-            rules[verdict.detail.partition(",")[0].splitlines()[0]] += 1
-        if verdict.failed:
-            symptoms[symptom(verdict)] += 1
-            shrink = symptoms[symptom(verdict)] <= options.reduce
-            record(worker, source, verdict, options.out, shrink)
-        if number % 100 == 0:
-            print(number, dict(tally), flush=True)
-    print("refused by rule", dict(rules))
-    print("total", dict(tally))
-    return 1 if symptoms else 0
+
+def main():
+    options = parse_options()
+    tally, reasons = collections.Counter(), collections.Counter()
+    failures = collections.defaultdict(list)
+    numbers = range(len(options.files) or options.count)
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
+        for source, verdict in pool.map(functools.partial(trial, options), numbers):
+            tally[verdict.kind] += 1
+            if verdict.kind in ("refused", "unusable"):
+                reasons[verdict.kind, re.match(r"[^,(\n]*", verdict.detail)[0]] += 1
+            if verdict.failed:
+                path = record(options.out, source, verdict)
+                failures[symptom(verdict)].append((path, source, verdict))
+            if tally.total() % 100 == 0:
+                print(tally.total(), dict(tally), flush=True)
+        for (kind, reason), count in sorted(reasons.items()):
+            print(f"{count} {kind}: {reason}")
+        print("total", dict(tally), flush=True)
+
+        chosen = [one for alike in failures.values() for one in alike[: options.reduce]]
+        shrunk = [(path, pool.submit(shrink, options, *failure)) for path, *failure in chosen]
+        for path, future in shrunk:
+            record(path.parent / "reduced", *future.result())
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

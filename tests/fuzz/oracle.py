@@ -1,18 +1,15 @@
-"""Run one generated program eagerly and converted, and say how the two compare."""
+"""Say how a generated program compares, converted, with what it does eagerly."""
 
 import contextlib
-import io
-import re
-import tempfile
 import traceback
-import uuid
-from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import paddle
 
 import dy2st
+from tests.fuzz.observation import observe
 
 # What the rules of staging allow to be refused. Any other refusal is a failure.
 ALLOWED_REFUSALS = (
@@ -34,126 +31,115 @@ class Verdict(NamedTuple):
         return self.kind not in ("same", "same gradients", "refused", "unusable")
 
 
-def arguments(dynamic):
-    """Arrays for `x, y, m, seq`, and then `n`, for each call."""
-    random = np.random.default_rng(0)
-    for shift, length, n in [(0.8, 2, 2), (-0.8, 3, 0), (0.0, 1, 3), (-0.2, 2, 1)]:
-        shapes = [(3,), (3,), (3, 3), (length if dynamic else 2, 3)]
-        yield [(random.normal(size=shape) + shift).astype("float32") for shape in shapes], n
+def judge(source, backend=None):
+    expected = expect(source)
+    return expected if isinstance(expected, Verdict) else compare(source, expected, backend)
 
 
-def leaves(value, path):
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from leaves(item, f"{path}[{key!r}]")
-    elif isinstance(value, list | tuple):
-        for index, item in enumerate(value):
-            yield from leaves(item, f"{path}[{index}]")
-    else:
-        yield path, value
-
-
-def observe(function, module, arrays, n):
-    """All that one call shows: a dict of values, and a dict of gradients or their error."""
-    sources = [paddle.to_tensor(array, stop_gradient=not module["GRAD"]) for array in arrays]
-    tensors = [source * 1 for source in sources]  # A leaf may not be overwritten.
-    box, printed, result, error = module["box"], io.StringIO(), None, ""
-    box.total = box.total.detach().clone()
+def expect(source):
+    """What eager mode shows of each call, or the verdict that the program is unusable."""
     try:
-        with contextlib.redirect_stdout(printed):
-            result = function(*tensors, paddle.to_tensor(n), module["ON"])
-    except (ValueError, AssertionError) as raised:
-        if not re.fullmatch(r"raised( -?\d+)?|asserted", str(raised)):
-            raise
-        error = repr(raised)
-    seen = dict(leaves({"result": result, "arguments": tensors, "box": vars(box)}, ""))
-    values = {path: v.numpy() if paddle.is_tensor(v) else v for path, v in seen.items()}
-    values = {"error": error, "printed": printed.getvalue(), **values}
-    if not module["GRAD"] or error:
-        return values, {}
-    try:
-        return values, gradients([value for _, value in leaves(result, "")], sources)
-    except Exception as raised:
-        return values, raised
-
-
-def gradients(results, sources):
-    loss = sum(source.sum() * 0 for source in sources)
-    for position, result in enumerate(results):
-        if paddle.is_tensor(result) and result.is_floating_point():
-            weights = np.cos(np.arange(result.size) + position).reshape(result.shape)
-            loss = loss + (result * paddle.to_tensor(weights, "float32")).sum()
-    loss.backward()
-    return {f"gradient {index}": source.grad.numpy() for index, source in enumerate(sources)}
-
-
-def run(path, convert):
-    module = {"__name__": path.stem, "__file__": str(path)}
-    exec(compile(path.read_text(), str(path), "exec"), module)
-    function = convert(module["main"], module["DYNAMIC"])
-    return [observe(function, module, *call) for call in arguments(module["DYNAMIC"])]
-
-
-def difference(expected, actual):
-    if expected.keys() != actual.keys() and expected.get("error") == actual.get("error"):
-        return f"eager has {list(expected)}, converted {list(actual)}"
-    for path, want in expected.items():
-        got = actual[path]
-        if isinstance(want, np.ndarray):
-            same = isinstance(got, np.ndarray) and (got.dtype, got.shape) == (
-                want.dtype,
-                want.shape,
-            )
-            margin = TOLERANCE * (1 + np.abs(want).max(initial=0))
-            same = same and np.allclose(got, want, 0, margin)
-        else:  # A Python number may come back as a tensor.
-            same = want == (got.item() if isinstance(got, np.ndarray) and got.size == 1 else got)
-        if not same:
-            return f"{path} is {want!r} in eager, and {got!r} converted"
-    return None
-
-
-def is_tame(values):
-    arrays = [value for value in values.values() if isinstance(value, np.ndarray)]
-    return all((np.abs(array) < LARGEST).all() for array in arrays)
-
-
-def compare(path, backend):
-    def convert(function, dynamic):
-        shapes = {"seq": {0: dy2st.Dim("length")}} if dynamic else None
-        return dy2st.to_static(function, backend=backend, dynamic_shapes=shapes)
-
-    try:
-        eager = run(path, lambda function, dynamic: function)
+        calls = observe(source, convert=False)
     except Exception as error:
         return Verdict("unusable", repr(error))
-    if not all(is_tame(values) for values, _ in eager):
+    if not all(is_tame(call.values, call.exact) for call in calls):
         return Verdict("unusable", "the values blow up")
+    return calls
+
+
+def compare(source, expected, backend):
     try:
-        converted = run(path, convert)
+        actual = observe(source, backend)
     except dy2st.ConversionError as error:
         allowed = str(error).startswith(ALLOWED_REFUSALS)
         return Verdict("refused" if allowed else "wrongly refused", str(error))
     except Exception as error:
         return Verdict(type(error).__name__, "".join(traceback.format_exception(error, limit=-8)))
+    return compare_calls(expected, actual)
+
+
+def compare_calls(expected, actual, tolerance=TOLERANCE):
     kind = "same"
-    for call, ((values, slopes), (new_values, new_slopes)) in enumerate(
-        zip(eager, converted, strict=True)
-    ):
-        if found := difference(values, new_values):
+    for call, (want, got) in enumerate(zip(expected, actual, strict=True)):
+        if found := difference(want.values, got.values, tolerance, want.exact):
             return Verdict("wrong value", f"call {call}: {found}")
         # Eager has no gradients once a tensor that it saved has been overwritten.
-        if slopes and isinstance(slopes, dict) and is_tame(slopes):
-            if isinstance(new_slopes, Exception):
-                return Verdict("failed backward", f"call {call}: {new_slopes!r}")
-            if found := difference(slopes, new_slopes):
+        if want.gradients and isinstance(want.gradients, dict) and is_tame(want.gradients):
+            if isinstance(got.gradients, str):
+                return Verdict("failed backward", f"call {call}: {got.gradients}")
+            if found := difference(want.gradients, got.gradients, tolerance):
                 return Verdict("wrong gradient", f"call {call}: {found}")
             kind = "same gradients"
     return Verdict(kind)
 
 
-def judge(source, backend=None):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"program_{uuid.uuid4().hex[:8]}.py")
-        path.write_text(source)
-        return compare(path, backend)
+def difference(expected, actual, tolerance, exact=()):
+    if expected.keys() != actual.keys() and expected.get("error") == actual.get("error"):
+        return f"eager has {list(expected)}, converted {list(actual)}"
+    for path, want in expected.items():
+        got = actual[path]
+        if not isinstance(want, np.ndarray):  # A Python number may come back as a tensor.
+            same = want == (got.item() if isinstance(got, np.ndarray) and got.size == 1 else got)
+        elif not isinstance(got, np.ndarray) or (got.dtype, got.shape) != (want.dtype, want.shape):
+            same = False
+        elif path in exact or want.dtype.kind != "f":
+            same = np.array_equal(got, want, equal_nan=True)
+        else:
+            same = np.allclose(got, want, 0, tolerance * (1 + np.abs(want).max(initial=0)))
+        if not same:
+            return f"{path} is {shown(want)} in eager, and {shown(got)} converted"
+    return None
+
+
+def shown(value):
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    return f"{value.dtype}{list(value.shape)} {np.array2string(value, threshold=60)}"
+
+
+def is_tame(values, exact=()):
+    arrays = [v for path, v in values.items() if isinstance(v, np.ndarray) and path not in exact]
+    return all((np.abs(array) < LARGEST).all() for array in arrays)
+
+
+def is_ill_conditioned(source):
+    """Whether rounding alone changes what the program does. Eager mode is the only witness.
+
+    Eager runs it twice more, with the result of every float operator that rounded moved by a few
+    units in the last place, at random. A program is ill conditioned if that flips a test, or moves
+    a result by a good part of the tolerance. Exact results stay as they are, and so do exact ties.
+    """
+    expected = expect(source)
+    for seed in range(2):
+        with jitter(np.random.default_rng(seed)):
+            jittered = expect(source)
+        if isinstance(expected, Verdict) or isinstance(jittered, Verdict):
+            return True
+        if compare_calls(expected, jittered, TOLERANCE / 2).failed:
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def jitter(random):
+    def jittered(method):
+        def call(*args, **kwargs):
+            result = method(*args, **kwargs)
+            if not (paddle.is_tensor(result) and result.dtype == paddle.float32):
+                return result
+            values = result.numpy()
+            # A value whose last eight bits are zero is all but surely exact.
+            rounded = np.isfinite(values) & (values.view("int32") & 0xFF != 0)
+            if not rounded.any():
+                return result
+            factors = 1 + rounded * random.integers(-2, 3, values.shape) * 2.0**-23
+            return paddle.multiply(result, paddle.to_tensor(factors, "float32"))
+
+        return call
+
+    operators = ("__add__", "__sub__", "__mul__", "__truediv__", "__matmul__")
+    with contextlib.ExitStack() as stack:
+        for name in (*operators, "sum", "mean", "cumsum", "tanh", "sin", "exp", "log", "sqrt"):
+            method = jittered(getattr(paddle.Tensor, name))
+            stack.enter_context(mock.patch.object(paddle.Tensor, name, method))
+        yield

@@ -13,7 +13,7 @@ def reduce(source, still_fails):
     while True:
         if position >= len(nodes(tree)):
             if not progress:
-                return ast.unparse(tree) + "\n"
+                return ast.unparse(without_unused_operands(tree, still_fails)) + "\n"
             position, progress = 0, False
         for variant in variants(tree, position):
             text = ast.unparse(variant) + "\n"
@@ -26,12 +26,29 @@ def reduce(source, still_fails):
             position += 1
 
 
+def without_unused_operands(tree, still_fails):
+    """A chain of tensor ops without the arguments that it no longer reads."""
+    variant = copy.deepcopy(tree)
+    match variant.body:
+        case [*_, ast.Assign([ast.Name("OPERANDS")], operands), ast.FunctionDef() as main]:
+            read = {"n", *(node.id for node in ast.walk(main) if isinstance(node, ast.Name))}
+            main.args.args = [arg for arg in main.args.args if arg.arg in read]
+            kept = [at for at, key in enumerate(operands.keys) if key.value in read]
+            operands.keys = [operands.keys[at] for at in kept]
+            operands.values = [operands.values[at] for at in kept]
+            if still_fails(ast.unparse(variant) + "\n"):
+                return variant
+    return tree
+
+
 def nodes(tree):
-    """Statements first, since dropping one saves the most."""
+    """Results first and then statements, last to first, since dropping one saves the most."""
     functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     found = [node for function in functions for node in ast.walk(function)]
     statements = [node for node in found if isinstance(node, ast.stmt)]
-    return statements + [node for node in found if isinstance(node, ast.expr)]
+    results = [node.value for node in statements if isinstance(node, ast.Return) and node.value]
+    expressions = [node for node in found if isinstance(node, ast.expr)]
+    return results + statements[::-1] + expressions
 
 
 def variants(tree, position):
@@ -52,8 +69,15 @@ def replacements(node):
             return [[], node.body, node.orelse]
         case ast.Try() | ast.With():
             return [[], node.body]
+        case ast.Assign(targets=[ast.Name(id=name)], value=value) if name[1:].isdigit():
+            # A link of a chain can be skipped. Its first letter says what kind of value it holds.
+            names = [node for node in ast.walk(value) if isinstance(node, ast.Name)]
+            links = [one for one in names if one.id[0] == name[0] and one is not value]
+            return [[], *(ast.Assign(node.targets, link) for link in links[:2])]
         case ast.stmt():
             return [[]]
+        case ast.Dict(keys=[_, _, *_] as keys, values=values):
+            return [ast.Dict([key], [value]) for key, value in zip(keys, values, strict=True)]
         case ast.BinOp():
             return [node.left, node.right]
         case ast.BoolOp():

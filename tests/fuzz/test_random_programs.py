@@ -8,8 +8,8 @@ import pytest
 from hypothesis import strategies as st
 
 import dy2st
+from tests.fuzz.control_flow import write_program
 from tests.fuzz.oracle import judge
-from tests.fuzz.programs import write_program
 from tests.fuzz.reduction import reduce
 
 HEADER = """\

@@ -1,0 +1,103 @@
+"""Judge programs in child processes, so that a native crash or a hang is one more failure."""
+
+import faulthandler
+import multiprocessing
+import os
+import signal
+import tempfile
+import traceback
+
+from tests.fuzz import oracle
+from tests.fuzz.oracle import Verdict
+
+CPU_SECONDS = 30  # for one task
+TASKS_A_PROCESS = 500
+
+
+class CrashError(Exception):
+    """The process died, or ran out of time. The message holds what it wrote last."""
+
+
+class Worker:
+    """A process that runs one task after another, and is replaced when it dies."""
+
+    def __init__(self):
+        self.process = None
+
+    def start(self):
+        self.log, self.tasks = tempfile.TemporaryFile("w+", errors="replace"), 0
+        self.pipe, far_end = multiprocessing.Pipe()
+        context = multiprocessing.get_context("fork")
+        self.process = context.Process(target=self.serve, args=(far_end,), daemon=True)
+        self.process.start()
+        far_end.close()
+
+    def stop(self):
+        if self.process:
+            self.process.kill()
+            self.process.join()
+            self.process = None
+
+    def serve(self, pipe):
+        self.pipe.close()
+        os.dup2(self.log.fileno(), 2)
+        faulthandler.enable(2)
+        faulthandler.register(signal.SIGPROF, 2, chain=True)
+        while True:
+            function, args = pipe.recv()
+            self.log.truncate(0)
+            self.log.seek(0)
+            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+            try:
+                pipe.send(function(*args))
+            except Exception:
+                pipe.send(RuntimeError(f"The fuzzer is broken:\n{traceback.format_exc()}"))
+
+    def run(self, function, *args):
+        if not self.process or self.tasks == TASKS_A_PROCESS:
+            self.stop()
+            self.start()
+        self.tasks += 1
+        try:
+            self.pipe.send((function, args))
+            answer = self.pipe.recv()
+        except (EOFError, ConnectionError):
+            self.stop()
+            self.log.seek(0)
+            raise CrashError(self.log.read()[:4000]) from None
+        if isinstance(answer, RuntimeError):
+            raise answer
+        return answer
+
+
+class Judge:
+    """Keeps eager mode in one process and the backend in another.
+
+    Some of eager's kernels crash or corrupt memory on empty tensors, which is not the backend's
+    fault.
+    """
+
+    def __init__(self, backend):
+        self.backend, self.eager, self.converted = backend, Worker(), Worker()
+
+    def compare(self, source):
+        try:
+            expected = self.eager.run(oracle.expect, source)
+        except CrashError:
+            return Verdict("unusable", "eager crashed")
+        if isinstance(expected, Verdict):
+            return expected
+        try:
+            return self.converted.run(oracle.compare, source, expected, self.backend)
+        except CrashError as crash:
+            return Verdict("crash", f"The process died, or ran out of time.\n{crash}")
+
+    def judge(self, source):
+        verdict = self.compare(source)
+        if verdict.kind in ("wrong value", "wrong gradient"):
+            try:
+                if self.eager.run(oracle.is_ill_conditioned, source):
+                    return Verdict("unusable", "it is ill conditioned")
+            except CrashError:
+                return Verdict("unusable", "eager crashed")
+        return verdict
