@@ -1,9 +1,10 @@
 """Score dy2st and Paddle's own converter on the programs in tests/conformance/.
 
-Outcomes: ok; wrong (a different result, silently); error (an exception that eager does not raise);
-not static (Python ran again on a repeated call, or a signature took several programs); crash;
-timeout. Paddle's bytecode mode leaves parts in Python by design, so only its results are judged.
-The file formats are scored on the programs that are pure functions of tensors.
+Outcomes: converted; refused (a conversion error, for a program that no graph need express); wrong
+(a different result, silently); error (any other exception that eager does not raise); not static
+(Python ran again on a repeated call, or a signature took several programs); crash; timeout.
+Paddle's bytecode mode leaves parts in Python by design, so only its results are judged. The file
+formats are scored on the programs that are declared exportable.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from benchmarks.children import CrashError, measured_apart, summary
 from tests.conformance import judge
 from tests.conformance.case import all_cases
 
-OUTCOMES = ("ok", "wrong", "error", "not static", "crash", "timeout")
+OUTCOMES = ("converted", "refused", "wrong", "error", "not static", "crash", "timeout")
 
 
 def paddle_ast(subject, spec):
@@ -43,25 +44,33 @@ def through_file(save, suffix, run):
 
         with tempfile.TemporaryDirectory() as folder:
             judge.judge_export(item, export)
+        return "converted"
 
     return judged
 
 
-CONTENDERS = {
-    "dy2st": lambda item: judge.judge_conversion(item, dy2st.to_static),
+def on_backend(backend):
+    convert = functools.partial(dy2st.to_static, backend=backend)
+    return lambda item: judge.judge_conversion(item, convert)
+
+
+CONVERTERS = {
+    "dy2st": on_backend("paddle"),
+    "dy2st-native": on_backend("native"),
     "paddle-ast": lambda item: judge.judge_conversion(item, paddle_ast, Dygraph2StaticException),
     "paddle-sot": lambda item: judge.judge_conversion(item, paddle_sot, static=False),
+}
+EXPORTERS = {
     "dy2st-saved": through_file(lambda *args: dy2st.save(*args), "", judge.run_saved),
     "paddle-saved": through_file(paddle_save, "", judge.run_saved),
     "dy2st-onnx": through_file(lambda *args: dy2st.export_onnx(*args), ".onnx", judge.run_onnx),
 }
+CONTENDERS = CONVERTERS | EXPORTERS
 
 
 def outcome_of(contender, item):
     try:
-        CONTENDERS[contender](item)
-    except judge.NotExportableError:
-        return None, ""
+        return CONTENDERS[contender](item), ""
     except judge.WrongResultError as error:
         return "wrong", str(error)
     except judge.NotStaticError as error:
@@ -69,20 +78,20 @@ def outcome_of(contender, item):
     except Exception as error:
         traceback.print_exc()
         return "error", summary(error)
-    return "ok", ""
 
 
 def score(contender, cases, options):
     counts = collections.Counter()
     for item in cases:
+        if contender in EXPORTERS and not item.is_exportable:
+            continue
         work = functools.partial(outcome_of, contender, item)
         try:
             outcome, detail = measured_apart(work, options.timeout, options.verbose)
         except (CrashError, TimeoutError) as error:
             outcome, detail = "crash" if isinstance(error, CrashError) else "timeout", str(error)
-        if outcome is not None:
-            counts[outcome] += 1
-        if outcome not in (None, "ok"):
+        counts[outcome] += 1
+        if outcome not in ("converted", "refused"):
             print(f"{contender}: {outcome}: {item.name}: {detail}", flush=True)
     return counts
 

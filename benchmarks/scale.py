@@ -20,7 +20,8 @@ from benchmarks.children import measured_apart, summary
 from benchmarks.workloads import gru_loop
 
 CONVERTERS = {
-    "dy2st": lambda subject: dy2st.to_static(subject),
+    "dy2st": lambda subject: dy2st.to_static(subject, backend="paddle"),
+    "dy2st-native": lambda subject: dy2st.to_static(subject, backend="native"),
     "paddle-ast": lambda subject: paddle.jit.to_static(subject, full_graph=True),
 }
 
@@ -179,21 +180,26 @@ FIGURES = {
 }
 
 
+def measure(figure, converter, options):
+    work = functools.partial(FIGURES[figure], CONVERTERS[converter])
+    try:
+        return measured_apart(work, options.timeout, options.verbose)
+    except Exception as error:
+        return f"failed: {summary(error)}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--with", dest="converter", choices=CONVERTERS, default="dy2st")
+    ours = ["dy2st", "dy2st-native"]
+    parser.add_argument("--with", dest="converters", nargs="+", choices=CONVERTERS, default=ours)
     parser.add_argument("--only", nargs="+", choices=FIGURES, default=list(FIGURES))
     parser.add_argument("--timeout", type=int, default=120, help="seconds for each figure")
     parser.add_argument("-v", "--verbose", action="store_true", help="show what the work prints")
     options = parser.parse_args()
-    print(f"| | {options.converter} |\n| --- | --- |")
+    print(f"| | {' | '.join(options.converters)} |\n| --- |{' --- |' * len(options.converters)}")
     for name in options.only:
-        work = functools.partial(FIGURES[name], CONVERTERS[options.converter])
-        try:
-            found = measured_apart(work, options.timeout, options.verbose)
-        except Exception as error:
-            found = f"failed: {summary(error)}"
-        print(f"| {name.replace('_', ' ')} | {found} |", flush=True)
+        cells = [measure(name, converter, options) for converter in options.converters]
+        print(f"| {name.replace('_', ' ')} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ CONVERTERS = {
     "paddle-ast": lambda subject, args: paddle.jit.to_static(subject, full_graph=True),
     "paddle-sot": lambda subject, args: paddle.jit.to_static(subject, full_graph=False),
     "paddle-inference": paddle_inference,
-    "dy2st": lambda subject, args: dy2st.to_static(subject),
+    "dy2st": lambda subject, args: dy2st.to_static(subject, backend="paddle"),
     "dy2st-ort": on_backend("onnxruntime"),
     "dy2st-native": on_backend("native"),
 }

@@ -32,6 +32,12 @@ class Case:
     raises: bool = False  # eager raises on some inputs
     prints: bool = False  # what `print` writes is compared too
     may_refuse: bool = False  # no graph need express it, so a conversion error is right too
+    pure: bool = True  # it has no state, and maps tensors of one signature to as many tensors
+
+    @property
+    def is_exportable(self):
+        """Whether a file can stand for the program."""
+        return self.pure and not (self.train or self.raises or self.prints or self.may_refuse)
 
     @property
     def name(self):

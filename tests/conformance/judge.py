@@ -24,12 +24,8 @@ class NotStaticError(AssertionError):
     """The results are right, but they do not come from one program for each signature."""
 
 
-class NotExportableError(Exception):
-    """The program is no pure function from tensors to tensors, so a file cannot stand for it."""
-
-
 def judge_conversion(item, convert, refusal=errors.ConversionError, static=True):
-    """Check `convert(subject, input_spec)` against eager."""
+    """Check `convert(subject, input_spec)` against eager. Returns "converted" or "refused"."""
     subject, inputs = item.build()
     with restoring(subject):
         expected = [_observe(item, subject, subject, args) for args in inputs]
@@ -48,12 +44,15 @@ def judge_conversion(item, convert, refusal=errors.ConversionError, static=True)
                 raise WrongResultError(f"On inputs[{index}], {found}")
         if static:
             _check_static(item, converted)
+        return "converted"
+    return "refused"
 
 
 def judge_export(item, export):
     """Check `export(subject, input_spec)`, a function from tensors to arrays, against eager."""
     subject, inputs = item.build()
-    expected = _pure_results(item, subject, inputs)
+    with restoring(subject), paddle.no_grad():
+        expected = [[t.numpy().copy() for t in _leaves(subject(*args))] for args in inputs]
     subject, inputs = item.build()
     described = item.spec() if item.spec else inputs[0]
     spec = [paddle.static.InputSpec(x.shape, x.dtype, f"in{i}") for i, x in enumerate(described)]
@@ -141,29 +140,3 @@ def _check_static(item, converted):
                 sys.setprofile(None)
     if entered:
         raise NotStaticError(f"`{entered[0]}` ran again on a repeated call")
-
-
-def _pure_results(item, subject, inputs):
-    if item.train or item.raises or item.prints or item.may_refuse:
-        raise NotExportableError("it trains, raises, prints or may be refused")
-    if not all(isinstance(arg, paddle.Tensor) for args in inputs for arg in args):
-        raise NotExportableError("it takes more than tensors")
-    if not item.spec and _signatures(inputs) > 1:
-        raise NotExportableError("it takes several signatures")
-
-    def results():
-        return [_leaves(subject(*[arg.clone() for arg in args])) for args in inputs]
-
-    with restoring(subject), paddle.no_grad():
-        if item.grad and any(
-            observe(subject, subject, args, False).error for args in item.inputs()
-        ):
-            raise NotExportableError("it cannot run without gradients")
-        first = results()
-        if len(set(map(len, first))) > 1 or not all(paddle.is_tensor(t) for r in first for t in r):
-            raise NotExportableError("it returns more than a fixed number of tensors")
-        first = [[t.numpy().copy() for t in result] for result in first]
-        for before, after in zip(first, results(), strict=True):
-            if difference(_returning(before), _returning(after), Tolerance(0, 0)):
-                raise NotExportableError("it has state, or draws random numbers")
-    return first

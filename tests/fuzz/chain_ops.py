@@ -25,10 +25,11 @@ class Rule(NamedTuple):
     rounds: bool  # The result is inexact even for exact operands.
     finite: bool  # Eager's answer for NaNs or infinities is an accident of its kernel.
     grad: bool  # Eager's gradient is defined, ties included.
+    empty: bool  # Eager checks empty operands as it does others, and gives the right shape.
 
 
-def rules(dtypes, rank, continuity, *templates, rounds=False, finite=False, grad=True):
-    return [Rule(text, dtypes, rank, continuity, rounds, finite, grad) for text in templates]
+def rules(dtypes, rank, continuity, *templates, rounds=False, finite=False, grad=True, empty=True):
+    return [Rule(text, dtypes, rank, continuity, rounds, finite, grad, empty) for text in templates]
 
 
 EXPRESSIONS = {
@@ -83,7 +84,7 @@ EXPRESSIONS = {
     "gathers": [
         *rules(NUMBER, 1, SMOOTH, "paddle.gather({x}, {indices}, {axis})"),
         *rules(NUMBER, 1, SMOOTH, "{x}.index_select({indices}, {axis})"),
-        *rules(ANY, 1, SMOOTH, "{x}[{before}{indices}]", "{x}[{before}{index_table}]"),
+        *rules(ANY, 1, SMOOTH, "{x}[{before}{indices}]", "{x}[{before}{index_table}]", empty=False),
         *rules(NUMBER, 1, SMOOTH, "{x}.take_along_axis({index_like}, {axis})"),
         *rules(NUMBER, 2, SMOOTH, "{x}[{index_pair}]"),
         *rules(NUMBER, 2, SMOOTH, "paddle.gather_nd({x}, paddle.stack([{index_pair}], -1))"),
@@ -219,6 +220,6 @@ FAULTS = [
     *rules(NUMBER, 1, JUMPS, "{full}.index_select({indices} + n * 1000000, {axis})"),
     *rules(NUMBER, 1, JUMPS, "{full}.take_along_axis({index_like} + n, {axis})"),
     *rules(NUMBER, 1, JUMPS, "{full}[{before}n:] + {x}", "{full}.reshape([n + 1, -1])"),
-    *rules(NUMBER, 2, JUMPS, "paddle.concat([{full}, {x}[n:]], -1)"),
+    *rules(NUMBER, 2, JUMPS, "paddle.concat([{full}, paddle.concat([{x}, {x}[:n]])], -1)"),
     *rules(INTEGER, 1, JUMPS, "{full} // paddle.full_like({x}, n - 1)"),
 ]

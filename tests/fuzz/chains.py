@@ -23,7 +23,7 @@ from tests.fuzz.control_flow import indented
 from tests.fuzz.holes import Holes, MisfitError, require
 from tests.fuzz.operands import COUNTS, LAYOUTS, Operand
 
-FEATURES = (*ops.EXPRESSIONS, "writes", "blocks", "lists", "dynamic", "special", "faults")
+FEATURES = (*ops.EXPRESSIONS, "writes", "blocks", "lists", "dynamic", "empty", "special", "faults")
 SMALL_SIZES = (1, 2, 2, 3, 3, 4, 5, 7)
 VECTOR_SIZES = (8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 129)
 MOST_ELEMENTS, MOST_AXES, LARGEST = 2**14, 5, 128
@@ -39,11 +39,20 @@ class RangeError(MisfitError):
     """A value is too large or too fine for the arithmetic on it to be exact."""
 
 
+class ReplayError(Exception):
+    """Eager did something else when it ran the same statements again."""
+
+
 class Variables(dict):
     """The local variables of one call, checked as they are assigned."""
 
+    def __init__(self, n, may_be_empty):
+        super().__init__(n=paddle.to_tensor(n))
+        self.may_be_empty = may_be_empty
+
     def __setitem__(self, name, value):
         if name[0] in "tr":
+            require(value.size or self.may_be_empty)
             check(name, value)
         super().__setitem__(name, value)
 
@@ -62,14 +71,14 @@ def check(name, tensor):
 class Author:
     def __init__(self, random, features, grad):
         self.random, self.features, self.grad = random, features, grad
-        self.dynamic = "dynamic" in features
+        self.dynamic, self.empty = "dynamic" in features, "empty" in features
         self.numbers = itertools.count(1)
         self.globals = {"paddle": paddle, "F": paddle.nn.functional}
         self.operands = {}
         self.path = []  # the statements that lead here, with the enclosing blocks taken as entered
         self.scope, self.lists, self.counters = [], {}, []
         self.unread = set()
-        self.calls = [Variables(n=paddle.to_tensor(n)) for n in COUNTS]
+        self.calls = [Variables(n, self.empty) for n in COUNTS]
         self.dimensions = [self.new_dimension() for _ in range(4)]
 
     # What the holes ask
@@ -100,9 +109,10 @@ class Author:
     def new_dimension(self):
         sizes = self.random.choice([SMALL_SIZES, SMALL_SIZES + VECTOR_SIZES, VECTOR_SIZES])
         if self.dynamic and self.random.random() < 0.6:
-            edges = [1, self.random.choice([0, 1, 2])]
+            edges = [1, 0 if self.empty else self.random.choice([1, 2])]
             return self.random.sample([*self.random.sample(sizes, 2), *edges], len(COUNTS))
-        return [self.random.choice(sizes) * (self.random.random() > 0.02)] * len(COUNTS)
+        is_zero = self.empty and self.random.random() < 0.1
+        return [0 if is_zero else self.random.choice(sizes)] * len(COUNTS)
 
     def dimension(self):
         """A size for each call. A program has few, so that its tensors often fit each other."""
@@ -110,12 +120,13 @@ class Author:
 
     def argument(self, dtype, shapes, below=None):
         require(max(map(np.prod, shapes)) <= MOST_ELEMENTS)
+        require(self.empty or all(map(all, shapes)))
         varying = [len(set(sizes)) > 1 for sizes in zip(*shapes, strict=True)]
         hidden = [varies or self.random.random() < 0.15 * self.dynamic for varies in varying]
         name = f"t{next(self.numbers)}"
         self.operands[name] = Operand(
             dtype,
-            shapes,
+            [list(shape) for shape in shapes],
             self.random.choice(LAYOUTS) if self.random.random() < 0.4 else "dense",
             below,
             "special" in self.features and dtype in ops.FLOAT and self.random.random() < 0.5,
@@ -148,12 +159,15 @@ class Author:
         """Go back to the state after the first statements of the path."""
         self.path = self.path[:length]
         named = {*self.scope, *VARIABLE.findall(" ".join(self.path))}
-        self.calls = [Variables(n=paddle.to_tensor(n)) for n in COUNTS]
+        self.calls = [Variables(n, self.empty) for n in COUNTS]
         self.bind(sorted(named & self.operands.keys()))
-        for text in self.path:
-            code = compile(text, "<chain>", "exec")
-            for variables in self.calls:
-                exec(code, self.globals, variables)
+        try:
+            for text in self.path:
+                code = compile(text, "<chain>", "exec")
+                for variables in self.calls:
+                    exec(code, self.globals, variables)
+        except Exception as error:
+            raise ReplayError from error
 
     def perform(self, text):
         """Run a statement that may change variables, and undo it if it fails."""
@@ -170,7 +184,7 @@ class Author:
     def fill(self, rules, among=None, **given):
         """The text of one of the rules, and whether its result is rounded."""
         rule = self.random.choice(rules)
-        require(rule.grad or not self.grad)
+        require((rule.grad or not self.grad) and (rule.empty or not self.empty))
         tolerant = rule.continuity == ops.SMOOTH or (
             rule.continuity == ops.KINKED and not self.grad
         )
@@ -364,13 +378,16 @@ def write_chain(random, grad=None, without=()):
     """The source of a module with `main`, and the description of its arguments."""
     grad = random.random() < 0.3 if grad is None else grad
     chances = {"arithmetic": 0.9, "views": 0.7, "blocks": 0.6, "rare": 0.15, "lists": 0.25}
-    chances |= {"special": 0 if grad else 0.25, "faults": 0 if grad else 0.15}
+    chances |= {"empty": 0.25, "special": 0 if grad else 0.25, "faults": 0 if grad else 0.15}
     features = {name for name in FEATURES if random.random() < chances.get(name, 0.4)}
     features -= set(without)
     if features.isdisjoint(ops.EXPRESSIONS):
         features.add("arithmetic")
     author = Author(random, features, grad)
-    function = author.function()
+    try:
+        function = author.function()
+    except ReplayError:
+        return write_chain(random, grad, without)
     operands = [f"{name!r}: {one}," for name, one in author.operands.items()]
     settings = [f"GRAD = {grad}", f"SHARED_DIMS = {random.random() < 0.5}"]
     settings += [f"FAULTS = {'faults' in features}", "OPERANDS = {", *indented(operands), "}"]

@@ -48,6 +48,11 @@ class Holes(dict):
             return self.author.argument(self.type, shapes)
         return self.author.recent(found or [self.author.argument(self.type, shapes)])
 
+    def shaped(self, shapes):
+        """The variables of `x`'s dtype that have these shapes."""
+        typed = [name for name in self.candidates if self.author.dtype(name) == self.type]
+        return [name for name in typed if self.author.shapes(name) == shapes]
+
     # Numbers
 
     def flag(self):
@@ -143,7 +148,8 @@ class Holes(dict):
         require(all(bounds))
         name = self.author.argument("int64", shapes, below=bounds)
         moved = f"(({name} + {self.int()}) % {self['x']}.shape[{axis}])"
-        return self.one_of([name, name, moved])
+        # In a loop `x` may shrink, and eager does not check every index.
+        return moved if self.author.counters else self.one_of([name, name, moved])
 
     def vectors(self):
         return [[max(size, 1)] for size in self.author.dimension()]
@@ -215,8 +221,7 @@ class Holes(dict):
     def piece(self):
         """A tensor that can be written to `x[item]`."""
         shapes = self.author.shapes(f"{self['x']}[{self['item']}]")
-        found = [name for name in self.candidates if self.author.shapes(name) == shapes]
-        found = [name for name in found if self.author.dtype(name) == self.type]
+        found = self.shaped(shapes)
         return self.one_of([*found, self.author.argument(self.type, self.narrowed(shapes))])
 
     def mask(self):
@@ -240,8 +245,7 @@ class Holes(dict):
         shapes = [[*batch, *arrange(inner, outer)] for batch, inner, outer in sizes]
         if self.random.random() < 0.2:
             shapes = [[inner] for inner in self.sizes(axis)]
-        found = [name for name in self.candidates if self.author.shapes(name) == shapes]
-        return self.one_of([*found, self.author.argument(self.type, shapes)])
+        return self.one_of([*self.shaped(shapes), self.author.argument(self.type, shapes)])
 
     def right(self):
         return self.factor(-1, lambda inner, outer: (inner, outer))

@@ -9,6 +9,8 @@ import numpy as np
 import paddle
 
 import dy2st
+from dy2st.ir.passes import observing
+from dy2st.ir.verify import verify_after
 from tests.fuzz.observation import observe
 
 # What the rules of staging allow to be refused. Any other refusal is a failure.
@@ -17,6 +19,7 @@ ALLOWED_REFUSALS = (
     "a list is changed, and a tensor decides whether another list is the same object",
     "an exception that depends on a tensor cannot be caught",
     "clean-up that changes state or raises cannot follow",
+    "Paddle cannot put this call of `embedding` in a graph",  # if the table's length is unknown
 )
 TOLERANCE = 2e-4
 LARGEST = 1e4  # Beyond it, rounding alone can move a result past the tolerance.
@@ -49,7 +52,8 @@ def expect(source):
 
 def compare(source, expected, backend):
     try:
-        actual = observe(source, backend)
+        with observing(verify_after):
+            actual = observe(source, backend)
     except dy2st.ConversionError as error:
         allowed = str(error).startswith(ALLOWED_REFUSALS)
         return Verdict("refused" if allowed else "wrongly refused", str(error))
@@ -87,7 +91,7 @@ def difference(expected, actual, tolerance, exact=()):
         else:
             same = np.allclose(got, want, 0, tolerance * (1 + np.abs(want).max(initial=0)))
         if not same:
-            return f"{path} is {shown(want)} in eager, and {shown(got)} converted"
+            return f"{path} is {shown(want)} in eager, and {shown(got)} converted{worst(want, got)}"
     return None
 
 
@@ -95,6 +99,17 @@ def shown(value):
     if not isinstance(value, np.ndarray):
         return repr(value)
     return f"{value.dtype}{list(value.shape)} {np.array2string(value, threshold=60)}"
+
+
+def worst(want, got):
+    """Where two arrays of one shape differ the most."""
+    if np.shape(want) != np.shape(got) or np.size(want) < 2:
+        return ""
+    with np.errstate(invalid="ignore"):
+        same = np.isclose(want, got, 0, 0, equal_nan=True)
+        gaps = np.where(same, 0, abs(want.astype("float64") - got))
+    at = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
+    return f"\n{(~same).sum()} differ. At {list(at)}, {want[at]} became {got[at]}"
 
 
 def is_tame(values, exact=()):

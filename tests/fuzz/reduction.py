@@ -1,6 +1,6 @@
 """Shrink a failing program by edits to its syntax tree.
 
-Each try costs a whole conversion, and this needs far fewer than Hypothesis's own shrinker.
+Each try costs a whole conversion, so the edits that drop the most come first.
 """
 
 import ast

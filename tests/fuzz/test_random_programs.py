@@ -1,16 +1,19 @@
 """The fuzzer's quick mode. `python -m tests.fuzz --help` describes the long one."""
 
 import ast
+import os
 import random
+import subprocess
+import sys
+from pathlib import Path
 
-import hypothesis
 import pytest
-from hypothesis import strategies as st
 
 import dy2st
 from tests.fuzz.control_flow import write_program
 from tests.fuzz.oracle import judge
 from tests.fuzz.reduction import reduce
+from tests.fuzz.workers import CrashError, Worker
 
 HEADER = """\
 import types
@@ -19,22 +22,28 @@ GRAD = ON = True
 DYNAMIC = False
 box = types.SimpleNamespace(total=paddle.ones([3]))
 """
+CHAIN = """\
+from tests.fuzz.operands import Operand
+GRAD = FAULTS = SHARED_DIMS = False
+OPERANDS = {"t1": Operand("float32", [[5]] * 4)}
+def main(t1, n):
+    return {"%s": t1 * 2 + 11}
+"""
 
 
-@pytest.mark.parametrize("grad", [False, True])
-@hypothesis.settings(
-    max_examples=30,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
-@hypothesis.given(choices=st.randoms(use_true_random=False))
-def test_random_programs_match_eager(choices, grad):
-    source = write_program(choices, grad)
-    verdict = judge(source)
-    hypothesis.assume(verdict.kind != "unusable")
-    assert not verdict.failed, f"{source}\n{verdict.kind}: {verdict.detail}"
+def convert_with(monkeypatch, fault):
+    monkeypatch.setattr(dy2st, "to_static", lambda f, **options: lambda *args: fault(f(*args)))
+
+
+@pytest.mark.parametrize(("backend", "count"), [("paddle", 100), ("onnxruntime", 30)])
+def test_random_programs_match_eager(backend, count, tmp_path):
+    options = [f"--backend={backend}", f"--count={count}", "--reduce=0", f"--out={tmp_path}"]
+    command = [sys.executable, "-m", "tests.fuzz", *options]
+    run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    failures = [path.read_text() for path in tmp_path.glob("*.py")]
+    assert run.returncode == 0, "\n".join([*failures, run.stdout, run.stderr])
+    tally = ast.literal_eval(run.stdout.rpartition("total ")[2])
+    assert tally["same"] + tally.get("same gradients", 0) > 0.8 * count
 
 
 @pytest.mark.parametrize(
@@ -46,8 +55,27 @@ def test_random_programs_match_eager(choices, grad):
     ],
 )
 def test_the_oracle_notices_a_faulty_converter(monkeypatch, fault, kind):
-    monkeypatch.setattr(dy2st, "to_static", lambda f, **options: lambda *args: fault(f(*args)))
+    convert_with(monkeypatch, fault)
     assert judge(HEADER + "def main(x, y, m, seq, n, on):\n    return x * y\n").kind == kind
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "kind"),
+    [("r2", 1 + 2**-22, "same"), ("r2", 1.001, "wrong value"), ("t2", 1 + 2**-22, "wrong value")],
+)
+def test_only_values_that_round_may_differ_by_rounding(monkeypatch, name, factor, kind):
+    convert_with(monkeypatch, lambda result: {name: result[name] * factor})
+    assert judge(CHAIN % name).kind == kind
+
+
+def test_a_worker_that_dies_is_reported_and_replaced():
+    worker = Worker()
+    try:
+        with pytest.raises(CrashError, match="Aborted"):
+            worker.run(os.abort)
+        assert worker.run(abs, -3) == 3
+    finally:
+        worker.stop()
 
 
 def test_reduction_keeps_only_what_the_failure_needs():

@@ -10,7 +10,7 @@ import traceback
 from tests.fuzz import oracle
 from tests.fuzz.oracle import Verdict
 
-CPU_SECONDS = 30  # for one task
+CPU_SECONDS, WALL_SECONDS = 30, 300  # for one task
 TASKS_A_PROCESS = 500
 
 
@@ -40,7 +40,9 @@ class Worker:
 
     def serve(self, pipe):
         self.pipe.close()
-        os.dup2(self.log.fileno(), 2)
+        for stream in 1, 2:
+            os.dup2(self.log.fileno(), stream)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Paddle's handler reports it as a crash.
         faulthandler.enable(2)
         faulthandler.register(signal.SIGPROF, 2, chain=True)
         while True:
@@ -60,8 +62,10 @@ class Worker:
         self.tasks += 1
         try:
             self.pipe.send((function, args))
+            if not self.pipe.poll(WALL_SECONDS):
+                raise TimeoutError
             answer = self.pipe.recv()
-        except (EOFError, ConnectionError):
+        except (EOFError, ConnectionError, TimeoutError):
             self.stop()
             self.log.seek(0)
             raise CrashError(self.log.read()[:4000]) from None

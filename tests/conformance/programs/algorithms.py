@@ -132,7 +132,7 @@ def make_adaptive_computation_time():
     return Ponder()
 
 
-@case(inputs=lambda: [(randn(1, 4), tensor(t)) for t in (0.8, 0.6, 0.7, 0.9)])
+@case(inputs=lambda: [(randn(1, 4), tensor(t)) for t in (0.8, 0.6, 0.7, 0.9)], pure=False)
 def make_early_exit_network():
     class EarlyExit(nn.Layer):
         def __init__(self):
@@ -152,7 +152,11 @@ def make_early_exit_network():
     return EarlyExit()
 
 
-@case(inputs=lambda: [(tensor(v),) for v in ([0.5, 1.0], [6.0, -4.0], [0.3093, 0.3093])], tol=1e-4)
+@case(
+    inputs=lambda: [(tensor(v),) for v in ([0.5, 1.0], [6.0, -4.0], [0.3093, 0.3093])],
+    tol=1e-4,
+    pure=False,
+)
 def damped_newton_with_line_search(x):
     def residual(v):
         return paddle.atan(v) - 0.3
@@ -175,6 +179,7 @@ def damped_newton_with_line_search(x):
         for d, k in (([1.0, 3.0, 7.0], 1.0), ([2.0, 2.0, 2.0], 1.0), ([1.0, 3.0, 7.0], 0.0))
     ],
     tol=1e-4,
+    pure=False,
 )
 def conjugate_gradient(matrix, b):
     x = paddle.zeros_like(b)
@@ -192,7 +197,9 @@ def conjugate_gradient(matrix, b):
     return x, iteration
 
 
-@case(inputs=lambda: [(randn(10, 2), randn(3, 2) * scale) for scale in (0.3, 1.0, 30.0)])
+@case(
+    inputs=lambda: [(randn(10, 2), randn(3, 2) * scale) for scale in (0.3, 1.0, 30.0)], pure=False
+)
 def k_means(points, initial):
     centres = initial.clone()
     labels = paddle.full([points.shape[0]], -1, "int64")
@@ -216,6 +223,7 @@ def k_means(points, initial):
         (tensor([1.0, -0.5], "float64"), tensor(rate, "float64")) for rate in (0.2, 3.0, 9.0)
     ],
     tol=1e-4,
+    pure=False,
 )
 def adaptive_runge_kutta_fehlberg(y, rate):
     tableau = [
@@ -245,7 +253,10 @@ def adaptive_runge_kutta_fehlberg(y, rate):
     return y, rejected
 
 
-@case(inputs=lambda: [(tensor([1, 3, 4, 8, 11, 15, 20]), tensor(t)) for t in (8, 1, 20, 5, 99)])
+@case(
+    inputs=lambda: [(tensor([1, 3, 4, 8, 11, 15, 20]), tensor(t)) for t in (8, 1, 20, 5, 99)],
+    pure=False,
+)
 def binary_search(table, target):
     low, high = 0, len(table) - 1
     probes = 0
@@ -262,7 +273,7 @@ def binary_search(table, target):
     return -insertion_point - 1, probes
 
 
-@case(inputs=lambda: [(tensor([n]),) for n in (6, 1, 7, 27)])
+@case(inputs=lambda: [(tensor([n]),) for n in (6, 1, 7, 27)], pure=False)
 def collatz_trajectory(n):
     trajectory = [n]
     peak, odd_steps = n, 0
@@ -283,7 +294,8 @@ def collatz_trajectory(n):
     inputs=lambda: [
         (tensor([1, 2, 3, 4]), tensor([1, 3, 4, 5]), tensor(n), tensor(m))
         for n, m in ((4, 4), (2, 3), (0, 2))
-    ]
+    ],
+    pure=False,
 )
 def edit_distance(hypothesis, reference, n, m):
     table = paddle.zeros([len(hypothesis) + 1, len(reference) + 1], "int64")

@@ -141,7 +141,7 @@ def string_mode_selects_a_return(x, mode):
         raise ValueError("unknown mode")
 
 
-@case(inputs=lambda: [(False,), (True,)])
+@case(inputs=lambda: [(False,), (True,)], pure=False)
 def no_tensors_and_names_bound_only_in_one_mode(tracking):
     if tracking:
         history = [[0]]
@@ -154,14 +154,18 @@ def no_tensors_and_names_bound_only_in_one_mode(tracking):
     return score
 
 
-@case(inputs=lambda: [(np.array([3, 4]),), (np.array([-3, 4]),)])
+@case(inputs=lambda: [(np.array([3, 4]),), (np.array([-3, 4]),)], pure=False)
 def python_int_or_tensor_returned(x):
     if paddle.to_tensor(x)[0] > 0:
         return 1
     return paddle.to_tensor(x)[1] + 2
 
 
-@case(inputs=lambda: [(randn(n, 2),) for n in (4, 15)], spec=lambda: [InputSpec([None, 2])])
+@case(
+    inputs=lambda: [(randn(n, 2),) for n in (4, 15)],
+    spec=lambda: [InputSpec([None, 2])],
+    pure=False,
+)
 def unknown_dimension_or_constant_returned(x):
     size = x.shape[0]
     if size < 8:

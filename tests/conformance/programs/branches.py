@@ -91,7 +91,7 @@ def python_int_chosen_then_used_as_index(x):
     return x[position] * (position + 1)
 
 
-@case(inputs=signs)
+@case(inputs=signs, pure=False)
 def python_flag_set_then_tested(x):
     clipped = False
     if x.max() > 3:
@@ -211,7 +211,10 @@ def walrus_in_condition(x):
     return x, norm
 
 
-@case(inputs=lambda: [(tensor([1.0, v]), how) for how in ("clip", "none") for v in (5.0, 0.5)])
+@case(
+    inputs=lambda: [(tensor([1.0, v]), how) for how in ("clip", "none") for v in (5.0, 0.5)],
+    pure=False,
+)
 def match_on_string_with_tensor_guard(x, how):
     match how:
         case "clip" if x.max() > 2:

@@ -152,7 +152,8 @@ def generator_with_tensor_branch_between_yields(x):
 @case(
     inputs=lambda: [
         tuple(tensor([v, 1.0]) for v in vs) for vs in ((1.0, 5.0), (5.0, 1.0), (2.0, 7.0, 3.0))
-    ]
+    ],
+    pure=False,
 )
 def star_args_and_keyword_arguments(*features):
     def strongest(first, *others, **options):
@@ -242,7 +243,8 @@ def make_pylayer_called_in_branch():
         (tensor([1.0, v]), *rest)
         for rest in (("relu", 1), ("tanh", 1), ("tanh", 3), ("relu", 1))
         for v in (2.0, -3.0)
-    ]
+    ],
+    pure=False,
 )
 def python_arguments_change_between_calls(x, activation, repeats):
     for _ in range(repeats):
@@ -253,7 +255,10 @@ def python_arguments_change_between_calls(x, activation, repeats):
     return x
 
 
-@case(inputs=lambda: [(np.array(v, "float32"),) for v in ([1.0, 2.0], [-3.0, 1.0], [4.0, 0.5])])
+@case(
+    inputs=lambda: [(np.array(v, "float32"),) for v in ([1.0, 2.0], [-3.0, 1.0], [4.0, 0.5])],
+    pure=False,
+)
 def numpy_array_as_input(array):
     x = paddle.to_tensor(array)
     if x.sum() > 0:

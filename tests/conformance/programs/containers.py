@@ -103,7 +103,7 @@ def comprehension_over_tensor_range(x, n):
     return paddle.stack(powers).sum(axis=0)
 
 
-@case(inputs=magnitudes)
+@case(inputs=magnitudes, pure=False)
 def dict_state_updated_in_while(x):
     state = {"value": x, "velocity": paddle.zeros_like(x), "step": 0}
     while state["value"].sum() > 1:

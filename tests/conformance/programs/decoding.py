@@ -147,7 +147,8 @@ def make_transformer_decoder_with_its_own_cache():
     inputs=lambda: [
         (tensor([3, 1, 2, 0]), F.one_hot(tensor(target), 4))
         for target in ([3, 1, 2, 0, 1], [3, 2, 2, 0, 1], [0, 0, 0, 0, 0])
-    ]
+    ],
+    pure=False,
 )
 def speculative_draft_is_verified(draft, target_probs):
     accepted = 0

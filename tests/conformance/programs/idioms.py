@@ -102,7 +102,7 @@ def jitter_added_until_the_check_passes(covariance):
     return paddle.eye(2)
 
 
-@case(inputs=scales)
+@case(inputs=scales, pure=False)
 def counting_loop_from_itertools(x):
     term = total = paddle.ones_like(x)
     x = x.tanh()
@@ -175,7 +175,8 @@ def make_config_object_and_keyword_plumbing():
 @case(
     inputs=lambda: [
         (tensor(edges),) for edges in ([[0, 1], [1, 2], [3, 4]], [[4, 0], [2, 2], [0, 3]])
-    ]
+    ],
+    pure=False,
 )
 def union_find_with_a_nested_function(edges, nodes=5):
     parent = paddle.arange(nodes)

@@ -34,7 +34,7 @@ def and_guards_out_of_range_index(x, i):
     return y
 
 
-@case(inputs=lambda: [(tensor(v),) for v in ([4, 2, 0, 1], [0, 1, 1, 1], [3, 3, 3, 3])])
+@case(inputs=lambda: [(tensor(v),) for v in ([4, 2, 0, 1], [0, 1, 1, 1], [3, 3, 3, 3])], pure=False)
 def while_guard_stops_before_the_end(tokens):
     length = 0
     while length < len(tokens) and tokens[length] != 0:
@@ -43,7 +43,10 @@ def while_guard_stops_before_the_end(tokens):
 
 
 @case(
-    inputs=lambda: [(tensor([1.0, 2.0]), m) for m in (None, tensor([1.0, 0.0]), tensor([0.0, 0.0]))]
+    inputs=lambda: [
+        (tensor([1.0, 2.0]), m) for m in (None, tensor([1.0, 0.0]), tensor([0.0, 0.0]))
+    ],
+    pure=False,
 )
 def none_check_guards_tensor_test(x, mask):
     if mask is not None and mask.sum() > 0:
@@ -56,7 +59,7 @@ def and_or_return_their_operands(a, b):
     return a and b, a or b
 
 
-@case(inputs=lambda: [(tensor([1.0, 2.0]), tensor(flag)) for flag in (True, False)])
+@case(inputs=lambda: [(tensor([1.0, 2.0]), tensor(flag)) for flag in (True, False)], pure=False)
 def negated_flag_is_stored_and_returned(x, done):
     active = not done
     return (x + 1 if active else x), active
@@ -122,7 +125,7 @@ def builtin_abs_and_sum(x):
     return total
 
 
-@case(inputs=signs)
+@case(inputs=signs, pure=False)
 def len_of_masked_selection(x):
     negative = x[x < 0]
     if len(negative) > 0:
@@ -140,7 +143,8 @@ def round_gives_top_k_count(x, ratio):
     inputs=lambda: [
         (tensor(m),)
         for m in ([[0.0, 5.0, 1.0], [2.0, 3.0, 4.0]], [[0.0, 1.0, 2.0], [3.0, 4.0, 9.0]])
-    ]
+    ],
+    pure=False,
 )
 def divmod_locates_heatmap_peak(heatmap):
     row, col = divmod(int(heatmap.argmax()), heatmap.shape[1])
@@ -150,7 +154,8 @@ def divmod_locates_heatmap_peak(heatmap):
 @case(
     inputs=lambda: [
         (tensor([1.0, 4.0]), limit) for limit in (2.0, 9.0, tensor(3.0), tensor(8.0), (0.0, 3.0))
-    ]
+    ],
+    pure=False,
 )
 def isinstance_dispatch_then_tensor_test(x, limit):
     if isinstance(limit, (list, tuple)):

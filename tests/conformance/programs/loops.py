@@ -19,7 +19,7 @@ def while_halves_until_small(x):
     return x
 
 
-@case(inputs=magnitudes)
+@case(inputs=magnitudes, pure=False)
 def while_with_python_counter_and_cap(x):
     steps = 0
     while x.max() > 0.5 and steps < 5:
@@ -70,7 +70,8 @@ def range_with_start_stop_step(x, start, stop, step):
 @case(
     inputs=lambda: [
         (tensor(a), tensor(b), tensor(s)) for a, b, s in ((0, 5, 2), (5, 0, -2), (0, 5, -1))
-    ]
+    ],
+    pure=False,
 )
 def range_step_sign_known_only_at_run_time(start, stop, step):
     digits = 0
@@ -94,7 +95,7 @@ def iterate_over_masked_selection(x):
     return product
 
 
-@case(inputs=sequences)
+@case(inputs=sequences, pure=False)
 def enumerate_tracks_best_position(x):
     best, where = -float("inf"), -1
     for position, value in enumerate(x, start=1):
@@ -103,7 +104,10 @@ def enumerate_tracks_best_position(x):
     return best, where
 
 
-@case(inputs=lambda: [(tensor(v),) for v in ([4, 0, 5, 0, 0], [1, 2, 3, 4, 5], [0, 0, 0, 0, 0])])
+@case(
+    inputs=lambda: [(tensor(v),) for v in ([4, 0, 5, 0, 0], [1, 2, 3, 4, 5], [0, 0, 0, 0, 0])],
+    pure=False,
+)
 def reversed_tensor_counts_trailing_padding(ids):
     padding = 0
     for token in reversed(ids):
@@ -113,7 +117,7 @@ def reversed_tensor_counts_trailing_padding(ids):
     return padding
 
 
-@case(inputs=counts)
+@case(inputs=counts, pure=False)
 def zero_trip_keeps_earlier_values(x, n):
     last, i = -x, -1
     for i in range(n):
@@ -121,7 +125,7 @@ def zero_trip_keeps_earlier_values(x, n):
     return last, i
 
 
-@case(inputs=magnitudes)
+@case(inputs=magnitudes, pure=False)
 def while_else_reports_convergence(x):
     tries = 0
     while x.sum() > 1:
@@ -143,7 +147,10 @@ def nested_triangular_ranges(x, n):
     return x
 
 
-@case(inputs=lambda: [(tensor(m),) for m in ([[1, 2], [7, 3]], [[7, 1], [7, 2]], [[1, 2], [3, 4]])])
+@case(
+    inputs=lambda: [(tensor(m),) for m in ([[1, 2], [7, 3]], [[7, 1], [7, 2]], [[1, 2], [3, 4]])],
+    pure=False,
+)
 def inner_else_continue_breaks_both_loops(grid):
     visited = 0
     for row in grid:
@@ -176,7 +183,7 @@ def continue_in_loop_over_dict_items(x):
     return x
 
 
-@case(inputs=magnitudes)
+@case(inputs=magnitudes, pure=False)
 def loop_variable_read_after_break(x):
     for step in range(6):
         x = x * 0.5
@@ -216,7 +223,10 @@ def sequence_shrinks_by_slicing(x):
     return x
 
 
-@case(inputs=lambda: [(tensor(v),) for v in ([2, 1, 3, 1, 1], [1, 1, 1, 1, 1], [9, 1, 1, 1, 1])])
+@case(
+    inputs=lambda: [(tensor(v),) for v in ([2, 1, 3, 1, 1], [1, 1, 1, 1, 1], [9, 1, 1, 1, 1])],
+    pure=False,
+)
 def python_cursor_advanced_by_tensor(jumps):
     cursor, hops = 0, 0
     while cursor < 5:

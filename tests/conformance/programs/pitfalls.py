@@ -185,7 +185,7 @@ def make_solver_state_on_plain_object():
     return relax
 
 
-@case(inputs=lambda: [(randn(1, 2),), (randn(1, 2),), (randn(1, 2),)])
+@case(inputs=lambda: [(randn(1, 2),), (randn(1, 2),), (randn(1, 2),)], pure=False)
 def make_sliding_window_buffer():
     class Window(nn.Layer):
         def __init__(self):

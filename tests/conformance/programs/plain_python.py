@@ -20,7 +20,7 @@ def else_clauses_of_loops(x):
     return x
 
 
-@case(inputs=one)
+@case(inputs=one, pure=False)
 def while_test_runs_once_a_turn(x):
     queue = [0, 1, 2, 3]
     while queue.pop():
@@ -103,6 +103,6 @@ def finally_runs_on_break_and_return(x):
     return x + inner() + paddle.to_tensor(log, "float32")
 
 
-@case(inputs=lambda: [(tensor(3.0e9, "float64"),)])
+@case(inputs=lambda: [(tensor(3.0e9, "float64"),)], pure=False)
 def int_of_a_large_value(x):
     return int(x) + 1

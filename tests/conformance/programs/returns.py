@@ -41,7 +41,7 @@ def guard_clauses_with_work_between(x):
     return z + y
 
 
-@case(inputs=levels)
+@case(inputs=levels, pure=False)
 def every_branch_returns_a_tuple(x):
     if x.sum() < 0:
         return -x, -1, True
@@ -51,7 +51,7 @@ def every_branch_returns_a_tuple(x):
         return x / x.sum(), 1, True
 
 
-@case(inputs=signs)
+@case(inputs=signs, pure=False)
 def return_sites_build_nested_dicts(x):
     if x.min() < 0:
         return {"scores": x.abs(), "extra": {"peak": x.min(), "attention": None}}
@@ -59,7 +59,7 @@ def return_sites_build_nested_dicts(x):
     return {"scores": x / peak, "extra": {"peak": peak, "attention": None}}
 
 
-@case(inputs=signs)
+@case(inputs=signs, pure=False)
 def first_match_or_minus_one(x):
     for i, value in enumerate(x):
         if value < 0:
@@ -67,7 +67,7 @@ def first_match_or_minus_one(x):
     return -1
 
 
-@case(inputs=magnitudes)
+@case(inputs=magnitudes, pure=False)
 def return_is_the_only_exit_of_while_true(x):
     rounds = 0
     while True:
@@ -103,7 +103,8 @@ def bare_return_skips_the_rest_of_a_helper(x):
 
 
 @case(
-    inputs=lambda: [(paddle.ones([2, 4]) * k, flag) for flag in (False, True) for k in (1.0, -1.0)]
+    inputs=lambda: [(paddle.ones([2, 4]) * k, flag) for flag in (False, True) for k in (1.0, -1.0)],
+    pure=False,
 )
 def make_python_flag_changes_return_structure():
     class Head(nn.Layer):

@@ -107,6 +107,7 @@ def make_position_table_truncates_long_input():
 @case(
     inputs=lambda: [([randn(a, 4), randn(b, 4)],) for a, b in ((1, 3), (4, 2), (2, 2))],
     spec=lambda: [[InputSpec([None, 4]), InputSpec([None, 4])]],
+    pure=False,
 )
 def list_input_padded_to_longest(items):
     longest = max(item.shape[0] for item in items)

@@ -59,7 +59,7 @@ def make_queue_of_negatives_with_a_pointer():
     return Contrast()
 
 
-@case(inputs=stream)
+@case(inputs=stream, pure=False)
 def make_loss_scaler_backs_off_and_grows():
     class Scaler:
         def __init__(self):
@@ -97,7 +97,7 @@ def make_activation_norm_initialised_from_the_first_batch():
     return ActNorm()
 
 
-@case(inputs=stream, retraces=1)
+@case(inputs=stream, retraces=1, pure=False)
 def make_meter_with_best_value_and_patience():
     meter = types.SimpleNamespace(total=0.0, count=0, best=float("inf"), waited=0)
 
@@ -114,7 +114,7 @@ def make_meter_with_best_value_and_patience():
     return update
 
 
-@case(inputs=stream)
+@case(inputs=stream, pure=False)
 def make_step_reused_while_the_input_barely_moves():
     block = nn.Linear(3, 3)
     last_input, residual, skipped = paddle.zeros([2, 3]), paddle.zeros([2, 3]), 0
@@ -155,7 +155,7 @@ def make_scale_set_for_a_block_by_a_context_manager():
     return Adapter(3, 3)
 
 
-@case(inputs=stream)
+@case(inputs=stream, pure=False)
 def make_statistics_counted_in_a_dict():
     class Monitor(nn.Layer):
         def __init__(self):
@@ -184,6 +184,7 @@ def make_statistics_counted_in_a_dict():
     inputs=lambda: [(randn(n, 2),) for n in (3, 1, 6, 2)],
     spec=lambda: [InputSpec([None, 2])],
     retraces=2,
+    pure=False,
 )
 def make_stream_cut_into_frames_keeps_the_remainder():
     class Framer(nn.Layer):

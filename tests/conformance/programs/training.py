@@ -177,7 +177,11 @@ def make_codebook_revives_dead_entries():
     return Quantiser()
 
 
-@case(inputs=lambda: [(randn(2, 3), tensor([0, 1]), tensor(n)) for n in (3, 0, 6)], grad=True)
+@case(
+    inputs=lambda: [(randn(2, 3), tensor([0, 1]), tensor(n)) for n in (3, 0, 6)],
+    grad=True,
+    pure=False,
+)
 def make_adversarial_steps_until_fooled():
     class Attacked(nn.Layer):
         def __init__(self):
@@ -198,7 +202,7 @@ def make_adversarial_steps_until_fooled():
     return Attacked()
 
 
-@case(inputs=lambda: [(randn(2, 3) * k, randn(4) * k) for k in (0.05, 3.0, math.inf)])
+@case(inputs=lambda: [(randn(2, 3) * k, randn(4) * k) for k in (0.05, 3.0, math.inf)], pure=False)
 def gradients_clipped_in_place_by_global_norm(*grads, limit=1.0):
     norm = math.sqrt(sum(float(g.square().sum()) for g in grads))
     if math.isnan(norm) or math.isinf(norm):
