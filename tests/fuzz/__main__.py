@@ -42,6 +42,9 @@ def trial(options, number):
             source = judge.eager.run(generator, choices, options.grad, options.without)
         except CrashError:
             return "", Verdict("unusable", "eager crashed")
+        if options.backend == "native":  # Guard pages change the memory plan, so both are tried.
+            guarded = choices.random() < 0.5 if options.guards is None else options.guards
+            source = f"GUARD_PAGES = {guarded}\n{source}"
     return source, judge.judge(source)
 
 
@@ -77,6 +80,9 @@ def parse_options():
     parser.add_argument("--jobs", type=int, default=1, help="how many to try at a time")
     parser.add_argument("--kind", nargs="+", choices=GENERATORS, default=list(GENERATORS))
     parser.add_argument("--grad", action=argparse.BooleanOptionalAction, help="default: a mix")
+    parser.add_argument(
+        "--guards", action=argparse.BooleanOptionalAction, help="native guard pages; default: a mix"
+    )
     parser.add_argument("--backend", choices=["paddle", "onnxruntime", "native"])
     features = sorted({*control_flow.FEATURES, *chains.FEATURES})
     parser.add_argument("--without", nargs="+", default=[], choices=features)

@@ -7,11 +7,13 @@ import tempfile
 import uuid
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import paddle
 
 import dy2st
+from dy2st.backends import native
 from tests.fuzz.operands import COUNTS
 
 
@@ -22,7 +24,10 @@ class Observation(NamedTuple):
 
 
 def observe(source, backend=None, convert=True):
-    """An `Observation` of each call of the program's `main`."""
+    """An `Observation` of each call of the program's `main`.
+
+    A program that sets `GUARD_PAGES` has the native backend put one behind each buffer.
+    """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"program_{uuid.uuid4().hex[:8]}.py")
         path.write_text(source)
@@ -32,7 +37,9 @@ def observe(source, backend=None, convert=True):
         function = module["main"]
         if convert:
             function = dy2st.to_static(function, backend=backend, dynamic_shapes=program.dims())
-        return [program.call(function, number) for number in range(len(COUNTS))]
+        guarded = module.get("GUARD_PAGES", False)
+        with mock.patch.object(native, "BACKEND", native.backend_for(guarded=guarded)):
+            return [program.call(function, number) for number in range(len(COUNTS))]
 
 
 class ControlFlow:
@@ -123,4 +130,4 @@ def gradients(result, sources):
         loss.backward()
         return {f"gradient {index}": source.grad.numpy() for index, source in enumerate(sources)}
     except Exception as raised:
-        return repr(raised)
+        return f"{type(raised).__name__}: {raised}".partition("    At:")[0]

@@ -1,6 +1,7 @@
 """Judge programs in child processes, so that a native crash or a hang is one more failure."""
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import signal
@@ -45,6 +46,8 @@ class Worker:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Paddle's handler reports it as a crash.
         faulthandler.enable(2)
         faulthandler.register(signal.SIGPROF, 2, chain=True)
+        gc.freeze()  # Or every full collection would walk all of Paddle's modules.
+        gc.set_threshold(50_000)
         while True:
             function, args = pipe.recv()
             self.log.truncate(0)
