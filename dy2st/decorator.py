@@ -12,9 +12,10 @@ import paddle
 
 from .bridge import layers
 from .compilation import Options
-from .operators.state import conversions, logs, user_code
+from .operators.state import conversions, logs
 from .static_function import StaticFunction
 from .tracing import switch
+from .tracing.subject import subject_of
 
 _T = TypeVar("_T")
 
@@ -65,7 +66,7 @@ def _decorate(subject: Any, options: Options) -> Any:
     if isinstance(subject, types.MethodType):
         function = subject.__func__
         static = StaticFunction(function, options, (subject.__self__,))
-        static._specs()  # A spec that does not fit the parameters is an error now.
+        subject_of(static).specs()  # A spec that does not fit the parameters is an error now.
         return static
     return StaticFunction(subject, options)
 
@@ -95,7 +96,7 @@ def ignore_module(modules: Iterable[types.ModuleType]) -> None:
     for module in given:
         if not isinstance(module, types.ModuleType):
             raise TypeError(f"ignore_module takes a list of modules, not of {module!r}")
-    user_code.ignored.update(module.__name__ for module in given)
+    conversions.ignored.update(module.__name__ for module in given)
 
 
 def enable_to_static(flag: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import linecache
 import os
@@ -10,8 +11,7 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
-# Packages that stand between a user's line and the op that it makes.
-_PLUMBING = frozenset({"dy2st", "paddle", "numpy", "contextlib", "functools", "decorator", "copy"})
+from .user_code import is_library
 
 
 class Location(NamedTuple):
@@ -41,7 +41,18 @@ def is_users(frame: FrameType) -> bool:
 
 @functools.cache
 def _is_users(module: str | None) -> bool:
-    return str(module).partition(".")[0] not in _PLUMBING
+    # Paddle wraps many of its functions with the package `decorator`.
+    return not is_library(module) and module != "decorator"
+
+
+def explicit_raise_in(error: BaseException) -> FrameType | None:
+    """The frame whose `raise` or `assert` started an error, or None if an operation failed."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] != "RAISE_VARARGS":
+        return None
+    return last.tb_frame
 
 
 def user_location() -> Location | None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
+import dataclasses
 import functools
 import inspect
 import sys
@@ -25,11 +25,11 @@ from .operators.python import calls
 from .operators.state import conversions, logs
 from .operators.state.trace import this_thread
 from .tracing import arguments, switch
-from .tracing.cache import Cache, CacheEntry
+from .tracing.cache import CacheEntry
 from .tracing.guards import Guard
 from .tracing.program import Program
-from .tracing.specs import Specs, map_tensors, tensors_in
-from .tracing.tracer import Tracer
+from .tracing.specs import map_tensors, tensors_in
+from .tracing.subject import Description, State, Subject, Wrapper, name_of
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,7 @@ class _Refused:
         return self
 
 
-class _State:
-    """The programs of one function, or of one method on one object."""
-
-    def __init__(self, name: str) -> None:
-        self.cache = Cache(name)
-        self.descriptions = weakref.WeakKeyDictionary[Program, tuple[list[Any], list[Any], Any]]()
-        self.has_warned = False
-
-
-class StaticFunction:
+class StaticFunction(Wrapper):
     """A function or method that runs as one static program for each kind of call."""
 
     def __init__(self, function: Any, options: Options, instance: tuple[Any, ...] = ()) -> None:
@@ -71,21 +62,17 @@ class StaticFunction:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
         self._arity = arguments.arity(function)
-        self._state = _State(getattr(function, "__qualname__", type(function).__name__))
-        self._states: dict[int, _State] = {}  # for the objects that it is a method of
-        self._bind(instance)
-
-    def _bind(self, instance: tuple[Any, ...]) -> None:
+        self._state = State(name_of(function))
+        self._states: dict[int, State] = {}  # for the objects that it is a method of
         self._instance = instance
+        self.__wrapped__ = types.MethodType(function, *instance) if instance else function
         if instance:
-            self.__func__, self.__self__ = self._function, instance[0]
-        self.__wrapped__ = (
-            types.MethodType(self._function, *instance) if instance else self._function
-        )
+            self.__func__, self.__self__ = function, instance[0]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if this_thread.trace or not (switch.state.is_on and layers.TRANSLATOR.enable_to_static):
             return calls.callee(self.__wrapped__)(*args, **kwargs)
+        # Every call comes this way, so it is written for speed.
         given, named = self._instance + args, kwargs
         if kwargs or len(given) != self._arity:
             given, named = arguments.normalise(self._function, given, kwargs)
@@ -97,7 +84,7 @@ class StaticFunction:
                     cache.promote(entry)
                 if entry.is_stateful:
                     break
-                result = entry.run(*found)
+                result = entry.run(found[0], found[1])
                 return self.__wrapped__(*args, **kwargs) if result is entry else result
         if not paddle.in_dynamic_mode():  # Part of a program that is being built by hand.
             return self.__wrapped__(*args, **kwargs)
@@ -130,7 +117,7 @@ class StaticFunction:
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[CacheEntry, bool]:
         logs.note("tracing %s", self._name)
-        tracer = self._tracer()
+        tracer = self._subject().tracer()
         try:
             traced = tracer.trace(args, kwargs)
             program = compile_call(tracer, traced, args, kwargs, self._options)
@@ -152,30 +139,16 @@ class StaticFunction:
         remaining = iter(input_specs)
         user_args = args[len(self._instance) :]
         call = map_tensors(lambda tensor: next(remaining, tensor), (user_args, kwargs))
-        self._state.descriptions[program] = input_specs, captured, call
+        self._state.descriptions[program] = Description(input_specs, captured, call)
         return program, traced.error is None
 
-    def _tracer(self) -> Tracer:
-        return Tracer(self._function, self._specs(), len(self._instance))
-
-    def _specs(self) -> Specs:
-        return Specs(self.__wrapped__, self._options.input_spec, self._options.dynamic_shapes)
-
-    def _known_inputs(self) -> tuple[Any, Any]:
-        """An `input_spec` and `dynamic_shapes` for a file: as given, or else as last called."""
-        options, programs = self._options, self._programs()
-        if options.input_spec is not None or not programs:
-            return options.input_spec, options.dynamic_shapes
-        args, kwargs = self._state.descriptions[programs[0]][2]
-        specs = self._specs()
-        return {specs.label(n): one for n, one in enumerate(args)} | kwargs, options.dynamic_shapes
-
-    def _programs(self) -> list[Program]:
-        return [entry for entry in self._state.cache.entries if isinstance(entry, Program)]
+    def _subject(self) -> Subject:
+        spec, shapes = self._options.input_spec, self._options.dynamic_shapes
+        return Subject(self._function, self._instance, spec, shapes, self._state)
 
     @property
     def _name(self) -> str:
-        return getattr(self._function, "__qualname__", type(self._function).__name__)
+        return name_of(self._function)
 
     @property
     def _dy2st_inlined(self) -> Any:
@@ -205,10 +178,10 @@ class StaticFunction:
     @property
     def concrete_program(self) -> ConcreteProgram:
         """The program of the last call or, before any, the one for `input_spec`."""
-        if programs := self._programs():
+        if programs := self._state.programs:
             return self._describe(programs[0])
-        specs = self._specs()
-        if any(name not in specs.spec for name in specs.required):
+        specs = self._subject().specs()
+        if specs.missing:
             raise ValueError(
                 f"`{self._name}` has no program yet: call it, or give `to_static` an `input_spec`"
             )
@@ -219,14 +192,12 @@ class StaticFunction:
         """The program for these arguments, which may be InputSpecs. It is not run."""
         static = self
         if any(isinstance(one, InputSpec) for one in tensors_in((args, kwargs))):
-            labels = self._specs()
-            spec = {labels.label(position): one for position, one in enumerate(args)} | kwargs
+            spec = self._subject().specs().by_label(args, kwargs)
             static = copy.copy(self)
-            static._options = Options(**{**vars(self._options), "input_spec": spec})
-            args, kwargs = static._specs().examples()
+            static._options = dataclasses.replace(self._options, input_spec=spec)
+            args, kwargs = static._subject().specs().examples()
         with RECORDING_LOCK:
-            given = arguments.normalise(self._function, self._instance + args, kwargs)
-            entry, _ = static._find(*given)
+            entry, _ = static._find(*self._subject().arguments(args, kwargs))
         if not isinstance(entry, Program):
             raise ConversionError(f"`{self._name}` runs eagerly, and so has no program", sites=[])
         return self._describe(entry)
@@ -238,7 +209,7 @@ class StaticFunction:
 
     def get_traced_count(self) -> int:
         """The number of programs in the cache."""
-        return len(self._programs())
+        return len(self._state.programs)
 
     def rollback(self) -> Any:
         """Make the method, and those of a Layer's sublayers, plain Python again, and return it."""
@@ -252,17 +223,25 @@ class StaticFunction:
         return self.__wrapped__
 
     def __get__(self, instance: Any, owner: type | None = None) -> StaticFunction:
-        if instance is None or self._instance or type(self._function) is not types.FunctionType:
+        function = self._function
+        if instance is None or self._instance or type(function) is not types.FunctionType:
             return self
-        bound = self.__copy__()
-        bound._bind((instance,))
-        key, states = id(instance), self._states
-        if key not in states:
-            with contextlib.suppress(TypeError):  # Objects with no weak references share programs.
-                weakref.finalize(instance, states.pop, key, None).atexit = False
-                states[key] = _State(self._name)
-        bound._state = states.get(key, self._state)
+        bound = object.__new__(StaticFunction)
+        bound.__dict__ = members = self.__dict__.copy()
+        members["_state"] = self._states.get(id(instance)) or self._state_for(instance)
+        members["_instance"], members["__wrapped__"] = (
+            (instance,),
+            types.MethodType(function, instance),
+        )
+        members["__func__"], members["__self__"] = function, instance
         return bound
+
+    def _state_for(self, instance: object) -> State:
+        try:
+            weakref.finalize(instance, self._states.pop, id(instance), None).atexit = False
+        except TypeError:  # Objects that allow no weak references share their programs.
+            return self._state
+        return self._states.setdefault(id(instance), State(self._name))
 
     # Bound, it passes for a method: `paddle.Model` counts a Layer's inputs with `inspect`.
 
@@ -315,6 +294,11 @@ def _unpickle(function: Any, options: dict[str, Any], instance: tuple[Any, ...])
     """Pickles name this function, so it keeps its name, place and arguments."""
     plain = function._function if isinstance(function, StaticFunction) else function
     return StaticFunction(plain, Options(**options), instance)
+
+
+def options_of(static: StaticFunction) -> Options:
+    """The options that `to_static` was given."""
+    return static._options
 
 
 def source_function(subject: Any) -> types.FunctionType:

@@ -160,7 +160,7 @@ def test_unconverted_code_takes_a_graph_value_for_a_tensor():
 
 
 def test_an_ignored_module_is_not_converted(monkeypatch):
-    monkeypatch.setattr("dy2st.operators.state.user_code.ignored", set())
+    monkeypatch.setattr("dy2st.operators.state.conversions.ignored", set())
     dy2st.ignore_module([sys.modules[__name__]])
     assert "return x if x.sum() > 0" in refusal(Gate())
 

@@ -5,8 +5,10 @@
 """
 
 from .analyses.depth import MAX_DEPTH, MAX_NESTING
-from .conversion import Converted, convert, is_converted
+from .compiling import inner_codes, walk_code
+from .conversion import Converted, conversion_of, convert, is_converted
 from .errors import SourceUnavailable, TooDeep
+from .recursion import extra_frames
 
 __all__ = [
     "MAX_DEPTH",
@@ -14,6 +16,10 @@ __all__ = [
     "Converted",
     "SourceUnavailable",
     "TooDeep",
+    "conversion_of",
     "convert",
+    "extra_frames",
+    "inner_codes",
     "is_converted",
+    "walk_code",
 ]

@@ -83,3 +83,10 @@ def named_after(original: CodeType, code: CodeType, generated: Container[str]) -
 
 def inner_codes(code: CodeType) -> Iterator[CodeType]:
     return (constant for constant in code.co_consts if isinstance(constant, CodeType))
+
+
+def walk_code(code: CodeType) -> Iterator[CodeType]:
+    """Yield `code` and the code of every function, class and comprehension inside it."""
+    yield code
+    for inner in inner_codes(code):
+        yield from walk_code(inner)

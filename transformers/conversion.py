@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import sys
 import threading
 import warnings
 import weakref
@@ -16,11 +15,12 @@ from typing import Generic, TypeVar
 import gast
 
 from .analyses.depth import MAX_DEPTH
-from .compiling import bare, compile_enclosed, enclose, inner_codes, named_after
+from .compiling import bare, compile_enclosed, enclose, named_after, walk_code
 from .errors import SourceUnavailable, TooDeep
 from .inversion import CONSUMER, invert_generator
 from .passes.base import Pass
 from .pipeline import PASSES, printed_stages
+from .recursion import extra_frames
 from .source import Source, find_source
 from .unit import Unit
 
@@ -44,7 +44,7 @@ class _ByIdentity(Generic[_T]):
 
 
 _conversions: _ByIdentity[Converted | SourceUnavailable | TooDeep] = _ByIdentity()
-_products: _ByIdentity[bool] = _ByIdentity()
+_products: _ByIdentity[weakref.ref[Converted]] = _ByIdentity()
 _lock = threading.RLock()
 
 
@@ -72,7 +72,13 @@ def _attempt(function: FunctionType) -> Converted | SourceUnavailable | TooDeep:
 
 def is_converted(code: CodeType) -> bool:
     """Whether `code` came out of `convert`, as that of a nested function or lambda may have."""
-    return bool(_products.get(code))
+    return _products.get(code) is not None
+
+
+def conversion_of(code: CodeType) -> Converted | None:
+    """The conversion that generated `code`, if one did and its original function is alive."""
+    reference = _products.get(code)
+    return reference() if reference else None
 
 
 class Converted:
@@ -100,7 +106,8 @@ class Converted:
         module = enclose(function, source.owner, [*self._free, unit.operators])
         code = compile_enclosed(module, source.owner, original.co_filename, original.co_flags)
         self.code = named_after(original, code, self.generated)
-        _register(self.code)
+        for part in walk_code(self.code):
+            _products.put(part, weakref.ref(self))
 
     def inverted(self, generator: CodeType) -> Converted | None:
         """For a generator in `code`: a function that calls a consumer where it would yield."""
@@ -159,20 +166,11 @@ class Converted:
             return list(printed_stages(self._new_unit(), shown))
 
 
-def _register(code: CodeType) -> None:
-    _products.put(code, True)
-    for inner in inner_codes(code):
-        _register(inner)
-
-
 @contextlib.contextmanager
 def _workspace(filename: str, line: int) -> Iterator[None]:
     """Give the walks room to recurse, and silence the warnings that the import gave already."""
-    with _lock, warnings.catch_warnings():
+    with _lock, warnings.catch_warnings(), extra_frames(MAX_DEPTH * _FRAMES_A_LEVEL):
         warnings.simplefilter("ignore")
-        limit = sys.getrecursionlimit()
-        raised = limit + MAX_DEPTH * _FRAMES_A_LEVEL
-        sys.setrecursionlimit(raised)
         try:
             yield
         except (RecursionError, SyntaxError) as error:
@@ -180,6 +178,3 @@ def _workspace(filename: str, line: int) -> Iterator[None]:
                 raise
             message = "the converted code is nested too deeply for Python to compile"
             raise TooDeep(message, filename, getattr(error, "lineno", None) or line) from None
-        finally:
-            if sys.getrecursionlimit() == raised:
-                sys.setrecursionlimit(limit)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from paddle import _C_ops, _legacy_C_ops, pir_utils
@@ -66,15 +66,6 @@ def current_place() -> Any:
     place = core.Place()
     place.set_place(framework._current_expected_place_())
     return place
-
-
-def amp_state() -> Hashable:
-    """All that decides which casts `paddle.amp.auto_cast` adds in this thread."""
-    state = core._get_amp_attrs()
-    if not state._amp_level.__index__():  # O0. Every call asks, and comparing enums is slow.
-        return None
-    lists = tuple(frozenset(names) for names in core._get_amp_op_list())
-    return int(state._amp_level), state._amp_dtype, state._use_promote, lists
 
 
 def with_slice(

@@ -12,13 +12,13 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def replacing(path: Path, companion: str) -> Iterator[Path]:
+def replacing(path: Path, companion: str | None = None) -> Iterator[Path]:
     """Give a draft of `path` to write, and put it in place if the block succeeds.
 
-    `companion` names the file of weights that belongs beside it. It may be drafted in the same
+    `companion` names a file of weights that belongs beside it. It may be drafted in the same
     folder; otherwise an older one is removed.
     """
-    for target in (path, path.with_name(companion)):
+    for target in (path, path.with_name(companion or path.name)):
         if target.is_dir():
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(target))
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -33,7 +33,7 @@ def replacing(path: Path, companion: str) -> Iterator[Path]:
                 os.fsync(file.fileno())
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(path.with_name(draft.name), draft)
-        if (new / companion).exists() or path.with_name(companion).exists():
+        if companion and ((new / companion).exists() or path.with_name(companion).exists()):
             _swap([path.name, companion], path.parent, new, old)
         else:
             os.replace(new / path.name, path)

@@ -13,8 +13,14 @@ import paddle
 from numpy.typing import NDArray
 
 from ..bridge.recorder import dtype_name
+from ..operators.state.pytree import leaves_with_paths
+from ..tracing.dimensions import NamedSizes
+from ..tracing.specs import is_nest
 
 Bounds = Mapping[str, Mapping[str, int]]  # a dimension's name -> its "min" and "max", if any
+
+
+_FAULTS = {"min": "must be at least {0}", "max": "must be at most {0}", "same": "is {0} in {1}"}
 
 
 class Port(NamedTuple):
@@ -44,7 +50,7 @@ class Sizes:
 
     def __init__(self, bounds: Bounds) -> None:
         self._bounds = bounds
-        self._seen: dict[str, tuple[int, str]] = {}
+        self._sizes = NamedSizes()
 
     def match(self, port: Port, shape: Sequence[int | None]) -> None:
         """Raise ValueError unless a shape fits an input. None leaves a dimension open."""
@@ -60,16 +66,13 @@ class Sizes:
         if not isinstance(wanted, str):
             return None if wanted in (None, size) else f"must be {wanted}"
         bounds = self._bounds.get(wanted, {})
-        if size < bounds.get("min", size):
-            return f"`{wanted}` must be at least {bounds['min']}"
-        if size > bounds.get("max", size):
-            return f"`{wanted}` must be at most {bounds['max']}"
-        first, where = self._seen.setdefault(wanted, (size, f"dimension {axis} of `{name}`"))
-        return None if size == first else f"`{wanted}` is {first} in {where}"
+        place = f"dimension {axis} of `{name}`"
+        broken = self._sizes.bind(wanted, size, place, bounds.get("min"), bounds.get("max"))
+        return broken and f"`{wanted}` {_FAULTS[broken.rule].format(broken.size, broken.place)}"
 
     def applied(self, port: Port) -> Port:
         """The port, with sizes for the names that have one."""
-        known: dict[int | str | None, int] = {name: n for name, (n, _) in self._seen.items()}
+        known: dict[int | str | None, int] = dict(self._sizes.known())
         return port._replace(shape=port.shape and tuple(known.get(n, n) for n in port.shape))
 
 
@@ -114,13 +117,15 @@ class Model:
         return values + [named[name] for name in rest]
 
 
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def _leaves(value: object, path: str) -> Iterator[tuple[str, object]]:
     """What a nest holds, depth first, under the names that its inputs have by default."""
-    if isinstance(value, Mapping | list | tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _leaves(item, f"{path}[{key!r}]")
-    elif value is not None:
-        yield path, value
+    if isinstance(value, Mapping) and not isinstance(value, dict):  # A tokenizer's result is one.
+        value = dict(value)
+    for name, leaf in leaves_with_paths(value, path, is_nest):
+        if isinstance(leaf, Mapping):
+            yield from _leaves(leaf, name)
+        elif leaf is not None:
+            yield name, leaf
 
 
 def _as_tensor(port: Port, value: Any) -> Any:

@@ -3,21 +3,10 @@
 Each operator is plain Python until it meets a graph value. Then it builds a part of the graph.
 """
 
-# These register what converted code gets for builtins, methods and Paddle's own functions.
-from .overrides import (  # noqa: F401, I001
-    paddle_control_flow,
-    paddle_layers,
-    paddle_autograd,
-    paddle_lists,
-    cached_calls,
-    containers,
-    numpy,
-    io,
-    builtins,
-)
 from .python.arithmetic import augmented, binary
 from .python.calls import callee, callee_of_spread
 from .python.comprehensions import dict_of, each, set_of
+from .python.control_flow import cond, if_exp, switch, unless, while_loop
 from .python.exceptions import Attempt as attempt
 from .python.exceptions import context
 from .python.iteration import as_list as list_of
@@ -25,7 +14,6 @@ from .python.iteration import for_loop, iterate, spread, unpack
 from .python.logic import all_, and_, any_, assert_, compare, or_
 from .python.proxies import assign, attributes, bound, cell, inspected, items, module
 from .python.truthiness import not_, truth
-from .python.control_flow import cond, if_exp, switch, unless, while_loop
 from .state.sentinels import PLACEHOLDER, Undefined
 from .state.staged_strings import text
 

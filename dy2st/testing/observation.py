@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import enum
 import numbers
 from collections import deque
@@ -69,16 +68,11 @@ def observe(
 
 
 def has_users_text(error: Exception) -> bool:
-    """Whether a `raise` or `assert` of the user's own chose the text of this exception."""
-    last = error.__traceback__
-    while last is not None and last.tb_next is not None:
-        last = last.tb_next
-    assert last is not None
-    frame = last.tb_frame
-    if isinstance(error, AssertionError) and "@pytest_ar" in frame.f_globals:
-        return False  # pytest rewrote the `assert`
-    is_raise = dis.opname[frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    return is_raise and errors.is_users(frame)
+    """True if a `raise` or `assert` of the user's own chose the text of this exception."""
+    frame = errors.explicit_raise_in(error)
+    if frame is None or (isinstance(error, AssertionError) and "@pytest_ar" in frame.f_globals):
+        return False  # An operation failed, or pytest rewrote the `assert`.
+    return errors.is_users(frame)
 
 
 def _floats(parts: reach.Parts) -> dict[str, Any]:

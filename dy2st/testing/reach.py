@@ -1,25 +1,29 @@
-"""Walk everything that a call can read or write: arguments, attributes, closures and globals."""
+"""Walk everything that a call can read or write: arguments, attributes, closures and globals.
+
+The tracer has walks of its own. This one is kept apart so that the oracle does not share their
+blind spots.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
 import inspect
-import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import paddle
 
 from ..bridge.memory import is_allocated
 from ..static_function import StaticFunction
+from ..transformers import walk_code
+from ..user_code import is_library, is_within
 
 Parts = Iterator[tuple[str, Any]]
 
-# Their insides are no part of a subject's state.
-_LIBRARIES = sys.stdlib_module_names | {"dy2st", "paddle", "numpy", "pytest", "_pytest"}
+_TEST_RUNNER = ("pytest", "_pytest")  # A fixture's insides are no part of a subject's state.
 
 
 def walk(value: Any, path: str) -> Parts:
@@ -45,7 +49,7 @@ def walk(value: Any, path: str) -> Parts:
 def is_users(value: Any) -> bool:
     """Whether an object, class, function or module comes from outside the libraries."""
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return isinstance(module, str) and module.partition(".")[0] not in _LIBRARIES
+    return isinstance(module, str) and not (is_library(module) or is_within(module, _TEST_RUNNER))
 
 
 def has_attributes(value: Any) -> bool:
@@ -69,19 +73,13 @@ def slots(value: Any) -> list[str]:
 
 def global_names(function: FunctionType) -> Iterator[tuple[str, dict[str, Any], str]]:
     """The path, namespace and name of each module-level variable that `function` may use."""
-    names = sorted(set(_names(function.__code__)))
+    used = {name for code in walk_code(function.__code__) for name in code.co_names}
+    names = sorted(name for name in used if name.isidentifier() and name[:2] != "__")
     for name in names:
         yield name, function.__globals__, name
         module = function.__globals__.get(name)
         if isinstance(module, ModuleType) and is_users(module):
             yield from ((f"{name}.{member}", vars(module), member) for member in names)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from (name for name in code.co_names if name.isidentifier() and name[:2] != "__")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
 
 
 def _parts(value: Any, path: str) -> Parts:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import os
 import platform
 import re
 import textwrap
@@ -17,6 +16,7 @@ import paddle
 
 from ..decorator import to_static
 from ..errors import ConversionError
+from ..export.files import replacing
 from ..static_function import source_function
 
 _PACKAGES = ("dy2st", "numpy", "onnx", "onnxruntime")
@@ -40,12 +40,8 @@ def write_report(
         "To reproduce": _fenced(_script(path, subject, inputs, options), "python"),
     }
     body = "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
+    with replacing(path) as draft:
         draft.write_text(f"# Converted code differs from eager\n{body}", encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _fenced(text: str, language: str) -> str:

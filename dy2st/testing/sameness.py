@@ -16,7 +16,7 @@ import paddle
 from ..bridge import layers
 from ..decorator import to_static
 from ..errors import ConversionError
-from ..static_function import StaticFunction
+from ..static_function import StaticFunction, options_of
 from ..tracing import switch
 from ..tracing.coverage import watch_branches
 from . import reach
@@ -27,6 +27,10 @@ from .observation import Observation, has_users_text, observe
 from .report import write_report
 
 Inputs = Sequence[tuple[Any, ...]]
+
+
+class VacuousCheckWarning(UserWarning):
+    """Every eager call failed by accident, so the comparison proves nothing."""
 
 
 def assert_same(
@@ -131,20 +135,20 @@ def _check(
 def _warn_if_vacuous(eager: Sequence[Observation]) -> None:
     """A typo in the subject fails the same way on both sides, which proves nothing."""
     if all(call.error is not None and not has_users_text(call.error) for call in eager):
-        warnings.warn(f"Every eager call failed: {eager[0].error!r}", stacklevel=4)
+        warnings.warn(
+            f"Every eager call failed: {eager[0].error!r}", VacuousCheckWarning, stacklevel=4
+        )
 
 
 @contextlib.contextmanager
 def _converting(is_on: bool) -> Iterator[None]:
     """Set our switch and Paddle's, so that neither side is compared with itself."""
-    ours, paddles = dict(vars(switch.state)), layers.TRANSLATOR.enable_to_static
-    switch.state.is_on = layers.TRANSLATOR.enable_to_static = is_on
+    paddles, layers.TRANSLATOR.enable_to_static = layers.TRANSLATOR.enable_to_static, is_on
     try:
-        yield
+        with switch.in_this_thread(is_on):
+            yield
     finally:
         layers.TRANSLATOR.enable_to_static = paddles
-        vars(switch.state).clear()
-        vars(switch.state).update(ours)
 
 
 def _converted(subject: Any, backend: str | None) -> Any:
@@ -153,7 +157,7 @@ def _converted(subject: Any, backend: str | None) -> Any:
     function = subject.forward if is_layer else subject
     options = {}
     if isinstance(function, StaticFunction):
-        function, options = function.dygraph_function, dict(vars(function._options))
+        function, options = function.dygraph_function, dict(vars(options_of(function)))
     if backend not in (None, options.get("backend")):
         options |= {"backend": backend, "freeze_params": False}
     static = to_static(function, **options)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from ..backends.base import NAMES as BACKEND_NAMES
 from ..errors import ConversionError, LoadError, Location, is_users, parts_of
 from ..export import formats
+from ..testing.sameness import VacuousCheckWarning
 from . import commands
 from .commands import Exit
 from .targets import UsageError
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say(style, "warning", str(message))
             # Two failures alike are a match, but here they mean that the inputs do not fit.
-            warnings.filterwarnings("error", "Every eager call failed")
+            warnings.simplefilter("error", VacuousCheckWarning)
             code: Exit = options.run(options, Style.of(sys.stdout, options.color))
         sys.stdout.flush()
     except KeyboardInterrupt:

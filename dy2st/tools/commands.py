@@ -16,7 +16,7 @@ import paddle
 from ..decorator import to_static
 from ..export import export_onnx, load, save
 from ..operators.state import conversions
-from ..static_function import StaticFunction, source_function
+from ..static_function import StaticFunction, options_of, source_function
 from ..testing import assert_same
 from ..transformers.pipeline import PASSES
 from . import explanation, targets
@@ -75,7 +75,7 @@ def check(options: Namespace, style: Style) -> Exit:
         print(f"{style('refused', 'Failed')}: {style('', str(failure))}")
         return Exit.DIFFERS
     compared = "results, state and gradients" if options.grad else "results and state"
-    print(f"{style('staged', 'Static as eager')}: {compared} in {counted(len(trials), 'call')}")
+    print(f"{style('staged', 'Same as eager')}: {compared} in {counted(len(trials), 'call')}")
     return Exit.OK
 
 
@@ -137,7 +137,7 @@ def _prepare(options: Namespace) -> tuple[Any, Calls]:
     static: StaticFunction = to_static(subject.forward if is_layer else subject)
     calls = Calls(static, options.input, options.dim, options.seed)
     # Running eagerly after a refusal would prove nothing here.
-    own = dataclasses.replace(static._options, full_graph=True)
+    own = dataclasses.replace(options_of(static), full_graph=True)
     if dynamic_shapes := calls.dynamic_shapes:
         own = dataclasses.replace(own, dynamic_shapes=dynamic_shapes)
     static = to_static(static.dygraph_function, **vars(own))

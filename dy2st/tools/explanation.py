@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from ..errors import ConversionError
+from ..export.files import replacing
 from . import page, text
 from .findings import Findings, investigate
 from .terminal import Style
@@ -59,14 +58,8 @@ class Explanation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page. It appears whole or not at all."""
-        target = Path(path)
-        if target.is_dir():
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(target))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".dy2st-", dir=target.parent) as scratch:
-            draft = Path(scratch, target.name)
+        with replacing(Path(path)) as draft:
             draft.write_text(self.html(), "utf-8", "backslashreplace")
-            draft.replace(target)
 
     def __repr__(self) -> str:
         return self.text()

@@ -2,41 +2,30 @@
 
 from __future__ import annotations
 
-import os
-import re
-import sysconfig
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import paddle
 from paddle.static import InputSpec
 
 from ..bridge import layers
 from ..bridge.recorder import RECORDING_LOCK
-from ..compilation import compile_call, guard_for
+from ..compilation import Options, compile_call, guard_for
 from ..decorator import to_static
 from ..errors import ConversionError, Location
 from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
 from ..operators.state.events import Callee
-from ..static_function import StaticFunction, source_function
+from ..static_function import StaticFunction, options_of, source_function
 from ..testing.checkpoint import restoring
-from ..tracing.arguments import Arguments, normalise
-from ..tracing.guards import Condition, describe
+from ..tracing.arguments import Arguments
+from ..tracing.guards import describe
 from ..tracing.specs import Specs, tensors_in
+from ..tracing.subject import Subject, subject_of
 from ..tracing.tracer import Tracer, workspace
 from .listings import Evidence, Fate, Listing, counted, listing
 from .outline import Region, op_name, outline
-
-_PACKAGES = tuple(
-    os.path.dirname(file) + os.sep
-    for file in (paddle.__file__, np.__file__, os.path.dirname(__file__))
-)
-# A Layer has thousands of guards on classes, hooks and private fields, which would bury the rest.
-_MINOR_SUBJECT = re.compile(r"\.(_\w+|name|stop_gradient)`$|^the (number of arguments|keywords)$")
-_MINOR_EXPECTED = ("of type", "without", "empty", "`", "a ", "not set", "other than", "its own")
 
 
 @dataclass
@@ -71,28 +60,27 @@ class Findings:
 def investigate(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Findings:
     is_layer = isinstance(subject, paddle.nn.Layer)
     static: StaticFunction = to_static(subject.forward if is_layer else subject)
-    findings = Findings(type(subject).__name__ if is_layer else _name(static))
-    findings.retraces = list(static._state.cache.retraces)
-    specs, (args, kwargs), is_real = _call(static, args, kwargs)
+    inner, options = subject_of(static), options_of(static)
+    findings = Findings(type(subject).__name__ if is_layer else _short(inner.name))
+    findings.retraces = list(inner.state.cache.retraces)
+    specs, (args, kwargs), is_real = _call(inner, args, kwargs)
     with RECORDING_LOCK:
         if is_layer and getattr(subject, layers.PRE_HOOKS):  # They decide what `forward` is given.
             tracer, call = Tracer(subject, specs), (args, kwargs)
         else:
-            tracer = Tracer(static._function, specs, len(static._instance))
-            call = normalise(static._function, static._instance + args, kwargs)
-            if is_real and (change := static._state.cache.why_missed(*call)):
+            tracer, call = inner.tracer(specs), inner.arguments(args, kwargs)
+            if is_real and (change := inner.state.cache.why_missed(*call)):
                 findings.miss = change[1]
         with restoring(subject, call):
-            graph = _trace(findings, static, tracer, call)
+            graph = _trace(findings, options, tracer, call)
 
     passed = {
         graph_input.path.label: str(graph_input.type)
         for graph_input in tracer.environment.inputs.values()
     }
-    labelled = {specs.label(position): one for position, one in enumerate(args)} | kwargs
     findings.arguments = [
         f"{name}: {passed[name]}" if name in passed else f"{name}={describe(value)}"
-        for name, value in labelled.items()
+        for name, value in specs.by_label(args, kwargs).items()
     ]
     ops = list(graph.body.walk()) if graph else []
     loops = frozenset(op.location for op in ops if op.name == "while")
@@ -107,21 +95,20 @@ def investigate(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return findings
 
 
-def _name(static: StaticFunction) -> str:
-    return static._name.rpartition("<locals>.")[2]
+def _short(qualified: str) -> str:
+    return qualified.rpartition("<locals>.")[2]
 
 
 def _call(
-    static: StaticFunction, args: tuple[Any, ...], kwargs: dict[str, Any]
+    subject: Subject, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Specs, Arguments, bool]:
     """The call to trace, and whether it is the user's own or was made up from specs."""
-    specs, function = static._specs(), static.dygraph_function
+    specs = subject.specs()
     if any(isinstance(one, InputSpec) for one in tensors_in((args, kwargs))):
-        given = {specs.label(position): one for position, one in enumerate(args)} | kwargs
-        specs = Specs(function, given, static._options.dynamic_shapes)
+        specs = Specs(subject.bound, specs.by_label(args, kwargs), subject.dynamic_shapes)
     elif not args and not kwargs and specs.required:
-        specs = Specs(function, *static._known_inputs())
-        if missing := [name for name in specs.required if name not in specs.spec]:
+        specs = Specs(subject.bound, *subject.known_inputs())
+        if missing := specs.missing:
             raise TypeError(
                 f"nothing is known of the argument `{missing[0]}`: "
                 "pass the arguments of a call, as in `explain(subject, x)`"
@@ -131,34 +118,28 @@ def _call(
     return specs, specs.examples(), False
 
 
-def _trace(
-    findings: Findings, static: StaticFunction, tracer: Tracer, call: Arguments
-) -> Graph | None:
+def _trace(findings: Findings, options: Options, tracer: Tracer, call: Arguments) -> Graph | None:
     graph = None
     try:
         traced = tracer.trace(*call)
         with workspace():
             graph = traced.graph.copy()
         # The backend may refuse too. Its program is dropped without being run.
-        guard = compile_call(tracer, traced, *call, static._options).guard
+        guard = compile_call(tracer, traced, *call, options).guard
         if traced.error:
             findings.notes.append(f"Every path raises {traced.error!r}.")
     except ConversionError as refusal:
         findings.refusal, guard = refusal, guard_for(tracer, *call)
-        if not static._options.full_graph:
+        if not options.full_graph:
             findings.notes.append("With full_graph=False, such a call runs eagerly.")
     inputs = tracer.environment.inputs.values()
-    weights = {f"`{graph_input.path.label}`" for graph_input in inputs if not graph_input.is_passed}
+    weights = {one.path for one in inputs if not one.is_passed}
     # Those on the user's own variables come first.
-    for condition in sorted(guard.conditions, key=lambda one: not one.subject.startswith("`")):
-        is_minor = condition.subject in weights or _is_minor(condition)
+    for condition in sorted(guard.conditions, key=lambda one: one.path is None):
+        # A Layer has thousands of guards on weights, classes and hooks, which would bury the rest.
+        is_minor = condition.path in weights or condition.is_structural
         (findings.other_guards if is_minor else findings.main_guards).append(str(condition))
     return graph
-
-
-def _is_minor(condition: Condition) -> bool:
-    subject, expected = condition
-    return bool(_MINOR_SUBJECT.search(subject)) or expected.startswith(_MINOR_EXPECTED)
 
 
 def _definition(subject: Any) -> Location | None:
@@ -171,15 +152,10 @@ def _definition(subject: Any) -> Location | None:
 
 def _add_functions(findings: Findings, own: Location | None, evidence: Evidence) -> None:
     for callee in sorted(evidence.events.callees.values(), key=lambda one: one.location != own):
-        if callee.location != own and _is_library(callee.location.filename):
+        if callee.location != own and callee.is_library:
             continue
-        name = callee.name.rpartition("<locals>.")[2]
+        name = _short(callee.name)
         if callee.location != own or callee.skipped:
             findings.callees.append(Callee(name, callee.location, callee.skipped))
-        if not callee.skipped:
+        if callee.conversion:
             findings.listings.append(listing(name, callee.conversion, evidence))
-
-
-def _is_library(filename: str) -> bool:
-    is_standard = filename.startswith((sysconfig.get_path("stdlib"), "<frozen "))
-    return filename.startswith(_PACKAGES) or (is_standard and "site-packages" not in filename)

@@ -18,6 +18,7 @@ from ..bridge.recorder import type_of
 from ..static_function import StaticFunction
 from ..tracing.arguments import Arguments
 from ..tracing.specs import Dim, Specs, map_tensors
+from ..tracing.subject import subject_of
 from .targets import UsageError
 
 _DTYPES = (
@@ -60,7 +61,7 @@ class Calls:
     def __init__(
         self, function: StaticFunction, options: Sequence[str], dims: Sequence[str], seed: int
     ) -> None:
-        self._specs, self._seed = function._specs(), seed
+        self._specs, self._seed = subject_of(function).specs(), seed
         self._given = _by_parameter(self._specs, options) if options else self._specs.spec
         self._signature = inspect.signature(function)
         if missing := [name for name in self._specs.required if name not in self._given]:
@@ -119,9 +120,9 @@ def _by_parameter(specs: Specs, options: Sequence[str]) -> dict[str, Any]:
         match = _NAMED.fullmatch(text)
         assert match
         name = match["name"] or specs.label(position)
-        known = (*specs.names, *specs._keywords)
-        if name not in known and not (specs._takes_any if match["name"] else specs._rest):
-            raise UsageError(f"--input {text} has no parameter to go to: there are {list(known)}")
+        if not specs.accepts(name, is_keyword=bool(match["name"])):
+            known = specs.parameters
+            raise UsageError(f"--input {text} has no parameter to go to: there are {known}")
         if name in given:
             raise UsageError(f"`{name}` is given twice")
         try:

@@ -17,18 +17,24 @@ from ..operators.state.places import Attribute, Cell
 from ..operators.state.pytree import is_immutable, same
 from ..operators.state.sentinels import MISSING
 from ..operators.tensors.modes import MODES
-from .specs import Dim
 
 # On a hit, the graph's inputs and the objects that recipes need. On a miss, a list of the number
 # of the failed line and the value found: a plain list, since a call may miss many programs.
 Check = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 _SHORT = 4
+# What following an access path raises once a part of it is gone. An empty cell raises ValueError.
+_GONE = (AttributeError, LookupError, ReferenceError, ValueError)
+_ON_VALUES = (Test.IS, Test.EQUAL, Test.LENGTH, Test.KEYS, Test.SMALL, Test.ALIAS)
 
 
 class Condition(NamedTuple):
-    subject: str  # in the user's words
+    """One check of a guard, in the user's words."""
+
+    subject: str
     expected: str
+    path: AccessPath | None = None  # None for a mode, or for the shape of the call
+    is_structural: bool = False  # it is about a type, an identity or a private field, not a value
 
     def __str__(self) -> str:
         return f"{self.subject} is {self.expected}"
@@ -52,18 +58,26 @@ class Guard:
         self._scope: dict[str, Any] = {
             "Attribute": Attribute,
             "Cell": Cell,
+            "GONE": _GONE,
+            "call_again": _call_again,
             "MISSING": MISSING,
             "dict_get": dict.get,
             "same": same,
             "to_tensor": paddle.to_tensor,
         }
         self._with_gradients = with_gradients
-        self._require(f"len(args) != {count}", "len(args)", "the number of arguments", str(count))
+        arity = Condition("the number of arguments", str(count), is_structural=True)
+        self._require(f"len(args) != {count}", "len(args)", arity)
         listed = f"list(kwargs) != {self._constant(keywords)}" if keywords else "kwargs"
-        self._require(listed, "list(kwargs)", "the keywords", str(keywords))
+        self._require(
+            listed, "list(kwargs)", Condition("the keywords", str(keywords), is_structural=True)
+        )
         for subject, query in MODES.items():
             call, mode = f"{self._constant(query)}()", query()
-            self._require(f"{call} != {self._constant(mode)}", call, subject, repr(mode))
+            differs = "is not" if mode is None or type(mode) is bool else "!="
+            self._require(
+                f"{call} {differs} {self._constant(mode)}", call, Condition(subject, repr(mode))
+            )
         inputs = {graph_input.path: graph_input for graph_input in environment.inputs.values()}
         for assumption in environment.assumptions:
             self._assume(assumption)
@@ -87,7 +101,7 @@ class Guard:
                 "def check(args, kwargs):",
                 "  try:",
                 *(f"    {line}" for line in self._lines),
-                "  except Exception as error:",
+                "  except GONE as error:",
                 "    return [error.__traceback__.tb_lineno - 3, MISSING]",
             ]
         )
@@ -102,7 +116,7 @@ class Guard:
     def explain(self, miss: list[Any]) -> tuple[str, str]:
         """What changed, and how."""
         line, found = miss
-        subject, expected = self._conditions.get(line) or Condition("a value", "")
+        subject, expected, *_ = self._conditions.get(line) or Condition("a value", "")
         now = "is gone" if found is MISSING else f"is now {describe(found)}"
         return subject, f"{subject} was {expected}, and {now}" if expected else f"{subject} {now}"
 
@@ -131,10 +145,10 @@ class Guard:
             self._names[path] = self._known[expression]
         return self._names[path]
 
-    def _require(self, failure: str, found: str, subject: str, expected: str) -> None:
+    def _require(self, failure: str, found: str, condition: Condition) -> None:
         if failure not in self._checked:
             self._checked.add(failure)
-            self._conditions[len(self._lines)] = Condition(subject, expected)
+            self._conditions[len(self._lines)] = condition
             self._lines.append(f"if {failure}: return [{len(self._lines)}, {found}]")
 
     def _assume(self, assumption: Assumption) -> None:
@@ -153,13 +167,17 @@ class Guard:
             else:
                 self._scope[constant := f"k{id(expected)}"] = expected
             failure = test.value.format(value=value, expected=constant)
+            if test is Test.KEYS and all(type(key) is str for key in expected):
+                failure = f"[*{value}] != {constant}"
             if test is Test.EQUAL and type(expected) is list and len(expected) <= _SHORT:
                 # A short list of the very same items is the common case, and needs no call.
                 items = [f"{value}[{n}] is {constant}[{n}]" for n in range(len(expected))]
                 unchanged = " and ".join([f"len({value}) == {len(expected)}", *items])
                 failure = f"not ({unchanged}) and {failure}"
             words = _WORDS.get(test, describe)(expected)
-        self._require(failure, value, f"`{path.label}`", words)
+        self._require(
+            failure, value, Condition(f"`{path.label}`", words, path, _is_structural(assumption))
+        )
 
     def _check_input(self, graph_input: GraphInput) -> None:
         value, kind, subject = (
@@ -178,12 +196,18 @@ class Guard:
             shape = f"{value}.shape != {self._constant(kind.shape if is_array else [*kind.shape])}"
         # Paddle's dtypes are slow to compare, and nearly always the same objects.
         differs = f"{value}.dtype is not {dtype} and {value}.dtype != {dtype}"
-        self._require(f"{shape} or {differs}", value, subject, str(kind))
+        self._require(
+            f"{shape} or {differs}", value, Condition(subject, str(kind), graph_input.path)
+        )
         if self._with_gradients and not is_array and graph_input.stop_gradient is not False:
             stops = graph_input.example.stop_gradient
             flag = f"{value}.stop_gradient"
             subject = f"`{graph_input.path.label}.stop_gradient`"
-            self._require(f"not {flag}" if stops else flag, flag, subject, str(stops))
+            self._require(
+                f"not {flag}" if stops else flag,
+                flag,
+                Condition(subject, str(stops), graph_input.path, is_structural=True),
+            )
 
     def _keep_apart(self, environment: Environment) -> None:
         """An object that is written to must not have become one that the trace took for another."""
@@ -200,7 +224,11 @@ class Guard:
         names = dict.fromkeys(self._name(path) for path in paths)
         ids = ", ".join(f"id({name})" for name in names)
         failure = f"len({{{ids}}}) != {len(names)}"
-        self._require(failure, "'shared'", f"`{written.label}`", "its own object")
+        self._require(
+            failure,
+            "'shared'",
+            Condition(f"`{written.label}`", "its own object", written, is_structural=True),
+        )
 
     def _input(self, graph_input: GraphInput) -> str:
         value = self._name(graph_input.path)
@@ -219,6 +247,28 @@ _WORDS: dict[Test, Callable[[Any], str]] = {
 }
 
 
+def _call_again(function: Callable[..., object], args: tuple[object, ...]) -> object:
+    """Repeat a lookup. If the user's code now raises, miss, so that a new trace meets the error."""
+    try:
+        return function(*args)
+    except Exception:
+        return MISSING
+
+
+def _is_structural(assumption: Assumption) -> bool:
+    path, test, expected = assumption
+    is_member = path.step is Step.ATTRIBUTE or path.step is Step.ANY_ATTRIBUTE
+    if is_member and (path.key.startswith("_") or path.key in ("name", "stop_gradient")):
+        return True
+    if test in (Test.IS, Test.EQUAL):
+        return not (_is_literal(expected) or isinstance(expected, np.ndarray))
+    return test not in _ON_VALUES
+
+
+def _is_literal(value: object) -> bool:
+    return is_immutable(value) or (type(value) is list and is_immutable(tuple(value)))
+
+
 def describe(value: Any) -> str:
     if value is MISSING:
         return "not set"
@@ -226,36 +276,9 @@ def describe(value: Any) -> str:
         return str(type_of(value))
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype}{list(value.shape)}"
-    if is_immutable(value) or (type(value) is list and is_immutable(tuple(value))):
+    if _is_literal(value):
         return f"{value!r:.60}"
     if isinstance(value, (list, tuple, dict, set)):
         return f"a {type(value).__name__} of {len(value)}"
     name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
     return f"`{name}`" if isinstance(name, str) else f"a {type(value).__name__}"
-
-
-def dimension_check(inputs: list[GraphInput]) -> Callable[[list[Any]], None] | None:
-    """A function that holds a call's tensors to their named dimensions, if they have any."""
-    named: list[tuple[int, str, int, Dim]] = [
-        (position, graph_input.path.label, axis, dim)
-        for position, graph_input in enumerate(inputs)
-        if graph_input.spec
-        for axis, dim in graph_input.spec.dims.items()
-    ]
-
-    def check(tensors: list[Any]) -> None:
-        sizes: dict[str, tuple[int, str, int]] = {}
-        for position, label, axis, dim in named:
-            size = tensors[position].shape[axis]
-            first = sizes.setdefault(dim.name, (size, label, axis))
-            if size != first[0]:
-                fault = f"but {first[0]} in dimension {first[2]} of `{first[1]}`"
-            elif dim.min is not None and size < dim.min:
-                fault = f"below its min of {dim.min}"
-            elif dim.max is not None and size > dim.max:
-                fault = f"above its max of {dim.max}"
-            else:
-                continue
-            raise ValueError(f"{dim.name!r} is {size} in dimension {axis} of `{label}`, {fault}")
-
-    return check if named else None

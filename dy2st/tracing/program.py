@@ -9,9 +9,10 @@ import paddle
 from ..bridge import layers
 from ..errors import ConversionError, Location
 from ..graph.executable import Executable
-from ..operators.state.output_builders import Positional, RunValues, write_back
+from ..operators.state.output_builders import FromTensors, RunValues, write_back
 from ..operators.state.staged_effects import Raised
-from .guards import Guard, dimension_check
+from .dimensions import dimension_check
+from .guards import Guard
 from .tracer import Traced, overlap
 
 
@@ -35,20 +36,24 @@ class Program:
         ]
         # Such a program reads what another call of it writes, so its calls take turns.
         self.is_stateful = bool(traced.writes or traced.overwritten or traced.preludes)
-        self._is_plain = not (self.is_stateful or self._flags or self._check_dimensions)
-        self._is_plain &= not needs_grad or paddle.is_grad_enabled()
-        self._is_one_tensor = self._is_plain and traced.result == Positional(0)
+        self._is_simple = not (self.is_stateful or self._flags or self._check_dimensions)
+        self._is_simple &= not needs_grad or paddle.is_grad_enabled()
+        self._pick = (
+            traced.result.pick
+            if self._is_simple and isinstance(traced.result, FromTensors)
+            else None
+        )
 
     def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
         try:
-            if self._is_one_tensor:
-                return self.engine(inputs)[0]
-            if self._is_plain:
-                return self._result(RunValues(self.engine(inputs), objects, {}))
+            if (pick := self._pick) is not None:
+                return pick(self.engine(inputs))
+            if self._is_simple:
+                return self._result(RunValues(self.engine(inputs), objects))
             return self._run_with_care(inputs, objects)
         except Raised as raised:
             caught = raised
-        call = RunValues(caught.values, objects, {})
+        call = RunValues(caught.values, objects)
         self._overwrite(inputs, caught.updates)
         error = caught.error(call)
         write_back(caught.writes, call)
@@ -64,7 +69,7 @@ class Program:
             inputs[position].stop_gradient &= stops
         with paddle.set_grad_enabled(self._needs_grad or paddle.is_grad_enabled()):
             values = self.engine(inputs)
-        call = RunValues(values, objects, {})
+        call = RunValues(values, objects)
         self._overwrite(inputs, values[len(values) - len(self._overwritten) :])
         for position, stops in self._flags:
             inputs[position].stop_gradient = stops

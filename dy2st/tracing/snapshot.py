@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,7 +15,6 @@ from ..bridge import layers
 from ..errors import ConversionError
 from ..ir import Graph, Input, Var
 from ..operators import tensors
-from ..operators.python.calls import INLINED
 from ..operators.staging import abstract_values, choice, dynamic_lists
 from ..operators.staging.outputs import Packer
 from ..operators.state.journal import restore
@@ -25,8 +23,10 @@ from ..operators.state.pytree import flatten_one_level
 from ..operators.state.sentinels import Opaque, is_absent
 from ..operators.state.trace import current
 from . import switch
-from .guards import Guard, dimension_check
-from .specs import Dim, Specs, is_nest, map_tensors, tensors_in
+from .dimensions import dimension_check
+from .guards import Guard
+from .specs import Dim, Specs, map_tensors, tensor_names, tensors_in
+from .subject import Wrapper, subject_of
 from .tracer import Traced, Tracer
 
 
@@ -57,7 +57,7 @@ class Snapshot:
         ]
         args, kwargs = map_tensors(fill, self._arguments)
         try:
-            with switch.eagerly(), paddle.no_grad():
+            with switch.in_this_thread(False), paddle.no_grad():
                 result = self._subject(*args, **kwargs)
                 return [_as_tensor(leaf).clone() for leaf in _leaves(result)]
         finally:
@@ -103,7 +103,7 @@ def snapshot(
             "Use Paddle's functions on it.",
             [],
         )
-    examples = [None if isinstance(one, InputSpec) else _as_tensor(one) for one in given]
+    examples: list[Any] = [None if isinstance(one, InputSpec) else _as_tensor(one) for one in given]
     if all(one is not None for one in examples) and (check := dimension_check(passed)):
         check(examples)
     dims = {position: dict(graph_input.spec.dims) for position, graph_input in enumerate(passed)}
@@ -113,23 +113,22 @@ def snapshot(
 def input_names(subject: Any, input_spec: Any = None) -> list[str]:
     """The names that `snapshot` would give the passed tensors, depth first."""
     specs = _specs(subject, input_spec, None)
-    args, kwargs = specs.arranged()
-    labelled = [*((specs.label(n), one) for n, one in enumerate(args)), *kwargs.items()]
-    return [name for label, value in labelled for name in _names(value, label)]
+    labelled = specs.by_label(*specs.arranged())
+    return [name for label, value in labelled.items() for name in tensor_names(value, label)]
 
 
 def _specs(subject: Any, input_spec: Any, dynamic_shapes: Any) -> Specs:
     if not callable(subject):
         raise TypeError(f"a function or a Layer is needed, not {type(subject).__name__}")
     function = subject.forward if isinstance(subject, paddle.nn.Layer) else subject
-    if hasattr(type(function), INLINED):
-        known_spec, known_shapes = function._known_inputs()
+    if isinstance(function, Wrapper):
+        known_spec, known_shapes = subject_of(function).known_inputs()
         dynamic_shapes = known_shapes if dynamic_shapes is None else dynamic_shapes
         input_spec = known_spec if input_spec is None else input_spec
     elif input_spec is None:
         input_spec = layers.paddles_input_spec(function)
     specs = Specs(layers.without_paddles_to_static(function), input_spec, dynamic_shapes)
-    if missing := [name for name in specs.required if name not in specs.spec]:
+    if missing := specs.missing:
         raise ValueError(
             f"nothing is known of the argument `{missing[0]}`: give an `input_spec` with it, "
             "or call the converted function first"
@@ -137,15 +136,6 @@ def _specs(subject: Any, input_spec: Any, dynamic_shapes: Any) -> Specs:
     if unknown := [name for name, dims in specs.dims.items() if dims and name not in specs.spec]:
         raise ValueError(f"dynamic_shapes names {unknown[0]!r}, which `input_spec` does not have")
     return specs
-
-
-def _names(value: Any, label: str) -> Iterator[str]:
-    if isinstance(value, (paddle.Tensor, np.ndarray, InputSpec)):
-        yield (value.name if isinstance(value, InputSpec) else None) or label
-    elif is_nest(value) and (pieces := flatten_one_level(value)):
-        steps = dataclasses.replace(pieces[0], kind=tuple).labels()
-        for step, child in zip(steps, pieces[1], strict=True):
-            yield from _names(child, label + step)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -14,8 +14,9 @@ from paddle.static import InputSpec
 
 from ..bridge.recorder import type_of
 from ..ir import TensorType
-from ..operators.state.pytree import flatten_one_level
+from ..operators.state.pytree import leaves, leaves_with_paths, tree_map
 
+_INPUTS = (paddle.Tensor, np.ndarray, InputSpec)
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -114,6 +115,24 @@ class Specs:
         extra = key - len(self.names)
         return self.names[key] if extra < 0 else f"{self._rest or 'args'}[{extra}]"
 
+    def by_label(self, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, object]:
+        """A call's arguments, each under the name of its parameter."""
+        return {self.label(position): one for position, one in enumerate(args)} | dict(kwargs)
+
+    def accepts(self, name: str, *, is_keyword: bool) -> bool:
+        """True if an argument with this label has a parameter to go to."""
+        return name in self.parameters or (self._takes_any if is_keyword else bool(self._rest))
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the parameters, apart from `*args` and `**kwargs`."""
+        return [*self.names, *self._keywords]
+
+    @property
+    def missing(self) -> list[str]:
+        """The required parameters of which `input_spec` says nothing."""
+        return [name for name in self.required if name not in self.spec]
+
     def declared(self, key: int | str) -> ArgumentSpec:
         name = self.label(key)
         return ArgumentSpec(self.spec.get(name), self.dims.get(name))
@@ -160,19 +179,25 @@ def is_nest(value: Any) -> bool:
     return isinstance(value, (list, tuple, dict)) or is_dataclass
 
 
-def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
-    """A nest like `value`, with each tensor, array or InputSpec replaced, depth first."""
-    if isinstance(value, (paddle.Tensor, np.ndarray, InputSpec)):
-        return function(value)
-    if is_nest(value) and (pieces := flatten_one_level(value)):
-        return pieces[0].build([map_tensors(function, child) for child in pieces[1]])
-    return value
+def map_tensors(function: Callable[[Any], object], value: object) -> Any:
+    """Build a nest like `value`, with each tensor, array or InputSpec replaced, depth first."""
+    return tree_map(
+        lambda leaf: function(leaf) if isinstance(leaf, _INPUTS) else leaf, value, is_nest
+    )
 
 
-def tensors_in(value: Any) -> list[Any]:
-    found: list[Any] = []
-    map_tensors(found.append, value)
-    return found
+def tensors_in(value: object) -> list[Any]:
+    """The tensors, arrays and InputSpecs of a nest, depth first."""
+    return [leaf for leaf in leaves(value, is_nest) if isinstance(leaf, _INPUTS)]
+
+
+def tensor_names(value: object, label: str) -> list[str]:
+    """The name that each of `tensors_in(value)` has as an input of a file."""
+    return [
+        (leaf.name if isinstance(leaf, InputSpec) else None) or path
+        for path, leaf in leaves_with_paths(value, label, is_nest)
+        if isinstance(leaf, _INPUTS)
+    ]
 
 
 def _example(spec: Any) -> Any:

@@ -19,10 +19,10 @@ def set_for_process(on: bool) -> None:
 
 
 @contextlib.contextmanager
-def eagerly() -> Iterator[None]:
-    """Run static functions as plain Python for a while, in this thread."""
+def in_this_thread(on: bool) -> Iterator[None]:
+    """Turn conversion on or off for a while, in this thread alone."""
     earlier = dict(vars(state))
-    state.is_on = False
+    state.is_on = on
     try:
         yield
     finally:

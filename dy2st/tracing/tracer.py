@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import sys
 import traceback
 import types
 from collections.abc import Callable, Iterator
@@ -18,7 +17,7 @@ from ..bridge.versions import warn_if_untested
 from ..errors import ConversionError, Location, Site, parts_of
 from ..graph.functionalize import purify
 from ..ir import Block, Graph, Var
-from ..operators import api, tensors
+from ..operators import api, overrides, tensors
 from ..operators.capture.environment import Environment, captured
 from ..operators.python import calls
 from ..operators.staging import regions
@@ -37,6 +36,8 @@ from . import coverage
 from .arguments import ArgumentBinder
 from .specs import Specs
 
+overrides.install()
+
 _FRAMES_A_BLOCK = 40  # ours and the user's, for each level of staged control flow
 
 
@@ -49,6 +50,16 @@ class Traced:
     writes: list[WriteBack]
     preludes: list[Callable[[], Any]]
     error: Exception | None  # what the function raised on every path, while being traced
+
+
+class _FunctionRaised(Exception):
+    """The traced function raised, perhaps because a number or an array that it needs is staged.
+
+    Only this and a refusal start a less general attempt. Any other error is a fault of dy2st's.
+    """
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
 class Tracer:
@@ -66,23 +77,26 @@ class Tracer:
         self._has_arrays = False
 
     def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
+        """Trace the call, in the most general way that the function can bear."""
         warn_if_untested()
-        first: Exception | None = None
+        refusals: list[ConversionError] = []
         with workspace():
             while True:
                 try:
                     traced = self._attempt(args, kwargs)
-                    if traced.error is None or not self.hints.counters:
-                        return traced
-                    self._retreat()
                 except Retrace:
                     continue
-                except Exception as error:
-                    first = first if isinstance(first, ConversionError) else error
-                    if not self._retreat():
-                        raise (first if isinstance(error, ConversionError) else error) from (
-                            error.__cause__
-                        )
+                except ConversionError as refusal:
+                    refusals.append(refusal)
+                    error: Exception = refusals[0]  # The most general attempt says what is wrong.
+                except _FunctionRaised as raised:
+                    error = raised.error
+                else:
+                    if traced.error is None or not self.hints.counters:
+                        return traced
+                    error = traced.error
+                if not self._retreat():
+                    raise error from error.__cause__
 
     def _retreat(self) -> bool:
         """Give up one thing that made the program more general. False if there is none."""
@@ -161,7 +175,7 @@ class Tracer:
             if trace.caught_refusal is None and not (
                 trace.has_effects() or _holds_graph_values(raised)
             ):
-                raise
+                raise _FunctionRaised(raised) from None
             if not _holds_graph_values(raised):
                 captured().anchor(raised, "the exception")  # so that the same object comes out
             stage_raise(error := raised, raised_at(raised))
@@ -177,18 +191,15 @@ class Tracer:
 
 @contextlib.contextmanager
 def workspace() -> Iterator[None]:
-    """Room to recurse, and no cycle collection: most of what a compiler allocates stays alive."""
-    limit, collects = sys.getrecursionlimit(), gc.isenabled()
+    """Give room to recurse, and pause the cycle collector: most of a compiler's objects live on."""
+    collects = gc.isenabled()
     gc.disable()
-    raised = limit + regions.DEEPEST * _FRAMES_A_BLOCK
-    sys.setrecursionlimit(raised)
     try:
-        yield
+        with transformers.extra_frames(regions.DEEPEST * _FRAMES_A_BLOCK):
+            yield
     finally:
         if collects:
             gc.enable()
-        if sys.getrecursionlimit() == raised:
-            sys.setrecursionlimit(limit)
 
 
 def _converted_code(function: Any) -> types.CodeType | None:

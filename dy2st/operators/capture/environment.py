@@ -22,6 +22,7 @@ import paddle
 from ...bridge import layers
 from ...bridge.recorder import Recorder, eager_mode, type_of
 from ...ir import TensorType, Var
+from ...user_code import is_library
 from .. import tensors
 from ..state.access_paths import AccessPath, Assumption, GraphInput, RetraceHints, Step, Test
 from ..state.journal import Journal, restore
@@ -36,7 +37,6 @@ from ..state.sentinels import (
     Opaque,
 )
 from ..state.trace import Retrace, current
-from ..state.user_code import is_library
 from .reachability import Reach, unrouted_reads
 
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
@@ -129,7 +129,7 @@ class Environment:
             if value is not MISSING:
                 return AccessPath(Step.INDEX, place.key, label, owner.attribute(table))
         if isinstance(place.owner, type):
-            found = Step.ANY_ATTRIBUTE if value is MISSING else Step.INDEX
+            found = Step.CLASS_MEMBER if value is MISSING else Step.INDEX
             parent = owner if value is MISSING else owner.attribute("__dict__")
             return AccessPath(found, place.key, label, parent)
         direct = value is not MISSING and place.key.isidentifier() and table is None

@@ -18,10 +18,10 @@ import paddle
 
 from ... import transformers
 from ...bridge import layers
+from ...user_code import is_library, module_of
 from ..state.places import Attribute, Cell, Contents, Item, Place, Untracked
 from ..state.pytree import field_names, is_immutable
 from ..state.sentinels import Opaque
-from ..state.user_code import is_library, module_of
 
 if TYPE_CHECKING:
     from .environment import Environment
@@ -89,7 +89,9 @@ class Reach:
             return []
         if not transformers.is_converted(function.__code__) or self._environment.has(function):
             self._environment.adopt(function)
-        names = [name for code in _codes(function.__code__) for name in code.co_names]
+        names = [
+            name for code in transformers.walk_code(function.__code__) for name in code.co_names
+        ]
         self._names.update(names)
         cells = zip(function.__closure__ or (), function.__code__.co_freevars, strict=True)
         return [Cell(*pair) for pair in cells] + [Item(scope, n) for n in names if n in scope]
@@ -110,7 +112,7 @@ def attributes_of(value: Any) -> list[Place]:
 def unrouted_reads(function: types.FunctionType) -> Iterator[Item]:
     """The globals that even converted code reads directly: by `from m import x`, or in a class."""
     scope = function.__globals__
-    for code in _codes(function.__code__):
+    for code in transformers.walk_code(function.__code__):
         if not code.co_flags & inspect.CO_OPTIMIZED:
             yield from (Item(scope, name) for name in code.co_names if name in scope)
         if _IMPORT_FROM in code.co_code[::2]:
@@ -131,10 +133,3 @@ def _imported(dots: str, name: str, scope: dict[str, Any]) -> types.ModuleType |
     except (ImportError, KeyError):
         return None
     return None if is_library(module.__name__) else module
-
-
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes(constant)

@@ -25,13 +25,16 @@ from ..python import (
     truthiness,
     unconverted_calls,
 )
-from ..python.calls import callee, replaces, special_case
+from ..python.calls import callee
 from ..staging import choice, mutation
 from ..state.conversions import is_convertible
 from ..state.places import Attribute, class_attribute
 from ..state.pytree import flatten_one_level
+from ..state.registry import Overrides
 from ..state.sentinels import MISSING
 from ..state.trace import current
+
+OVERRIDES = Overrides()
 
 _target: Any
 _replacement: Any
@@ -42,7 +45,7 @@ for _target in (
     *(property, issubclass, functools.partial, functools.wraps, typing.cast, types.MethodType),
     *(types.SimpleNamespace, dataclasses.fields, dataclasses.is_dataclass, object.__init__),
 ):
-    replaces(_target)(_target)
+    OVERRIDES.call(_target)(_target)
 
 for _target, _replacement in {
     len: containers.length,
@@ -69,10 +72,10 @@ for _target, _replacement in {
     object.__delattr__: attributes.put,
     str.join: formatting.join,
 }.items():
-    replaces(_target)(_replacement)
+    OVERRIDES.call(_target)(_replacement)
 
 
-@replaces(getattr)
+@OVERRIDES.call(getattr)
 def _getattr(owner: Any, name: str, default: Any = MISSING) -> Any:
     if default is not MISSING and type(held := _held(owner, name)) is choice.Choice:
         return containers.or_else(held, lambda: default)
@@ -84,7 +87,7 @@ def _getattr(owner: Any, name: str, default: Any = MISSING) -> Any:
         return default
 
 
-@replaces(hasattr)
+@OVERRIDES.call(hasattr)
 def _hasattr(owner: Any, name: str) -> Any:
     if type(owner) is choice.Choice:
         return owner.apply(lambda option: _hasattr(option, name))
@@ -105,19 +108,19 @@ def _held(owner: Any, name: str) -> Any:
     return MISSING if current().journal.is_pristine(place) else containers.read(place)
 
 
-@replaces(vars)
+@OVERRIDES.call(vars)
 def _vars(owner: Any) -> Any:
     return proxies.loaded(attributes.load(owner, "__dict__"))
 
 
-@replaces(type)
+@OVERRIDES.call(type)
 def _type(*args: Any, **kwargs: Any) -> Any:
     if len(args) != 1:
         return type(*args, **kwargs)
     return args[0].apply(_type) if type(args[0]) is choice.Choice else attributes.class_of(args[0])
 
 
-@replaces(isinstance, unconverted_calls.isinstance_stand_in)
+@OVERRIDES.call(isinstance, unconverted_calls.isinstance_stand_in)
 def _isinstance(value: Any, classes: Any) -> Any:
     if type(value) is choice.Choice:
         return value.satisfies(lambda option: _isinstance(option, classes))
@@ -130,12 +133,12 @@ def _isinstance(value: Any, classes: Any) -> Any:
     )
 
 
-@replaces(callable)
+@OVERRIDES.call(callable)
 def _callable(value: Any) -> Any:
     return value.satisfies(callable) if type(value) is choice.Choice else callable(value)
 
 
-@replaces(iter)
+@OVERRIDES.call(iter)
 def _iter(iterable: Any, *sentinel: Any) -> Any:
     if sentinel:
         return iter(callee(iterable), *sentinel)
@@ -144,7 +147,7 @@ def _iter(iterable: Any, *sentinel: Any) -> Any:
     return iterable if iteration.has_staged_length(iterable) else iteration.iterate(iterable)
 
 
-@replaces(next)
+@OVERRIDES.call(next)
 def _next(iterator: Any, default: Any = MISSING) -> Any:
     if iteration.has_staged_length(iterator):
         containers.refuse_staged_length()
@@ -164,16 +167,16 @@ def _next(iterator: Any, default: Any = MISSING) -> Any:
         return default
 
 
-@replaces(copy.copy)
+@OVERRIDES.call(copy.copy)
 def _copy(value: Any) -> Any:
     return _copied(value, copy.copy, lambda child: child)
 
 
-@replaces(copy.deepcopy)
+@OVERRIDES.call(copy.deepcopy)
 def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     seen = {} if memo is None else memo
     if id(value) not in seen:
-        if tensors.is_staged(value) and not isinstance(value, (tensors.Scalar, tensors.Array)):
+        if tensors.is_tensor(value):
             seen[id(value)] = value.detach().clone()
         else:
             seen[id(value)] = _copied(value, copy.deepcopy, lambda child: _deepcopy(child, seen))
@@ -189,14 +192,14 @@ def _copied(value: Any, native: Callable[[Any], Any], child: Callable[[Any], Any
     return parts[0].build([child(one) for one in parts[1]])
 
 
-@replaces(dataclasses.replace)
+@OVERRIDES.call(dataclasses.replace)
 def _replace(instance: Any, /, **changes: Any) -> Any:
     names = [one.name for one in dataclasses.fields(instance) if one.init]
     kept = {name: _getattr(instance, name) for name in names if name not in changes}
     return callee(type(instance))(**kept, **changes)
 
 
-@special_case
+@OVERRIDES.family
 def _single_dispatch(target: Any) -> Any:
     if type(target) is types.FunctionType and {"dispatch", "registry"} <= vars(target).keys():
         return lambda value, /, *args, **kwargs: callee(_implementation(target, value))(

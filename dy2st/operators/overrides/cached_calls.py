@@ -12,16 +12,19 @@ from typing import Any
 from ...bridge.recorder import eager_mode
 from ..capture.environment import captured
 from ..python import proxies
-from ..python.calls import callee, replaces, special_case
+from ..python.calls import callee
 from ..state.access_paths import AccessPath, Step
 from ..state.conversions import is_convertible
 from ..state.places import class_attribute
 from ..state.pytree import is_immutable
+from ..state.registry import Overrides
 from ..state.sentinels import MISSING
 from ..state.trace import tracing
 
+OVERRIDES = Overrides()
 
-@special_case
+
+@OVERRIDES.family
 def _cached(target: Any) -> Any:
     """A cache must never hold a graph value, so it is either used eagerly or passed by."""
     if class_attribute(type(target), "cache_clear") is MISSING:
@@ -44,7 +47,7 @@ def _called(function: AccessPath, result: Any, *args: Any) -> Any:
     return proxies.loaded(captured().meet(path, result))
 
 
-@special_case
+@OVERRIDES.family
 def _weak_reference(target: Any) -> Any:
     if isinstance(target, weakref.ref) and captured().has(target):
         return lambda: _called(captured().path(target), target())
@@ -55,7 +58,7 @@ def _asked_again(function: Callable[..., Any]) -> None:
     def call(*args: Any) -> Any:
         return _called(AccessPath(Step.OBJECT, function, function.__name__), function(*args), *args)
 
-    replaces(function)(call)
+    OVERRIDES.call(function)(call)
 
 
 _asked_again(os.getenv)

@@ -8,13 +8,16 @@ from typing import Any
 
 from .. import tensors
 from ..capture.environment import captured
-from ..python import calls, comprehensions, containers, iteration, logic, sequences
+from ..python import comprehensions, containers, iteration, logic, sequences
 from ..python.containers import builtin_length, edit, lookup, or_else, present, set_dict_item, whole
 from ..python.truthiness import as_bool
 from ..staging import dynamic_lists, mutation
 from ..state.places import Contents, Order
+from ..state.registry import Overrides
 from ..state.sentinels import MISSING
 from ..state.trace import current
+
+OVERRIDES = Overrides()
 
 Method = Callable[..., Any]
 
@@ -149,7 +152,7 @@ def _queueing(method: Method) -> Method:
         items, name = list(queue), method.__name__
         result = as_list.get(name, dynamic_lists.pack(items).refuse)(items, *args)
         kept = slice(queue.maxlen) if name == "appendleft" else slice(-(queue.maxlen or 0), None)
-        is_bounded = queue.maxlen is not None and "pop" not in name
+        is_bounded = queue.maxlen is not None and name not in ("pop", "popleft")
         mutation.write(
             Contents(queue),
             [containers.sliced(items, kept) if is_bounded else dynamic_lists.pack(items)],
@@ -182,7 +185,8 @@ def _viewing(method: Method) -> Method:
 def _register() -> None:
     def add(kind: type, **methods: Method) -> None:
         for name, method in methods.items():
-            calls.replaces(getattr(kind, name))(method)
+            if name in vars(kind):  # An OrderedDict shares some of its methods with dict.
+                OVERRIDES.call(getattr(kind, name))(method)
 
     def wrap(kind: type, wrapper: Callable[[Method], Method], names: str) -> None:
         add(kind, **{name: wrapper(getattr(kind, name)) for name in names.split()})

@@ -16,13 +16,15 @@ from ...errors import is_users
 from .. import tensors
 from ..capture.environment import captured
 from ..python import unconverted_calls
-from ..python.calls import replaces, special_case
+from ..state.registry import Overrides
 from ..state.staged_effects import defer
 from ..state.staged_strings import StagedString
 from ..state.trace import current
 
+OVERRIDES = Overrides()
 
-@replaces(print)
+
+@OVERRIDES.call(print)
 def _print(*args: Any, file: Any = None, **kwargs: Any) -> None:
     trace = current()
     if file is None and trace.has_redirected_stdout:
@@ -33,7 +35,7 @@ def _print(*args: Any, file: Any = None, **kwargs: Any) -> None:
         unconverted_calls.call_of(print)(*args, file=file, **kwargs)
 
 
-@special_case
+@OVERRIDES.family
 def _file_method(target: Any) -> Any:
     is_method = isinstance(target, (types.BuiltinMethodType, types.MethodType))
     if is_method and target.__name__ in ("write", "writelines", "flush"):
@@ -57,10 +59,10 @@ def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
 
 for _name in ("debug", "info", "warning", "error", "critical"):
     for _target in (getattr(logging, _name), getattr(logging.Logger, _name)):
-        replaces(_target)(_reporting(_target))
+        OVERRIDES.call(_target)(_reporting(_target))
 
 
-@special_case
+@OVERRIDES.family
 def _warn(target: Any) -> Any:
     if target is not warnings.warn:
         return None

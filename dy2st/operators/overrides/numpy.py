@@ -12,8 +12,11 @@ import paddle
 
 from .. import tensors
 from ..python import sequences, unconverted_calls
-from ..python.calls import callee, replaces
+from ..python.calls import callee
 from ..staging import dynamic_lists
+from ..state.registry import Overrides
+
+OVERRIDES = Overrides()
 
 
 def _of_numbers(function: Any, staged: Callable[..., Any]) -> None:
@@ -27,7 +30,7 @@ def _of_numbers(function: Any, staged: Callable[..., Any]) -> None:
                 return staged(*args)
         return unconverted_calls.call_of(function)(*args, **kwargs)
 
-    replaces(function)(call)
+    OVERRIDES.call(function)(call)
 
 
 def _elementwise(name: str) -> Callable[[Any], Any]:
@@ -62,4 +65,4 @@ def _of_a_tensor(function: Any) -> Callable[..., Any]:
 
 
 for _maker in (np.array, np.asarray):
-    replaces(_maker)(_of_a_tensor(_maker))
+    OVERRIDES.call(_maker)(_of_a_tensor(_maker))

@@ -9,26 +9,26 @@ from typing import Any
 
 import paddle
 
+from ...bridge.patches import routed
 from ...errors import ConversionError
 from ...ir import Block, Var
 from .. import tensors
 from ..capture.environment import captured
-from ..python import attributes
-from ..python.calls import callee, replaces, special_case
+from ..python.calls import callee
 from ..staging import regions
+from ..state.graph_value import Value
+from ..state.registry import Overrides
 from ..state.statement import Statement
 from ..state.trace import current
+
+OVERRIDES = Overrides()
 
 
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
-def _is_tensor(value: Any) -> bool:
-    return tensors.is_staged(value) and not isinstance(value, (tensors.Scalar, tensors.Array))
-
-
-@replaces(paddle.grad)
+@OVERRIDES.call(paddle.grad)
 def _grad(
     outputs: Any,
     inputs: Any,
@@ -92,10 +92,10 @@ class _Context:
 
 for _name, _method in vars(_Context).items():
     if callable(_method):
-        replaces(_method)(_method)
+        OVERRIDES.call(_method)(_method)
 
 
-@special_case
+@OVERRIDES.family
 def _py_layer(target: Any) -> Any:
     if type(target) is types.BuiltinMethodType and target.__name__ == "apply":
         owner = target.__self__
@@ -108,8 +108,13 @@ def _apply(layer: Any, *args: Any, **kwargs: Any) -> Any:
     context = _Context()
     with paddle.no_grad():
         result = callee(layer.forward)(context, *args, **kwargs)
-    xs = [one for given in (*args, *kwargs.values()) for one in _listed(given) if _is_tensor(one)]
-    ys = [one for one in _listed(result) if _is_tensor(one)]
+    xs = [
+        one
+        for given in (*args, *kwargs.values())
+        for one in _listed(given)
+        if tensors.is_tensor(one)
+    ]
+    ys = [one for one in _listed(result) if tensors.is_tensor(one)]
     if not paddle.is_grad_enabled() or not xs:
         return result
     backward = functools.partial(callee(layer.backward), context)
@@ -137,7 +142,7 @@ def _register_hook(tensor: Any, hook: Any) -> None:
         recorder.rebind(tensor, recorder.var(hooked))
 
 
-attributes.TENSOR_METHODS["register_hook"] = replaces(_register_hook)(_register_hook)
+OVERRIDES.patches(lambda: [routed(Value, "register_hook", _register_hook)])
 
 
 def _with_gradient(xs: list[Any], ys: list[Any], backward: Callable[..., Any]) -> list[Any]:

@@ -9,18 +9,21 @@ from typing import Any
 import paddle
 
 from ..python import control_flow, truthiness
-from ..python.calls import callee, replaces
+from ..python.calls import callee
 from ..staging import while_loop
 from ..state.places import Cell
+from ..state.registry import Overrides
 from ..state.statement import Statement
 
+OVERRIDES = Overrides()
 
-@replaces(paddle.static.nn.cond)
+
+@OVERRIDES.call(paddle.static.nn.cond)
 def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, *_: Any, **__: Any) -> Any:
     return control_flow.choose(pred, true_fn and callee(true_fn), false_fn and callee(false_fn))
 
 
-@replaces(paddle.static.nn.case)
+@OVERRIDES.call(paddle.static.nn.case)
 def _case(pred_fn_pairs: Any, default: Any = None, name: str | None = None) -> Any:
     (pred, function), *rest = pred_fn_pairs
     if not rest and default is None:
@@ -28,7 +31,7 @@ def _case(pred_fn_pairs: Any, default: Any = None, name: str | None = None) -> A
     return _cond(pred, function, functools.partial(_case, rest, default) if rest else default)
 
 
-@replaces(paddle.static.nn.switch_case)
+@OVERRIDES.call(paddle.static.nn.switch_case)
 def _switch_case(
     branch_index: Any, branch_fns: Any, default: Any = None, name: str | None = None
 ) -> Any:
@@ -37,7 +40,7 @@ def _switch_case(
     return _case([(branch_index == key, function) for key, function in pairs], default)
 
 
-@replaces(paddle.static.nn.while_loop)
+@OVERRIDES.call(paddle.static.nn.while_loop)
 def _while_loop(cond: Any, body: Any, loop_vars: Any, *_: Any, **__: Any) -> Any:
     state = Cell(types.CellType(list(loop_vars)), "the loop's variables")
 

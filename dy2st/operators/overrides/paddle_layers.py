@@ -16,18 +16,21 @@ from ...ir.ops import is_random
 from .. import tensors
 from ..capture.environment import captured
 from ..python import attributes, containers, unconverted_calls
-from ..python.calls import callee, replaces, special_case
+from ..python.calls import callee
 from ..state.conversions import NOT_TO_STATIC
 from ..state.places import Attribute
+from ..state.registry import Overrides
 from ..state.trace import current, tracing
+
+OVERRIDES = Overrides()
 
 Layer = paddle.nn.Layer
 
-replaces(Layer.__getattr__)(attributes.look_up)
-replaces(Layer.__setattr__, Layer.__delattr__)(attributes.put)
+OVERRIDES.call(Layer.__getattr__)(attributes.look_up)
+OVERRIDES.call(Layer.__setattr__, Layer.__delattr__)(attributes.put)
 
 
-@replaces(Layer.__call__)
+@OVERRIDES.call(Layer.__call__)
 def _call_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
     layers.settle(layer)
     for number, hook in _table(layer, layers.PRE_HOOKS):
@@ -47,7 +50,7 @@ def _call_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-@special_case
+@OVERRIDES.family
 def _layer_class(target: Any) -> Any:
     is_layer = isinstance(target, type) and issubclass(target, Layer)
     return functools.partial(_new_layer, target) if is_layer else None
@@ -88,7 +91,7 @@ def _made_eagerly(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for _make in (paddle.create_parameter, Layer.create_parameter):
-    replaces(_make)(_made_eagerly(_make))
+    OVERRIDES.call(_make)(_made_eagerly(_make))
 
 
 def _warn_of_parameters(what: str) -> None:
@@ -99,14 +102,14 @@ def _warn_of_parameters(what: str) -> None:
     )
 
 
-@replaces(Layer.set_state_dict)
+@OVERRIDES.call(Layer.set_state_dict)
 def _set_state_dict(*args: Any, **kwargs: Any) -> None:
     raise ConversionError(
         "a Layer's state cannot be loaded inside a graph", "Load it before the call."
     )
 
 
-@replaces(paddle.set_rng_state)
+@OVERRIDES.call(paddle.set_rng_state)
 def _set_rng_state(*args: Any, **kwargs: Any) -> None:
     raise ConversionError(
         "the state of the random generator cannot be set inside a graph",
@@ -114,7 +117,7 @@ def _set_rng_state(*args: Any, **kwargs: Any) -> None:
     )
 
 
-@replaces(paddle.seed)
+@OVERRIDES.call(paddle.seed)
 def _seed(seed: Any) -> Any:
     trace = current()
     trace.recorder.flush()
@@ -150,4 +153,4 @@ def _listing(method: Callable[..., Any]) -> Callable[..., Any]:
 
 for _name in ("parameters", "buffers", "sublayers", "children"):
     for _method in (getattr(Layer, _name), getattr(Layer, f"named_{_name}")):
-        replaces(_method)(_listing(_method))
+        OVERRIDES.call(_method)(_listing(_method))

@@ -17,9 +17,12 @@ from ..python import (
     sequences,
     unconverted_calls,
 )
-from ..python.calls import replaces
 from ..staging import abstract_values, choice, dynamic_lists
+from ..state.registry import Overrides
 from ..state.staged_effects import raise_if
+from ..tensors.creation import to_tensor
+
+OVERRIDES = Overrides()
 
 
 def _joining(function: Callable[..., Any], op: str) -> Callable[..., Any]:
@@ -55,7 +58,7 @@ def _join(op: str, items: Any, axis: int) -> Any:
 
 
 for _function, _op in ((paddle.stack, "list.stack"), (paddle.concat, "list.concat")):
-    replaces(_function)(_joining(_function, _op))
+    OVERRIDES.call(_function)(_joining(_function, _op))
 
 
 def _stacking(function: Callable[..., Any], least: Any, axis: int) -> Callable[..., Any]:
@@ -69,16 +72,22 @@ def _stacking(function: Callable[..., Any], least: Any, axis: int) -> Callable[.
     return call
 
 
-replaces(paddle.hstack)(_stacking(paddle.hstack, paddle.atleast_1d, 1))
-replaces(paddle.vstack)(_stacking(paddle.vstack, paddle.atleast_2d, 0))
+OVERRIDES.call(paddle.hstack)(_stacking(paddle.hstack, paddle.atleast_1d, 1))
+OVERRIDES.call(paddle.vstack)(_stacking(paddle.vstack, paddle.atleast_2d, 0))
 
 
-@replaces(paddle.to_tensor)
+def _fixed_to_tensor(
+    data: object, dtype: object = None, place: object = None, stop_gradient: bool = True
+) -> object:
+    return to_tensor(data, dtype, stop_gradient)
+
+
+@OVERRIDES.call(paddle.to_tensor)
 def _to_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
+    convert = unconverted_calls.paddle_call(paddle.to_tensor, using=_fixed_to_tensor)
     if not dynamic_lists.is_dynamic(data):
-        return unconverted_calls.paddle_call(paddle.to_tensor)(data, *args, **kwargs)
+        return convert(data, *args, **kwargs)
     is_tensor = isinstance(dynamic_lists.abstract_item(data), abstract_values.Tensor)
-    convert = unconverted_calls.paddle_call(paddle.to_tensor)
     rows = iteration.as_list(comprehensions.each(data, lambda item: convert(item, *args, **kwargs)))
     [item] = dynamic_lists.item_types(dynamic_lists.abstract_item(rows))
     if is_tensor or item.shape:
@@ -87,7 +96,7 @@ def _to_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
     return control_flow.choose(rows, lambda: _join("list.stack", rows, 0), empty)
 
 
-@replaces(paddle.add_n)
+@OVERRIDES.call(paddle.add_n)
 def _add_n(inputs: Any, name: str | None = None) -> Any:
     if dynamic_lists.is_dynamic(inputs):
         return sequences.reduced(paddle.add, inputs)
@@ -97,12 +106,12 @@ def _add_n(inputs: Any, name: str | None = None) -> Any:
 # In eager mode a tensor array is a list.
 
 
-@replaces(paddle.tensor.create_array)
+@OVERRIDES.call(paddle.tensor.create_array)
 def _create_array(dtype: Any, initialized_list: Any = None) -> list[Any]:
     return iteration.as_list(initialized_list or ())
 
 
-@replaces(paddle.tensor.array_write)
+@OVERRIDES.call(paddle.tensor.array_write)
 def _array_write(x: Any, i: Any, array: Any = None) -> list[Any]:
     items: list[Any] = [] if array is None else array
     control_flow.choose(
@@ -113,5 +122,5 @@ def _array_write(x: Any, i: Any, array: Any = None) -> list[Any]:
     return items
 
 
-replaces(paddle.tensor.array_read)(lambda array, i: containers.sequence_item(array, i))
-replaces(paddle.tensor.array_length)(lambda array: containers.length(array))
+OVERRIDES.call(paddle.tensor.array_read)(lambda array, i: containers.sequence_item(array, i))
+OVERRIDES.call(paddle.tensor.array_length)(lambda array: containers.length(array))

@@ -12,6 +12,7 @@ import numpy as np
 import paddle
 
 from ...errors import ConversionError
+from ...user_code import is_library, module_of
 from .. import tensors
 from ..capture.environment import captured
 from ..staging import choice, mutation
@@ -21,10 +22,7 @@ from ..state.places import Attribute, Item, class_attribute, instance_dict
 from ..state.sentinels import MISSING, Opaque, Poison
 from ..state.staged_strings import StagedString
 from ..state.trace import current
-from ..state.user_code import is_library, module_of
 from . import calls, containers
-
-TENSOR_METHODS: dict[str, Any] = {}  # those that take Python code, from the modules that trace it
 
 _LAYER = paddle.nn.Layer
 # What only the eager tensor behind an input of the graph can answer.
@@ -180,21 +178,15 @@ def class_of(value: Any) -> type:
     return stand_ins.get(type(value), type(value))
 
 
-def _is_tensor(staged: Any) -> bool:
-    return not isinstance(staged, (tensors.Scalar, tensors.Array))
-
-
 def _input_of(tensor: Any) -> GraphInput | None:
-    graph_input = captured().input_of(tensor) if _is_tensor(tensor) else None
+    graph_input = captured().input_of(tensor) if tensors.is_tensor(tensor) else None
     return graph_input if graph_input and graph_input.is_tensor else None
 
 
 def _of_tensor(tensor: Any, name: str) -> Any:
     if name == "__class__":
         return class_of(tensor)
-    if name in TENSOR_METHODS and type(tensor) is paddle.pir.Value:
-        return functools.partial(TENSOR_METHODS[name], tensor)
-    if is_convertible(added := class_attribute(paddle.Tensor, name)) and _is_tensor(tensor):
+    if is_convertible(added := class_attribute(paddle.Tensor, name)) and tensors.is_tensor(tensor):
         return types.MethodType(added, tensor)  # The user has added it to Paddle's class.
     if name == "stop_gradient" and (graph_input := _input_of(tensor)):
         captured().meet(graph_input.path.attribute(name), getattr(graph_input.example, name, True))

@@ -6,53 +6,31 @@ import dataclasses
 import functools
 import sys
 import types
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import paddle
 
 from ... import transformers
 from ...bridge import layers
 from ...errors import Location
+from ...user_code import is_library, module_of
 from .. import tensors
 from ..capture.environment import captured
 from ..staging import choice
 from ..state import conversions, logs
+from ..state.conversions import is_converted_module
 from ..state.events import Callee
 from ..state.places import class_attribute
+from ..state.registry import REGISTRY, Function, Kind
 from ..state.sentinels import MISSING, Poison, is_absent
 from ..state.trace import Skipped, Trace, running
-from ..state.user_code import is_converted, is_library, module_of
 from . import attributes, generators, unconverted_calls
-
-Function = Callable[..., Any]
-_F = TypeVar("_F", bound=Function)
 
 INLINED = "_dy2st_inlined"  # the attribute in which a static function has its Python one
 
-_replacements: dict[int, Function] = {}
-_replaced: list[Any] = []  # keeps the ids taken
-_special_cases: list[Callable[[Any], Function | None]] = []
 _ATTRIBUTE_ACCESS = ("__getattribute__", "__setattr__", "__delattr__")
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _BOUND_BUILTINS = (types.BuiltinMethodType, types.MethodWrapperType)
-
-
-def replaces(*targets: Any) -> Callable[[_F], _F]:
-    """Register what converted code gets when it calls one of these very objects."""
-
-    def register(replacement: _F) -> _F:
-        _replaced.extend(targets)
-        _replacements.update({id(target): replacement for target in targets})
-        return replacement
-
-    return register
-
-
-def special_case(find: _F) -> _F:
-    """Register a function that gives the replacement for a kind of callee, or None."""
-    _special_cases.append(find)
-    return find
 
 
 def callee(target: Any) -> Any:
@@ -60,9 +38,9 @@ def callee(target: Any) -> Any:
     trace = running()
     if trace is None:
         return target
-    if replacement := _replacements.get(id(target)):
+    if replacement := REGISTRY.find(target, Kind.CALL):
         return replacement
-    for find in _special_cases:
+    for find in REGISTRY.families:
         if found := find(target):
             return found
     kind = type(target)
@@ -91,7 +69,7 @@ def callee(target: Any) -> Any:
     if (inner := _unwrapped(target)) is not target:
         return callee(inner)
     call = class_attribute(kind, "__call__")
-    if type(call) is types.FunctionType and is_converted(call.__globals__.get("__name__")):
+    if type(call) is types.FunctionType and is_converted_module(call.__globals__.get("__name__")):
         return functools.partial(callee(attributes.inherited(kind, "__call__")), target)
     return unconverted_calls.call_of(target) if callable(target) else target
 
@@ -130,12 +108,15 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
     if reason and reason != conversions.LIBRARY_CODE:
         trace.note_skipped(code, Skipped(reason, remedy))
     location = Location(code.co_filename, code.co_firstlineno)
+    from_library = is_library(function.__globals__.get("__name__"))
     is_first_call = location not in trace.events.callees
     if is_first_call and reason != conversions.LIBRARY_CODE:
-        trace.events.callees[location] = Callee(function.__qualname__, location, reason, converted)
+        trace.events.callees[location] = Callee(
+            function.__qualname__, location, reason, converted, from_library
+        )
     if converted is None:
         return unconverted_calls.call_of(function)
-    if is_first_call and not is_library(function.__globals__.get("__name__")):
+    if is_first_call and not from_library:
         logs.show_code(function.__qualname__, converted)
     captured().adopt(function)
     bound = trace.bind(converted, function)
@@ -146,7 +127,7 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
 
 
 def _is_library_method(function: Any) -> bool:
-    is_python = type(function) is types.FunctionType and id(function) not in _replacements
+    is_python = type(function) is types.FunctionType and not REGISTRY.find(function, Kind.CALL)
     return is_python and conversions.reason_to_skip(function) == conversions.LIBRARY_CODE
 
 
@@ -172,14 +153,14 @@ def _builtin_method(method: Any) -> Function | None:
     bases = (object,) if name in _ATTRIBUTE_ACCESS else type(owner).__mro__
     found = (base.__dict__.get(name) for base in bases)
     descriptor = next((one for one in found if isinstance(one, _C_METHODS)), None)
-    replacement = _replacements.get(id(descriptor))
+    replacement = REGISTRY.find(descriptor, Kind.CALL)
     return replacement and functools.partial(replacement, owner)
 
 
 def _constructor(cls: type) -> Any:
     if hasattr(cls, "_fields") or (issubclass(cls, BaseException) and is_library(module_of(cls))):
         return cls
-    if not is_converted(module_of(cls)) or type(cls).__call__ is not type.__call__:
+    if not is_converted_module(module_of(cls)) or type(cls).__call__ is not type.__call__:
         return unconverted_calls.call_of(cls)
 
     def construct(*args: Any, **kwargs: Any) -> Any:

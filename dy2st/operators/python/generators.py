@@ -7,12 +7,12 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...user_code import is_library
 from ..staging import mutation
 from ..state import conversions
 from ..state.sentinels import PLACEHOLDER
 from ..state.statement import Statement
 from ..state.trace import current
-from ..state.user_code import is_library
 
 
 class Start(NamedTuple):

@@ -15,7 +15,7 @@ from ..capture.environment import captured
 from ..staging import choice, dynamic_lists
 from ..state.conversions import is_convertible
 from ..state.places import class_attribute
-from ..state.pytree import is_immutable
+from ..state.pytree import is_immutable, leaves
 from ..state.sentinels import Poison
 from ..state.trace import current, running
 from . import arithmetic, calls, comprehensions, containers, control_flow, sequences, truthiness
@@ -68,10 +68,7 @@ def compare(left: Any, how: str, right: Any) -> Any:
         return arithmetic.binary(left, _ORDERINGS[how], right)
     if running() is None:
         return _NATIVE[how](left, right)
-    if how == "!=":
-        return _equality(operator.ne, left, right)
-    found = _POSITIVE[how.replace("not", "").strip()](left, right)
-    return truthiness.not_(found) if "not" in how else found
+    return _TRACED[how](left, right)
 
 
 def _identical(left: Any, right: Any) -> Any:
@@ -123,11 +120,9 @@ def _equality(how: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     return how(left, right)
 
 
-def _has_graph_values(sequence: Any) -> bool:
-    return dynamic_lists.is_dynamic(sequence) or any(
-        _has_graph_values(item) if isinstance(item, (list, tuple)) else tensors.is_staged(item)
-        for item in sequence
-    )
+def _has_graph_values(sequence: object) -> bool:
+    segments = (dynamic_lists.Segment, dynamic_lists.PoisonSegment)
+    return any(tensors.is_staged(leaf) or isinstance(leaf, segments) for leaf in leaves(sequence))
 
 
 def _sequences_equal(left: Any, right: Any) -> Any:
@@ -179,8 +174,11 @@ _NATIVE: dict[str, Callable[[Any, Any], Any]] = {
     "in": lambda item, container: item in container,
     "not in": lambda item, container: item not in container,
 }
-_POSITIVE: dict[str, Callable[[Any, Any], Any]] = {
+_TRACED: dict[str, Callable[[Any, Any], Any]] = {
     "==": functools.partial(_equality, operator.eq),
+    "!=": functools.partial(_equality, operator.ne),
     "is": _identical,
+    "is not": lambda left, right: truthiness.not_(_identical(left, right)),
     "in": _contained,
+    "not in": lambda item, container: truthiness.not_(_contained(item, container)),
 }

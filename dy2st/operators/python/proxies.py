@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 import paddle
 
+from ...user_code import is_library
 from .. import tensors
 from ..capture.environment import captured
 from ..staging import choice, dynamic_lists, mutation
 from ..state.places import Cell, Item, class_attribute
 from ..state.sentinels import MISSING, Poison, Undefined
 from ..state.trace import current, running
-from ..state.user_code import is_library
 from . import attributes as attribute_access
 from . import calls, containers, iteration
 

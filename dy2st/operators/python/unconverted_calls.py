@@ -6,11 +6,11 @@ import builtins
 import contextlib
 import functools
 import operator
-import re
 import sys
+import traceback
 import types
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,24 +18,26 @@ import paddle
 
 from ...bridge.patches import Patch, patched
 from ...errors import ConversionError, is_users, user_location
+from ...user_code import is_library, is_within, module_of
 from .. import tensors
 from ..capture import reachability
 from ..capture.environment import captured
 from ..staging import choice, dynamic_lists, mutation
+from ..staging.escape import OuterValues
 from ..state import staged_strings
 from ..state.conversions import is_convertible
 from ..state.places import Contents, Place, Untracked
 from ..state.pytree import CONTAINERS, is_plain_object
+from ..state.registry import REGISTRY, Function, Kind
 from ..state.sentinels import MISSING, Poison
 from ..state.trace import current, running
-from ..state.user_code import is_library, is_within, module_of
 from . import calls, containers
 
-Function = Callable[..., Any]
-
 _ISINSTANCE = isinstance
+_STAND_INS = (paddle.pir.Value, tensors.Array, staged_strings.StagedString, choice.Choice)
+# An error that passes through here is a tensor's own, as from `operator.add(x, y)`.
+_LIKE_EAGER = (tensors.__name__,)
 
-_OUR_TYPES = re.compile(r"\b(Text|Scalar|Choice|Value)\b")
 
 # These move the items of a container about, and do not look inside them.
 _SHALLOW = ("builtins", "itertools", "collections", "operator", "_operator", "functools", "typing")
@@ -46,8 +48,8 @@ def call_of(target: Any) -> Function:
     owner = getattr(target, "__self__", None)
     home = type(owner) if owner is not None and not isinstance(owner, types.ModuleType) else target
     module = getattr(home, "__module__", None) or module_of(type(target))
-    if replacement := tensors.override(target):
-        return by_choice(replacement)
+    if REGISTRY.find(target, Kind.PADDLE_FUNCTION):
+        return by_choice(lambda *args, **kwargs: tensors.call_library(target, args, kwargs))
     if is_within(module, ("paddle",)):
         return paddle_call(target)
     if is_within(module, ("inspect", "dy2st.operators.python.attributes")):
@@ -55,7 +57,7 @@ def call_of(target: Any) -> Function:
     return by_choice(functools.partial(_call, target, module))
 
 
-def paddle_call(target: Any) -> Function:
+def paddle_call(target: Any, using: Function | None = None) -> Function:
     owner = _owner(target)
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -67,7 +69,7 @@ def paddle_call(target: Any) -> Function:
         try:
             with _watching(*([] if owner is None or tensors.is_staged(owner) else [owner])):
                 return staged_strings.text(
-                    tensors.call_library(target, [*map(_converted, args)], named)
+                    tensors.call_library(target, [*map(_converted, args)], named, using)
                 )
         except ConversionError:
             # An op may need an axis or a flag as a Python value. Try one call for each it can be.
@@ -168,13 +170,23 @@ def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
         with _watching(*looked_into, shallow=moved):
             return staged_strings.text(target(*args, **kwargs))
     except (TypeError, ValueError) as error:
-        is_ours = any(isinstance(one, tensors.Scalar) for one in given)
-        if not is_ours and not _OUR_TYPES.search(str(error)):
+        if not _met_staged_value(error, given):
             raise
         raise ConversionError(
             f"`{getattr(target, '__name__', target)}` cannot take a value that depends on a tensor",
             "Use `math`, Python's operators or Paddle's functions on it.",
         ) from error
+
+
+def _met_staged_value(error: Exception, given: list[object]) -> bool:
+    """True if a library's error may come of being given a stand-in for a run-time value."""
+    if any(isinstance(one, tensors.Scalar) for one in given):
+        return True
+    frames = traceback.walk_tb(error.__traceback__)
+    if any(is_within(frame.f_globals.get("__name__", ""), _LIKE_EAGER) for frame, _ in frames):
+        return False
+    held = [place.get() for place in captured().depend_on(*given)]
+    return OuterValues([*given, *held]).reaches(_STAND_INS)
 
 
 def run_as_it_is(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -16,11 +16,11 @@ import paddle
 
 from ...errors import ConversionError
 from ...ir import ListType, TensorType, Type, Var
+from ...user_code import is_library
 from .. import tensors
 from ..state.pytree import Layout, flatten_one_level, is_immutable, same
 from ..state.sentinels import MISSING, PLACEHOLDER, UNCHANGED, Opaque, Poison, is_absent
 from ..state.trace import current
-from ..state.user_code import is_library
 from . import choice, dynamic_lists
 
 _NUMBER_DTYPES = {bool: "bool", int: "int64", float: "float64"}

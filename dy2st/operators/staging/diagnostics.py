@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...errors import ConversionError, Location, Site, UndefinedVarError
+from ...transformers import inner_codes
 from ..capture.environment import captured
 from ..state.journal import Outcome
 from ..state.places import Attribute, Cell, Item, Place
@@ -123,9 +124,9 @@ def _stores(code: types.CodeType, name: str) -> Iterator[int]:
             filler = instruction.argval in ("PLACEHOLDER", "Undefined")
         elif instruction.offset in starts:
             filler = False
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType) and name in constant.co_freevars:
-            yield from _stores(constant, name)
+    for inner in inner_codes(code):
+        if name in inner.co_freevars:
+            yield from _stores(inner, name)
 
 
 def _under(statement: Statement, sites: list[Site]) -> list[Site]:

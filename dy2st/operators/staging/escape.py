@@ -45,7 +45,7 @@ class OuterValues:
         if self._reached is None:
             self._search([place.get() for place in current().journal.written()])
 
-    def reaches(self, kind: type) -> bool:
+    def reaches(self, kind: type | tuple[type, ...]) -> bool:
         return any(isinstance(value, kind) for value in self._search([]))
 
     def _search(self, more: list[Any]) -> Iterable[Any]:

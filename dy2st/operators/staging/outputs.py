@@ -16,7 +16,14 @@ from ...ir import TensorType, Var
 from .. import tensors
 from ..capture.environment import captured
 from ..state import staged_strings
-from ..state.output_builders import OutputBuilder, Positional, RunValues, WriteBack
+from ..state.output_builders import (
+    FromTensors,
+    OutputBuilder,
+    Positional,
+    RunValues,
+    WriteBack,
+    tuple_of,
+)
 from ..state.places import Binding, Order, Untracked
 from ..state.pytree import flatten_one_level, is_immutable
 from ..state.sentinels import MISSING, PLACEHOLDER, UNCHANGED, Opaque, is_absent
@@ -33,7 +40,7 @@ class Packer:
         self._builders: dict[int, tuple[Any, OutputBuilder | None]] = {}
         self.gives_tensors = False  # for arrays, as Paddle's converter does given NumPy arguments
         self._can_fetch = True
-        self._stand_ins: dict[Var, OutputBuilder] = {}
+        self._stand_ins: dict[Var, Positional] = {}
 
     @property
     def vars(self) -> list[Var]:
@@ -62,7 +69,7 @@ class Packer:
         self._can_fetch = False
         captured().depend_on(value)
         builder = self.builder(value, label)
-        return lambda values: builder(RunValues(values, (), {}))
+        return lambda values: builder(RunValues(values))
 
     def builder(self, value: Any, label: str) -> OutputBuilder:
         if is_absent(value) or value is PLACEHOLDER:
@@ -103,11 +110,11 @@ class Packer:
                 return _fetched(captured().fetch(graph_input.path))
         raw = self._stand_ins.get(var) or self._value(var)
         if isinstance(value, tensors.Scalar):
-            return lambda ran: raw(ran).item()
+            return FromTensors(lambda values: values[raw.position].item())
         is_array = isinstance(value, tensors.Array) and not self.gives_tensors
         return (lambda ran: raw(ran).numpy()) if is_array else raw
 
-    def _value(self, var: Var) -> OutputBuilder:
+    def _value(self, var: Var) -> Positional:
         return Positional(self.position(var))
 
     def _text(self, template: str) -> OutputBuilder:
@@ -136,7 +143,7 @@ class Packer:
         else:
             builders = [self.builder(child, label) for child in children]
             if layout.kind is tuple:
-                return lambda ran: tuple([builder(ran) for builder in builders])
+                return tuple_of(builders)
             make = lambda ran: layout.build([builder(ran) for builder in builders])  # noqa: E731
             if isinstance(value, BaseException) and value.__cause__ is not None:
                 make = _caused(make, self.builder(value.__cause__, label))
@@ -166,9 +173,7 @@ class Packer:
         def items(ran: RunValues) -> Iterator[Any]:
             count = length(ran)
             rows = zip(*(column(ran) for column in columns), strict=True) if count else ()
-            return (
-                item(RunValues(list(row), (), {})) for row in (rows if columns else [()] * count)
-            )
+            return (item(RunValues(list(row))) for row in (rows if columns else [()] * count))
 
         return items
 

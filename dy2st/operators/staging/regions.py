@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dis
 import functools
 import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ...errors import ConversionError, Location, Site
+from ...errors import ConversionError, Location, Site, explicit_raise_in, is_users
 from ...ir import Block, Var
 from ..capture.environment import captured
 from ..state.journal import Outcome, restore
@@ -176,12 +175,6 @@ def note_carried(statement: Statement, merged: dict[Place, abstract_values.Abstr
 
 
 def _is_deliberate(error: BaseException) -> bool:
-    """Whether the code meant to raise this, as opposed to tripping over a graph value."""
-    entry = error.__traceback__
-    while entry is not None and entry.tb_next is not None:
-        entry = entry.tb_next
-    if entry is None or isinstance(error, (AssertionError, NameError)):
-        return True
-    return dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS" and (
-        raised_at(error) == Location(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
-    )
+    """True if the code meant to raise this, as opposed to tripping over a graph value."""
+    raiser = explicit_raise_in(error)
+    return isinstance(error, (AssertionError, NameError)) or bool(raiser and is_users(raiser))

@@ -19,9 +19,10 @@ class Step(enum.Enum):
     OBJECT = "{key}"
     ATTRIBUTE = "{parent}.{name}"
     ANY_ATTRIBUTE = "Attribute({parent}, {key}).get()"
+    CLASS_MEMBER = "{parent}.__dict__.get({key}, MISSING)"
     INDEX = "{parent}[{key}]"
     ITEM = "dict_get({parent}, {key}, MISSING)"
-    CALL = "{parent}(*{key})"
+    CALL = "call_again({parent}, {key})"
     CELL = "Cell({parent}).get()"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 import weakref
 from typing import Any
@@ -9,19 +10,21 @@ from typing import Any
 from ... import transformers
 from ...bridge import layers
 from ...errors import ConversionError, Location, Site
-from . import logs, user_code
+from ...user_code import is_library, is_within
+from . import logs
 
 NOT_TO_STATIC = "_dy2st_not_to_static"
 LIBRARY_CODE = "library code"
 
-# By the id of each code object in a conversion, which keeps them all alive.
-_conversions: weakref.WeakValueDictionary[int, transformers.Converted]
-_conversions = weakref.WeakValueDictionary()
+ignored: set[str] = set()  # the modules given to `ignore_module`
+
+_logged = weakref.WeakSet[transformers.Converted]()
 
 
-def conversion_of(code: types.CodeType) -> transformers.Converted | None:
-    """The conversion that generated this code, if one did."""
-    return _conversions.get(id(code))
+@functools.cache
+def is_converted_module(module: str | None) -> bool:
+    """Whether a module's functions are converted, `ignore_module` aside."""
+    return not is_library(module) or is_within(module or "", layers.CONVERTED_MODULES)
 
 
 def reason_to_skip(function: types.FunctionType) -> str:
@@ -29,9 +32,9 @@ def reason_to_skip(function: types.FunctionType) -> str:
     if getattr(function, NOT_TO_STATIC, False) or layers.is_marked_not_to_static(function):
         return "marked not_to_static"
     module = function.__globals__.get("__name__")
-    if user_code.ignored and user_code.is_within(module or "", user_code.ignored):
+    if ignored and is_within(module or "", ignored):
         return "its module is ignored"
-    if user_code.is_converted(module):
+    if is_converted_module(module):
         return ""
     # A library's decorator is converted so that the call inside it is.
     wrapped = getattr(function, "__wrapped__", None)
@@ -53,23 +56,13 @@ def convert(function: types.FunctionType) -> transformers.Converted:
             "Move the inner part into a function of its own.",
             [Site(Location(error.filename, error.line))],
         ) from None
-    if conversion_of(converted.code) is None:
-        _register(converted)
+    if converted not in _logged:
+        _logged.add(converted)
         logs.note("converted %s", function.__qualname__)
     return converted
 
 
 def inverted_generator(generator: types.FunctionType) -> transformers.Converted | None:
-    """Of a generator function that is converted already."""
-    around = conversion_of(generator.__code__)
-    inverted = around and around.inverted(generator.__code__)
-    if inverted and conversion_of(inverted.code) is None:
-        _register(inverted)
-    return inverted
-
-
-def _register(converted: transformers.Converted) -> None:
-    pending = [converted.code]
-    while pending:
-        _conversions[id(code := pending.pop())] = converted
-        pending += [one for one in code.co_consts if isinstance(one, types.CodeType)]
+    """A converted generator function as one that calls a consumer, if it can be rewritten so."""
+    around = transformers.conversion_of(generator.__code__)
+    return around and around.inverted(generator.__code__)

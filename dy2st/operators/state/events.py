@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import Location
+from ...transformers import Converted
 
 
 @dataclass
@@ -23,7 +24,8 @@ class Callee:
     name: str
     location: Location  # of its definition
     skipped: str = ""  # why it was not converted
-    conversion: Any = None
+    conversion: Converted | None = None
+    is_library: bool = False
 
 
 @dataclass

@@ -6,8 +6,8 @@ older objects, its exceptions and the arguments of `print` each have a builder.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from ...ir import Var
@@ -15,25 +15,47 @@ from .places import Place
 from .sentinels import UNCHANGED
 
 
-class RunValues(NamedTuple):
-    """What one run has to build from."""
+class RunValues:
+    """What one run of a program has to build from."""
 
-    values: list[Any]  # what the graph gave
-    objects: tuple[Any, ...]  # what the guard fetched
-    built: dict[int, Any]  # so that one traced object becomes one real object
+    __slots__ = ("built", "objects", "values")
+
+    def __init__(self, values: list[Any], objects: tuple[object, ...] = ()) -> None:
+        self.values = values  # the tensors that the graph gave
+        self.objects = objects  # the older objects that the guard fetched
+        self.built: dict[int, object] = {}  # so that one traced object becomes one real object
 
 
 OutputBuilder = Callable[[RunValues], Any]
 
 
-@dataclass(frozen=True)
-class Positional:
-    """The recipe for one of the graph's values as it is."""
+class FromTensors:
+    """A builder that needs only the graph's tensors, and so can be called on their list."""
 
-    position: int
+    def __init__(self, pick: Callable[[list[Any]], Any]) -> None:
+        self.pick = pick
 
     def __call__(self, ran: RunValues) -> Any:
-        return ran.values[self.position]
+        return self.pick(ran.values)
+
+
+class Positional(FromTensors):
+    """The builder that gives one of the graph's tensors as it is."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__(operator.itemgetter(position))
+        self.position = position
+
+
+def tuple_of(items: list[OutputBuilder]) -> OutputBuilder:
+    """The builder of a tuple. Most functions return tuples of tensors, so those are made quick."""
+    positions = [item.position for item in items if isinstance(item, Positional)]
+    if len(positions) == len(items) > 1:
+        return FromTensors(operator.itemgetter(*positions))
+    picks = [item.pick for item in items if isinstance(item, FromTensors)]
+    if len(picks) == len(items):
+        return FromTensors(lambda values: tuple([pick(values) for pick in picks]))
+    return lambda ran: tuple([item(ran) for item in items])
 
 
 class WriteBack(NamedTuple):

@@ -8,16 +8,17 @@ import enum
 import math
 import operator
 import types
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import paddle
 
+from ...user_code import module_of
+from .conversions import is_converted_module
 from .places import Attribute, Item, dict_base, instance_dict
 from .sentinels import MISSING
-from .user_code import is_converted, module_of
 
 _IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, range, type(...), paddle.dtype)
 _IMMUTABLE_TYPES = frozenset(_IMMUTABLE)
@@ -64,7 +65,7 @@ def is_plain_object(value: Any) -> bool:
         base in _PLAIN_BASES
         or module_of(base) in ("abc", "typing", "collections.abc")
         or base in (collections.UserDict, collections.UserList, collections.ChainMap)
-        or (base.__flags__ & _HEAP_TYPE and is_converted(module_of(base)))
+        or (base.__flags__ & _HEAP_TYPE and is_converted_module(module_of(base)))
         for base in type(value).__mro__
     )
 
@@ -99,6 +100,8 @@ class Layout:
         kind: Any = self.kind
         if kind is tuple or kind is list:
             return kind(children)
+        if kind is dict:
+            return {key: one for key, one in zip(self.keys, children) if one is not MISSING}  # noqa: B905
         items = children[: len(self.keys)]
         built: Any
         if kind is slice:
@@ -159,3 +162,39 @@ def flatten_one_level(value: Any) -> tuple[Layout, list[Any]] | None:
     fields = {name: Attribute(value, name).get() for name in field_names(value)}
     fields = {name: field for name, field in fields.items() if field is not MISSING}
     return Layout(kind, tuple(pairs), tuple(fields), setting), [*pairs.values(), *fields.values()]
+
+
+def _is_sequence(value: object) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def leaves(value: object, is_node: Callable[[object], bool] = _is_sequence) -> Iterator[Any]:
+    """Yield what a nested value holds, depth first. Only what passes `is_node` is opened."""
+    if is_node(value) and (pieces := flatten_one_level(value)):
+        for child in pieces[1]:
+            yield from leaves(child, is_node)
+    else:
+        yield value
+
+
+def leaves_with_paths(
+    value: object, path: str, is_node: Callable[[object], bool] = _is_sequence
+) -> Iterator[tuple[str, Any]]:
+    """Yield each leaf under a name such as `x[0]['ids']`. A named tuple's items go by position."""
+    if is_node(value) and (pieces := flatten_one_level(value)):
+        steps = replace(pieces[0], kind=tuple).labels()
+        for step, child in zip(steps, pieces[1], strict=True):
+            yield from leaves_with_paths(child, path + step, is_node)
+    else:
+        yield path, value
+
+
+def tree_map(
+    function: Callable[[Any], object],
+    value: object,
+    is_node: Callable[[object], bool] = _is_sequence,
+) -> Any:
+    """Build a value that nests like `value`, with `function` of each of its leaves."""
+    if is_node(value) and (pieces := flatten_one_level(value)):
+        return pieces[0].build([tree_map(function, child, is_node) for child in pieces[1]])
+    return function(value)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...errors import Location, user_location
-from .conversions import conversion_of
+from ...transformers import Converted, conversion_of
 from .places import Cell
 from .sentinels import PLACEHOLDER, Undefined
 
@@ -85,7 +85,7 @@ class Statement:
         return self.cells[self._stop] if self._stop else None
 
     @functools.cached_property
-    def conversion(self) -> Any:
+    def conversion(self) -> Converted | None:
         return conversion_of(self.functions[0].__code__) if self.functions else None
 
     @property

@@ -1,12 +1,12 @@
 """Tensors, numbers and NumPy arrays that behave while tracing as they do in eager mode."""
 
-from ...bridge.ops import amp_state
+from ...bridge.modes import amp_state
 from .attributes import get_attribute, set_attribute
-from .dispatch import call_library, override
-from .math import as_predicate, is_staged, negation, predicate
+from .dispatch import call_library
 from .ndarray import Array
 from .patches import eager_behaviour
-from .scalars import Scalar, scalar
+from .predicates import as_predicate, is_staged, negation, predicate
+from .scalars import Scalar, is_tensor, scalar
 from .shapes import length_of, shape_of
 
 __all__ = [
@@ -18,9 +18,9 @@ __all__ = [
     "eager_behaviour",
     "get_attribute",
     "is_staged",
+    "is_tensor",
     "length_of",
     "negation",
-    "override",
     "predicate",
     "scalar",
     "set_attribute",

@@ -15,6 +15,7 @@ import paddle.nn.functional as F
 from ...bridge.ops import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ..state.pytree import leaves
 from .creation import to_tensor
 from .indexing import set_item
 from .scalars import Scalar
@@ -159,13 +160,11 @@ def assign(x: Any, output: Any = None) -> Any:
         new = copy(x)
     else:
         items = x if isinstance(x, list | tuple | np.ndarray) else [x]
-        new = to_tensor(items, "float64" if _holds_floats(items) else None)
+        new = to_tensor(items, "float64" if any(map(_is_float, leaves(items))) else None)
     return new if output is None else store(output, new)
 
 
-def _holds_floats(item: Any) -> bool:
-    if isinstance(item, list | tuple):
-        return any(map(_holds_floats, item))
+def _is_float(item: object) -> bool:
     return isinstance(item, float) or (isinstance(item, Scalar) and item.kind is float)
 
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import paddle
 
-from ...bridge.ops import amp_state
+from ...bridge.modes import amp_state, default_dtype, is_grad_enabled
 from ...errors import ConversionError, Location, Site
 
 _HAS_DEVICES = paddle.is_compiled_with_cuda() or paddle.is_compiled_with_xpu()
 MODES: dict[str, Callable[[], Any]] = {
-    "the gradient mode": paddle.is_grad_enabled,
+    "the gradient mode": is_grad_enabled,
     "the AMP mode": amp_state,
-    "the default dtype": paddle.get_default_dtype,
+    "the default dtype": default_dtype,
     **({"the device": paddle.get_device} if _HAS_DEVICES else {}),
 }
 

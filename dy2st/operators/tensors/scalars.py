@@ -11,6 +11,7 @@ import numpy as np
 from ...bridge.ops import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ..state.pytree import tree_map
 from ..state.staged_strings import hole_for
 from .values import (
     TENSORS,
@@ -191,6 +192,11 @@ class Scalar(Value):  # type: ignore[misc]
     __str__ = __repr__
 
 
+def is_tensor(item: object) -> bool:
+    """True for a graph value or an eager tensor, unless it stands for a Python number."""
+    return isinstance(item, TENSORS) and not isinstance(item, Scalar)
+
+
 def kind_of(item: Any) -> type | None:
     """The Python type of a number, staged or not, or of a real tensor's elements."""
     if isinstance(item, Scalar):
@@ -233,6 +239,15 @@ def scalar(item: Any, kind: type | None = None) -> Scalar:
 def as_dtype(number: Any, dtype: str) -> Any:
     """A number, staged or not, as a 0-d value."""
     return cast(number.tensor, dtype) if isinstance(number, Scalar) else constant(number, dtype)
+
+
+def scalars_as_tensors(item: object) -> Any:
+    """Replace each Scalar by its tensor, which Paddle's static wrappers take for a number."""
+    return tree_map(
+        lambda leaf: leaf.tensor if isinstance(leaf, Scalar) else leaf,
+        item,
+        lambda node: type(node) in (list, tuple),
+    )
 
 
 def is_nonnegative(number: Any) -> bool:

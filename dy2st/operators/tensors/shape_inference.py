@@ -13,6 +13,7 @@ from ...bridge.ops import run, set_shape
 from ...bridge.recorder import Value
 from ...errors import ConversionError
 from ...ir import Block, Shape
+from ..state.pytree import leaves
 from .scalars import check
 from .shapes import dimension
 from .values import dims, dtype_of, is_exact, recorder, retype, whole_view
@@ -162,11 +163,10 @@ def _seen_as(value: Any, shape: list[int | None]) -> Any:
     return other
 
 
-def _values(item: Any) -> list[Any]:
-    if isinstance(item, list | tuple):
-        return [value for part in item for value in _values(part)]
-    is_tensor = isinstance(item, Value) and item.initialized() and item.is_dense_tensor_type()
-    return [item] if is_tensor else []
+def _values(item: object) -> list[Value]:
+    """The dense tensors in an argument or a result, which may be a list."""
+    values = (leaf for leaf in leaves(item) if isinstance(leaf, Value))
+    return [value for value in values if value.initialized() and value.is_dense_tensor_type()]
 
 
 def _squeeze(x: Any, axes: Any) -> Any:

@@ -7,20 +7,18 @@ unawares, so this -1 remembers what it stands for, and turns into that where it 
 from __future__ import annotations
 
 import contextvars
-import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import numpy as np
 import paddle
 
-from ...bridge.ops import run
 from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ..state.registry import REGISTRY, Function
 from .scalars import Scalar, python_operator
 from .shape_inference import build
 from .shapes import dimension
-from .values import constant, dtype_of, index_put, lift, reshape
+from .values import lift
 
 
 class Unknown(int):
@@ -95,45 +93,25 @@ def operand(item: Any) -> Any:
 # if that raises. So while an op reads its arguments, every tensor is a sequence of itself.
 op_is_reading = contextvars.ContextVar("op_is_reading", default=False)
 
-# Static mode passes these numbers to the kernel as float32, and eager mode as they are.
-_NARROWED = {"scale": (1,), "clip": (1, 2), "full_like": (1,), "pad": (2,)}
-
 
 def make_op(name: str, op: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
-    """Every call of an op from Paddle's Python comes through here."""
-    operands = [operand(arg) for arg in args]
-    if name == "pool2d" and isinstance(sizes := operands[1], list):
-        # Its wrapper gives the known sizes one dimension, and the op wants all alike.
-        sizes[:] = [reshape(size, []) if isinstance(size, Value) else size for size in sizes]
-    if name == "batch_norm":  # Only in eager mode does this one update the running statistics.
-        name, op = "batch_norm_", functools.partial(run, "batch_norm_")
-    if name == "transpose" and len(operands) > 1 and isinstance(operands[1], list | tuple):
-        # Eager leaves in place the last axes, if the order does not name them.
-        operands[1] = [*operands[1], *range(len(operands[1]), operands[0].ndim)]
-    if name == "index_put":
-        return index_put(*operands, **kwargs)
-    for position in _NARROWED.get(name, ()):
-        if position < len(operands) and _loses_digits(number := operands[position]):
-            if name == "full_like" or dtype_of(operands[0]) in ("float64", "int32", "int64"):
-                operands[position] = constant([number])
-    if name == "full" and type(operands[1]) is int and float(operands[1]) != operands[1]:
-        return paddle.expand(constant(operands[1]).cast(operands[2]), operands[0])
+    """Make an op that Paddle's Python asks for, through its override if it has one."""
     if kwargs.pop("out", None) is not None:
         raise ConversionError(f"`{name}` cannot take `out` here", "Use the result of the call.")
+    operands = [operand(arg) for arg in args]
     options = {key: operand(arg) for key, arg in kwargs.items()}
-    return build(name, functools.partial(_calling, op, options), operands)
+    rule = REGISTRY.rule_for(name) or build
+    return rule(name, as_op(op, **options), operands)
 
 
-def _calling(op: Callable[..., Any], options: dict[str, Any], *operands: Any) -> Any:
-    token = op_is_reading.set(True)
-    try:
-        return op(*operands, **options)
-    finally:
-        op_is_reading.reset(token)
+def as_op(op: Function, **options: object) -> Function:
+    """Wrap one of Paddle's op builders, so that `op_is_reading` is set while it runs."""
 
+    def call(*operands: object) -> object:
+        token = op_is_reading.set(True)
+        try:
+            return op(*operands, **options)
+        finally:
+            op_is_reading.reset(token)
 
-def _loses_digits(number: Any) -> bool:
-    if not isinstance(number, int | float) or number != number:
-        return False
-    with np.errstate(over="ignore"):
-        return float(np.float32(number)) != number
+    return call

@@ -1,8 +1,12 @@
 import collections
+import datetime
+import fractions
 import functools
+import json
 
 import numpy as np
 import paddle
+import pytest
 from paddle import nn
 
 import dy2st
@@ -242,3 +246,34 @@ def test_mappings_of_the_standard_library_are_tracked():
         return tally["positive"], box["best"]
 
     assert_same(f, signs())
+
+
+@pytest.mark.parametrize("text", ["Value", "Scalar Text Choice", "value"])
+def test_a_librarys_error_is_the_programs_own_whatever_its_message_says(text):
+    def f(x):
+        try:
+            datetime.datetime.strptime(text, "%Y")
+        except ValueError:
+            return -x
+        return x
+
+    assert_same(f, signs())
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: json.dumps({"n": [x.sum().item()]}),
+        lambda x: datetime.datetime.strptime(f"{x.sum().item()}", "%Y"),
+        lambda x: fractions.Fraction(x.sum().item()),
+    ],
+)
+def test_a_librarys_error_about_a_staged_argument_is_refused(use):
+    def f(x):
+        try:
+            use(x)
+        except (TypeError, ValueError):
+            return -x
+        return x
+
+    assert "depends on a tensor" in refusal(f)

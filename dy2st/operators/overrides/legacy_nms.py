@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ...bridge.ops import dtype_named, run
 from ...errors import ConversionError
 from ...ir import TensorType
-from .values import become, lift, recorder, retype
+from ..tensors.values import become, lift, recorder, retype
 
 
 class _Signature(NamedTuple):

@@ -7,48 +7,20 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import paddle
-
 from ...bridge.ops import run
-from .ndarray import Array
-from .scalars import Scalar, check, is_nonnegative, kind_of, scalar
-from .shapes import product
-from .values import TENSORS, cast, constant, dtype_of, lift, only_element, refuse_python_value
+from ..python.unconverted_calls import by_choice
+from ..state.registry import Overrides
+from ..tensors.ndarray import Array
+from ..tensors.predicates import is_staged
+from ..tensors.scalars import Scalar, check, is_nonnegative, kind_of, scalar
+from ..tensors.shapes import product
+from ..tensors.values import (
+    lift,
+    only_element,
+    refuse_python_value,
+)
 
-_STAGED = (*TENSORS, Array)
-
-
-def is_staged(item: Any) -> bool:
-    """Whether this is a tensor, or a number or an array that is known only at run time."""
-    return isinstance(item, _STAGED)
-
-
-def predicate(item: Any) -> Any:
-    """The truth of a staged value, as a bool value of one element."""
-    if isinstance(item, Scalar):
-        return cast(item.tensor, "bool")
-    if isinstance(item, Array):
-        error = ValueError(
-            "The truth value of an array with more than one element is ambiguous. "
-            "Use a.any() or a.all()"
-        )
-        return cast(only_element(item.value, error), "bool")
-    text = "When Variable is used as the condition of if/while , "
-    text += "Variable can only contain one element."
-    value = only_element(lift(item), AssertionError(text))
-    if (dtype := dtype_of(value)) == "bool":
-        return value
-    return run("greater_than", value, constant(0, dtype))  # A negative tensor is false in Paddle.
-
-
-def as_predicate(flag: Any) -> Any:
-    """The truth of a Python or run-time bool."""
-    return predicate(flag) if is_staged(flag) else bool(flag)
-
-
-def negation(holds: Any) -> Any:
-    """`not holds`, as a Python or run-time bool."""
-    return not holds if isinstance(holds, bool) else scalar(paddle.logical_not(holds), bool)
+OVERRIDES = Overrides()
 
 
 def _number(item: Any, kind: type) -> Any:
@@ -150,7 +122,6 @@ def _prod(items: Any, *, start: Any = 1) -> Any:
 
 
 _STAGED_VERSIONS: dict[Any, Callable[..., Any]] = {
-    bool: lambda x: x if isinstance(x, Scalar) and x.kind is bool else scalar(predicate(x)),
     int: lambda x: _number(x, int),
     float: lambda x: _number(x, float),
     round: _round,
@@ -184,6 +155,6 @@ _STAGED_VERSIONS: dict[Any, Callable[..., Any]] = {
     },
 }
 
-REPLACEMENTS = {
-    function: _when_staged(function, staged) for function, staged in _STAGED_VERSIONS.items()
-} | {math.prod: _prod}
+for _function, _staged in _STAGED_VERSIONS.items():
+    OVERRIDES.call(_function)(by_choice(_when_staged(_function, _staged)))
+OVERRIDES.call(math.prod)(by_choice(_prod))

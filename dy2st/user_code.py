@@ -1,4 +1,8 @@
-"""Which code is the user's, to be converted and watched, and which is a library's."""
+"""Which code is the user's, and which belongs to Python, NumPy, Paddle or dy2st.
+
+The user's code, other packages included, is converted, guarded and named in errors. A *library*
+is taken never to change.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,8 @@ import functools
 import sys
 import sysconfig
 
-from ...bridge import layers
-
 _ALWAYS = ("paddle", "numpy", "dy2st")
 _STANDARD = sysconfig.get_path("stdlib")
-
-ignored: set[str] = set()  # by `ignore_module`
 
 
 def module_of(cls: type) -> str:
@@ -34,9 +34,3 @@ def is_library(module: str | None) -> bool:
     # The user's own `code.py` or `test.py` is no library.
     path = getattr(sys.modules.get(top), "__file__", None)
     return path is None or (path.startswith(_STANDARD) and "site-packages" not in path)
-
-
-@functools.cache
-def is_converted(module: str | None) -> bool:
-    """Whether a module's functions are converted, `ignore_module` aside."""
-    return not is_library(module) or is_within(module or "", layers.CONVERTED_MODULES)

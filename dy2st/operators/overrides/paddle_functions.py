@@ -1,0 +1,354 @@
+"""Paddle's functions whose static branch does not do what their eager one does."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+
+from ...bridge.ops import LEGACY, dtype_named, run
+from ...bridge.recorder import eager_mode
+from ...errors import ConversionError
+from ...ir import Block, Var
+from ..python.unconverted_calls import by_choice
+from ..state.registry import Function, Overrides
+from ..tensors import inplace
+from ..tensors.creation import to_tensor
+from ..tensors.indexing import get_item, set_item
+from ..tensors.scalars import Scalar, as_dtype, check, is_tensor, scalar, scalars_as_tensors
+from ..tensors.shape_inference import build
+from ..tensors.shapes import broadcast, dimension, shape_of
+from ..tensors.values import TENSORS, as_view, cast, dims, dtype_of, index_put, recorder, reshape
+
+OVERRIDES = Overrides()
+
+
+@OVERRIDES.call(paddle.is_tensor)
+@by_choice
+def _is_tensor(x: object) -> bool:
+    return is_tensor(x)
+
+
+@OVERRIDES.paddle_function(paddle.Tensor)
+def _construct(*args: Any, **kwargs: Any) -> Any:
+    if args and isinstance(args[0], TENSORS):
+        return to_tensor(args[0])
+    with eager_mode():
+        tensor = paddle.Tensor(*args, **kwargs)
+        data, stop_gradient = tensor.numpy(), tensor.stop_gradient
+    return to_tensor(data, None, stop_gradient)
+
+
+@OVERRIDES.paddle_function(paddle.index_put)
+def _index_put(x: Any, indices: Any, value: Any, accumulate: bool = False, name: Any = None) -> Any:
+    return index_put(x, indices, value, accumulate)
+
+
+@OVERRIDES.paddle_function(paddle.full)
+def _full(shape: Any, fill_value: Any, dtype: Any = None, *args: Any, **options: Any) -> Any:
+    if isinstance(fill_value, Scalar):
+        dtype = dtype or ("bool" if fill_value.kind is bool else paddle.get_default_dtype())
+        fill_value = cast(fill_value.tensor, dtype_named(dtype))
+    return paddle.full(scalars_as_tensors(shape), fill_value, dtype, *args, **options)
+
+
+@OVERRIDES.paddle_function(paddle.where)
+def _where(condition: Any, x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
+    choices = [aliases.get("input", x), aliases.get("other", y)]
+    if any(choice is None for choice in choices):
+        return paddle.where(condition, *choices)
+    if dtype_of(condition) != "bool":
+        raise ValueError(f"The `condition` must be a bool Tensor, not {condition.dtype}")
+    choices = [to_tensor(c) if isinstance(c, Scalar) or np.isscalar(c) else c for c in choices]
+    return run("where", *broadcast([condition, *choices]))
+
+
+@OVERRIDES.paddle_function(paddle.view)
+def _view(x: Any, *shape: Any, **named: Any) -> Any:
+    named.pop("name", None)
+    target = next(iter(named.values())) if named else shape[0] if len(shape) == 1 else shape
+    if isinstance(target, int | Scalar):
+        target = [target]
+    if isinstance(target, list | tuple):
+        return run("reshape", x, scalars_as_tensors(list(target)))
+    return x if dtype_named(target) == dtype_of(x) else inplace.refused("view(dtype)")()
+
+
+@OVERRIDES.paddle_function(paddle.view_as)
+def _view_as(x: Any, other: Any, name: Any = None) -> Any:
+    return _view(x, shape_of(other))
+
+
+@OVERRIDES.paddle_function(paddle.unfold)
+def _unfold(x: Any, axis: int = 0, size: int = 1, step: int = 1, **named: Any) -> Any:
+    axis = named.get("dimension", axis) % x.ndim
+    length = dimension(x, axis)
+    check(length < size, ValueError(f"a window of {size} does not fit in dimension {axis}"))
+    starts = paddle.arange(0, scalars_as_tensors(length - size + 1), step, "int64")
+    places = (starts.unsqueeze(1) + paddle.arange(size)).unsqueeze(2)
+    windows = as_view(run("gather_nd", paddle.moveaxis(x, axis, 0), places))
+    return paddle.moveaxis(windows, [0, 1], [axis, x.ndim])
+
+
+@OVERRIDES.paddle_function(F.prelu)
+def _prelu(x: Any, weight: Any, *args: Any, **kwargs: Any) -> Any:
+    if None in dims(weight):  # Its length decides which kernel runs.
+        raise ConversionError("the weight of `prelu` must have a known length", "Give it one.")
+    return F.prelu(x, weight, *args, **kwargs)
+
+
+@OVERRIDES.paddle_function(paddle.narrow)
+def _narrow(input: Any, dim: int, start: Any, length: Any) -> Any:
+    size, start = dimension(input, dim), scalar(start) if isinstance(start, TENSORS) else start
+    start = start + (start < 0) * size
+    is_out = (start < 0) | (length < 0) | (start + length > size)
+    check(is_out, AssertionError(f"the range to keep does not lie within dimension {dim}"))
+    return get_item(input, (*[slice(None)] * (dim % input.ndim), slice(start, start + length)))
+
+
+@OVERRIDES.paddle_function(paddle.tensor_split)
+def _tensor_split(x: Any = None, num_or_indices: Any = None, axis: int = 0, **named: Any) -> Any:
+    x, axis = named.get("input", x), named.get("dim", axis)
+    cuts = next((named[key] for key in _SECTIONS if key in named), num_or_indices)
+    if isinstance(size := dimension(x, axis), int):
+        return paddle.tensor_split(x, cuts, axis)
+    before = [slice(None)] * (axis % x.ndim)
+    if isinstance(cuts, int):
+        each, spare = divmod(size, cuts)
+        sizes = [each + (spare > k) for k in range(cuts)]
+        return paddle.split(x, scalars_as_tensors(sizes), axis)
+    return [get_item(x, (*before, slice(*ends))) for ends in itertools.pairwise([0, *cuts, None])]
+
+
+_SECTIONS = ("indices_or_sections", "indices", "sections")
+
+
+@OVERRIDES.paddle_function(F.local_response_norm)
+def _local_response_norm(
+    x: Any,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+    name: Any = None,
+) -> Any:
+    if None not in dims(x)[1:]:
+        return F.local_response_norm(x, size, alpha, beta, k, data_format)
+    axis = x.ndim - 1 if data_format[-1] == "C" else 1
+    margins = [0, 0] * axis + [size // 2, (size - 1) // 2] + [0, 0] * (x.ndim - axis - 1)
+    energy = _unfold(run("pad", x * x, margins, 0.0), axis, size, 1).mean(-1)
+    return x / (energy * alpha + k) ** beta
+
+
+@OVERRIDES.paddle_function(F.fold)
+def _fold(
+    x: Any,
+    output_sizes: Any,
+    kernel_sizes: Any,
+    strides: Any = 1,
+    paddings: Any = 0,
+    dilations: Any = 1,
+    name: Any = None,
+) -> Any:
+    options = [output_sizes, kernel_sizes, strides, paddings, dilations]
+    if None not in dims(x):
+        return F.fold(x, *options)
+    lists = [[one] * 2 if isinstance(one, int) else list(one) for one in options]
+    lists[3] = (lists[3] * 2)[:4]
+    return build("fold", functools.partial(run, "fold"), [x, *lists])
+
+
+@OVERRIDES.paddle_function(F.cosine_similarity)
+def _cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-8, dim: Any = None) -> Any:
+    axis = axis if dim is None else dim
+    if None not in (dims(x1)[axis], dims(x2)[axis]):
+        return F.cosine_similarity(x1, x2, axis, eps)
+    x1, x2 = broadcast([x1, x2])
+    norms = (x1 * x1).sum(axis) * (x2 * x2).sum(axis)
+    return (x1 * x2).sum(axis) / norms.clip(min=eps * eps).sqrt()
+
+
+@OVERRIDES.paddle_function(paddle.isin)
+def _isin(x: Any, test_x: Any, assume_unique: bool = False, invert: bool = False) -> Any:
+    if None not in dims(x) + dims(test_x):
+        return paddle.isin(x, test_x, assume_unique, invert)
+    found = (x.unsqueeze(-1) == test_x.flatten()).any(-1)
+    return ~found if invert else found
+
+
+@OVERRIDES.paddle_function(paddle.gcd)
+def _gcd(x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
+    """Euclid's algorithm, as a loop of ours."""
+    pair = broadcast([abs(aliases.get("input", x)), abs(aliases.get("other", y))])
+    graph = recorder()
+    initial = [graph.var(value) for value in ((pair[1] != 0).any(), *pair)]
+    body = Block([Var(var.type) for var in initial[1:]])
+    with graph.inside(body):
+        a, b = map(graph.value, body.args)
+        is_done = b == 0
+        rest = a % (b + cast(is_done, dtype_of(b)))
+        body.results = [
+            graph.var(v) for v in ((rest != 0).any(), run("where", is_done, a, b), rest)
+        ]
+    return graph.value(graph.add("while", initial, [var.type for var in body.args], [body])[0])
+
+
+@OVERRIDES.paddle_function(paddle.lcm)
+def _lcm(x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
+    x, y = aliases.get("input", x), aliases.get("other", y)
+    divisor = _gcd(x, y)
+    return abs(x * y) // (divisor + cast(divisor == 0, dtype_of(divisor)))
+
+
+# Functions that take a size only as a Python int, given one that is staged
+
+
+def _has_scalar(item: Any) -> bool:
+    return any(isinstance(n, Scalar) for n in (item if isinstance(item, list | tuple) else [item]))
+
+
+def _given_scalars(function: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Stand in for `function` where an argument holds a Scalar. NotImplemented declines."""
+
+    def register(replacement: Callable[..., Any]) -> Callable[..., Any]:
+        def dispatch(*args: Any, **kwargs: Any) -> Any:
+            if any(map(_has_scalar, (*args, *kwargs.values()))):
+                if (result := replacement(*args, **kwargs)) is not NotImplemented:
+                    return result
+            return function(
+                *scalars_as_tensors(args),
+                **{key: scalars_as_tensors(arg) for key, arg in kwargs.items()},
+            )
+
+        OVERRIDES.paddle_function(function)(dispatch)
+        return replacement
+
+    return register
+
+
+@_given_scalars(F.pad)
+def _pad(
+    x: Any,
+    pad: Any,
+    mode: str = "constant",
+    value: Any = 0.0,
+    data_format: Any = None,
+    pad_from_left_axis: bool = True,
+    name: Any = None,
+) -> Any:
+    is_spatial = mode != "constant" or len(pad) == 2 * (x.ndim - 2)
+    if is_spatial or not _has_scalar(pad):
+        return NotImplemented
+    pairs = list(zip(pad[::2], pad[1::2], strict=True))
+    if not (len(pairs) == x.ndim and pad_from_left_axis):
+        pairs = [(0, 0)] * (x.ndim - len(pairs)) + pairs[::-1]
+    shape, inside = [], []
+    for size, (before, after) in zip(shape_of(x), pairs, strict=True):
+        check((before < 0) | (after < 0), ValueError("a padding must not be negative"))
+        is_kept = not _has_scalar([before, after]) and before == after == 0
+        shape.append(size if is_kept else before + size + after)
+        inside.append(slice(None) if is_kept else slice(before, before + size))
+    padded = paddle.full(scalars_as_tensors(shape), scalars_as_tensors(value), x.dtype)
+    set_item(padded, tuple(inside), x)
+    return padded
+
+
+def _triangle(keeps: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def triangle(x: Any, diagonal: Any = 0, name: Any = None) -> Any:
+        rows, columns = (paddle.arange(scalars_as_tensors(dimension(x, axis))) for axis in (-2, -1))
+        zero = paddle.zeros([], x.dtype)
+        return x.masked_fill(~keeps(columns - rows.unsqueeze(1), diagonal), zero)
+
+    return triangle
+
+
+_given_scalars(paddle.triu)(_triangle(lambda offsets, diagonal: offsets >= diagonal))
+_given_scalars(paddle.tril)(_triangle(lambda offsets, diagonal: offsets <= diagonal))
+
+
+def _whole_pool(reduce: Callable[..., Any]) -> Callable[..., Any]:
+    """A window can be staged only if it is the whole input, as in `max_pool1d(x, x.shape[2])`."""
+
+    def pool(x: Any, kernel_size: Any, stride: Any = None, *more: Any, **options: Any) -> Any:
+        if more or options or not _has_scalar(kernel_size):
+            return NotImplemented
+        axes = list(range(2, x.ndim))
+        window = kernel_size if isinstance(kernel_size, list | tuple) else [kernel_size] * len(axes)
+        error = ConversionError(
+            "a pooling window whose size is not known until the graph runs must cover its input",
+            "Give it as a Python int, or use adaptive pooling.",
+        )
+        for axis, size in zip(axes, window, strict=True):
+            check(dimension(x, axis) != size, error)
+        return reduce(x, axes, keepdim=True)
+
+    return pool
+
+
+for _rank in (1, 2, 3):
+    _given_scalars(getattr(F, f"max_pool{_rank}d"))(_whole_pool(paddle.max))
+    _given_scalars(getattr(F, f"avg_pool{_rank}d"))(_whole_pool(paddle.mean))
+
+
+@_given_scalars(F.layer_norm)
+def _layer_norm(x: Any, normalized_shape: Any, *more: Any, **options: Any) -> Any:
+    sizes = normalized_shape if isinstance(normalized_shape, list | tuple) else [normalized_shape]
+    for axis, size in enumerate(sizes, x.ndim - len(sizes)):
+        check(dimension(x, axis) != size, ValueError("`normalized_shape` does not match the input"))
+    return F.layer_norm(x, list(x.shape[x.ndim - len(sizes) :]), *more, **options)
+
+
+@_given_scalars(F.affine_grid)
+def _affine_grid(theta: Any, out_shape: Any, align_corners: bool = True, name: Any = None) -> Any:
+    return build(
+        "affine_grid",
+        functools.partial(run, "affine_grid"),
+        [theta, scalars_as_tensors(list(out_shape)), align_corners],
+    )
+
+
+@_given_scalars(paddle.repeat_interleave)
+def _repeat_interleave(x: Any, repeats: Any, axis: Any = None, name: Any = None) -> Any:
+    x, axis = (reshape(x, [-1]), 0) if axis is None else (x, axis % x.ndim)
+    times = [1] * (axis + 1) + [scalars_as_tensors(repeats)] + [1] * (x.ndim - axis - 1)
+    return paddle.tile(x.unsqueeze(axis + 1), times).flatten(axis, axis + 1)
+
+
+@_given_scalars(paddle.Tensor.repeat)
+def _repeat(x: Any, *repeats: Any) -> Any:
+    times = repeats[0] if isinstance(repeats[0], list | tuple) else repeats
+    return paddle.tile(x, scalars_as_tensors(list(times)))
+
+
+@_given_scalars(paddle.scale)
+def _scale(x: Any, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = True) -> Any:
+    return cast(x * scale + bias if bias_after_scale else (x + bias) * scale, dtype_of(x))
+
+
+@_given_scalars(paddle.linspace)
+def _linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: Any = None) -> Any:
+    dtype = dtype_named(dtype or paddle.get_default_dtype())
+    ends = [as_dtype(n, dtype) if isinstance(n, Scalar) else n for n in (start, stop)]
+    return paddle.linspace(*ends, scalars_as_tensors(num), dtype)
+
+
+_ONE_LINERS: dict[object, Function] = {
+    **LEGACY,
+    paddle.assign: inplace.assign,
+    paddle.as_strided: inplace.refused("as_strided"),
+    paddle.tolist: lambda x: x.tolist(),
+    paddle.signbit: lambda x: paddle.copysign(paddle.ones_like(x), x) < 0,
+    paddle.isposinf: lambda x: x == float("inf"),
+    paddle.isneginf: lambda x: x == -float("inf"),
+    paddle.hsplit: lambda x, num_or_indices: _tensor_split(x, num_or_indices, int(x.ndim > 1)),
+    paddle.vsplit: lambda x, num_or_indices: _tensor_split(x, num_or_indices, 0),
+    paddle.dsplit: lambda x, num_or_indices: _tensor_split(x, num_or_indices, 2),
+}
+for _function, _replacement in _ONE_LINERS.items():
+    OVERRIDES.paddle_function(_function)(_replacement)

@@ -1,0 +1,47 @@
+"""Whether a value is staged, and the truth of one that is."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+
+from ...bridge.ops import run
+from .ndarray import Array
+from .scalars import Scalar, scalar
+from .values import TENSORS, cast, constant, dtype_of, lift, only_element
+
+_STAGED = (*TENSORS, Array)
+
+
+def is_staged(item: Any) -> bool:
+    """Whether this is a tensor, or a number or an array that is known only at run time."""
+    return isinstance(item, _STAGED)
+
+
+def predicate(item: Any) -> Any:
+    """The truth of a staged value, as a bool value of one element."""
+    if isinstance(item, Scalar):
+        return cast(item.tensor, "bool")
+    if isinstance(item, Array):
+        error = ValueError(
+            "The truth value of an array with more than one element is ambiguous. "
+            "Use a.any() or a.all()"
+        )
+        return cast(only_element(item.value, error), "bool")
+    text = "When Variable is used as the condition of if/while , "
+    text += "Variable can only contain one element."
+    value = only_element(lift(item), AssertionError(text))
+    if (dtype := dtype_of(value)) == "bool":
+        return value
+    return run("greater_than", value, constant(0, dtype))  # A negative tensor is false in Paddle.
+
+
+def as_predicate(flag: Any) -> Any:
+    """The truth of a Python or run-time bool."""
+    return predicate(flag) if is_staged(flag) else bool(flag)
+
+
+def negation(holds: Any) -> Any:
+    """`not holds`, as a Python or run-time bool."""
+    return not holds if isinstance(holds, bool) else scalar(paddle.logical_not(holds), bool)
