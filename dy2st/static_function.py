@@ -48,7 +48,7 @@ class _Refused:
     is_stateful = False
 
     def __init__(self, guard: Guard) -> None:
-        self.guard, self.check, self.written = guard, guard.check, list[str]()
+        self.guard, self.check, self.written = guard, guard.check, set[str]()
 
     def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
         return self

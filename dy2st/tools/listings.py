@@ -13,7 +13,6 @@ from ..operators.state.events import Decision, Events
 from ..transformers import Converted
 
 _KINDS = {ast.If: "if", ast.IfExp: "if", ast.While: "while", ast.For: "for"}
-_NATIVE = ("if ", "elif ", "while ", "for ")
 
 
 class Fate(enum.Enum):
@@ -58,10 +57,11 @@ def listing(name: str, converted: Converted, evidence: Evidence) -> Listing:
     start = Location(converted.code.co_filename, converted.first_line)
     source, code = _dedented(converted.source), converted.text.rstrip("\n").split("\n")
     # Generators, for one, keep their own control flow, and no operator hears of it.
-    native = {
-        min(lines)
-        for text, lines in zip(code, converted.origins, strict=True)
-        if lines and text.lstrip().startswith(_NATIVE)
+    kept = {
+        min(origins)
+        for node in ast.walk(ast.parse(converted.text))
+        if isinstance(node, ast.If | ast.While | ast.For)
+        and (origins := converted.origins[node.lineno - 1])
     }
     written = set(_control_flow(converted.tree))
     unfinished, blamed = _unfinished(evidence.refusal), _blamed(evidence.refusal)
@@ -75,7 +75,7 @@ def listing(name: str, converted: Converted, evidence: Evidence) -> Listing:
             if decision and (decision.staged or decision.in_python):
                 yield _decided(decision)
             elif (here.line, kind) in written:
-                yield _undecided(kind, here.line in native, here in unfinished)
+                yield _undecided(kind, here.line in kept, here in unfinished)
         is_loop = {(here.line, "while"), (here.line, "for")} & written
         if here in evidence.graph_loops and not is_loop:
             yield Mark(Fate.STAGED, "staged as a loop")
@@ -118,8 +118,8 @@ def _decided(decision: Decision) -> Mark:
     return Mark(Fate.STAGED, text, dict(decision.carried))
 
 
-def _undecided(kind: str, is_native: bool, is_unfinished: bool) -> Mark:
-    if is_native:
+def _undecided(kind: str, is_kept: bool, is_unfinished: bool) -> Mark:
+    if is_kept:
         return Mark(Fate.PYTHON, "always left in Python")
     if is_unfinished:
         return Mark(Fate.REFUSED, "stopped while staging this")

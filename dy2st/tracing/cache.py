@@ -7,16 +7,16 @@ import os
 import warnings
 from typing import Any, NamedTuple, Protocol
 
-from .guards import Guard
+from .guards import Check, Guard
 
 _RETRACES_BEFORE_WARNING = 8
 
 
 class CacheEntry(Protocol):
     guard: Guard
-    check: Any
+    check: Check
     is_stateful: bool
-    written: list[str]  # the places that a run writes to, in the user's words
+    written: set[str]  # the labels of the places that a run changes, and of their containers
 
     def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any: ...
 
@@ -61,10 +61,7 @@ class Cache:
         subject, change, nearest = miss
         self.retraces.append(change)
         self._changes[subject] += 1
-        is_own_doing = any(
-            place == subject or place.startswith(subject[:-1] + "[") for place in nearest.written
-        )
-        if is_own_doing and self._changes[subject] == 1:
+        if subject in nearest.written and self._changes[subject] == 1:
             # It set up state on first use. Should that state be reset, its successor is kept.
             self.entries = tuple(entry for entry in self.entries if entry is not nearest)
         if self._changes[subject] >= _RETRACES_BEFORE_WARNING and not self._has_warned:

@@ -23,7 +23,7 @@ class Program:
         self.guard, self.check, self.engine = guard, guard.check, engine
         self._result, self._writes = traced.result, traced.writes
         self._overwritten, self._needs_grad = traced.overwritten, needs_grad
-        self.written = [write.label for write in traced.writes]
+        self.written = {label for write in traced.writes for label in (write.label, *write.within)}
         self._preludes = traced.preludes
         self._check_dimensions = dimension_check(traced.inputs)
         self._labels = [graph_input.path.label for graph_input in traced.inputs]

@@ -22,9 +22,11 @@ import paddle
 from ...bridge import layers
 from ...bridge.recorder import Recorder, eager_mode, type_of
 from ...ir import TensorType, Var
+from ...ir.dtypes import NUMBER_DTYPES
 from ...user_code import is_library
 from .. import tensors
 from ..state.access_paths import AccessPath, Assumption, GraphInput, RetraceHints, Step, Test
+from ..state.graph_value import Value
 from ..state.journal import Journal, restore
 from ..state.places import Attribute, Cell, Contents, Item, Place, dict_base, instance_dict
 from ..state.pytree import CONTAINERS, is_immutable, is_plain_object, same
@@ -50,9 +52,8 @@ class Environment:
     def __init__(self, recorder: Recorder, journal: Journal, hints: RetraceHints) -> None:
         self.assumptions: list[Assumption] = []
         self.inputs: dict[Var, GraphInput] = {}
-        self.fetched: dict[
-            AccessPath, int
-        ] = {}  # what the guard hands on, for results and write-backs
+        # The objects that the guard hands on, for results and write-backs.
+        self.fetched: dict[AccessPath, int] = {}
         self.hints = hints
         self._recorder, self._journal = recorder, journal
         self._paths: dict[int, tuple[Any, AccessPath]] = {}
@@ -143,13 +144,13 @@ class Environment:
             )
         if is_immutable(value):
             if _is_countable(value) and path.identity in self.hints.counters:
-                kind = TensorType("int64" if type(value) is int else "float64", ())
+                kind = TensorType(NUMBER_DTYPES[type(value)], ())
                 counter = tensors.Scalar(self.add_input(path, value, kind))
                 if type(value) is int:
                     self.assume(path, Test.SMALL, _LARGEST_COUNTER)
                 return counter
             self.assume(path, Test.EQUAL, value)
-        elif isinstance(value, (paddle.pir.Value, Opaque)):
+        elif isinstance(value, (Value, Opaque)):
             pass  # Unconverted code made this owner during the trace.
         elif self.has(value) and not isinstance(value, tuple):
             self.assume(path, Test.ALIAS, self.path(value))

@@ -19,6 +19,7 @@ import paddle
 from ... import transformers
 from ...bridge import layers
 from ...user_code import is_library, module_of
+from ..state.graph_value import Value
 from ..state.places import Attribute, Cell, Contents, Item, Place, Untracked
 from ..state.pytree import field_names, is_immutable
 from ..state.sentinels import Opaque
@@ -26,7 +27,7 @@ from ..state.sentinels import Opaque
 if TYPE_CHECKING:
     from .environment import Environment
 
-_SELF_CONTAINED = (paddle.pir.Value, paddle.Tensor, Opaque, logging.Logger, io.IOBase)
+_SELF_CONTAINED = (Value, paddle.Tensor, Opaque, logging.Logger, io.IOBase)
 _IMPORT_FROM = dis.opmap["IMPORT_FROM"]
 
 

@@ -10,8 +10,6 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-import paddle
-
 from .. import tensors
 from ..capture.environment import captured
 from ..python import (
@@ -28,6 +26,7 @@ from ..python import (
 from ..python.calls import callee
 from ..staging import choice, mutation
 from ..state.conversions import is_convertible
+from ..state.graph_value import Value
 from ..state.places import Attribute, class_attribute
 from ..state.pytree import flatten_one_level
 from ..state.registry import Overrides
@@ -93,7 +92,7 @@ def _hasattr(owner: Any, name: str) -> Any:
         return owner.apply(lambda option: _hasattr(option, name))
     if type(held := _held(owner, name)) is choice.Choice:
         return containers.is_present(held)
-    if isinstance(owner, paddle.pir.Value) and hasattr(attributes.class_of(owner), name):
+    if isinstance(owner, Value) and hasattr(attributes.class_of(owner), name):
         return True
     try:
         attributes.load(owner, name)
@@ -128,9 +127,7 @@ def _isinstance(value: Any, classes: Any) -> Any:
     if seen is type(value):
         return isinstance(value, classes)
     # Code that knows of static mode asks for a graph value by name.
-    return issubclass(seen, classes) or (
-        type(value) is paddle.pir.Value and isinstance(value, classes)
-    )
+    return issubclass(seen, classes) or (type(value) is Value and isinstance(value, classes))
 
 
 @OVERRIDES.call(callable)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ...bridge.ops import dtype_named, run
 from ...errors import ConversionError
 from ...ir import TensorType
-from ..tensors.values import become, lift, recorder, retype
+from ..tensors.values import become, builder, lift, retype, value_of
 
 
 class _Signature(NamedTuple):
@@ -39,7 +39,7 @@ _SIGNATURES = {
 def new_output(helper: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
     """A value for `append_op` to define."""
     kind = TensorType(dtype_named(dtype or "float32"), ())
-    return recorder().value(recorder().add("undefined", types=[kind])[0])
+    return value_of(builder().undefined(kind))
 
 
 def append_op(

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...bridge.ops import run
 from ..python.unconverted_calls import by_choice
 from ..state.registry import Overrides
 from ..tensors.ndarray import Array
@@ -18,6 +17,7 @@ from ..tensors.values import (
     lift,
     only_element,
     refuse_python_value,
+    run,
 )
 
 OVERRIDES = Overrides()

@@ -12,6 +12,7 @@ import paddle
 from ...bridge.patches import routed
 from ...errors import ConversionError
 from ...ir import Block, Var
+from ...ir.flow import closure
 from .. import tensors
 from ..capture.environment import captured
 from ..python.calls import callee
@@ -61,13 +62,12 @@ def _sources(results: tuple[Var, ...]) -> set[Var] | None:
     if any(op.name == "write" for op in Block(ops=ops).walk()):
         return None
     makers = {var: op for op in ops for var in op.results}
-    found, pending = set[Var](), list(results)
-    while pending:
-        if (var := pending.pop()) not in found:
-            found.add(var)
-            if op := makers.get(var):
-                pending += op.uses + [one for block in op.blocks for one in block.captures()]
-    return found
+
+    def operands(var: Var) -> list[Var]:
+        op = makers.get(var)
+        return op.uses + [one for block in op.blocks for one in block.captures()] if op else []
+
+    return closure(results, operands)
 
 
 class _Context:
@@ -158,14 +158,14 @@ def _with_gradient(xs: list[Any], ys: list[Any], backward: Callable[..., Any]) -
         if len(given) != len(inputs):
             raise ValueError(f"backward returned {len(given)} gradients for {len(inputs)} inputs")
         block.results = [
-            recorder.add("undefined", types=[x.type])[0] if dx is None else recorder.var(dx)
+            current().builder.undefined(x.type) if dx is None else recorder.var(dx)
             for x, dx in zip(inputs, given, strict=True)
         ]
 
     outcome = regions.trace_block(Statement.implicit(), block, run, result, "backward")
     if outcome.raises:
         with recorder.inside(block):
-            block.results = [recorder.add("undefined", types=[x.type])[0] for x in inputs]
+            block.results = [current().builder.undefined(x.type) for x in inputs]
     if any(captured().has(place.owner) for place in outcome.lines):
         raise ConversionError(
             "a backward function cannot change Python state inside a graph",

@@ -11,10 +11,9 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge.ops import LEGACY, dtype_named, run
+from ...bridge.ops import LEGACY, dtype_named
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
-from ...ir import Block, Var
 from ..python.unconverted_calls import by_choice
 from ..state.registry import Function, Overrides
 from ..tensors import inplace
@@ -23,7 +22,19 @@ from ..tensors.indexing import get_item, set_item
 from ..tensors.scalars import Scalar, as_dtype, check, is_tensor, scalar, scalars_as_tensors
 from ..tensors.shape_inference import build
 from ..tensors.shapes import broadcast, dimension, shape_of
-from ..tensors.values import TENSORS, as_view, cast, dims, dtype_of, index_put, recorder, reshape
+from ..tensors.values import (
+    TENSORS,
+    as_view,
+    builder,
+    cast,
+    dims,
+    dtype_of,
+    index_put,
+    recorder,
+    reshape,
+    run,
+    value_of,
+)
 
 OVERRIDES = Overrides()
 
@@ -188,15 +199,15 @@ def _gcd(x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
     pair = broadcast([abs(aliases.get("input", x)), abs(aliases.get("other", y))])
     graph = recorder()
     initial = [graph.var(value) for value in ((pair[1] != 0).any(), *pair)]
-    body = Block([Var(var.type) for var in initial[1:]])
-    with graph.inside(body):
-        a, b = map(graph.value, body.args)
+    kinds = [var.type for var in initial[1:]]
+    with builder().block(*kinds) as body:
+        a, b = map(value_of, body.args)
         is_done = b == 0
         rest = a % (b + cast(is_done, dtype_of(b)))
         body.results = [
             graph.var(v) for v in ((rest != 0).any(), run("where", is_done, a, b), rest)
         ]
-    return graph.value(graph.add("while", initial, [var.type for var in body.args], [body])[0])
+    return value_of(graph.add("while", initial, kinds, [body])[0])
 
 
 @OVERRIDES.paddle_function(paddle.lcm)

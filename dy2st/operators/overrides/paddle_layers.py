@@ -18,6 +18,7 @@ from ..capture.environment import captured
 from ..python import attributes, containers, unconverted_calls
 from ..python.calls import callee
 from ..state.conversions import NOT_TO_STATIC
+from ..state.graph_value import Value
 from ..state.places import Attribute
 from ..state.registry import Overrides
 from ..state.trace import current, tracing
@@ -65,7 +66,7 @@ def _new_layer(cls: type, /, *args: Any, **kwargs: Any) -> Any:
     for argument in given:
         unconverted_calls.check_usable(argument)
         environment.observe(argument)
-    if any(isinstance(one, paddle.pir.Value) for one in given):
+    if any(isinstance(one, Value) for one in given):
         return cls(*args, **kwargs)
     with eager_mode(), tracing(None):
         layer = cls(*args, **kwargs)

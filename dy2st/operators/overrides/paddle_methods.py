@@ -15,7 +15,7 @@ from typing import Any
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge.ops import current_place, dtype_named, run
+from ...bridge.ops import current_place, dtype_named
 from ...bridge.patches import (
     PARAMETER,
     Patch,
@@ -28,9 +28,10 @@ from ...bridge.patches import (
     routed_property,
     shape_patches,
 )
-from ...bridge.recorder import Value, eager_mode
+from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
-from ...ir.ops import is_kernel
+from ...ir.ops import View, is_kernel, view_of
+from ..state.graph_value import Value
 from ..state.registry import Overrides
 from ..state.staged_strings import hole_for
 from ..tensors import inplace
@@ -53,6 +54,7 @@ from ..tensors.values import (
     refuse_python_value,
     reshape,
     retype,
+    run,
 )
 from ..tensors.wrappers import Unknown, marked_shape, op_is_reading, operand, real
 from . import legacy_nms
@@ -65,10 +67,6 @@ _HARMLESS = frozenset(
     "is_sparse_coo is_sparse_csr is_selected_rows is_contiguous get_strides stride "
     "data_ptr _is_initialized _numel _inplace_version _is_shared_buffer_with _use_gpudnn "
     "_is_shared_underline_tensor_with _is_dense_tensor_hold_allocation".split()
-)
-_MAY_SHARE = frozenset(
-    "slice strided_slice transpose diagonal unbind reshape flatten squeeze unsqueeze real imag "
-    "as_real as_complex".split()
 )
 _REFUSED = (
     "backward clear_gradient clear_grad gradient retain_grads data_ptr stride "
@@ -127,10 +125,8 @@ def _is_contiguous(x: Any) -> bool:
     """A graph has no strides, so only new memory is known to be in order."""
     var = recorder().var(x)
     for op in (op for block in recorder().open_blocks() for op in reversed(block.ops)):
-        if var in op.results and is_kernel(op):
-            name = op.name.removeprefix("pd_op.")
-            if name == "reshape" if op.attrs.get("view") else name not in _MAY_SHARE:
-                return True
+        if var in op.results and is_kernel(op) and view_of(op) in (None, View.CONTIGUOUS):
+            return True
     raise ConversionError(
         "whether this tensor is contiguous is not known in a graph: it may be a view",
         "Call `contiguous()` without asking. It copies only where it must.",

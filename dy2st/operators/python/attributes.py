@@ -18,6 +18,7 @@ from ..capture.environment import captured
 from ..staging import choice, mutation
 from ..state.access_paths import GraphInput, Test
 from ..state.conversions import is_convertible
+from ..state.graph_value import Value
 from ..state.places import Attribute, Item, class_attribute, instance_dict
 from ..state.sentinels import MISSING, Opaque, Poison
 from ..state.staged_strings import StagedString
@@ -25,6 +26,8 @@ from ..state.trace import current
 from . import calls, containers
 
 _LAYER = paddle.nn.Layer
+# The variables of libraries that programs do change.
+_REASSIGNED = ((sys, "stdin"), (sys, "stdout"), (sys, "stderr"), (os, "environ"))
 # What only the eager tensor behind an input of the graph can answer.
 _OF_THE_EAGER_TENSOR = ("name", "trainable", "persistable", "is_leaf", "need_clip", "regularizer")
 
@@ -157,7 +160,7 @@ def _through_super(proxy: Any, name: str) -> Any:
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:
-    may_change = (module is sys and name.startswith("std")) or (module is os and name == "environ")
+    may_change = (module, name) in _REASSIGNED
     if is_library(module.__name__) and not may_change:
         return getattr(module, name)
     captured().anchor(vars(module), module.__name__)
@@ -171,7 +174,7 @@ def class_of(value: Any) -> type:
         value.refuse()
     if isinstance(value, tensors.Scalar):
         return value.kind
-    if isinstance(value, paddle.pir.Value):
+    if isinstance(value, Value):
         graph_input = captured().input_of(value)
         return type(graph_input.example) if graph_input and graph_input.is_tensor else paddle.Tensor
     stand_ins: dict[type, type] = {tensors.Array: np.ndarray, StagedString: str}

@@ -11,6 +11,7 @@ import numpy as np
 import paddle
 
 from ...errors import ConversionError
+from ...ir.dtypes import is_float
 from .. import tensors
 from ..capture.environment import captured
 from ..staging import choice, cond, dynamic_lists, mutation
@@ -19,6 +20,7 @@ from ..state.places import Contents, Item, Place, class_attribute, dict_base
 from ..state.sentinels import MISSING, UNCHANGED, Opaque, Poison, is_absent
 from ..state.staged_effects import raise_if
 from ..state.trace import current
+from ..tensors.values import dtype_of
 from . import calls, comprehensions, iteration
 
 
@@ -172,7 +174,7 @@ def as_index(key: Any) -> Any:
     if not tensors.is_staged(key):
         return key
     key = key.value if isinstance(key, tensors.Array) else key
-    if "float" in str(key.dtype).lower():
+    if is_float(dtype_of(key)):
         raise TypeError("a float cannot be interpreted as an integer")
     return tensors.scalar(key, int)
 

@@ -14,6 +14,7 @@ from .. import tensors
 from ..capture.environment import captured
 from ..staging import choice, dynamic_lists
 from ..state.conversions import is_convertible
+from ..state.graph_value import Value
 from ..state.places import class_attribute
 from ..state.pytree import is_immutable, leaves
 from ..state.sentinels import Poison
@@ -82,7 +83,7 @@ def _identical(left: Any, right: Any) -> Any:
         if isinstance(one, tensors.Scalar) and type(other) is one.kind:
             return one == other
     trace = current()
-    if all(isinstance(one, (paddle.pir.Value, paddle.Tensor)) for one in (left, right)):
+    if all(isinstance(one, (Value, paddle.Tensor)) for one in (left, right)):
         inputs = [captured().input_of(one) for one in (left, right)]
         if inputs[0] and inputs[1] and inputs[0] is not inputs[1]:
             return captured().compare_inputs(inputs[0], inputs[1])

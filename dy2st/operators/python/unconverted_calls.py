@@ -26,6 +26,7 @@ from ..staging import choice, dynamic_lists, mutation
 from ..staging.escape import OuterValues
 from ..state import staged_strings
 from ..state.conversions import is_convertible
+from ..state.graph_value import Value
 from ..state.places import Contents, Place, Untracked
 from ..state.pytree import CONTAINERS, is_plain_object
 from ..state.registry import REGISTRY, Function, Kind
@@ -34,7 +35,7 @@ from ..state.trace import current, running
 from . import calls, containers
 
 _ISINSTANCE = isinstance
-_STAND_INS = (paddle.pir.Value, tensors.Array, staged_strings.StagedString, choice.Choice)
+_STAND_INS = (Value, tensors.Array, staged_strings.StagedString, choice.Choice)
 # An error that passes through here is a tensor's own, as from `operator.add(x, y)`.
 _LIKE_EAGER = (tensors.__name__,)
 
@@ -197,7 +198,7 @@ def run_as_it_is(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
 
 
 def isinstance_stand_in(value: Any, classes: Any, /) -> Any:
-    if _ISINSTANCE(value, paddle.pir.Value) and running() and is_users(sys._getframe(1)):
+    if _ISINSTANCE(value, Value) and running() and is_users(sys._getframe(1)):
         return calls.callee(_ISINSTANCE)(value, classes)
     return _ISINSTANCE(value, classes)
 

@@ -15,16 +15,15 @@ import numpy as np
 import paddle
 
 from ...errors import ConversionError
-from ...ir import ListType, TensorType, Type, Var
+from ...ir import INDEX, ListType, TensorType, Type, Var
+from ...ir.dtypes import NUMBER_DTYPES
 from ...user_code import is_library
 from .. import tensors
+from ..state.graph_value import Value
 from ..state.pytree import Layout, flatten_one_level, is_immutable, same
 from ..state.sentinels import MISSING, PLACEHOLDER, UNCHANGED, Opaque, Poison, is_absent
 from ..state.trace import current
 from . import choice, dynamic_lists
-
-_NUMBER_DTYPES = {bool: "bool", int: "int64", float: "float64"}
-_SELECTOR = TensorType("int64", ())
 
 
 @dataclass
@@ -97,10 +96,10 @@ class Number(AbstractValue):
     sign: int = -1  # the lowest that it can have
 
     def types(self) -> list[Type]:
-        return [TensorType(_NUMBER_DTYPES[self.kind], ())]
+        return [TensorType(NUMBER_DTYPES[self.kind], ())]
 
     def yields(self, value: Any) -> list[Var]:
-        return [_as_tensor(value, TensorType(_NUMBER_DTYPES[self.kind], ()))]
+        return [_as_tensor(value, TensorType(NUMBER_DTYPES[self.kind], ()))]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
         value = current().recorder.value(next(source.vars))
@@ -180,11 +179,11 @@ class DynamicList(AbstractValue):
     sources: list[Any] = field(compare=False)
 
     def types(self) -> list[Type]:
-        return [_SELECTOR, *(ListType(one) for one in dynamic_lists.item_types(self.item))]
+        return [INDEX, *(ListType(one) for one in dynamic_lists.item_types(self.item))]
 
     def yields(self, value: Any) -> list[Var]:
         segment = dynamic_lists.pack(value, self.item)
-        return [_as_tensor(segment.length, _SELECTOR), *segment.arrays]
+        return [_as_tensor(segment.length, INDEX), *segment.arrays]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
         length = Number(int, 0).rebuild(source, label)
@@ -208,7 +207,7 @@ class OneOf(AbstractValue):
     options: dict[Any, AbstractValue]
 
     def types(self) -> list[Type]:
-        return [_SELECTOR, *(one for option in self.options.values() for one in option.types())]
+        return [INDEX, *(one for option in self.options.values() for one in option.types())]
 
     def yields(self, value: Any) -> list[Var]:
         is_choice = type(value) is choice.Choice
@@ -216,7 +215,7 @@ class OneOf(AbstractValue):
         positions = [list(self.options).index(tag) for tag in given]
         selector = value.renumbered(positions) if is_choice else positions[0]
         pairs = [(abstract, given.get(tag, PLACEHOLDER)) for tag, abstract in self.options.items()]
-        return [_as_tensor(selector, _SELECTOR), *(var for p in pairs for var in flatten(*p))]
+        return [_as_tensor(selector, INDEX), *(var for p in pairs for var in flatten(*p))]
 
     def rebuild(self, source: Rebuild, label: str) -> Any:
         selector = Number(int, 0).rebuild(source, label)
@@ -234,7 +233,7 @@ class OneOf(AbstractValue):
 
 def flatten(abstract: AbstractValue, value: Any) -> list[Var]:
     if value is PLACEHOLDER:
-        return [current().recorder.add("undefined", types=[one])[0] for one in abstract.types()]
+        return [current().builder.undefined(one) for one in abstract.types()]
     return abstract.yields(value)
 
 
@@ -298,13 +297,13 @@ def number_kind(value: Any) -> type | None:
         return int  # Paddle's `x.size`
     if type(value) is int and not -(2**63) <= value < 2**63:
         return float
-    return type(value) if type(value) in _NUMBER_DTYPES else None
+    return type(value) if type(value) in NUMBER_DTYPES else None
 
 
 def equivalent(first: Any, second: Any) -> bool:
     if first is second or (is_absent(first) and is_absent(second)):
         return True
-    tensor_types = (paddle.pir.Value, paddle.Tensor)
+    tensor_types = (Value, paddle.Tensor)
     if isinstance(first, tensor_types) and isinstance(second, tensor_types):
         var = current().recorder.var
         return number_kind(first) is number_kind(second) and var(first) is var(second)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from ...errors import ConversionError
-from ...ir import Block, ListType, TensorType, Var
+from ...ir import INDEX, ListType, TensorType, Var
 from .. import tensors
 from ..state.pytree import flatten_one_level
 from ..state.sentinels import Opaque, Poison
@@ -20,7 +20,6 @@ from ..state.trace import current, running
 from . import abstract_values, join
 from .escape import ITEMS
 
-_INDEX = TensorType("int64", ())
 _STORED = "it is an item of a list whose length depends on a tensor"
 
 
@@ -48,8 +47,8 @@ class Segment(Opaque):
         )
 
     def at(self, position: Any) -> Any:
-        add, index = current().recorder.add, _index(position)
-        leaves = [add("list.get", [array, index], [array.tensor])[0] for array in self.arrays]
+        index = _index(position)
+        leaves = [current().builder.get(array, index) for array in self.arrays]
         source = abstract_values.Rebuild(
             iter(leaves), self.on_conflict, lambda built, _: _seal(built)
         )
@@ -62,21 +61,19 @@ class Segment(Opaque):
         return self._changed("list.set", [_index(position)], value, self.length)
 
     def shortened(self) -> Segment:
-        add = current().recorder.add
-        arrays = [add("list.pop", [array], [array.type])[0] for array in self.arrays]
-        return self._with(arrays, self.length - 1)
+        return self._with([*map(current().builder.pop, self.arrays)], self.length - 1)
 
     def extended(self, count: Any, item: Callable[[Any], Any]) -> Segment:
         """With `item(0)` to `item(count - 1)` at the end. `count` is not negative."""
         kinds = [ListType(one) for one in item_types(self.item)]
-        recorder, body = current().recorder, Block([Var(_INDEX), *map(Var, kinds)])
+        recorder = current().recorder
         initial = [recorder.var(tensors.scalar(0) < count), _index(0), *self.arrays]
-        with recorder.inside(body):
+        with current().builder.block(INDEX, *kinds) as body:
             position = tensors.Scalar(recorder.value(body.args[0]))
             longer = self._with(body.args[1:], 0).appended(item(position))
             following = position + 1
             body.results = [recorder.var(following < count), _index(following), *longer.arrays]
-        arrays = recorder.add("while", initial, [_INDEX, *kinds], [body])[1:]
+        arrays = recorder.add("while", initial, [INDEX, *kinds], [body])[1:]
         return self._with(arrays, self.length + count)
 
     def _changed(self, name: str, where: list[Var], value: Any, length: Any) -> Segment:
@@ -85,7 +82,7 @@ class Segment(Opaque):
             self.arrays, abstract_values.flatten(self.item, value), self.item.types(), strict=True
         )
         arrays = [
-            current().recorder.add(name, [array, *where, leaf], [ListType(_tensor(kind))])[0]
+            current().builder.op(name, [array, *where, leaf], ListType(_tensor(kind)))
             for array, leaf, kind in leaves
         ]
         return self._with(arrays, length)
@@ -149,10 +146,7 @@ def pack(parts: Sequence[Any], item: abstract_values.AbstractValue | None = None
             parts[1:],
         )
     else:
-        add = current().recorder.add
-        segment = Segment(
-            item, [add("list.new", [()], [ListType(t)])[0] for t in item_types(item)], 0
-        )
+        segment = Segment(item, [*map(current().builder.new_list, item_types(item))], 0)
     for part in parts:
         segment = (
             segment.extended(part.length, part.at)

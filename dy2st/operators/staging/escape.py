@@ -13,13 +13,14 @@ import paddle
 from ...bridge.recorder import Recorder
 from .. import tensors
 from ..capture.environment import captured
+from ..state.graph_value import Value
 from ..state.journal import Journal, Outcome
 from ..state.pytree import is_immutable
 from ..state.sentinels import Marker, Undefined
 from ..state.trace import Trace, current
 
 _LEAVES = (
-    *(types.ModuleType, types.CodeType, type, paddle.pir.Value, paddle.Tensor),
+    *(types.ModuleType, types.CodeType, type, Value, paddle.Tensor),
     *(Trace, Journal, Outcome, Recorder),
 )
 
@@ -73,7 +74,7 @@ class OuterValues:
         """Whether `value` can be used after the block just as it is."""
         if isinstance(value, tensors.Array):
             value = value.value
-        if isinstance(value, paddle.pir.Value):
+        if isinstance(value, Value):
             recorder = current().recorder
             return recorder.is_visible(recorder.var(value))
         return is_simple(value) or self.is_older(value)

@@ -16,6 +16,7 @@ from ...ir import TensorType, Var
 from .. import tensors
 from ..capture.environment import captured
 from ..state import staged_strings
+from ..state.graph_value import Value
 from ..state.output_builders import (
     FromTensors,
     OutputBuilder,
@@ -24,7 +25,7 @@ from ..state.output_builders import (
     WriteBack,
     tuple_of,
 )
-from ..state.places import Binding, Order, Untracked
+from ..state.places import Binding, Item, Order, Untracked
 from ..state.pytree import flatten_one_level, is_immutable
 from ..state.sentinels import MISSING, PLACEHOLDER, UNCHANGED, Opaque, is_absent
 from ..state.trace import current
@@ -61,7 +62,9 @@ class Packer:
                 path = captured().path(place.owner)
                 label, owner = f"`{place.label(path.label)}`", captured().fetch(path)
                 builder = self.builder(place.get(), label)
-                found.append(WriteBack(type(place), owner, place.key, builder, label))
+                holders = [*path.containers(), *[path] * (type(place) is Item)]
+                within = tuple(f"`{holder.label}`" for holder in holders)
+                found.append(WriteBack(type(place), owner, place.key, builder, label, within))
         return found
 
     def standalone(self, value: Any, label: str) -> Callable[[list[Any]], Any]:
@@ -233,7 +236,7 @@ def _fetched(position: int) -> OutputBuilder:
 
 def _opaque(value: Any, label: str) -> OutputBuilder:
     outer = OuterValues([value])
-    holds_values = not isinstance(value, type) and outer.reaches(paddle.pir.Value)
+    holds_values = not isinstance(value, type) and outer.reaches(Value)
     if holds_values or isinstance(value, Iterator):
         kind = "function" if isinstance(value, types.FunctionType) else type(value).__name__
         raise ConversionError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -43,6 +44,13 @@ class AccessPath:
     def is_argument(self) -> bool:
         return self.parent.is_argument if self.parent else self.step is not Step.OBJECT
 
+    def containers(self) -> Iterator[AccessPath]:
+        """The paths to the lists and dicts that this path indexes, innermost first."""
+        if self.parent:
+            if self.step in (Step.INDEX, Step.ITEM):
+                yield self.parent
+            yield from self.parent.containers()
+
     def attribute(self, name: str) -> AccessPath:
         return AccessPath(Step.ATTRIBUTE, name, f"{self.label}.{name}", self)
 
@@ -81,7 +89,7 @@ class GraphInput:
     is_passed: bool
     requires_grad: bool = False
     stop_gradient: bool | None = None  # what the traced code sets that flag to
-    spec: Any = None  # what the user said of it
+    spec: Any = None  # its `TensorSpec`, if it is passed
 
     @property
     def type(self) -> TensorType:

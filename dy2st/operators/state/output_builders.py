@@ -64,6 +64,7 @@ class WriteBack(NamedTuple):
     key: Any
     value: OutputBuilder
     label: str
+    within: tuple[str, ...]  # the labels of the containers of which it is an item, or part of one
 
     def place(self, objects: tuple[Any, ...]) -> Place:
         return self.kind(objects[self.owner], self.key)

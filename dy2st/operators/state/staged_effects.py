@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ...errors import Location, is_users, user_location
-from ...ir import Block
 from .output_builders import OutputBuilder, WriteBack
 from .staged_strings import HOLE
 from .trace import current
@@ -44,11 +43,9 @@ def stage_raise(error: BaseException, location: Location | None) -> None:
 
 def raise_if(condition: Any, error: BaseException) -> None:
     """Raise `error` at run time where a one-element bool is true."""
-    recorder = current().recorder
-    test, raising = recorder.var(condition), Block()
-    with recorder.inside(raising):
+    trace = current()
+    with trace.builder.only_if(trace.recorder.var(condition)):
         stage_raise(error, user_location())
-    recorder.add("if", [test], blocks=[raising, Block()])
 
 
 def defer(function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:

@@ -16,8 +16,10 @@ from typing import NamedTuple, Protocol, TypeVar, cast
 from ...bridge.recorder import Recorder
 from ...errors import ConversionError, Location
 from ...ir import Block, Op, Var
+from ...ir.ops import Effect, info
 from ...transformers import Converted
 from .aliases import Aliases
+from .builder import TraceBuilder
 from .events import Decision, Events
 from .graph_value import Value
 from .journal import Journal
@@ -79,7 +81,7 @@ class Trace:
     ) -> None:
         """Generated code knows `operators` as `d2s`. `on_block` runs first in each staged block."""
         self.recorder, self.journal, self.environment = recorder, journal, environment
-        self.aliases, self.events = Aliases(), Events()
+        self.builder, self.aliases, self.events = TraceBuilder(recorder), Aliases(), Events()
         self._operators, self._new_packer, self._on_block = operators, new_packer, on_block
         self._stdout = sys.stdout
         self._subject: CodeType | None = None
@@ -279,7 +281,7 @@ class Trace:
 
 
 def _is_observable(op: Op) -> bool:
-    return op.name in ("print", "raise", "write")
+    return info(op).effect is Effect.OBSERVABLE
 
 
 class _ThisThread(threading.local):

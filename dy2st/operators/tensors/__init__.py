@@ -6,11 +6,13 @@ from .dispatch import call_library
 from .ndarray import Array
 from .patches import eager_behaviour
 from .predicates import as_predicate, is_staged, negation, predicate
-from .scalars import Scalar, is_tensor, scalar
+from .scalars import Integer, Real, Scalar, is_tensor, scalar
 from .shapes import length_of, shape_of
 
 __all__ = [
     "Array",
+    "Integer",
+    "Real",
     "Scalar",
     "amp_state",
     "as_predicate",

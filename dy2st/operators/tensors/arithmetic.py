@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...bridge.ops import run
+from ...ir.dtypes import is_complex, is_exact
 from .ndarray import Array
 from .scalars import BITWISE, Scalar, apply, as_dtype
-from .values import TENSORS, cast, constant, dtype_of, is_exact, lift, reshape
+from .values import TENSORS, cast, constant, dtype_of, lift, reshape, run
 
 _NUMBERS = (Scalar, int, float, complex, np.generic)
 
@@ -60,7 +60,7 @@ def promoted(name: str, dtype: str, number: Any) -> str:
     kind = _python_kind(number)
     if name in BITWISE:
         return dtype
-    if kind is complex and "complex" not in dtype:
+    if kind is complex and not is_complex(dtype):
         return "complex128" if dtype == "float64" else "complex64"
     if is_exact(dtype) and (kind is float or name == "truediv"):
         return "float32"

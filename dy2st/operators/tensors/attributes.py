@@ -8,8 +8,8 @@ from typing import Any
 import paddle
 
 from ...bridge.ops import current_place, known_size, producer
-from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ..state.graph_value import Value
 from .inplace import detach_in_place, store
 from .ndarray import Array, unwrapped
 from .scalars import Scalar, scalar

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ...bridge.ops import dtype_named, run
+from ...bridge.ops import dtype_named
 from ...bridge.recorder import eager_mode
+from ...ir.dtypes import is_float
 from ..state.pytree import leaves, tree_map
 from .scalars import is_tensor
-from .values import TENSORS, cast, constant, copy, detach, dtype_of, lift
+from .values import TENSORS, cast, constant, copy, detach, dtype_of, lift, run
 from .wrappers import real
 
 
@@ -37,7 +38,7 @@ def _common_dtype(data: Any, items: list[Any]) -> str:
     common = names.pop() if len(names) == 1 else np.result_type(*names).name
     if isinstance(data, list | tuple) and any(map(is_tensor, data)):
         return common
-    if "float" in common:
+    if is_float(common):
         return str(paddle.get_default_dtype())
     return "int64" if common == "int32" else common
 

@@ -10,20 +10,19 @@ import paddle
 
 from ...bridge import patches
 from ...bridge.ops import producer
-from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ...ir.dtypes import is_exact
+from ..state.graph_value import Value
 from ..state.registry import REGISTRY, Function, Kind
 from . import eager_errors, inplace
 from .ndarray import unwrapped
 from .scalars import Scalar, kind_of, scalars_as_tensors
 from .shapes import product
-from .values import cast, dtype_of, is_exact, recorder
+from .values import cast, dtype_of, recorder, value_of
 
 # The stand-ins that `eager_behaviour` installs know Scalars.
 _PATCHES = patches.__name__
 
-
-# What Paddle's errors say when the same call would have worked in eager mode.
 
 # Functions in which a number is an operand, and so takes the dtype of the tensor beside it.
 _ELEMENTWISE = frozenset(
@@ -87,7 +86,7 @@ def call_function(
     name = getattr(function, "__name__", "").strip("_")
 
     def adapted(arg: Any) -> Any:
-        if isinstance(arg, Scalar) and tensors and not name.endswith("close"):
+        if isinstance(arg, Scalar) and tensors and name not in ("allclose", "isclose"):
             dtype = dtype_of(tensors[0])
             if not is_exact(dtype) if arg.kind is float else name in _ELEMENTWISE:
                 return cast(arg.tensor, dtype)
@@ -101,5 +100,5 @@ def _opaque(result: Any) -> Any:
     """Hide how an integer was made: Paddle would infer shapes from it even after a write."""
     if type(result) is Value and kind_of(result) is int and result.ndim < 2:
         if producer(result) == "pd_op.full":
-            return recorder().value(recorder().var(result))
+            return value_of(recorder().var(result))
     return result

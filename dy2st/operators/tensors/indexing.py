@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ...bridge.ops import run
-from ...bridge.recorder import Value
 from ...errors import ConversionError
-from ...ir import Block
+from ...ir.dtypes import is_exact
+from ..state.graph_value import Value
 from .creation import to_tensor
 from .scalars import Scalar, as_dtype, check, kind_of, scalar
 from .shapes import broadcast, dimension, reshaped, shape_of
 from .values import (
     as_view,
+    builder,
     cast,
     constant,
     copy,
@@ -29,12 +29,13 @@ from .values import (
     dims,
     dtype_of,
     index_put,
-    is_exact,
     lift,
     overwrite,
     recorder,
     reshape,
     retype,
+    run,
+    value_of,
     whole_view,
 )
 
@@ -343,14 +344,14 @@ def _set_slices(x: Any, key: _Key, new: Any) -> Any:
     if count(new) is not None:
         return run("set_value_with_tensor", *operands) if count(new) else x
     # The kernel rejects a value without items, where eager mode does nothing.
-    graph, blocks = recorder(), [Block(), Block()]
-    has_items = graph.var(cast(run("numel", new), "bool"))
-    with graph.inside(blocks[0]):
-        blocks[0].results = [graph.var(run("set_value_with_tensor", *operands))]
-    with graph.inside(blocks[1]):
-        blocks[1].results = [graph.var(copy(x))]
-    [result] = graph.add("if", [has_items], [graph.var(x).type], blocks)
-    return graph.value(result, stop_gradient=x.stop_gradient and new.stop_gradient)
+    var = recorder().var
+    result = builder().choose(
+        var(cast(run("numel", new), "bool")),
+        var(x).type,
+        lambda: var(run("set_value_with_tensor", *operands)),
+        lambda: var(copy(x)),
+    )
+    return value_of(result, stop_gradient=x.stop_gradient and new.stop_gradient)
 
 
 def _put(view: Any, picks: dict[int, Any], new: Any) -> Any:

@@ -12,14 +12,25 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ...bridge.ops import run
-from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ..state.graph_value import Value
 from ..state.pytree import leaves
 from .creation import to_tensor
 from .indexing import set_item
 from .scalars import Scalar
-from .values import become, cast, constant, copy, detach, dims, dtype_of, lift, may_match, overwrite
+from .values import (
+    become,
+    cast,
+    constant,
+    copy,
+    detach,
+    dims,
+    dtype_of,
+    lift,
+    may_match,
+    overwrite,
+    run,
+)
 
 # These change how a tensor reads its memory, and not the memory.
 _RESHAPING = ("reshape", "squeeze", "unsqueeze", "flatten", "transpose", "t")

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 import paddle
 
-from ...bridge.ops import run
-from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ...ir.dtypes import is_exact
+from ..state.graph_value import Value
 from ..state.staged_strings import hole_for
 from .indexing import get_item
 from .scalars import (
@@ -23,17 +23,7 @@ from .scalars import (
     scalar,
 )
 from .shapes import length_of, reshaped, shape_of, size_of
-from .values import (
-    TENSORS,
-    cast,
-    constant,
-    copy,
-    detach,
-    dtype_of,
-    is_exact,
-    lift,
-    refuse_python_value,
-)
+from .values import TENSORS, cast, constant, copy, detach, dtype_of, lift, refuse_python_value, run
 from .wrappers import real
 
 _REDUCTIONS = ("sum", "prod", "mean", "max", "min", "any", "all", "argmax", "argmin")
@@ -148,7 +138,7 @@ class Array:
 
     def _reduce(self, name: str, axis: Any = None, *, keepdims: bool = False) -> Array:
         dtype = getattr(_sample(self), name)(axis).dtype.name
-        if name.startswith("arg") or name in ("max", "min"):
+        if name in ("argmax", "argmin", "max", "min"):
             source = cast(self.value, "int64") if is_exact(self.dtype.name) else self.value
         else:
             source = cast(self.value, dtype)
@@ -171,7 +161,7 @@ class Array:
         if name in _UFUNC_OPERATORS:
             return array_operator(_UFUNC_OPERATORS[name], *inputs)
         dtype = _outcome(ufunc, *inputs)
-        working = "float64" if name.startswith("is") else dtype
+        working = "float64" if name in ("isnan", "isinf", "isfinite") else dtype
         return _result(run(_UFUNCS[name], *(_operand(item, working) for item in inputs)))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import paddle
 
-from ...bridge.ops import run
+from ..state.graph_value import Value
 from .ndarray import Array
 from .scalars import Scalar, scalar
-from .values import TENSORS, cast, constant, dtype_of, lift, only_element
+from .values import TENSORS, cast, constant, dtype_of, lift, only_element, run
 
 _STAGED = (*TENSORS, Array)
 
 
-def is_staged(item: Any) -> bool:
+def is_staged(item: object) -> TypeGuard[Value | Array]:
     """Whether this is a tensor, or a number or an array that is known only at run time."""
     return isinstance(item, _STAGED)
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias, TypeGuard
 
 import numpy as np
 
-from ...bridge.ops import run
-from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ...ir import dtypes
+from ...ir.dtypes import NUMBER_DTYPES
+from ..state.graph_value import Value
 from ..state.pytree import tree_map
 from ..state.staged_strings import hole_for
 from .values import (
@@ -25,10 +26,16 @@ from .values import (
     raise_if,
     refuse_python_value,
     reshape,
+    run,
 )
 
-DTYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64"}
-_KINDS = {dtype: kind for kind, dtype in DTYPES.items()}
+_KINDS = {dtype: kind for kind, dtype in NUMBER_DTYPES.items()}
+
+_ELEMENTS: dict[dtypes.Kind | None, type] = {
+    dtypes.Kind.BOOL: bool,
+    dtypes.Kind.INTEGER: int,
+    dtypes.Kind.FLOAT: float,
+}
 
 ARITHMETIC = {
     "add": "add",
@@ -56,13 +63,14 @@ BITWISE = {
 }
 OPERATORS = ARITHMETIC | COMPARISONS | BITWISE
 
+_SHIFTS = ("lshift", "rshift")
 _KEEPS_SIGN = ("add", "mul", "truediv", "floordiv", "mod", "pow")
 _LONGEST_PRODUCT = 64
 
 
 def apply(name: str, left: Any, right: Any) -> Any:
     """The op for one of Python's operators."""
-    arithmetic_shift = [True] if name.endswith("shift") else []
+    arithmetic_shift = [True] if name in _SHIFTS else []
     return run(OPERATORS[name], left, right, *arithmetic_shift)
 
 
@@ -86,7 +94,7 @@ def operator_methods(binary: Callable[[str, Any, Any], Any], *more: str) -> dict
     return {key: method for name in (*OPERATORS, *more) for key, method in pair(name).items()}
 
 
-class Scalar(Value):  # type: ignore[misc]
+class Scalar(Value):
     """A `bool`, `int` or `float`, held in a 0-d value of 64 bits that nothing writes to."""
 
     __array_ufunc__ = None
@@ -192,7 +200,12 @@ class Scalar(Value):  # type: ignore[misc]
     __str__ = __repr__
 
 
-def is_tensor(item: object) -> bool:
+# A Python number, known now or only at run time.
+Integer: TypeAlias = int | Scalar
+Real: TypeAlias = float | Scalar
+
+
+def is_tensor(item: object) -> TypeGuard[Value]:
     """True for a graph value or an eager tensor, unless it stands for a Python number."""
     return isinstance(item, TENSORS) and not isinstance(item, Scalar)
 
@@ -202,10 +215,7 @@ def kind_of(item: Any) -> type | None:
     if isinstance(item, Scalar):
         return item.kind
     if isinstance(item, TENSORS):
-        dtype = dtype_of(item)
-        if "complex" in dtype:
-            return None
-        return bool if dtype == "bool" else int if "int" in dtype else float
+        return _ELEMENTS.get(dtypes.kind(dtype_of(item)))
     for kind, family in ((bool, np.bool_), (int, np.integer), (float, np.floating)):
         if isinstance(item, kind | family):
             return kind
@@ -223,17 +233,21 @@ def scalar(item: Any, kind: type | None = None) -> Scalar:
     kind = kind or own
     if not isinstance(item, TENSORS):
         number = kind(item)
-        return Scalar(constant(np.array(number, DTYPES[kind])), nonnegative=number >= 0)
+        return Scalar(constant(np.array(number, NUMBER_DTYPES[kind])), nonnegative=number >= 0)
     if not isinstance(item, Scalar):
         error = ValueError("only one element tensors can be converted to Python scalars")
         element = only_element(lift(item), error)
         element = element if element.stop_gradient and own is not float else detach(element)
-        item = Scalar(copy(reshape(element, []), DTYPES[own]))
+        item = Scalar(copy(reshape(element, []), NUMBER_DTYPES[own]))
     if own is float and kind is int:
         too_big = OverflowError("cannot convert float infinity to integer")
         not_a_number = (item != item, ValueError("cannot convert float NaN to integer"))
         raise_if(run("logical_not", abs(item) < 2.0**63), too_big, not_a_number)
-    return item if own is kind else Scalar(cast(item, DTYPES[kind]), nonnegative=item.nonnegative)
+    return (
+        item
+        if own is kind
+        else Scalar(cast(item, NUMBER_DTYPES[kind]), nonnegative=item.nonnegative)
+    )
 
 
 def as_dtype(number: Any, dtype: str) -> Any:
@@ -282,7 +296,7 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         return Scalar(run(f"logical_{name}", as_dtype(left, "bool"), as_dtype(right, "bool")))
     if name in ("truediv", "floordiv", "mod"):
         check(right == 0, _error_from(name, kinds[0](1), kinds[1](0)))
-    elif name.endswith("shift") and not is_nonnegative(right):
+    elif name in _SHIFTS and not is_nonnegative(right):
         check(right < 0, ValueError("negative shift count"))
     elif name == "pow":
         return _power(left, right, working)
@@ -292,7 +306,9 @@ def _binary(name: str, left: Any, right: Any) -> Any:
                 f"{other} does not fit in the 64 bits that a run-time int has", "Use a float."
             )
         working = float
-    value = apply(name, as_dtype(left, DTYPES[working]), as_dtype(right, DTYPES[working]))
+    value = apply(
+        name, as_dtype(left, NUMBER_DTYPES[working]), as_dtype(right, NUMBER_DTYPES[working])
+    )
     signless = name in _KEEPS_SIGN and is_nonnegative(right)
     made = Scalar(value, nonnegative=signless and (name == "mod" or is_nonnegative(left)))
     made.positive = name == "add" and made.nonnegative and any(map(is_positive, (left, right)))
@@ -323,7 +339,9 @@ def _power(base: Any, exponent: Any, kind: type) -> Scalar:
         if not is_nonnegative(base) and kind_of(exponent) is float:
             rule = "a negative number to a fractional power is complex, which is not supported"
             _check_both(base < 0, exponent % 1 != 0, ConversionError(rule, "Use `abs`."))
-    value = apply("pow", as_dtype(base, DTYPES[kind]), as_dtype(exponent, DTYPES[kind]))
+    value = apply(
+        "pow", as_dtype(base, NUMBER_DTYPES[kind]), as_dtype(exponent, NUMBER_DTYPES[kind])
+    )
     return Scalar(value, nonnegative=is_nonnegative(base))
 
 

@@ -9,14 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from ...bridge.ops import run, set_shape
-from ...bridge.recorder import Value
+from ...bridge.ops import dtype_named, set_shape
 from ...errors import ConversionError
 from ...ir import Block, Shape
+from ...ir.dtypes import is_exact
+from ..state.graph_value import Value
 from ..state.pytree import leaves
 from .scalars import check
 from .shapes import dimension
-from .values import dims, dtype_of, is_exact, recorder, retype, whole_view
+from .values import dims, dtype_of, recorder, retype, run, whole_view
 
 _SAMPLES = (720, 1440, 2, 3, 4, 1)  # The first two divide by almost anything.
 
@@ -49,9 +50,7 @@ _DTYPES: dict[str, Callable[[list[Any]], dict[int, Any]]] = {
     "matrix_rank_tol": lambda args: {0: "int64"},
     "matrix_rank_atol_rtol": lambda args: {0: "int64"},
     "lstsq": lambda args: {2: "int32"},
-    "unique": lambda args: (
-        {0: dtype_of(args[0])} | dict.fromkeys((1, 2, 3), _index_dtype(args[-1]))
-    ),
+    "unique": lambda args: {0: dtype_of(args[0])} | dict.fromkeys((1, 2, 3), _index_dtype(args[5])),
     "unique_consecutive": lambda args: dict.fromkeys((1, 2), _index_dtype(args[-1])),
     "yolo_box": lambda args: dict.fromkeys((0, 1), dtype_of(args[0])),
 }
@@ -63,7 +62,7 @@ _SHAPES: dict[str, Callable[[Shape], dict[int, Shape]]] = {
 
 
 def _index_dtype(dtype: Any) -> str:
-    return "int32" if "32" in str(dtype) else "int64"
+    return "int32" if dtype_named(dtype) == "int32" else "int64"
 
 
 def _count_dtype(weights: Any) -> str:

@@ -9,9 +9,8 @@ from typing import Any
 
 import paddle
 
-from ...bridge.ops import run
 from .scalars import Scalar
-from .values import TENSORS, constant, count, dims, lift, retype
+from .values import TENSORS, constant, count, dims, lift, retype, run
 
 
 def _tensor(item: Any) -> Any:

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import paddle
 
-from ...bridge.ops import run
-from ...bridge.recorder import Recorder, Value, active, dtype_name, type_of
+from ...bridge import ops
+from ...bridge.recorder import Recorder, active, dtype_name, type_of
 from ...errors import ConversionError
-from ...ir import Block, Shape, TensorType
+from ...ir import Shape, TensorType, Var
 from ..state import staged_effects
+from ..state.builder import TraceBuilder
+from ..state.graph_value import Value
+
+_T = TypeVar("_T")
 
 TENSORS = (Value, paddle.Tensor)
+
+# Makes the op `pd_op.<name>`, which has one result, from its operands and then its attributes.
+run: Callable[..., Value] = ops.run
 
 
 def recorder() -> Recorder:
@@ -27,9 +34,20 @@ def recorder() -> Recorder:
     return found
 
 
-def lift(item: Any) -> Any:
+def builder() -> TraceBuilder:
+    return TraceBuilder(recorder())
+
+
+def value_of(var: Var, *, stop_gradient: bool = True) -> Value:
+    """A graph value that stands for a variable."""
+    value: Value = recorder().value(var, stop_gradient=stop_gradient)
+    return value
+
+
+def lift(item: _T) -> _T:
     """The graph value for an eager tensor. Anything else stays as it is."""
-    return recorder().lift(item) if isinstance(item, paddle.Tensor) else item
+    lifted: _T = recorder().lift(item) if isinstance(item, paddle.Tensor) else item
+    return lifted
 
 
 def dtype_of(value: Any) -> str:
@@ -46,11 +64,7 @@ def count(value: Any) -> int | None:
     return None if min(shape, default=0) < 0 and 0 not in shape else math.prod(shape)
 
 
-def is_exact(dtype: str) -> bool:
-    return dtype == "bool" or "int" in dtype
-
-
-def cast(value: Any, dtype: str) -> Any:
+def cast(value: Value, dtype: str) -> Value:
     """A value in a dtype: the same one if it has it already."""
     return value if dtype_of(value) == dtype else run("cast", value, getattr(paddle, dtype))
 
@@ -71,18 +85,18 @@ def whole_view(value: Any) -> Any:
     return run("transpose", value, list(range(value.ndim)))
 
 
-def constant(data: Any, dtype: str | None = None) -> Any:
+def constant(data: object, dtype: str | None = None) -> Value:
     """Numbers as a graph value, exactly: Paddle's own constants pass through a float."""
     if dtype == "bfloat16":
         return cast(constant(data, "float32"), dtype)
     with np.errstate(all="ignore"):
         array = np.asarray(data)
-        return recorder().constant(array if dtype is None else array.astype(dtype))
+        return value_of(builder().constant(array if dtype is None else array.astype(dtype)))
 
 
 def detach(value: Any) -> Any:
     var = recorder().var(value)
-    return recorder().value(recorder().add("detach", [var], [var.type])[0])
+    return value_of(builder().op("detach", [var], var.type))
 
 
 def retype(value: Any, shape: Sequence[int | None], dtype: str | None = None) -> Any:
@@ -126,11 +140,9 @@ def raise_if(condition: Any, error: BaseException, *rarer: tuple[Any, BaseExcept
     """Raise at run time. `rarer` tells other errors apart, at no cost unless `condition` holds."""
     if not rarer:
         return staged_effects.raise_if(condition, error)
-    test, failing = recorder().var(condition), Block()
-    with recorder().inside(failing):
+    with builder().only_if(recorder().var(condition)):
         for case in (*rarer, (condition, error)):
             staged_effects.raise_if(*case)
-    recorder().add("if", [test], blocks=[failing, Block()])
 
 
 def only_element(value: Any, error: BaseException) -> Any:

@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 import paddle
 
-from ...bridge.recorder import Value
 from ...errors import ConversionError
+from ..state.graph_value import Value
 from ..state.registry import REGISTRY, Function
 from .scalars import Scalar, python_operator
 from .shape_inference import build

@@ -37,7 +37,7 @@ def test_a_failed_call_with_effects_is_not_tried_on_other_data(tmp_path):
     path = tmp_path / "x.pdtensor"
 
     def f(x):
-        paddle.save(x, str(path))
+        paddle.save(x, str(path), protocol="two")  # Eager rejects this too.
         return x
 
     assert "`save`" in refusal(f)
