@@ -12,7 +12,7 @@ from .core import INDEX, Block, Graph, ListType, Op, TensorType, Type, Var
 from .flow import flows
 from .ops import info, moved
 
-_PLAIN = (type(None), bool, int, float, complex, str, np.generic, np.ndarray, enum.Enum, TensorType)
+_PLAIN = (type(None), bool, int, float, complex, str, type, np.generic, np.ndarray, enum.Enum)
 # For our own ops: how many operands, results and blocks each has. None is any number.
 _ARITIES: dict[str, tuple[int | None, int | None, int]] = {
     "constant": (0, 1, 0),
@@ -105,7 +105,10 @@ def _verify_op(op: Op) -> None:
 
 
 def _is_plain(value: object) -> bool:
-    return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, _PLAIN)
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    is_frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
+    return is_frozen or isinstance(value, _PLAIN)
 
 
 def _verify_control_flow(op: Op) -> None:

@@ -53,11 +53,11 @@ class KernelBuilder:
             return Loops("store", self._sizes(values), (*self._steps,), value, target, combine)
         if op.name == "array.scan":
             [x], axis = op.uses, op.attrs["axis"]
-            extents, position = [*self._sizes(x)], [*axes(len(sizes_of(x)))]
-            extents.append(extents.pop(axis))
-            position.insert(axis, position.pop())
-            value, target = self._element(x, tuple(position)), self._offset(result, position)
-            return Loops("scan", (*extents,), (*self._steps,), value, target, combine, 1)
+            sizes, (*others, last) = self._sizes(x), self._position(x)
+            extents = (*sizes[:axis], *sizes[axis + 1 :], sizes[axis])  # `axis` is the last loop.
+            position = (*others[:axis], last, *others[axis:])
+            value, target = self._element(x, position), self._offset(result, position)
+            return Loops("scan", extents, (*self._steps,), value, target, combine, 1)
         if op.name == "array.reduce" and not is_unrolled(op):
             [x], count = op.uses, op.attrs["count"]
             value, target = self._element(x, self._position(x)), self._offset(result)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
@@ -65,7 +66,7 @@ def _invoke(
             sizes += [tensor.shape[axis] for axis in unknown]
         held[destination.held] = tensor
     answer = addresses + sizes
-    (ctypes.c_int64 * len(answer)).from_address(record)[:] = answer
+    ctypes.memmove(record, struct.pack(f"{len(answer)}q", *answer), 8 * len(answer))
 
 
 def _read(record: int) -> Iterator[int]:
@@ -118,7 +119,7 @@ def _runner(call: Call) -> Runner:
         made: dict[Var, Tensor] = {}
         for position in used:
             variables, given = op.outputs[position], outputs[position]
-            members = [given] if isinstance(variables, Var) else given
+            members = [given] if isinstance(variables, Var) else given or ()
             made.update(zip(_members(variables), members, strict=True))
         return [made[var] for var in call.results]
 

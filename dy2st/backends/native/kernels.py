@@ -8,12 +8,16 @@ symbol is a parameter.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
+import numpy as np
+
+from ...ir import dtypes
 from ...ir.sizes import Size, Sizes, assign, coefficient, product, symbol
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Step:
     """One of `constant`, `scalar`, `load` and `index`, or an elementwise primitive of `args`."""
 
     op: str
@@ -32,7 +36,7 @@ class Step(NamedTuple):
             case "index":
                 return str(self.index)
             case "constant":
-                return f"{self.dtype}(0x{self.literal[::-1].hex()})"
+                return str(np.frombuffer(self.literal, dtypes.numpy_dtype(self.dtype))[0])
         return f"{self.op}({', '.join(f'v{arg}' for arg in self.args)})"
 
 
@@ -53,7 +57,7 @@ class Loops:
     combine: str | None = None
     inner: int = 0
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         loops = ", ".join(f"i{axis} < {extent}" for axis, extent in enumerate(self.extents))
         steps = "".join(f"v{number} = {step}; " for number, step in enumerate(self.steps))
         how = " ".join(filter(None, [self.action, self.combine]))
@@ -94,7 +98,7 @@ class Loops:
         return replace(
             self,
             extents=tuple(product(self.extents[axis] for axis in group) for group in groups),
-            steps=tuple(step._replace(index=assign(step.index, names)) for step in self.steps),
+            steps=tuple(replace(step, index=assign(step.index, names)) for step in self.steps),
             target=assign(self.target, names),
             inner=sum(group[0] >= first_inner for group in groups),
         )

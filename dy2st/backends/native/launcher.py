@@ -6,13 +6,12 @@ It is generated, since a loop over the tensors would cost more than a small prog
         x0, = tensors
         if not x0.is_contiguous(): x0 = contiguous_copy(x0)
         results = [empty([3], float32_, CPU)]
-        run(pack(x0.data_ptr(), results[0].data_ptr()), constants, fail)
+        run(fail, constants, x0.data_ptr() or 0, results[0].data_ptr())
         return results
 """
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -26,16 +25,12 @@ from .emit.program import Program
 from .host import Service, service_for
 from .interface import Interface
 from .sites import Failure
-from .target import Library
+from .target import Library, address_of, as_builtin
 
 Launcher: TypeAlias = Callable[[list[Tensor]], list[Tensor]]
 
-# The program lets go of the GIL itself, and returns with an exception set if a site raised.
-_ENTRY = ctypes.PYFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.py_object)
-
 
 def write_launcher(interface: Interface, program: Program, library: Library) -> Launcher:
-    words = [*_words(interface)]
     services = [service_for(site) for site in program.sites]
     results = [
         f"empty({[*kind.shape]}, {kind.dtype}_, CPU)" if kind else "None"
@@ -49,10 +44,11 @@ def write_launcher(interface: Interface, program: Program, library: Library) -> 
         f"[{names}] = tensors",
         *_preparations(interface),
         f"results = [{', '.join(results)}]",
-        f"run(pack({', '.join(words)}), constants, {'fail' if only_fails else host})",
+        f"run({'fail' if only_fails else host}, constants, {', '.join(_words(interface))})",
         "return results",
     ]
     addresses = [array.ctypes.data for array in program.constants]
+    table = struct.pack(f"{len(addresses)}P", *addresses)
     dtypes = {kind.dtype for kind in interface.results if kind}
     scope = {
         **{f"{dtype}_": buffers.paddle_dtype(dtype) for dtype in dtypes},
@@ -63,10 +59,9 @@ def write_launcher(interface: Interface, program: Program, library: Library) -> 
         "partial": functools.partial,
         "serve": functools.partial(_serve, services),
         "fail": functools.partial(_serve, services, [], []),
-        "pack": struct.Struct(f"{len(words)}q").pack,
-        "constants": struct.pack(f"{len(addresses)}q", *addresses),
-        "run": _ENTRY(library.address),
-        "kept_alive": (library, program.constants),
+        "constants": address_of(table),
+        "run": as_builtin(library),
+        "kept_alive": (table, program.constants),
     }
     exec(compile("\n    ".join(lines), "<dy2st launcher>", "exec"), scope)
     launch: Launcher = scope.pop("launch")
@@ -82,9 +77,9 @@ def _preparations(interface: Interface) -> Iterator[str]:
 
 
 def _words(interface: Interface) -> Iterator[str]:
-    """The expression for each word of the program's `arguments`."""
+    """The expression for each of the program's `arguments` and `results`."""
     for position, one in enumerate(interface.inputs):
-        yield "0" if one.is_opaque else f"x{position}.data_ptr()"
+        yield "0" if one.is_opaque else f"x{position}.data_ptr() or 0"
     for position, one in enumerate(interface.inputs):
         for axis, size in enumerate(one.type.shape):
             if size is None:

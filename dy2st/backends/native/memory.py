@@ -2,7 +2,7 @@
 
 A *slot* holds one buffer, and keeps it until the call ends. When a value needs more room than its
 slot has, the buffer is replaced by one of at least twice the size. Values that are never live
-together share a slot.
+together share a slot. Small slots of known size lie in the function's frame, and need no heap.
 
 A value is in one of three places:
 
@@ -18,18 +18,21 @@ handing over its slot or by swapping the buffers of two slots. Any other is copi
 from __future__ import annotations
 
 import itertools
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...ir import Block, Graph, Op, Var, dtypes, renamed
 from .array_ops import count_of, is_single
+
+_FRAME_BYTES = 64 * 1024  # Some platforms give a thread only 512 KB of stack.
 
 
 @dataclass
 class Plan:
     slots: dict[Var, int] = field(default_factory=dict)  # of the owned values
     slot_count: int = 0
+    frame: dict[int, int] = field(default_factory=dict)  # the bytes of each slot in the frame
     # At the end of a block, the swaps that bring its results to the slots where they are awaited.
     swaps: dict[Block, list[tuple[int, int]]] = field(default_factory=dict)
     # The results of calls stay alive in Python, each under a number that is reused as a slot is.
@@ -37,11 +40,19 @@ class Plan:
     # Graph results that a kernel writes straight into the caller's tensor, and their positions.
     direct: dict[Var, int] = field(default_factory=dict)
 
+    def text(self, graph: Graph) -> str:
+        """The graph, with owned variables named for their slots: `%s2.0` is in slot 2."""
+        counts = defaultdict[int, Iterator[int]](itertools.count)
+        return graph.text({var: f"%s{n}.{next(counts[n])}" for var, n in self.slots.items()})
 
-def plan_memory(graph: Graph, *, direct_results: bool = True) -> Plan:
-    """Assign slots, and add to a fused graph the copies that it needs."""
+
+def plan_memory(graph: Graph, *, heap_only: bool = False) -> Plan:
+    """Assign slots, and add to a fused graph the copies that it needs.
+
+    With `heap_only`, nothing is written to the frame or straight to the caller's tensors.
+    """
     planner = _Planner(graph.body)
-    if direct_results:
+    if not heap_only:
         made = {
             op.results[0] for op in graph.body.ops if op.name == "array.kernel" and not _target(op)
         }
@@ -49,7 +60,29 @@ def plan_memory(graph: Graph, *, direct_results: bool = True) -> Plan:
             if var in made and var.tensor.is_static and not is_single(var):
                 planner.plan.direct.setdefault(var, position)
     planner.block(graph.body, set(), [False] * len(graph.body.results))
+    if not heap_only:
+        planner.plan.frame = _frame(planner.plan)
     return planner.plan
+
+
+def _frame(plan: Plan) -> dict[int, int]:
+    """Choose the slots for the frame, smallest first. Those that swap buffers go together."""
+    groups = {slot: frozenset([slot]) for slot in range(plan.slot_count)}
+    for first, second in itertools.chain(*plan.swaps.values()):
+        merged = groups[first] | groups[second]
+        groups.update(dict.fromkeys(merged, merged))
+    needs = defaultdict[frozenset[int], int](int)
+    for var, slot in plan.slots.items():
+        size = var.tensor.size
+        need = _FRAME_BYTES + 1 if size is None else size * dtypes.itemsize(var.tensor.dtype)
+        needs[groups[slot]] = max(needs[groups[slot]], need)
+    frame: dict[int, int] = {}
+    room = _FRAME_BYTES
+    for group, need in sorted(needs.items(), key=lambda pair: pair[1]):
+        if (room := room - len(group) * max(need, 64)) < 0:
+            break
+        frame.update(dict.fromkeys(group, need))
+    return frame
 
 
 def isolate(graph: Graph, opaque: set[Var]) -> None:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import struct
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 from llvmlite import ir
 
+_METH_FASTCALL = 0x80
 _library_numbers = itertools.count()
 _LOCK = threading.Lock()  # llvmlite's modules share one LLVM context.
 
@@ -77,6 +79,22 @@ class Library:
             name = f"dy2st{next(_library_numbers)}"
             self._tracker = builder.export_symbol(entry).link(_linker(), name)
         self.address: int = self._tracker[entry]
+
+
+def as_builtin(library: Library) -> Callable[..., object]:
+    """The entry of a library as a builtin function, which is several times cheaper than ctypes'."""
+    name = b"run"
+    definition = struct.pack("PPiP", address_of(name), library.address, _METH_FASTCALL, 0)
+    kind = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p)
+    # A builtin keeps its `self` alive, and nothing else.
+    builtin: Callable[..., object] = kind(python_function("PyCFunction_NewEx"))(
+        definition, (definition, name, library), None
+    )
+    return builtin
+
+
+def address_of(data: bytes) -> int:
+    return ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
 
 
 def python_function(name: str) -> int:

@@ -90,6 +90,10 @@ class Register:
     def is_float(self) -> bool:
         return isinstance(self.element, ir.FloatType | ir.DoubleType)
 
+    @property
+    def is_null(self) -> Register:
+        return self.convert("ptrtoint", I64).equals(0)
+
     def convert(self, instruction: str, element: ir.Type) -> Register:
         """Apply one of LLVM's casts, such as `sext`, `fptrunc` or `bitcast`, to each lane."""
         emit = getattr(self.code.builder, instruction)
@@ -132,6 +136,15 @@ class Register:
     def store(self, value: Register, offset: Operand | None = None) -> None:
         address = self if offset is None else self.at(value.type, offset)
         self.code.builder.store(value.value, address.value, align=1)
+
+    def copy_from(self, source: Register, size: Operand) -> None:
+        """Copy `size` bytes to this address."""
+        is_volatile = self.code.typed(0, BIT)
+        self.code.call_external("llvm.memcpy.p0.p0.i64", VOID, self, source, size, is_volatile)
+
+    def fill(self, byte: int, size: Operand) -> None:
+        value, is_volatile = self.code.typed(byte, I8), self.code.typed(0, BIT)
+        self.code.call_external("llvm.memset.p0.i64", VOID, self, value, size, is_volatile)
 
 
 class Variable:
@@ -209,10 +222,10 @@ class Code:
         kind = values[0].type
         return self.call_external(f"llvm.{name}.{mangled(kind)}", kind, *values)
 
-    def stack(self, kind: ir.Type, count: int = 1) -> Register:
+    def stack(self, kind: ir.Type, count: int = 1, alignment: int | None = None) -> Register:
         """The address of `count` values in this function's frame."""
         cell = self._prologue.alloca(kind, None if count == 1 else count)
-        cell.type = ADDRESS
+        cell.type, cell.align = ADDRESS, alignment
         return Register(self, cell)
 
     # Calls

@@ -56,7 +56,7 @@ def identity(combine: str, dtype: str) -> float:
 
 
 def apply(function: str, operands: list[Register], source: str, result: str) -> Register:
-    """Apply a primitive. `source` is the dtype of its last operand, and `result` that of its own."""
+    """Apply a primitive. `source` is the dtype of its last operand, and `result` its own."""
     code = operands[0].code
     if function == "Where":
         return code.select(*operands)
@@ -135,9 +135,13 @@ def _can_shift(by: Register) -> Register:
     return (by >= 0) & (by < by.element.width)
 
 
+def _maximum(x: Register, y: Register) -> Register:
+    return x.code.select((x > y) | is_nan(x), x, y)
+
+
 def _log_add_exp(x: Register, y: Register) -> Register:
     gap = x.code.select(x.equals(y), 0, x.code.intrinsic("fabs", x - y))
-    return _OF_FLOATS["Max"](x, y) + _elementary("log1p", _elementary("exp", -gap))
+    return _maximum(x, y) + _elementary("log1p", _elementary("exp", -gap))
 
 
 def _sort_key(x: Register) -> Register:
@@ -170,7 +174,7 @@ _OF_FLOATS: _Table = {
     "Round": _intrinsic("roundeven"),
     "Sqrt": _intrinsic("sqrt"),
     "CopySign": _intrinsic("copysign"),
-    "Max": lambda x, y: x.code.select((x > y) | is_nan(x), x, y),
+    "Max": _maximum,
     "Min": lambda x, y: x.code.select((x < y) | is_nan(x), x, y),
     "LogAddExp": _log_add_exp,
     "SortKey": _sort_key,

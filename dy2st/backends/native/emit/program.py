@@ -1,13 +1,14 @@
 """Write a planned graph as the function that Python calls.
 
-    void run(i64 *arguments, void **constants, PyObject *host)
+    run(host, constants, *arguments, *results)
 
-`arguments` holds a word for each of the graph's arguments, an address or a size, and then the
-address of each result that the caller has allocated. The function lets go of the GIL while it runs.
+It has the signature of a builtin of the `METH_FASTCALL` kind. All but `host` are ints: the address
+of a table of the constants' addresses, an address or a size for each of the graph's arguments, and
+the address of each result that the caller has allocated. It lets go of the GIL while it runs.
 
 Whatever needs Python happens at a *site*: `host(site, record)` is called with the site's number and
 the address of a few words, which pass addresses and sizes both ways. If it raises, the function
-frees its buffers and returns, with the exception still set.
+frees its buffers and passes the exception on.
 """
 
 from __future__ import annotations
@@ -26,16 +27,14 @@ from ..lowering import Lowered
 from ..memory import Plan
 from ..sites import Delivery, Destination, Failure, Invocation, Site, Source
 from ..target import Target
-from . import elements, slots, sorting, vectors
-from .code import ADDRESS, F64, I8, I32, I64, VOID, Code, Register, Variable
+from . import elements, python_api, sorting, vectors
+from .code import ADDRESS, BIT, F64, I64, VOID, Code, Register, Variable
+from .heap import GuardedHeap, Heap
 from .loops import LoopWriter
 from .products import ProductWriter
+from .slots import Slots
 
 ENTRY = "run"
-PYTHON_FUNCTIONS = (
-    *("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"),
-    *("PyObject_CallFunction", "Py_DecRef"),
-)
 # Loops look for Ctrl-C whenever they have done this much work, which takes some tens of
 # milliseconds. More often, and a busy Python thread would make them wait for the GIL.
 _WORK_BETWEEN_POLLS = 1 << 30
@@ -67,28 +66,31 @@ class _Writer:
         self._held = {var: position for position, var in enumerate(inputs)}
         self._held |= {var: len(inputs) + handle for var, handle in plan.handles.items()}
         module = self._program.module
-        self._heap = (slots.GuardedHeap if guarded else slots.Heap)(module)
         self._kernels: dict[tuple[Kernel, tuple[ir.Type, ...]], ir.Function] = {}
-        self._code = code = Code(module, ENTRY, VOID, [ADDRESS] * 3)
+        self._code = code = Code(module, ENTRY, ADDRESS, [ADDRESS, ADDRESS, I64])
         code.function.linkage = ""
-        self._arguments, self._constants, self._host = code.parameters
+        self._host = code.parameters[1].load(ADDRESS)
+        count = 1 + len(self._body.args) + sum(map(bool, self._interface.results))
+        given = (code.parameters[1].load(ADDRESS, 1 + n) for n in range(count))
+        self._constants, *self._arguments = map(python_api.integer_of, given)
         self._values: dict[Var, Register] = {}  # of the variables that are in registers
         self._addresses: dict[Var, Register] = {}
         self._symbols: dict[str, Register] = {}
         self._work: Size | None = None  # of the current block so far, if it is in a loop
 
-        self._slots = code.stack(slots.SLOT, max(plan.slot_count, 1))
+        self._slots = Slots(code, plan, (GuardedHeap if guarded else Heap)(module))
         self._record = code.stack(I64, _record_length(self._body))
         self._thread = code.stack(ADDRESS)  # what Python gave for the GIL
         self._fuel = Variable(code.integer(_WORK_BETWEEN_POLLS))
         self._failed_site = Variable(code.integer(0))
         self._failure, self._exit = ir.Block(code.function), ir.Block(code.function)
-        self._call_host, self._poll = _write_python_calls(module)
+        self._call_host = python_api.write_host_call(module)
+        self._poll = python_api.write_poll(module)
 
     def write(self) -> Program:
         code, body = self._code, self._body
-        slots.fill(self._slots, 0, code.integer(16 * self._plan.slot_count))
-        self._thread.store(code.call_external("PyEval_SaveThread", ADDRESS))
+        has_succeeded = Variable(code.typed(0, BIT))
+        python_api.release_gil(self._thread)
         outputs = self._read_arguments()
         self._addresses.update({var: outputs[at] for var, at in self._plan.direct.items()})
         self._block(body)
@@ -97,31 +99,34 @@ class _Writer:
                 self._visit(Delivery(position, self._source(var)), [var])
             elif self._plan.direct.get(var) != position:
                 self._store(outputs[position], var)
+        has_succeeded.set(1)
 
         code.continue_at(self._failure, self._exit)
         code.call(self._call_host, self._thread, self._host, self._failed_site.get(), self._record)
         code.continue_at(self._exit, self._exit)
-        code.call(self._heap.release_all, self._slots, self._plan.slot_count)
-        code.call_external("PyEval_RestoreThread", VOID, self._thread.load(ADDRESS))
-        code.finish()
+        self._slots.release_all()
+        python_api.acquire_gil(self._thread)
+        with code.when(has_succeeded.get(), likely=True):
+            code.finish(python_api.new_reference(self._host))  # Any object will do.
+        code.finish(_as_address(code.integer(0)))
         return self._program
 
     def _read_arguments(self) -> dict[int, Register]:
         """Bind the graph's arguments, and return the addresses of the preallocated results."""
         body, words = self._body, self._arguments
         count = len(self._interface.inputs)
-        self._addresses |= {var: words.load(ADDRESS, n) for n, var in enumerate(body.args[:count])}
-        self._values |= {var: words.load(I64, n) for n, var in enumerate(body.args[count:], count)}
+        self._addresses |= {var: _as_address(words[n]) for n, var in enumerate(body.args[:count])}
+        self._values |= {var: words[n] for n, var in enumerate(body.args[count:], count)}
         sizes = (self._values[var] for var in body.args[count:])
         for var, one in zip(body.args, self._interface.inputs, strict=False):
-            is_missing = slots.is_null(self._addresses[var])
+            is_missing = self._addresses[var].is_null
             for _ in unknown_sizes(var):
                 is_missing &= next(sizes) > 0
             if not one.is_opaque and 0 not in var.tensor.shape:
                 message = f"`{one.name}` has no memory".replace("{", "{{").replace("}", "}}")
                 self._fail_if(is_missing, Failure(ValueError, message, 0, None), [])
         ready = [position for position, kind in enumerate(self._interface.results) if kind]
-        return {at: words.load(ADDRESS, n) for n, at in enumerate(ready, len(body.args))}
+        return {at: _as_address(words[n]) for n, at in enumerate(ready, len(body.args))}
 
     # Ops
 
@@ -140,7 +145,8 @@ class _Writer:
                 self._code, result.tensor.dtype, array.tobytes()
             )
         else:
-            self._addresses[result] = self._constants.load(ADDRESS, len(self._program.constants))
+            table = _as_address(self._constants)
+            self._addresses[result] = table.load(ADDRESS, len(self._program.constants))
             self._program.constants.append(array.copy(order="C"))
 
     def _symbol(self, op: Op) -> None:
@@ -274,9 +280,7 @@ class _Writer:
         self._block(block)
         self._send(block.results, cells)
         for first, second in self._plan.swaps[block]:
-            a, b = self._slots.load(slots.SLOT, first), self._slots.load(slots.SLOT, second)
-            self._slots.store(b, first)
-            self._slots.store(a, second)
+            self._slots.swap(first, second)
 
     def _send(self, variables: Sequence[Var], cells: Sequence[Variable | None]) -> None:
         for var, cell in zip(variables, cells, strict=True):
@@ -288,7 +292,7 @@ class _Writer:
             if cell:
                 self._values[var] = cell.get()
             else:
-                self._addresses[var] = self._slot(var).load(ADDRESS)
+                self._addresses[var] = self._slots.address(self._plan.slots[var])
 
     def _charge(self, work: Size) -> None:
         if self._work is not None:
@@ -310,7 +314,7 @@ class _Writer:
         if var in self._values:
             destination.store(elements.to_memory(self._values[var]))
         else:
-            slots.copy(destination, self._addresses[var], self._bytes(var))
+            destination.copy_from(self._addresses[var], self._bytes(var))
 
     def _size(self, size: Size) -> Register:
         return vectors.evaluate(self._code, size, self._symbols)
@@ -318,12 +322,13 @@ class _Writer:
     def _bytes(self, var: Var) -> Register:
         return self._size(count_of(var) * dtypes.itemsize(var.tensor.dtype))
 
-    def _slot(self, var: Var) -> Register:
-        return self._slots.at(slots.SLOT, self._plan.slots[var])
-
     def _reserve(self, op: Op, kept: Register | int = 0) -> Register:
         """Make room for the result of an op in its slot, and return the address."""
         code, [result] = self._code, op.results
+        slot = self._plan.slots[result]
+        if slot in self._plan.frame:
+            address = self._addresses[result] = self._slots.address(slot)
+            return address
         fixed = product(n for n in sizes_of(result) if isinstance(n, int))
         assert isinstance(fixed, int)
         fixed *= dtypes.itemsize(result.tensor.dtype)
@@ -333,9 +338,9 @@ class _Writer:
             for factor in unknown:
                 rough *= self._size(factor).convert("sitofp", F64)
             size = code.select(rough < _MOST_BYTES, self._bytes(result), _MOST_BYTES)
-        address = code.call(self._heap.reserve, self._slot(result), size, kept)
+        address = self._slots.reserve(slot, size, kept)
         failure = Failure(MemoryError, "there is not enough memory for this result", 0, op.location)
-        self._fail_if(slots.is_null(address), failure, [])
+        self._fail_if(address.is_null, failure, [])
         self._addresses[result] = address
         return address
 
@@ -371,6 +376,10 @@ class _Writer:
         self._leave_unless(self._code.call(self._call_host, *arguments))
 
 
+def _as_address(word: Register) -> Register:
+    return word.convert("inttoptr", ADDRESS)
+
+
 def _load(address: Register, var: Var) -> Register:
     dtype = var.tensor.dtype
     return elements.from_memory(address.load(elements.memory_type(dtype)), dtype)
@@ -380,32 +389,3 @@ def _record_length(body: Block) -> int:
     sites = [op for op in body.walk() if op.name in ("array.call", "array.check")]
     groups = [body.results, *(op.uses for op in sites), *(op.results for op in sites)]
     return max(sum(1 + len(unknown_sizes(var)) for var in group) for group in groups) + 1
-
-
-def _write_python_calls(module: ir.Module) -> tuple[ir.Function, ir.Function]:
-    """`call_host(thread, host, site, record)` and `poll(thread)`. Both give 0 on an exception."""
-
-    def holding_the_gil(name: str, parameters: list[ir.Type]) -> Code:
-        code = Code(module, name, I32, [ADDRESS, *parameters])
-        code.function.attributes.add("noinline")
-        code.call_external("PyEval_RestoreThread", VOID, code.parameters[0].load(ADDRESS))
-        return code
-
-    def finish(code: Code, succeeded: Register) -> ir.Function:
-        code.parameters[0].store(code.call_external("PyEval_SaveThread", ADDRESS))
-        return code.finish(succeeded.convert("zext", I32))
-
-    code = holding_the_gil("dy2st.call_host", [ADDRESS, I64, ADDRESS])
-    _, host, site, record = code.parameters
-    signature = code.stack(I8, 3)
-    for position, byte in enumerate(b"LL\0"):
-        signature.store(code.typed(byte, I8), position)
-    kind = ir.FunctionType(ADDRESS, [ADDRESS, ADDRESS], var_arg=True)
-    function = ir.Function(module, kind, "PyObject_CallFunction")
-    arguments = [host, signature, site, record.convert("ptrtoint", I64)]
-    result = Register(code, code.builder.call(function, [one.value for one in arguments]))
-    code.call_external("Py_DecRef", VOID, result)
-    call_host = finish(code, ~slots.is_null(result))
-
-    code = holding_the_gil("dy2st.poll", [])
-    return call_host, finish(code, code.call_external("PyErr_CheckSignals", I32).equals(0))

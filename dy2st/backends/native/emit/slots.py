@@ -1,143 +1,48 @@
-"""The routines that give slots their buffers.
-
-A slot is two words in the program's frame: the address of its buffer, or null, and its capacity.
-"""
+"""The slots of a memory plan, inside the function that is being written."""
 
 from __future__ import annotations
 
-import mmap
-from collections.abc import Callable
-
-from llvmlite import ir
-
-from .code import ADDRESS, BIT, I8, I32, I64, VOID, Code, Register
-
-SLOT = ir.ArrayType(I64, 2)
-_ALIGNMENT = 64
-_CANARY = 0xFF  # As a float it is a NaN, so reading it shows too.
+from ..memory import Plan
+from .code import ADDRESS, I8, Code, Register, Variable
+from .heap import ALIGNMENT, SLOT, Heap
 
 
-class Heap:
-    """Buffers from `malloc`, with the address that it gave in the word before each."""
+class Slots:
+    """A slot in the frame is just an address. The others are a table that `heap` fills."""
 
-    def __init__(self, module: ir.Module) -> None:
-        self._module = module
+    def __init__(self, code: Code, plan: Plan, heap: Heap) -> None:
+        self._code, self._heap = code, heap
+        self._in_frame = {
+            slot: Variable(code.stack(I8, max(size, 1), ALIGNMENT))
+            for slot, size in plan.frame.items()
+        }
+        on_heap = [slot for slot in range(plan.slot_count) if slot not in plan.frame]
+        self._rows = {slot: row for row, slot in enumerate(on_heap)}
+        self._table = code.stack(SLOT, max(len(on_heap), 1))
+        self._table.fill(0, 16 * len(on_heap))
 
-    @property
-    def reserve(self) -> ir.Function:
-        """`reserve(slot, bytes, kept)`: a buffer that starts with `kept` bytes of the old one.
+    def address(self, slot: int) -> Register:
+        if slot in self._in_frame:
+            return self._in_frame[slot].get()
+        return self._row(slot).load(ADDRESS)
 
-        It is null if there is no memory, and the slot then stays as it was.
-        """
-        return self._routine("reserve", self._write_reserve, ADDRESS, [ADDRESS, I64, I64])
+    def reserve(self, slot: int, size: Register, kept: Register | int) -> Register:
+        """Make room for `size` bytes in a slot on the heap. The address is null on failure."""
+        return self._code.call(self._heap.reserve, self._row(slot), size, kept)
 
-    @property
-    def release_all(self) -> ir.Function:
-        """`release_all(slots, count)`"""
-        return self._routine("release_all", self._write_release_all, VOID, [ADDRESS, I64])
+    def swap(self, first: int, second: int) -> None:
+        if first in self._in_frame:
+            a, b = self.address(first), self.address(second)
+            self._in_frame[first].set(b)
+            self._in_frame[second].set(a)
+        else:
+            a, b = self._row(first).load(SLOT), self._row(second).load(SLOT)
+            self._row(first).store(b)
+            self._row(second).store(a)
 
-    def _routine(
-        self, name: str, write: Callable[[Code], None], result: ir.Type, parameters: list[ir.Type]
-    ) -> ir.Function:
-        if f"dy2st.{name}" not in self._module.globals:
-            code = Code(self._module, f"dy2st.{name}", result, parameters)
-            code.function.attributes.add("noinline")
-            write(code)
-        return self._module.globals[f"dy2st.{name}"]
+    def release_all(self) -> None:
+        if self._rows:
+            self._code.call(self._heap.release_all, self._table, len(self._rows))
 
-    def _write_reserve(self, code: Code) -> None:
-        slot, size, kept = code.parameters
-        old, capacity = slot.load(ADDRESS), slot.load(I64, 1)
-        with code.when(self._suits(capacity, size) & ~is_null(old), likely=True):
-            code.finish(old)
-        grown = self._capacity(capacity, size)
-        new = self._allocate(grown)
-        with code.when(~is_null(new)):
-            with code.when(~is_null(old)):
-                copy(new, old, code.intrinsic("smin", kept, size))
-                self._release(old, capacity)
-            slot.store(new)
-            slot.store(grown, 1)
-        code.finish(new)
-
-    def _write_release_all(self, code: Code) -> None:
-        slots, count = code.parameters
-        with code.range(0, count) as number:
-            slot = slots.at(SLOT, number)
-            with code.when(~is_null(buffer := slot.load(ADDRESS))):
-                self._release(buffer, slot.load(I64, 1))
-        code.finish()
-
-    def _suits(self, capacity: Register, size: Register) -> Register:
-        return size <= capacity
-
-    def _capacity(self, old: Register, size: Register) -> Register:
-        """Doubling keeps the cost of a tensor that grows linear in its size."""
-        return size.code.intrinsic("smax", size, 2 * old)
-
-    def _allocate(self, size: Register) -> Register:
-        code = size.code
-        block = code.call_external("malloc", ADDRESS, size + _ALIGNMENT)
-        with code.when(is_null(block), likely=False):
-            code.finish(block)
-        buffer = block.at(I8, _ALIGNMENT - (block.convert("ptrtoint", I64) & (_ALIGNMENT - 1)))
-        buffer.store(block, -1)
-        return buffer
-
-    def _release(self, buffer: Register, size: Register) -> None:
-        buffer.code.call_external("free", VOID, buffer.load(ADDRESS, -1))
-
-
-class GuardedHeap(Heap):
-    """For tests: an access outside a buffer ends the process.
-
-    Each buffer has exactly the size asked for, and ends where an unreadable page starts. Before it
-    lie canaries, which are checked on release, and another such page.
-    """
-
-    def _suits(self, capacity: Register, size: Register) -> Register:
-        return size.equals(capacity)
-
-    def _capacity(self, old: Register, size: Register) -> Register:
-        return size
-
-    def _allocate(self, size: Register) -> Register:
-        code, usable = size.code, _usable(size)
-        nothing, flags = code.typed(0, I32), code.typed(mmap.MAP_PRIVATE | mmap.MAP_ANON, I32)
-        null, no_file = code.integer(0).convert("inttoptr", ADDRESS), code.typed(-1, I32)
-        length = usable + 2 * mmap.PAGESIZE
-        block = code.call_external("mmap", ADDRESS, null, length, nothing, flags, no_file, 0)
-        start, access = block.at(I8, mmap.PAGESIZE), mmap.PROT_READ | mmap.PROT_WRITE
-        opened = code.call_external("mprotect", I32, start, usable, code.typed(access, I32))
-        with code.when(opened.differs(0)):
-            code.finish(null)
-        fill(start, _CANARY, usable)
-        return start.at(I8, usable - size)
-
-    def _release(self, buffer: Register, size: Register) -> None:
-        code, usable = size.code, _usable(size)
-        start = buffer.at(I8, size - usable)
-        with code.range(0, _ALIGNMENT) as back:
-            with code.when(buffer.load(I8, -1 - back).differs(_CANARY)):
-                code.call_external("llvm.trap", VOID)
-        code.call_external("munmap", I32, start.at(I8, -mmap.PAGESIZE), usable + 2 * mmap.PAGESIZE)
-
-
-def _usable(size: Register) -> Register:
-    return (size + _ALIGNMENT + mmap.PAGESIZE - 1) & -mmap.PAGESIZE
-
-
-def is_null(address: Register) -> Register:
-    return address.convert("ptrtoint", I64).equals(0)
-
-
-def copy(destination: Register, source: Register, size: Register) -> None:
-    code = size.code
-    is_volatile = code.typed(0, BIT)
-    code.call_external("llvm.memcpy.p0.p0.i64", VOID, destination, source, size, is_volatile)
-
-
-def fill(destination: Register, byte: int, size: Register) -> None:
-    code = size.code
-    value, is_volatile = code.typed(byte, I8), code.typed(0, BIT)
-    code.call_external("llvm.memset.p0.i64", VOID, destination, value, size, is_volatile)
+    def _row(self, slot: int) -> Register:
+        return self._table.at(SLOT, self._rows[slot])

@@ -10,7 +10,7 @@ _MOST_INSERTED = 32  # For longer results, merging is quicker.
 
 
 def order(module: ir.Module) -> ir.Function:
-    """`order(out, keys, scratch, rows, length, wanted)`, with four words of scratch for each key."""
+    """`order(out, keys, scratch, rows, length, wanted)`, with four words of scratch a key."""
     if "dy2st.order" in module.globals:
         return module.globals["dy2st.order"]
     code = Code(module, "dy2st.order", VOID, [ADDRESS] * 3 + [I64] * 3)

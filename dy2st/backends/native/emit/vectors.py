@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from llvmlite import ir
 
@@ -15,7 +15,8 @@ from .code import BIT, I64, VOID, Code, Register, mangled, vector_of
 WIDEST_SHUFFLE = 4  # Up to this stride, loading the gaps too is quicker than a gather.
 
 
-class Chunk(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Chunk:
     """The iterations that run together, one in each of the first `count` lanes."""
 
     start: Register

@@ -25,10 +25,10 @@ Implementation: TypeAlias = Callable[..., Value | list[Value]]
 
 
 class View(NamedTuple):
-    """A value as `source[index]`. Any value is at least a view of itself."""
+    """A value as `source[at]`. Any value is at least a view of itself."""
 
     source: Var
-    index: Sizes
+    at: Sizes
 
 
 class _Scope(NamedTuple):

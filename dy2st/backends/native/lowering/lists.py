@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ....graph.lower.decompose import Value
 from ....ir import TensorType
 from ....ir.sizes import Size, linear_index, product
@@ -205,5 +207,5 @@ def convert(
     [rows] = parts
     count, *sizes = graph.sizes(rows)
     starts = graph.emit("array.index", [], "int64", [count, 1], index=axes(1)[0] * product(sizes))
-    shape = graph.view(graph.constant(sizes, "int64"), [count, len(sizes)], axes(2)[1:])  # type: ignore[arg-type]
+    shape = graph.view(graph.constant(np.array(sizes, "int64")), [count, len(sizes)], axes(2)[1:])
     return [reshaped(graph, rows, [count * product(sizes)]), joined(graph, [starts, shape], 1)]
