@@ -10,8 +10,9 @@ from paddle.base import core, dygraph_utils, framework
 from paddle.base.dygraph.math_op_patch import TensorSize
 from paddle.base.libpaddle import pir
 from paddle.pir.core import convert_np_dtype_to_dtype_, vartype_to_datatype
+from paddle.static.nn.control_flow import Assert
 
-from .recorder import dtype_name
+from .recorder import Value, dtype_name
 
 _OPS = vars(_C_ops)  # Not the module itself, whose calls a trace intercepts.
 
@@ -35,6 +36,11 @@ LEGACY: dict[Any, Callable[..., Any]] = {
     dygraph_utils._append_activation_in_dygraph: pir_utils.append_activation_in_pir,
     _legacy_C_ops.argsort: _legacy_argsort,
 }
+
+
+def append_assertion(test: Value) -> None:
+    """Make an op that stops the program if `test` is false."""
+    Assert(test, [test])
 
 
 def set_shape(value: Any, shape: Sequence[int | None]) -> None:

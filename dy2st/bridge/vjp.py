@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Container, Iterator, Mapping
-from typing import Any
 
 import paddle
 from paddle import _C_ops
@@ -14,16 +13,13 @@ from paddle.base.libpaddle import pir
 
 from ..ir import Block, Op, Operand, TensorType, Var, flat
 from ..ir.ops import Effect, base_name, info, is_gradient_kernel, is_kernel
-from .recorder import Recorder, recording, without_auto_cast
+from .recorder import Recorder, Value, recording, without_auto_cast
 from .templates import template_of
-
-# Their other results are statistics, which Paddle does not mark as such.
-_NORMALISATIONS = ("batch_norm", "sync_batch_norm")
 
 
 @contextlib.contextmanager
 def recording_gradients(block: Block) -> Iterator[Recorder]:
-    """Like `recording`, but deaf to the caller's `auto_cast` and `no_grad`."""
+    """Like `recording`, but unaffected by the caller's `auto_cast` and `no_grad`."""
     with without_auto_cast(), paddle.enable_grad(), recording(block) as recorder:
         yield recorder
 
@@ -60,7 +56,7 @@ def differentiable_outputs(op: Op) -> list[Var]:
 
     Eager mode follows one through a cast to integers and back, so we do too.
     """
-    outputs = op.outputs[:1] if base_name(op) in _NORMALISATIONS else op.outputs
+    outputs = op.outputs[:1] if info(op).has_statistics else op.outputs
     keeps_integers = op.name == "pd_op.cast" or not op.uses[0].type.is_inexact
     return [
         var
@@ -81,7 +77,7 @@ def _saved_outputs(op: Op) -> list[Operand]:
     on_cpu = paddle.get_device() == "cpu"
     if op.name == "pd_op.einsum":
         return [*op.outputs[:-1], op.inputs[0]]
-    if base_name(op) in _NORMALISATIONS and on_cpu:
+    if info(op).has_statistics and on_cpu:
         return [*op.outputs[:-1], None]
     if op.name == "pd_op.rnn":
         # Paddle infers no types for these two, and a tape goes by types.
@@ -104,13 +100,13 @@ def apply_rule(
     from an axis or a size only when it can see that op.
     """
 
-    def value(var: Var) -> Any:
+    def value(var: Var) -> Value:
         if (source := literal(var)) and is_kernel(source):
             options = pir.CloneOptions(False, True, False)
             return template_of(source).clone(pir.IrMapping(), options).result(0)
         return recorder.value(var, stop_gradient=False)
 
-    def values(operand: Operand, make: Callable[[Var], Any] = value) -> list[Any]:
+    def values(operand: Operand, make: Callable[[Var], Value] = value) -> list[Value]:
         return [pir.fake_value()] if operand is None else [make(var) for var in flat([operand])]
 
     source = template_of(op)

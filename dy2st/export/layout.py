@@ -1,4 +1,15 @@
-"""Change the layout in which a graph takes its images."""
+"""Change the layout in which a graph takes its images, by transposing them as they arrive.
+
+>>> from dy2st.ir.text import show
+>>> show(lambda graph: relayout(graph, "NHWC"), '''
+... (%image: float32[1, 3, 8, 8]) {
+...   %y: float32[1, 3, 8, 8] = pd_op.relu(%image)
+... } -> %y''')
+(%0: float32[1, 8, 8, 3]) {
+  %image: float32[1, 3, 8, 8] = pd_op.transpose(%0, perm=(0, 3, 1, 2))
+  %y: float32[1, 3, 8, 8] = pd_op.relu(%image)
+} -> %y
+"""
 
 from __future__ import annotations
 
@@ -9,13 +20,11 @@ import paddle
 
 from ..bridge.recorder import recording
 from ..ir import Block, Graph, Op, TensorType, Var
+from ..ir.flow import flows
+from ..ir.ops import info
+from ..ir.passes import after_pass
 
 CHANNEL_AXES = {"NCHW": 1, "NHWC": 3}
-
-# Their results can have four dimensions that are not their operand's.
-_REGROUPING = frozenset(
-    f"pd_op.{name}" for name in ("reshape", "matmul", "einsum", "gather_nd", "flatten", "stack")
-)
 
 
 def relayout(graph: Graph, layout: str) -> dict[int, list[int]]:
@@ -36,6 +45,7 @@ def relayout(graph: Graph, layout: str) -> dict[int, list[int]]:
                 paddle.transpose(recorder.value(args[position]), [*map(order.index, range(4))])
             prologue.ops[-1].outputs = [image]
     graph.body.ops[:0] = prologue.ops
+    after_pass("relayout", graph)
     return orders
 
 
@@ -49,7 +59,7 @@ def _channel_axes(graph: Graph) -> dict[Var, int]:
             for var in filter(_is_4d, [*op.uses[:1], *op.results[:1]]):
                 found.setdefault(var, CHANNEL_AXES[stated])
             continue
-        for source, result in _flows(op):
+        for source, result in _links(op):
             if _is_4d(source) and _is_4d(result):
                 order = [axis % 4 for axis in op.attrs.get("perm", range(4))]
                 links[result].append((source, order))
@@ -64,15 +74,11 @@ def _channel_axes(graph: Graph) -> dict[Var, int]:
     return found
 
 
-def _flows(op: Op) -> Iterator[tuple[Var, Var]]:
+def _links(op: Op) -> Iterator[tuple[Var, Var]]:
     """Pairs of values whose axes mean the same, but for a transpose."""
-    if op.name == "while":
-        yield from zip(op.uses[1:], op.blocks[0].args, strict=True)
-        yield from zip(op.blocks[0].results[1:], op.results, strict=True)
-    elif op.name == "if":
-        for block in op.blocks:
-            yield from zip(block.results, op.results, strict=True)
-    elif op.name not in _REGROUPING:
+    if op.blocks:
+        yield from ((source, target) for target, sources in flows(op) for source in sources)
+    elif not info(op).regroups:
         yield from ((source, result) for source in op.uses for result in op.results)
 
 

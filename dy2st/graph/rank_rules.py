@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple, TypeAlias
 
 from ..ir import Op, Var
-from ..ir.ops import View, base_name, data_operands, info, view_of
+from ..ir.ops import ViewKind, base_name, data_operands, info, view_of
 
 
 class Outcome(NamedTuple):
@@ -127,7 +127,7 @@ def _along_axis(op: Op, context: Context) -> Outcome | None:
 
 def _reshape(op: Op, context: Context) -> Outcome | None:
     x, sizes = op.uses[0], context.known(op.uses[1]) or []
-    if view_of(op) is View.CONTIGUOUS or sizes == [0] * x.tensor.rank:  # That is `x[...]`.
+    if view_of(op) is ViewKind.CONTIGUOUS or sizes == [0] * x.tensor.rank:  # That is `x[...]`.
         return Outcome(_axis(x), [x])
     return None if 0 in sizes[_axis(x) :] else _EXACT  # A 0 copies a size.
 

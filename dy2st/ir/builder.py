@@ -71,7 +71,9 @@ class Builder:
         return self.constant(np.int64(value))
 
     def shift(self, index: Var, by: Var | int) -> Var:
-        return self.op("pd_op.add", [index, self.index(by) if isinstance(by, int) else by], INDEX)
+        return self.op(
+            "pd_op.add", [index, self.index(by) if isinstance(by, int) else by], index.type
+        )
 
     def less(self, left: Var, right: Var) -> Var:
         return self.op("pd_op.less_than", [left, right], FLAG)

@@ -20,7 +20,7 @@ copy if it is still needed. The other ops are ours:
                                                (*dys) -> (*dxs), which runs only backwards
     print(values)               ->             `action`: called with the values, as tensors
     raise(values, updates)      ->             `action` gets both lists and raises; `text` names it
-    raise.fail(token)           -> token       a `raise` as data flow; see `graph.lower.effects`
+    raise.fail(token)           -> token       a `raise` as data flow; see `graph.lower.raises`
     raise.after(x, token)       -> x           `x`, once the token is there
     list.new(items)             -> list
     list.append(list, x)        -> list
@@ -239,6 +239,14 @@ class Block:
             for op in block.ops:
                 op.inputs = [renamed(operand, names) for operand in op.inputs]
             block.results = [names.get(var, var) for var in block.results]
+
+    def insert_after_definitions(self, sequels: Mapping[Var, Sequence[Op]]) -> None:
+        """Put some ops straight after the definition of each key, here or in a nested block."""
+        for block in self.all_blocks():
+            ops = [new for var in block.args for new in sequels.get(var, ())]
+            for op in block.ops:
+                ops += [op, *(new for var in op.results for new in sequels.get(var, ()))]
+            block.ops = ops
 
     def captures(self) -> list[Var]:
         """The variables of outer blocks that this one uses, in order of first use."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from .core import Block, Op, Var
+from .core import Block, Op, Type, Var
 
 _Node = TypeVar("_Node", bound=Hashable)
 
@@ -28,13 +28,17 @@ def flows(op: Op) -> Iterator[tuple[Var, list[Var]]]:
             yield result, [arg]
 
 
-def all_flows(block: Block) -> dict[Var, list[Var]]:
-    """The `flows` of every op in a block, however deep."""
-    return {target: sources for op in block.walk() if op.blocks for target, sources in flows(op)}
+def containing(block: Block, name: str) -> set[Op]:
+    """The ops in a block that have this name, and all the ops in which those are nested."""
+    found = set[Op]()
+    for op in reversed(list(block.walk())):
+        if op.name == name or any(not found.isdisjoint(inner.ops) for inner in op.blocks):
+            found.add(op)
+    return found
 
 
 def closure(start: Iterable[_Node], successors: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
-    """`start`, and all that can be reached from it."""
+    """The nodes in `start`, and all that can be reached from them."""
     reached, pending = set[_Node](), list(start)
     while pending:
         node = pending.pop()
@@ -45,21 +49,25 @@ def closure(start: Iterable[_Node], successors: Callable[[_Node], Iterable[_Node
 
 
 def thread(
-    op: Op, entering: Sequence[Var], visit: Callable[[Block, list[Var]], Sequence[Var]]
+    op: Op,
+    entering: Sequence[Var],
+    visit: Callable[[Block, list[Var]], Sequence[Var]],
+    types: Sequence[Type] = (),
 ) -> list[Var]:
     """Pass more values through an `if` or a `while`, and return the new results that hold them.
 
     `visit` is given each block with the variables that hold the values at its start. It may
-    rewrite the block, and returns the variables that hold them at its end.
+    rewrite the block, and returns the variables that hold them at its end. `types` are those of
+    the new variables, if they are looser than those of `entering`.
     """
-    inside = list(entering)
+    inside, types = list(entering), types or [var.type for var in entering]
     if op.name == "while":
-        inside = [Var(var.type) for var in entering]
+        inside = [Var(kind) for kind in types]
         op.inputs = [*op.inputs, *entering]
         op.blocks[0].args = [*op.blocks[0].args, *inside]
     for block in op.blocks:
         leaving = visit(block, inside)
         block.results = [*block.results, *leaving]
-    results = [Var(var.type) for var in entering]
+    results = [Var(kind) for kind in types]
     op.outputs = [*op.outputs, *results]
     return results

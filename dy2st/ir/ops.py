@@ -3,6 +3,9 @@
 An op is looked up without the `_` that ends an in-place form, which computes the same values. Each
 property defaults to the answer that allows least, and an op that is not listed at all is also
 taken to have effects.
+
+To list one of Paddle's ops, put its name in `paddle_ops.PURE` or in a call of `_impure` below. Then
+add it to each call of `_mark` whose property it has.
 """
 
 from __future__ import annotations
@@ -35,7 +38,7 @@ class Totality(enum.Enum):
     WITH_DIVISOR = enum.auto()  # when its divisor is a float, or a positive constant
 
 
-class View(enum.Enum):
+class ViewKind(enum.Enum):
     """How eager's result shares the memory of the first operand. Found by experiment."""
 
     IDENTITY = enum.auto()
@@ -64,8 +67,11 @@ class Memory(enum.IntEnum):
 class OpInfo:
     effect: Effect = Effect.NONE
     totality: Totality = Totality.NEVER
-    view: View | None = None
+    view: ViewKind | None = None
     memory: Memory = Memory.MAY_ALIAS
+    # If its in-place form is worth using, the attributes which that takes after its operands.
+    in_place: tuple[str, ...] | None = None
+    predictor_keeps_operands: bool = False  # `paddle.inference` never makes it an in-place op.
     # The operands from this position on are parameters: only their values matter, not their ranks.
     first_parameter: int | None = None
     shape_operand: int | None = None  # the position of the operand that is its result's shape
@@ -73,6 +79,8 @@ class OpInfo:
     reduction: bool = False  # over the axes in an attribute `axis`, or in its second operand
     along_axis: bool = False  # It keeps its operand's shape, and works along one `axis`.
     reshapes: bool = False  # It keeps the elements and their order.
+    regroups: bool = False  # An axis of its result need not be the same axis of an operand.
+    has_statistics: bool = False  # Its results after the first are statistics, with no gradient.
     reads_shape: bool = False  # Its result is its operand's shape.
     is_literal: bool = False  # It has no operands, and is cheaper to run again than to save.
     on_lists: bool = False
@@ -104,8 +112,8 @@ _LIST = OpInfo(memory=Memory.ALLOCATES, on_lists=True)
 _define("if while grad raise.fail raise.after", OpInfo())
 _define("constant", OpInfo(totality=Totality.ALWAYS, is_literal=True))
 _define("undefined", OpInfo(totality=Totality.ALWAYS))
-_define("detach", OpInfo(view=View.IDENTITY, elementwise=True))
-_define("custom_gradient", OpInfo(view=View.IDENTITY))
+_define("detach", OpInfo(view=ViewKind.IDENTITY, elementwise=True))
+_define("custom_gradient", OpInfo(view=ViewKind.IDENTITY))
 _define("write", OpInfo(Effect.OBSERVABLE))
 _define("print raise", OpInfo(Effect.OBSERVABLE, memory=Memory.ALLOCATES))
 _define("list.length list.stack list.concat", _LIST)
@@ -160,6 +168,8 @@ _mark(
 _mark("all amax amin any argmax argmin logsumexp max mean min prod sum", reduction=True)
 _mark("argsort cumsum log_softmax softmax", along_axis=True)
 _mark("flatten reshape squeeze unsqueeze", reshapes=True)
+_mark("einsum flatten gather_nd matmul reshape stack", regroups=True)
+_mark("batch_norm sync_batch_norm", has_statistics=True)
 _mark("shape shape64", reads_shape=True)
 _mark("full full_int_array", is_literal=True)
 _mark("arange empty full_with_tensor gaussian linspace randint uniform", first_parameter=0)
@@ -192,17 +202,17 @@ _mark("divide floor_divide remainder", totality=Totality.WITH_DIVISOR)
 
 # Views in eager mode. `split`, `unstack`, `expand` and indexing by tensors copy.
 
-_mark("squeeze unsqueeze", view=View.UNIT_RESHAPE)
-_mark("flatten reshape view_shape", view=View.RESHAPE)
-_mark("transpose", view=View.TRANSPOSE)
-_mark("slice", view=View.SLICE)
-_mark("strided_slice", view=View.STRIDED_SLICE)
-_mark("unbind", view=View.UNBIND)
-_mark("diagonal", view=View.DIAGONAL)
-_mark("as_complex as_real", view=View.RETYPE)
-_mark("as_strided imag real tensor_unfold view_dtype", view=View.OPAQUE)
+_mark("squeeze unsqueeze", view=ViewKind.UNIT_RESHAPE)
+_mark("flatten reshape view_shape", view=ViewKind.RESHAPE)
+_mark("transpose", view=ViewKind.TRANSPOSE)
+_mark("slice", view=ViewKind.SLICE)
+_mark("strided_slice", view=ViewKind.STRIDED_SLICE)
+_mark("unbind", view=ViewKind.UNBIND)
+_mark("diagonal", view=ViewKind.DIAGONAL)
+_mark("as_complex as_real", view=ViewKind.RETYPE)
+_mark("as_strided imag real tensor_unfold view_dtype", view=ViewKind.OPAQUE)
 # Tracing sets the attribute `view` on an op that stands for something that shares memory.
-_MARKED_VIEWS = {"pd_op.gather": View.SELECT, "pd_op.reshape": View.CONTIGUOUS}
+_MARKED_VIEWS = {"pd_op.gather": ViewKind.SELECT, "pd_op.reshape": ViewKind.CONTIGUOUS}
 
 # Memory under Paddle's executor
 
@@ -230,6 +240,20 @@ _define(
     pd_op.gather_grad pd_op.gelu_grad pd_op.layer_norm_grad pd_op.matmul_grad pd_op.multiply_grad
     pd_op.relu_grad pd_op.sigmoid_grad pd_op.softmax_grad pd_op.tanh_grad pd_op.transpose_grad""",
     OpInfo(memory=Memory.ALLOCATES),
+)
+_mark(
+    """abs add clip divide exp logical_and logical_not logical_or multiply relu reshape rsqrt
+    sigmoid sqrt squeeze subtract tanh unsqueeze""",
+    in_place=(),
+)
+_mark("flatten", in_place=("start_axis", "stop_axis"))
+_mark("leaky_relu", in_place=("negative_slope",))
+_mark("scale", in_place=("bias", "bias_after_scale"))
+# These run in oneDNN, or have no in-place form.
+_mark(
+    """add batch_norm concat conv2d conv2d_transpose depthwise_conv2d gather layer_norm linear_v2
+    matmul max mean multiply pool2d relu shape64 sigmoid slice subtract sum""",
+    predictor_keeps_operands=True,
 )
 
 
@@ -280,9 +304,9 @@ def calls_python(op: Op) -> bool:
     return op.name in ("print", "raise")
 
 
-def view_of(op: Op) -> View | None:
+def view_of(op: Op) -> ViewKind | None:
     if op.attrs.get("view"):
-        return _MARKED_VIEWS.get(op.name.removesuffix("_"), View.OPAQUE)
+        return _MARKED_VIEWS.get(op.name.removesuffix("_"), ViewKind.OPAQUE)
     return info(op).view
 
 

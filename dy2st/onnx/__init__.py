@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from ..errors import ConversionError, Site
 from ..graph.lower.flatten_ifs import flatten_branches
+from ..graph.lower.raises import thread_raises
 from ..ir import Block, Graph
 from . import ops, spellings
 from .builder import Builder
 from .conditions import hide_conditions
 from .lowering import lower_block
-from .raises import thread_raises
 from .writer import write_model
 
 __all__ = ["lower", "ops", "spellings"]

@@ -15,8 +15,9 @@ from ..bridge import layers
 from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
 from ..errors import ConversionError, Location, Site, parts_of
-from ..graph.functionalize import purify
+from ..graph.functionalize import functionalize
 from ..ir import Block, Graph, Var
+from ..ir.passes import after_pass
 from ..operators import api, overrides, tensors
 from ..operators.capture.environment import Environment, captured
 from ..operators.python import calls
@@ -135,7 +136,8 @@ class Tracer:
         body.args, body.results = list(environment.inputs), packer.vars
         graph = Graph(body, [graph_input.as_input() for graph_input in inputs])
         _check_scopes(body, set())
-        overwritten = purify(graph)
+        after_pass("record", graph)
+        overwritten = functionalize(graph)
         identities = [id(graph_input.example) for graph_input in inputs]
         if any(identities.count(identities[position]) > 1 for position in overwritten):
             if self.may_share and not self.hints.shared_arguments:

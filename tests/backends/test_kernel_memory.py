@@ -9,7 +9,7 @@ from paddle import _C_ops
 from dy2st.backends.paddle.executor import Executable
 from dy2st.backends.paddle.writer import write
 from dy2st.bridge.recorder import recording, type_of
-from dy2st.graph.functionalize import purify
+from dy2st.graph.functionalize import functionalize
 from dy2st.ir import Block, Graph, Input, Var
 
 
@@ -48,7 +48,7 @@ def test_results_are_new_and_owe_nothing_to_earlier_calls(use):
     with recording(body) as r:
         body.results = [r.var(use(y)) for y in steps(r.value(body.args[0]))]
     graph = Graph(body, [Input("x")])
-    purify(graph)
+    functionalize(graph)
     executable = Executable(write(graph))
 
     calls = [executable([x]) for x in inputs]

@@ -10,7 +10,7 @@ import paddle
 
 from dy2st.bridge.recorder import recording
 from dy2st.graph.autodiff import expand_gradients
-from dy2st.graph.functionalize import purify
+from dy2st.graph.functionalize import functionalize
 from dy2st.ir import Block, Graph, Input, TensorType, Var
 from dy2st.onnx import lower
 from dy2st.operators.tensors import eager_behaviour
@@ -53,7 +53,7 @@ def trace(function, arrays, *, any_size=False):
         results = paddle.utils.flatten(function(*map(recorder.value, arguments)))
         graph.body.results = [recorder.var(result) for result in results]
     returned = len(graph.body.results)
-    purify(graph)
+    functionalize(graph)
     expand_gradients(graph)
     del graph.body.results[returned:]
     return graph

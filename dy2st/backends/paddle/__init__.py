@@ -13,8 +13,8 @@ from ...ir.passes import run_passes
 from ..base import Backend
 from .buffer_reuse import reuse_dead_operands
 from .executor import Executable
+from .long_blocks import split_long_blocks
 from .tuning import ready_constants, use_faster_kernels
-from .workarounds import split_long_blocks
 from .writer import write
 
 _TUNING = Tuning(

@@ -5,6 +5,19 @@ kernels that overwrite an operand. A variable is *owned* when nothing else sees 
 that needs a buffer to itself *takes* its operand: an owned variable moves at its last use, and any
 other is copied. Ownership is kept across control flow only where something later takes it, so
 ordinary loops copy nothing, and neither does `out[i] = x` or `items.append(x)` in a loop.
+
+Here the first in-place op needs a copy of its operand, which is an input, and the second does not:
+
+>>> from dy2st.ir.text import parse
+>>> body = parse('''
+... (%x: float32[2]) {
+...   %exp: float32[2] = pd_op.exp_(%x)
+...   %y: float32[2] = pd_op.tanh_(%exp)
+... } -> %y''').body
+>>> for op in body.ops:
+...     op.reuses = {0: 0}
+>>> [(op.name, position) for op, position in plan_copies(body, exclusive=False).copies]
+[('pd_op.exp_', 0)]
 """
 
 from __future__ import annotations
@@ -14,6 +27,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ...ir import Block, ListType, Op, Var, flat
+from ...ir.flow import closure, flows
 from ...ir.ops import allocates, info
 
 
@@ -56,28 +70,15 @@ def _wanted(body: Block, exclusive: bool) -> set[Var]:
     branched, overwrites = set[Var](), list[Var]()
     for op in body.walk():
         overwrites += flat(op.inputs[position] for position in overwritten(op))
-        if op.name == "if":
-            branched.update(op.results)
-            for result, *yields in zip(op.results, *(b.results for b in op.blocks), strict=True):
-                sources[result] = yields
-        elif op.name == "while":
-            [loop] = op.blocks
-            if op.attrs.get("once"):
-                branched.update(op.results + loop.args)
-            carried = zip(op.results, loop.args, op.uses[1:], loop.results[1:], strict=True)
-            for result, arg, initial, following in carried:
-                sources[result], sources[arg] = [arg], [initial, following]
+        sources.update(flows(op))
+        if op.name == "if" or op.attrs.get("once"):
+            branched.update(target for target, _ in flows(op))
     if exclusive:
         return set(sources)
-    wanted = set[Var]()
     # One copy after a loop beats one in each iteration, so results reach back through `if` alone.
-    for pending, through in ((overwrites, sources.keys()), (list(body.results), branched)):
-        while pending:
-            var = pending.pop()
-            if var in through and var not in wanted:
-                wanted.add(var)
-                pending += sources[var]
-    return wanted
+    for_kernels = closure(overwrites, lambda var: sources.get(var, ())) & sources.keys()
+    for_results = closure(body.results, lambda var: sources[var] if var in branched else ())
+    return for_kernels | (for_results & branched)
 
 
 class _Planner:

@@ -1,4 +1,28 @@
-"""Steer ops to the fast paths of Paddle's CPU kernels, where that changes no bit of a result."""
+"""Steer ops to the fast paths of Paddle's kernels, where that changes no bit of a result.
+
+`use_faster_kernels` pads before a convolution, and repeats a bias before adding it:
+
+>>> from dy2st.ir.text import show
+>>> show(use_faster_kernels, '''
+... (%x: float32[64, 64], %bias: float32[64]) {
+...   %y: float32[64, 64] = pd_op.add(%x, %bias)
+... } -> %y''')
+(%x: float32[64, 64], %bias: float32[64]) {
+  %0: int64[2] = pd_op.full_int_array(value=(64, 64), dtype='int64', place='cpu')
+  %1: float32[64, 64] = pd_op.expand(%bias, %0)
+  %y: float32[64, 64] = pd_op.add(%x, %1)
+} -> %y
+
+`ready_constants` turns the ops that spell out a constant into tensors that are made only once:
+
+>>> show(ready_constants, '''
+... () {
+...   %shape: int64[2] = pd_op.full_int_array(value=(2, 3), dtype='int64', place='cpu')
+... } -> %shape''')
+() {
+  %shape: int64[2] = constant(value=[2, 3])
+} -> %shape
+"""
 
 from __future__ import annotations
 
@@ -56,11 +80,7 @@ class _Steerer(Rewriter):
                 op.inputs = [x, self.call("expand", bias, list(x.tensor.shape))]
 
 
-# Replace the ops that spell out a constant by tensors that are made once, not on each run.
-
-
 def ready_constants(graph: Graph) -> None:
-    """For Paddle's executor only."""
     on_cpu = kernels.current_place().is_cpu_place()
     for op in graph.body.walk():
         # On another device, shapes and axes must stay where the host can read them.

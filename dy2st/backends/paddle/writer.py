@@ -18,12 +18,13 @@ from ...bridge.native_flags import ERRORS_ONLY, THRESHOLD
 from ...bridge.recorder import recording
 from ...bridge.templates import template_of
 from ...errors import Location
-from ...ir import Block, Graph, ListType, Op, Operand, TensorType, Type, Var, flat
+from ...ir import FLAG, Block, Graph, ListType, Op, Operand, TensorType, Type, Var, dtypes, flat
 from ...ir.ops import fills, info, is_kernel
 from . import callbacks
-from .buffer_reuse import garbage_batch, kept_buffers
 from .copy_insertion import overwritten, plan_copies
-from .workarounds import with_empties_backed, without_ragged_joins
+from .empties import with_empties_backed
+from .kept_buffers import garbage_batch, kept_buffers
+from .ragged_concat import without_ragged_concats
 
 _WITH_OPERANDS = pir.CloneOptions(False, True, False)
 # Tensor arrays have no kernels for these dtypes, so they hold a wider one.
@@ -54,7 +55,7 @@ def write(graph: Graph, *, portable: bool = False) -> Written:
     own passes: `raise` is an assertion, and `print` is left out. Any other is for `Executable`.
     """
     with building(paddle.static.Program()) as program:
-        graph = with_empties_backed(without_ragged_joins(graph))
+        graph = with_empties_backed(without_ragged_concats(graph))
         return _Writer(graph, Written(program), portable).write()
 
 
@@ -161,7 +162,7 @@ class _Writer:
                 pir.cf_yield(branches[-1])
         self._values.update(zip(op.results, values, strict=True))
         # Paddle wants one type from both branches, and one value may be yielded as two types.
-        with self._retyped([*branches[0], *branches[1]], _SCALAR):
+        with self._retyped([*branches[0], *branches[1]], FLAG):
             made.update_output()
         self._bind(results, made.results())
 
@@ -191,7 +192,7 @@ class _Writer:
 
     @functools.cached_property
     def _signal_flag(self) -> Any:
-        return self._parameter(callbacks.SIGNAL_FLAG, _SCALAR, is_global=True)
+        return self._parameter(callbacks.SIGNAL_FLAG, FLAG, is_global=True)
 
     def _as(self, value: Any, var: Var) -> Any:
         """`value`, with the type of the variable that it lands in if Paddle would check that."""
@@ -286,8 +287,7 @@ class _Writer:
         shape = [1 if n is None else n for n in kind.shape]
         if self._portable:
             return _C_ops.full(shape, 0, getattr(paddle, kind.dtype), core.Place())
-        storage = "uint16" if kind.dtype == "bfloat16" else kind.dtype
-        return self._constant(np.zeros(shape, storage), kind.dtype)
+        return self._constant(np.zeros(shape, dtypes.numpy_dtype(kind.dtype)), kind.dtype)
 
     def _constant(self, array: Any, dtype: str) -> Any:
         kind = TensorType(dtype, array.shape)
@@ -338,9 +338,6 @@ class _Writer:
         with paddle.static.program_guard(self._samples, paddle.static.Program()):
             yield
         pir.set_insertion_point(point)
-
-
-_SCALAR = TensorType("bool", ())
 
 
 def _data(name: str, kind: Type) -> Any:

@@ -7,6 +7,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ...backends.paddle.pdiparams import read_params, write_params
+from ...backends.paddle.saving import OWN_PREFIX, SavedProgram, serialize
 from ...bridge.memory import view_of
 from ...graph.simplify.pipeline import optimize
 from ...ir import TensorType
@@ -14,9 +16,7 @@ from ...tracing.snapshot import snapshot
 from .. import naming
 from ..files import replacing
 from ..model import Contents, Port, checked_bounds
-from .pdiparams import read_params, write_params
 from .predictor import harden
-from .saving import OWN_PREFIX, SavedProgram, serialize
 
 # Our one addition to the program's JSON, which Paddle does not look at.
 _OWN_KEY = "dy2st"

@@ -1,8 +1,11 @@
 """Reverse-mode differentiation of a pure graph, through any control flow.
 
-`activity` finds what has a gradient. `reverse` walks the ops backwards, with the rules in `rules`
-and `lists`, and builds a block that reads forward values wherever they are. `tapes` then has the
-forward ops hand those values over. `inner` and `split` are the two uses of all this.
+A *cotangent* is the gradient with respect to a variable, and a *seed* is that of a result. A
+variable is *active* if it has one. A *residual* is a forward value that the backward ops read.
+
+`activity` finds the active variables. `reverse` walks the ops backwards, with the rules in `rules`
+and `lists`, and builds a block that reads residuals wherever they are. `tapes` then has the forward
+ops hand those over. `nested_grad` and `split` are the two passes that use all this.
 """
 
 from .nested_grad import expand_gradients

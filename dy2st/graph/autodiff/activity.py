@@ -1,45 +1,33 @@
-"""Which variables depend, differentiably, on some given ones."""
+"""Activity analysis: which variables depend, differentiably, on some given ones."""
 
 from __future__ import annotations
 
+import functools
+from collections import defaultdict
 from collections.abc import Iterable
 
 from ...bridge import vjp
 from ...ir import Block, Op, Var, flat
+from ...ir.flow import closure, flows
 from ...ir.ops import info, is_kernel, moved
 
 
 def active_variables(ops: Iterable[Op], sources: Iterable[Var]) -> set[Var]:
-    """`sources`, and every variable that has a gradient with respect to one, on some path."""
-    active = {var for var in sources if var.type.is_inexact}
+    """Find `sources` and each variable that has a gradient with respect to one, on some path."""
+    targets, users = defaultdict[Var, list[Var]](list), defaultdict[Var, list[Op]](list)
+    for op in Block(ops=list(ops)).walk():
+        for target, origins in flows(op):
+            for origin in origins:
+                targets[origin].append(target)
+        for var in op.uses:
+            users[var].append(op)
+    inputs_of = functools.cache(lambda op: set(differentiable_inputs(op)))
 
-    def flow(origins: Iterable[Var], targets: Iterable[Var]) -> bool:
-        pairs = zip(origins, targets, strict=True)
-        reached = {target for origin, target in pairs if origin in active} - active
-        active.update(reached)
-        return bool(reached)
+    def successors(var: Var) -> list[Var]:
+        ops = [op for op in users[var] if var in inputs_of(op)]
+        return targets[var] + [result for op in ops for result in differentiable_outputs(op)]
 
-    def visit(op: Op) -> None:
-        if op.name == "if":
-            for branch in op.blocks:
-                visit_all(branch)
-                flow(branch.results, op.results)
-        elif op.name == "while":
-            [body] = op.blocks
-            flow(op.uses[1:], body.args)
-            visit_all(body)
-            while flow(body.results[1:], body.args):
-                visit_all(body)
-            flow(body.args, op.results)
-        elif not active.isdisjoint(op.uses) and not active.isdisjoint(differentiable_inputs(op)):
-            active.update(differentiable_outputs(op))
-
-    def visit_all(block: Block) -> None:
-        for op in block.ops:
-            visit(op)
-
-    visit_all(Block(ops=list(ops)))
-    return active
+    return closure((var for var in sources if var.type.is_inexact), successors)
 
 
 def differentiable_inputs(op: Op) -> list[Var]:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import paddle
 
-from ...ir import ListType, Type, Var
-from .builder import FLAG, Builder
-from .residuals import Forward
+from ...ir import FLAG, ListType, Type, Var
+from .builder import Builder
+from .residuals import Residuals
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,22 +37,22 @@ def flag_type(kind: Type) -> Type:
 class Algebra:
     """Writes the ops that make and combine cotangents."""
 
-    def __init__(self, build: Builder, forward: Forward, create_graph: bool) -> None:
-        self.build, self.forward = build, forward
-        self.create_graph = create_graph  # whether these ops may be differentiated in turn
+    def __init__(self, build: Builder, residuals: Residuals, create_graph: bool) -> None:
+        self.build, self.residuals = build, residuals
+        self.create_graph = create_graph  # whether these ops may be differentiated too
         self._covers: dict[Var, frozenset[Var]] = {}  # a flag -> those that it is the `or` of
 
     def zeros(self, var: Var) -> Var:
         """Zeros shaped like a forward tensor."""
-        zeros = self.build.call(paddle.zeros, self.forward.shape(var), var.tensor.dtype)
+        zeros = self.build.call(paddle.zeros, self.residuals.shape(var), var.tensor.dtype)
         return self.build.fit(zeros, var.type)
 
     def missing(self, var: Var) -> Cotangent:
-        """No gradient for a forward variable, in a form that a block can yield."""
+        """The cotangent of a variable that has no gradient, as values that a block can yield."""
         build = self.build
         if not isinstance(var.type, ListType):
             return Cotangent(self.zeros(var), build.flag(False), clean=True)
-        length = self.forward.length(var)
+        length = self.residuals.length(var)
         items = build.tabulate(length, var.tensor, lambda _: build.filler(var.tensor))
         return Cotangent(items, build.tabulate(length, FLAG, lambda _: build.flag(False)))
 
@@ -62,7 +62,7 @@ class Algebra:
         if cotangent.present is not None:
             return cotangent.present
         if isinstance(cotangent.value.type, ListType):
-            return build.tabulate(self.forward.length(var), FLAG, lambda _: build.flag(True))
+            return build.tabulate(self.residuals.length(var), FLAG, lambda _: build.flag(True))
         return build.flag(True)
 
     def or_zeros(self, cotangent: Cotangent) -> Var:
@@ -78,6 +78,7 @@ class Algebra:
         )
 
     def either(self, first: Var | None, second: Var | None) -> Var | None:
+        """The `or` of two flags, in which None stands for one that is always true."""
         if first is None or second is None:
             return None
         left, right = (self._covers.get(flag, frozenset([flag])) for flag in (first, second))

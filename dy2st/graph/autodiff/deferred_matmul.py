@@ -1,22 +1,24 @@
 """Take a weight's gradient out of a backward loop, as one matrix product.
 
-With few rows, `total += x.T @ dy` on each turn mostly moves the weight-sized total about. The sum
-over all turns is `concat(xs).T @ concat(dys)`.
+With few rows, `total += x.T @ dy` in each iteration mostly moves the weight-sized total about.
+The sum over all iterations is `concat(xs).T @ concat(dys)`.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 
 import paddle
 
 from ...ir import Block, ListType, Op, Var
-from .builder import Builder, carry, is_static
+from .builder import Builder
 
 
 def sum_products(build: Builder, loop: Op, terms: Mapping[Var, Var]) -> tuple[Block, list[Var]]:
-    """A block to follow `loop`, which sums those `terms` that are such products, and their keys."""
+    """Move such products out of `loop`. `terms` has each weight's gradient in one iteration.
+
+    Returns a block to run after the loop, and the weights whose total gradients it yields.
+    """
     [body], before, after = loop.blocks, build.recorder.block, Block()
     products = [op for op in body.ops if _is_worth_deferring(op, terms)]
     groups: dict[object, list[Op]] = {}
@@ -25,7 +27,7 @@ def sum_products(build: Builder, loop: Op, terms: Mapping[Var, Var]) -> tuple[Bl
         groups.setdefault((rows.dtype, rows.shape[:-1]), []).append(op)
 
     weights = []
-    with build.recorder.inside(after):
+    with build.inside(after):
         for group in groups.values():
             factors = list(dict.fromkeys(var for op in group for var in op.uses[::2]))
             whole = dict(zip(factors, _collect(build, before, loop, factors), strict=True))
@@ -49,28 +51,25 @@ def _is_worth_deferring(op: Op, terms: Mapping[Var, Var]) -> bool:
     if op.name != "pd_op.matmul_grad" or op.attrs["transpose_x"]:
         return False
     x, weight, dy = op.uses
+    x_size, weight_size, dy_size = (var.size or 0 for var in op.uses)
     return (
         op.outputs[1] is terms.get(weight, False)
         and len(weight.tensor.shape) == 2
         and len(x.tensor.shape) >= 2
         and x.tensor.dtype == dy.tensor.dtype == weight.tensor.dtype in ("float32", "float64")
-        and all(is_static(var) and _size(var) > 1 for var in op.uses)
-        and _size(x) + _size(dy) < _size(weight)
+        and min(x_size, dy_size) > 1
+        and x_size + dy_size < weight_size
     )
 
 
-def _size(var: Var) -> int:
-    return math.prod(n or 0 for n in var.tensor.shape)
-
-
 def _collect(build: Builder, before: Block, loop: Op, factors: list[Var]) -> list[Var]:
-    """For each of the body's `factors`, a matrix of its rows from all turns, after some zeros."""
+    """Stack each factor's rows from all iterations into a matrix, which starts with zeros."""
     [body], widths = loop.blocks, [var.tensor.shape[-1] or 0 for var in factors]
-    with build.recorder.inside(body):
+    with build.inside(body):
         joined = build.call(paddle.concat, factors, -1)
         so_far = Var(ListType(joined.tensor))
         following = build.append(so_far, joined)
-    with build.recorder.inside(before):
+    with build.inside(before):
         initial = build.new_list(joined.tensor, build.filler(joined.tensor))
-    table = build.stack(carry(loop, initial, so_far, following))
+    table = build.stack(loop.carry(initial, so_far, following))
     return build.split(build.call(paddle.reshape, table, [-1, sum(widths)]), widths, -1)

@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import paddle
 
-from ...ir import Op, Var
-from .builder import FLAG, INDEX
+from ...ir import FLAG, INDEX, Op, Var
 from .cotangents import Cotangent, Cotangents
 
 
@@ -58,7 +57,7 @@ def _concat(found: Cotangents, op: Op, seed: Cotangent) -> None:
         _, ends = build.repeat(build.length(items), step, zero, build.new_list(INDEX, zero))
         return build.stack(ends)
 
-    ends = found.algebra.forward.note(op.uses[0], f"ends along {axis}", measure)
+    ends = found.algebra.residuals.note(op.uses[0], f"ends along {axis}", measure)
     _pass_to_all(found, op, seed, lambda i: build.piece(seed.value, ends, build.shift(i, 1), axis))
 
 
@@ -69,7 +68,7 @@ def _pass_to_item(found: Cotangents, seed: Cotangent, index: Var, item: Var) -> 
 
 def _pass_to_all(found: Cotangents, op: Op, seed: Cotangent, part: Callable[[Var], Var]) -> None:
     build, [items], present = found.algebra.build, op.uses, seed.present
-    length = found.algebra.forward.length(items)
+    length = found.algebra.residuals.length(items)
     flags = present and build.tabulate(length, FLAG, lambda _: present)
     found.add(items, Cotangent(build.tabulate(length, items.tensor, part), flags))
 

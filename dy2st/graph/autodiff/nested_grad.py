@@ -1,12 +1,25 @@
-"""`paddle.grad` inside a converted function."""
+"""Expand the `grad` ops that `paddle.grad` leaves in a converted function.
+
+>>> from dy2st.ir.text import show
+>>> show(expand_gradients, '''
+... (%x: float32[2], %dy: float32[2]) {
+...   %y: float32[2] = pd_op.sin(%x)
+...   %dx: float32[2] = grad([%y], [%dy], [%x], create_graph=False)
+... } -> %dx''')
+(%x: float32[2], %dy: float32[2]) {
+  %y: float32[2] = pd_op.sin(%x)
+  %0: float32[2] = pd_op.sin_grad(%x, %dy)
+  %1: float32[2] = detach(%0)
+} -> %1
+"""
 
 from __future__ import annotations
 
 from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Op, Var, flat
+from ...ir.passes import after_pass
 from ..tuning import WIDE_TAPES, Tuning
 from .activity import active_variables
-from .builder import rename
 from .cotangents import Cotangent, Cotangents
 from .reverse import reversing
 
@@ -20,6 +33,7 @@ def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> None:
     """Replace every `grad` op by the ops that compute it."""
     while path := _first_gradient(graph.body):
         _expand(path, tuning)
+    after_pass("expand_gradients", graph)
 
 
 def _first_gradient(block: Block) -> Path:
@@ -41,17 +55,17 @@ def _expand(path: Path, tuning: Tuning) -> None:
     with reversing(body, active, backward, tuning, create_graph=create_graph) as reversal:
         algebra, build = reversal.algebra, reversal.algebra.build
         found = reversal.walk(earlier, list(zip(ys, map(Cotangent, dys), strict=True)))
-        _refuse_earlier_turns(path, xs, found)
+        _refuse_earlier_iterations(path, xs, found)
         for x in xs:
             dx = algebra.or_zeros(found[x]) if x in found else algebra.zeros(x)
             backward.results.append(dx if create_graph else build.op("detach", [dx], dx.type))
     position = home.ops.index(op)
     home.ops[position : position + 1] = backward.ops
-    rename(home, dict(zip(op.results, backward.results, strict=True)))
+    home.rename(dict(zip(op.results, backward.results, strict=True)))
 
 
-def _refuse_earlier_turns(path: Path, xs: list[Var], found: Cotangents) -> None:
-    """A gradient taken in a loop may not lead back into that loop's earlier turns."""
+def _refuse_earlier_iterations(path: Path, xs: list[Var], found: Cotangents) -> None:
+    """A gradient taken in a loop may not lead back into that loop's earlier iterations."""
     for depth, (_, loop) in enumerate(path):
         if loop.name != "while":
             continue
@@ -60,7 +74,7 @@ def _refuse_earlier_turns(path: Path, xs: list[Var], found: Cotangents) -> None:
         through = active_variables(path[0][0].ops, outer)
         if any(var in found and var in through for var in body.args):
             raise ConversionError(
-                "`paddle.grad` would have to go back through earlier turns of the "
+                "`paddle.grad` would have to go back through earlier iterations of the "
                 "tensor-dependent loop that it is in",
                 "Detach what the loop carries, or take the gradient after the loop.",
                 [Site(loop.location), Site(path[-1][1].location)],

@@ -1,8 +1,7 @@
-"""Pass small saved tensors as one, since handling a tensor costs more than copying a small one."""
+"""Pack small residuals into one, where handling a tensor costs more than copying a small one."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 
 import paddle
@@ -19,10 +18,10 @@ def bundles(build: Builder, variables: Iterable[Var], axis: int) -> list[list[Va
     for var in variables:
         key: object = var
         shape = list(var.tensor.shape)
-        # A tensor of one element may have a lower rank at run time than its type has.
         if (
             var.tensor.dtype in _DTYPES
-            and 1 < math.prod(n or 0 for n in shape) <= build.tuning.packed_elements
+            and var.tensor.is_rank_exact
+            and 1 < (var.size or 0) <= build.tuning.packed_elements
         ):
             del shape[axis]
             key = var.tensor.dtype, *shape

@@ -1,4 +1,8 @@
-"""What the backward pass may ask about the forward one."""
+"""Small facts that the backward pass needs of the forward one: shapes, lengths and trip counts.
+
+A *note* is a few ops that compute such a fact as soon as the variable is defined, so that the
+variable itself, which may be large, need not be saved.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +10,13 @@ from collections.abc import Callable
 
 import paddle
 
-from ...ir import Block, Op, Var
+from ...ir import INDEX, Block, Op, Var
 from ...ir.ops import info
-from .builder import INDEX, Builder, carry, is_static, rename
+from .builder import Builder
 
 
-class Forward:
-    """Adds ops to the forward pass that note a small fact, so that a large value can be freed."""
+class Residuals:
+    """Answers questions about forward variables, and adds the notes that they take."""
 
     def __init__(self, build: Builder, body: Block) -> None:
         self.body = body
@@ -31,7 +35,7 @@ class Forward:
         return var in self._inputs
 
     def note(self, var: Var, topic: str, measure: Callable[[Var], Var]) -> Var:
-        """`measure(var)`, computed as soon as `var` is."""
+        """Have the forward pass compute `measure(var)`, once for each variable and topic."""
         if (var, topic) not in self._facts:
             with self._build.block() as block:
                 self._facts[var, topic] = measure(var)
@@ -39,7 +43,7 @@ class Forward:
         return self._facts[var, topic]
 
     def shape(self, var: Var) -> Var | list[int | None]:
-        if is_static(var):
+        if var.tensor.is_static:
             return list(var.tensor.shape)
         return self.note(var, "shape", lambda var: self._build.call(paddle.shape, var))
 
@@ -47,11 +51,11 @@ class Forward:
         return self.note(items, "length", self._build.length)
 
     def trips(self, loop: Op) -> Var:
-        """How many times a loop's body ran."""
+        """Have a forward loop count its iterations, and return the count."""
         if loop not in self._trips:
             count, zero = Var(INDEX), self.note(loop.uses[0], "0", lambda _: self._build.index(0))
-            with self._build.recorder.inside(loop.blocks[0]):
-                self._trips[loop] = carry(loop, zero, count, self._build.shift(count, 1))
+            with self._build.inside(loop.blocks[0]):
+                self._trips[loop] = loop.carry(zero, count, self._build.shift(count, 1))
         return self._trips[loop]
 
     def repeat_literals(self, backward: Block) -> None:
@@ -59,15 +63,8 @@ class Forward:
         names: dict[Var, Var] = {}
         used = [self._literals[var] for var in backward.captures() if var in self._literals]
         backward.ops[:0] = Block(ops=used).copy(names).ops
-        rename(backward, names)
-
-    def blocks(self) -> list[Block]:
-        return [self.body, *(block for op in self.body.walk() for block in op.blocks)]
+        backward.rename(names)
 
     def insert_notes(self) -> None:
         """Put each note after the definition of its variable."""
-        for block in self.blocks():
-            ops = [note for var in block.args for note in self._notes.get(var, ())]
-            for op in block.ops:
-                ops += [op, *(note for var in op.results for note in self._notes.get(var, ()))]
-            block.ops = ops
+        self.body.insert_after_definitions(self._notes)

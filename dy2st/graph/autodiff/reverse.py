@@ -1,4 +1,4 @@
-"""The walk backwards, in which each `if` becomes an `if` and each loop a loop."""
+"""Walk forward ops in reverse and emit their gradients: an `if` for an `if`, a loop for a loop."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import paddle
 
 from ...bridge.vjp import recording_gradients
-from ...ir import Block, ListType, Op, Var
+from ...ir import FLAG, INDEX, Block, ListType, Op, Var
 from ..tuning import Tuning
-from .builder import FLAG, INDEX, Builder, carry
+from .builder import Builder
 from .cotangents import Algebra, Cotangent, Cotangents, flag_type
 from .deferred_matmul import sum_products
 from .lists import LIST_RULES
-from .residuals import Forward
+from .residuals import Residuals
 from .rules import pull_back
 from .tapes import Tapes
 
@@ -26,7 +26,8 @@ class Reversal:
         self.mirrors: dict[Op, Op] = {}  # a backward `if` or loop -> the forward one
         self.algebra, self._build, self._active = algebra, algebra.build, active
         # For each loop, the variables whose gradient goes round it, and whether with a flag.
-        # This only grows, so an inner loop does not settle afresh for each try at an outer one.
+        # This only grows, so an inner loop keeps its fixed point from one try at an outer one to
+        # the next.
         self._carried: dict[Op, dict[Var, bool]] = {}
 
     def walk(self, ops: Sequence[Op], seeds: Sequence[tuple[Var, Cotangent | None]]) -> Cotangents:
@@ -76,7 +77,7 @@ class Reversal:
             if needs_flag:
                 results.append(shared.setdefault(key, Var(flag_type(var.type))))
             for block, end in zip(blocks, ends, strict=True):
-                with build.recorder.inside(block):
+                with build.inside(block):
                     block.results += self._parts(end, var, var, needs_flag)
             clean = all(end is None or end.clean or end.present is None for end in ends)
             found[var] = Cotangent(value, shared.get(key), clean)
@@ -84,7 +85,7 @@ class Reversal:
 
     def _loop(self, found: Cotangents, op: Op) -> None:
         build, algebra, [body] = self._build, self.algebra, op.blocks
-        trips = algebra.forward.trips(op)
+        trips = algebra.residuals.trips(op)
         captures = self._captures(op)
         # An outer list is updated item by item, so its gradient goes round as a carried one does.
         lists = {var: var for var in captures if isinstance(var.type, ListType)}
@@ -100,8 +101,8 @@ class Reversal:
                     (yields[var], self._declare(block.args, var, flagged))
                     for var, flagged in carried.items()
                 ]
-                turn = self.walk(body.ops, seeds)
-            changed = self._widen(carried, {var: turn.get(var) for var in finals})
+                iteration = self.walk(body.ops, seeds)
+            changed = self._widen(carried, {var: iteration.get(var) for var in finals})
             changed |= self._widen(carried, {var: found.get(finals[var]) for var in carried})
             if not changed:
                 break
@@ -109,18 +110,18 @@ class Reversal:
         zero = build.index(0)
         ran = build.call(paddle.greater_than, trips, zero)
         loop = Op("while", [ran, trips], [Var(INDEX)], blocks=[block])
-        with build.recorder.inside(block):
+        with build.inside(block):
             left = build.shift(block.args[0], -1)
             block.results = [build.call(paddle.greater_than, left, zero), left]
             for var, flagged in carried.items():
-                block.results += self._parts(turn.get(var), var, var, flagged)
+                block.results += self._parts(iteration.get(var), var, var, flagged)
         outputs: list[Var] = []
         terms = []
         for var, flagged in carried.items():
             loop.inputs += self._parts(found.get(finals[var]), finals[var], var, flagged)
             terms.append((initials[var], self._declare(outputs, var, flagged)))
         loop.outputs += outputs
-        outer = {var: turn[var] for var in captures if var in turn and var not in lists}
+        outer = {var: iteration[var] for var in captures if var in iteration and var not in lists}
         certain = {var: term.value for var, term in outer.items() if term.present is None}
         after, weights = sum_products(build, loop, certain if build.tuning.defers_matmul else {})
         for var, total in zip(weights, after.results, strict=True):
@@ -134,20 +135,20 @@ class Reversal:
             found.add(var, term)
 
     def _total(self, loop: Op, var: Var, term: Cotangent) -> Cotangent:
-        """Have a backward loop sum what each of its turns gives to an outer tensor."""
+        """Have a backward loop sum what each iteration gives to an outer tensor."""
         build, [block] = self._build, loop.blocks
 
         total, seen = Var(var.type), Var(FLAG)
-        with build.recorder.inside(block):
+        with build.inside(block):
             more = build.call(paddle.add, total, self.algebra.or_zeros(term))
             now = term.present and build.call(paddle.logical_or, seen, term.present)
-        value = carry(loop, self.algebra.zeros(var), total, more)
-        present = carry(loop, build.flag(False), seen, now) if now else loop.uses[0]
+        value = loop.carry(self.algebra.zeros(var), total, more)
+        present = loop.carry(build.flag(False), seen, now) if now else loop.uses[0]
         return Cotangent(value, present, clean=True)
 
     @staticmethod
     def _widen(carried: dict[Var, bool], arriving: Mapping[Var, Cotangent | None]) -> bool:
-        """Make room in `carried` for these gradients, and say whether there was none."""
+        """Add these gradients to those that a loop carries. Returns whether that changed any."""
         before = dict(carried)
         for var, term in arriving.items():
             if term is not None or var in carried:
@@ -182,10 +183,10 @@ def reversing(
     """Record into `backward`, then make the ops of `body` save what it needs of their blocks."""
     with recording_gradients(backward) as recorder:
         build = Builder(recorder, tuning)
-        forward = Forward(build, body)
-        reversal = Reversal(Algebra(build, forward, create_graph), active)
+        residuals = Residuals(build, body)
+        reversal = Reversal(Algebra(build, residuals, create_graph), active)
         yield reversal
         recorder.flush()
-        forward.insert_notes()
-        Tapes(build, forward, reversal.mirrors).supply(backward)
-        forward.repeat_literals(backward)
+        residuals.insert_notes()
+        Tapes(build, residuals, reversal.mirrors).supply(backward)
+        residuals.repeat_literals(backward)

@@ -13,7 +13,7 @@ from ...errors import ConversionError, Site
 from ...ir import Block, Op, Var, flat, renamed
 from ...ir.ops import is_gradient_kernel
 from .activity import differentiable_inputs
-from .builder import Builder, is_static, rename
+from .builder import Builder
 from .cotangents import Algebra, Cotangent, Cotangents
 
 Terms = list[tuple[Var, Var]]  # (an operand, something to add to its gradient)
@@ -39,7 +39,7 @@ def pull_back(found: Cotangents, op: Op) -> None:
     block.results = [term for _, term in terms]
     used = block.captures() if blanks else []
     zeros = {blank: algebra.zeros(var) for var, blank in blanks.items() if blank in used}
-    rename(block, zeros)
+    block.rename(zeros)
     for made in block.walk():
         made.location = made.location if op.blocks else op.location
     build.extend(block.ops)
@@ -60,7 +60,7 @@ def _paddle_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set
 
     def attempt() -> tuple[Block, Terms]:
         with build.block() as block:
-            terms = vjp.apply_rule(build.recorder, op, seeds, wanted, algebra.forward.literal)
+            terms = vjp.apply_rule(build.recorder, op, seeds, wanted, algebra.residuals.literal)
         return block, terms
 
     block, terms = attempt()
@@ -74,23 +74,23 @@ def _paddle_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set
             group = list(flat([operand]))
             if group and forward_values.issuperset(group):
                 if build.tuning.saves_shapes_only and vjp.reads_only_shape(made, position):
-                    hollow = {var: _hollow(algebra, var) for var in group}
-                    made.inputs[position] = renamed(operand, hollow)
+                    empties = {var: _empty_like(algebra, var) for var in group}
+                    made.inputs[position] = renamed(operand, empties)
     build.extend(block.ops)
     return terms
 
 
-def _hollow(algebra: Algebra, var: Var) -> Var:
+def _empty_like(algebra: Algebra, var: Var) -> Var:
     """A tensor with the shape of a forward one, which then need not be saved."""
-    if algebra.forward.is_input(var):
+    if algebra.residuals.is_input(var):
         return var
-    empty = algebra.build.call(paddle.empty, algebra.forward.shape(var), var.tensor.dtype)
+    empty = algebra.build.call(paddle.empty, algebra.residuals.shape(var), var.tensor.dtype)
     return algebra.build.fit(empty, var.type)
 
 
 def _custom_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
     block = op.blocks[0].copy({})
-    rename(block, dict(zip(block.args, [seeds[var] for var in op.results], strict=True)))
+    block.rename(dict(zip(block.args, [seeds[var] for var in op.results], strict=True)))
     algebra.build.extend(block.ops)
     withheld = {var for made in block.ops if made.name == "undefined" for var in made.results}
     terms = zip(flat(op.inputs[:1]), block.results, strict=True)
@@ -118,7 +118,7 @@ def _copy_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[V
 def _add_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
     """An operand that was not broadcast gets the result's gradient as it is."""
     [result] = op.results
-    whole = {var for var in wanted if var.type == result.type and is_static(var)}
+    whole = {var for var in wanted if var.type == result.type and var.tensor.is_static}
     biases = {
         var
         for var in wanted - whole

@@ -1,20 +1,41 @@
-"""A graph as two: the forward one, and the one that `loss.backward()` runs later."""
+"""Split a graph into a forward one and the backward one that `loss.backward()` runs later.
+
+The forward graph gains results for the residuals, here the sine, and the backward one takes them
+after its seeds:
+
+>>> from dy2st.ir.text import parse
+>>> graph = parse('''
+... (%x: float32[2]) {
+...   %sin: float32[2] = pd_op.sin(%x)
+...   %y: float32[2] = pd_op.cos(%sin)
+... } -> %y''')
+>>> graph.inputs = [Input("x", requires_grad=True)]
+>>> split = split_gradients(graph, Tuning())
+>>> print(split.forward, split.backward, sep="\\n")
+(%0: float32[2]) {
+  %1: float32[2] = pd_op.sin(%0)
+  %2: float32[2] = pd_op.cos(%1)
+} -> %2, %1
+(%0: float32[2], %1: float32[2], %2: float32[2]) {
+  %3: float32[2] = pd_op.cos_grad(%1, %0)
+  %4: float32[2] = pd_op.sin_grad(%2, %3)
+} -> %4
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ...bridge.vjp import recording_gradients
 from ...errors import ConversionError, Site
-from ...ir import Block, Graph, Input, Op, Var
+from ...ir import FLAG, Block, Graph, Input, Op, Var, builder
 from ...ir.ops import calls_python, is_random
+from ...ir.passes import after_pass
 from ..simplify.pipeline import optimize
 from ..tuning import Tuning
 from .activity import active_variables
-from .builder import FLAG, Builder, rename
+from .builder import Builder
 from .cotangents import Cotangent
 from .nested_grad import expand_gradients
 from .packing import bundles, pack, unpack
@@ -59,7 +80,7 @@ def split_gradients(graph: Graph, tuning: Tuning) -> Split:
     reached = {position: found[var] for position, var in enumerate(body.args) if var in found}
     flags = list(dict.fromkeys(term.present for term in reached.values() if term.present))
     backward.results = [term.value for term in reached.values()] + (flags if given else [])
-    foreseen = _foresee(backward, flags, given) if flags else Block()
+    advance = _flags_in_advance(backward, flags, given) if flags else Block()
 
     captures = backward.captures()
     require_tensors(captures, backward)
@@ -73,17 +94,20 @@ def split_gradients(graph: Graph, tuning: Tuning) -> Split:
     saved = _bundle(body, half.body, needed, tuning)
     half.body.args[len(seeds) : len(seeds) + len(captures)] = [*saved.values(), *kept.values()]
 
-    body.ops += foreseen.ops
-    body.results += [*foreseen.results, *saved]
+    body.ops += advance.ops
+    body.results += [*advance.results, *saved]
     optimize(graph, tuning)
     targets = {at: flags.index(t.present) if t.present else None for at, t in reached.items()}
-    return Split(graph, _graph(half.body), list(seeded), targets, len(flags), list(kept))
+    half = _graph(half.body)
+    after_pass("split_gradients (forward)", graph)
+    after_pass("split_gradients (backward)", half)
+    return Split(graph, half, list(seeded), targets, len(flags), list(kept))
 
 
 def gradient_graph(
     graph: Graph, seeded: Sequence[int], targets: Sequence[int], tuning: Tuning
 ) -> Graph:
-    """One differentiable graph from the inputs, and then seeds, to the gradients of `targets`."""
+    """Build a differentiable graph from the inputs and seeds to the gradients of `targets`."""
     if random := next(filter(is_random, graph.body.walk()), None):
         raise ConversionError(
             "`create_graph=True` runs a converted function again, so it cannot be used on one "
@@ -106,23 +130,23 @@ def _graph(body: Block) -> Graph:
     return Graph(body, [Input(f"backward_{position}") for position in range(len(body.args))])
 
 
-def _foresee(backward: Block, flags: list[Var], given: list[Var]) -> Block:
-    """Ops that compute `flags` before there are any seeds, on which flags never depend."""
+def _flags_in_advance(backward: Block, flags: list[Var], given: list[Var]) -> Block:
+    """Copy the backward ops that compute `flags` for the forward pass. No flag reads a seed."""
     block = Block(ops=backward.ops, results=flags).copy({})
     _drop_effects(block)
-    names = {var: Var(var.type) for var in backward.args}
-    block.ops[:0] = [
-        Op("constant", [], [new], {"value": np.array(True)})
-        if var in given
-        else Op("undefined", [], [new])
-        for var, new in names.items()
-    ]
-    rename(block, names)
+    start = Block()
+    build = builder.Builder(start)
+    names = {
+        var: build.flag(True) if var in given else build.undefined(var.type)
+        for var in backward.args
+    }
+    block.ops[:0] = start.ops
+    block.rename(names)
     return block
 
 
 def _drop_effects(root: Block) -> None:
-    for block in [root, *(block for op in root.walk() for block in op.blocks)]:
+    for block in root.all_blocks():
         block.ops = [op for op in block.ops if not calls_python(op)]
 
 
@@ -139,6 +163,6 @@ def _bundle(
             with recorder.inside(unpacking):
                 parts = unpack(build, saved[packed], bundle, 0)
             names.update(zip([needed[var] for var in bundle], parts, strict=True))
-    rename(backward, names)
+    backward.rename(names)
     backward.ops[:0] = unpacking.ops
     return saved

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import paddle
 
 from ...errors import ConversionError, Site
-from ...ir import Block, ListType, Op, TensorType, Var
-from .builder import INDEX, Builder, is_static, rename
+from ...ir import INDEX, Block, ListType, Op, TensorType, Var
+from .builder import Builder
 from .packing import bundles, pack, unpack
-from .residuals import Forward
+from .residuals import Residuals
 
 
 @dataclass(slots=True)
@@ -30,13 +30,13 @@ class _Tape:
 class Tapes:
     """Rewrites pairs of forward and backward ops, so that the latter use only what they can see."""
 
-    def __init__(self, build: Builder, forward: Forward, mirrors: Mapping[Op, Op]) -> None:
-        self._build, self._forward, self._mirrors = build, forward, mirrors
-        self._homes = {op: block for block in forward.blocks() for op in block.ops}
+    def __init__(self, build: Builder, residuals: Residuals, mirrors: Mapping[Op, Op]) -> None:
+        self._build, self._residuals, self._mirrors = build, residuals, mirrors
+        self._homes = {op: block for block in residuals.body.all_blocks() for op in block.ops}
         self._opening, self._closing = Block(), Block()  # around the current outermost loop
 
     def supply(self, backward: Block) -> None:
-        """Serve a backward block that is under no loop, and everything in it."""
+        """Bring its residuals to a backward block that is under no loop, and to those in it."""
         for op, source in self._pairs(backward):
             if op.name == "while":
                 self._opening, self._closing = Block(), Block()
@@ -55,7 +55,7 @@ class Tapes:
 
     def _needs(self, backward: Block, forward: Block) -> list[Var]:
         """The variables of `forward` that must be saved for `backward`."""
-        self._forward.repeat_literals(backward)
+        self._residuals.repeat_literals(backward)
         defined = {*forward.args, *(var for op in forward.ops for var in op.results)}
         needed = [var for var in backward.captures() if var in defined]
         require_tensors(needed, backward)
@@ -65,12 +65,12 @@ class Tapes:
         for backward, forward in zip(op.blocks, source.blocks, strict=True):
             self.supply(backward)
             names = {var: Var(var.type) for var in self._needs(backward, forward)}
-            rename(backward, names)
+            backward.rename(names)
             source.outputs += names.values()
             for branch in source.blocks:
-                with self._build.recorder.inside(branch):
+                with self._build.inside(branch):
                     branch.results += [
-                        var if branch is forward else self._build.op("undefined", [], var.type)
+                        var if branch is forward else self._build.undefined(var.type)
                         for var in names
                     ]
 
@@ -88,7 +88,7 @@ class Tapes:
                     row = build.call(paddle.add, start, row)
                 names: dict[Var, Var] = {}
                 for bundle in bundles(build, self._needs(backward, forward), -1):
-                    with build.recorder.inside(forward):
+                    with build.inside(forward):
                         packed = pack(build, bundle, -1)
                     parts = unpack(build, self._save(packed, forward, own, row), bundle, -1)
                     names.update(zip(bundle, parts, strict=True))
@@ -100,13 +100,13 @@ class Tapes:
                     names[start] = build.shift(length, -1) if backward.args else length
                 self._surround(source, note, Block())
             backward.ops[:0] = reads.ops if own else []
-            rename(backward, names)
+            backward.rename(names)
             tapes += inner + own
         return tapes
 
     def _save(self, var: Var, forward: Block, tapes: list[_Tape], row: Var) -> Var:
         """Have `forward` tape `var`, and read it back from `row`."""
-        build, inside = self._build, self._build.recorder.inside
+        build, inside = self._build, self._build.inside
         dtype = build.tuning.tape_dtypes.get(var.tensor.dtype, var.tensor.dtype)
 
         def tape(item: Var) -> Var:
@@ -118,13 +118,13 @@ class Tapes:
 
         with inside(forward):
             item = build.fit(var, TensorType(dtype, var.tensor.shape))
-            if is_static(var):
+            if var.tensor.is_static:
                 items = tape(item)
             else:
                 items = tape(build.call(paddle.reshape, item, [-1]))
                 shapes = tape(build.call(paddle.shape, item))
                 sizes = tape(build.call(paddle.numel, item))
-        if is_static(var):
+        if var.tensor.is_static:
             with inside(self._closing):
                 table = build.stack(items)
             return build.fit(build.row(table, row), var.type)
@@ -149,7 +149,7 @@ class Tapes:
 
 
 def require_tensors(needed: list[Var], backward: Block) -> None:
-    """Only a PyLayer's own code can ask for a whole forward list."""
+    """Refuse a list as a residual. Only a PyLayer's own `backward` can ask for one."""
     lists = {var for var in needed if isinstance(var.type, ListType)}
     for op in backward.walk() if lists else ():
         if lists.intersection(op.uses):

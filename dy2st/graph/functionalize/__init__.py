@@ -1,13 +1,36 @@
-"""Remove every `write`, so that a variable stands for a value and no longer for a tensor object.
+"""Functionalization: remove every `write`, so that a variable is a value and not a tensor object.
 
-    y = x * 2                       y = x * 2
-    row = y[0]                      row = y[0]
-    if c:                           y1 = if c: set_value(y, 0, 5) else: y
-        y[0] = 5                    row1 = y1[0]
-    return row                      return row1
+Each later use of the target gets the new value, as do its views and its aliases. Control flow
+yields what was changed inside it. Here `%y` is overwritten in one branch:
+
+>>> from dy2st.ir.text import show
+>>> show(functionalize, '''
+... (%test: bool[], %x: float32[2]) {
+...   %y: float32[2] = pd_op.sin(%x)
+...   if(%test)
+...   () {
+...     %new: float32[2] = pd_op.cos(%y)
+...     write(%y, %new)
+...   } ->
+...   () {
+...   } ->
+... } -> %y''')
+(%test: bool[], %x: float32[2]) {
+  %y: float32[2] = pd_op.sin(%x)
+  %0: float32[2] = if(%test)
+  () {
+    %new: float32[2] = pd_op.cos(%y)
+  } -> %new
+  () {
+  } -> %y
+} -> %0
 
 Eager autograd follows objects, not memory. A write gives a new history to the very tensor that it
-names. Its base and its other views show the new contents and keep the gradient path they had.
+names. Its base and its other views show the new contents and keep the gradient path they had,
+which a `custom_gradient` expresses.
+
+`views` and `aliases` find what shares memory, `liveness` what is still read, and `mutations` puts
+them together. `alias_flags` tests at run time what depends on the path taken.
 """
 
 from __future__ import annotations
@@ -19,22 +42,26 @@ from typing import NamedTuple
 
 from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Op, Operand, Var, renamed
-from .mutations import Twin, Writes
+from ...ir.flow import thread
+from ...ir.passes import after_pass
+from .mutations import Alias, Writes
 from .views import View, overlay, replay, reshape_like, write_through
 
 
-def purify(graph: Graph) -> list[int]:
+def functionalize(graph: Graph) -> list[int]:
     """Make `graph` pure, in place, and return the positions of the inputs that it overwrites.
 
     Their last values follow the graph's results, and each `raise` is given those of its moment.
     """
     body = graph.body
-    if not any(op.name == "write" for op in body.walk()):
-        return []
-    writes = Writes(graph)
-    positions = [position for position, var in enumerate(body.args) if var in writes.changed]
-    overwritten = [body.args[position] for position in positions]
-    _Rewriter(writes, overwritten).rewrite(body, overwritten, {})
+    positions: list[int] = []
+    if any(op.name == "write" for op in body.walk()):
+        writes = Writes(graph)
+        positions = [position for position, var in enumerate(body.args) if var in writes.changed]
+        overwritten = [body.args[position] for position in positions]
+        last_values = _Rewriter(writes, overwritten).rewrite(body, overwritten, {})
+        body.results += last_values
+    after_pass("functionalize", graph)
     return positions
 
 
@@ -54,8 +81,8 @@ class _Rewriter:
         self._histories: dict[Var, Var] = {}  # value -> the first one with its gradient path
         self._block = Block()
 
-    def rewrite(self, block: Block, leaving: list[Var], entering: dict[Var, Var]) -> None:
-        """Rewrite a block, and make it yield the last values of `leaving` too."""
+    def rewrite(self, block: Block, leaving: list[Var], entering: dict[Var, Var]) -> list[Var]:
+        """Rewrite a block, and return the values that the tensors in `leaving` have at its end."""
         outer = self._block, self._versions
         self._block = block
         self._versions = self._versions.new_child({k: _Version(v) for k, v in entering.items()})
@@ -65,8 +92,10 @@ class _Rewriter:
                 self._write(op)
             else:
                 self._keep(op)
-        block.results = [*map(self._read, block.results), *map(self._latest, leaving)]
+        block.results = list(map(self._read, block.results))
+        last_values = list(map(self._latest, leaving))
         self._block, self._versions = outer
+        return last_values
 
     def _keep(self, op: Op) -> None:
         values = {var: self._read(var) for var in op.uses}
@@ -75,21 +104,23 @@ class _Rewriter:
             op.inputs[1:] = [tuple(map(self._latest, self._overwritten))]
         elif op.name == "grad":
             op.inputs[2] = renamed(op.inputs[2], self._histories)
-        leaving, entering = list(self._writes.escaping.get(op, ())), {}
-        if op.name == "while":
-            entering = {var: Var(var.type) for var in leaving}
-            op.inputs += map(self._latest, leaving)
-            op.blocks[0].args += entering.values()
-        for block in op.blocks:
-            self.rewrite(block, leaving, entering)
+        changed = self._rewrite_blocks(op) if op.blocks else {}
         self._block.ops.append(op)
         for var in op.results:
             if var in self._views:
                 self._versions[var] = _Version(var, self._latest(self._views[var].root))
-        for var in leaving:
-            value = Var(var.type)
-            op.outputs.append(value)
-            self._versions[var] = _Version(value)
+        self._versions.update({var: _Version(value) for var, value in changed.items()})
+
+    def _rewrite_blocks(self, op: Op) -> dict[Var, Var]:
+        """Rewrite an op's blocks. Returns the new result for each outer tensor that they change."""
+        leaving = list(self._writes.escaping.get(op, ()))
+
+        def visit(block: Block, inside: list[Var]) -> list[Var]:
+            entering = dict(zip(leaving, inside, strict=True)) if op.name == "while" else {}
+            return self.rewrite(block, leaving, entering)
+
+        values = thread(op, [*map(self._latest, leaving)], visit, [var.type for var in leaving])
+        return dict(zip(leaving, values, strict=True))
 
     def _write(self, write: Op) -> None:
         target, new = write.uses
@@ -102,16 +133,16 @@ class _Rewriter:
             contents = write_through(self._block, view, self._read(view.base), contents)
             var, contents = view.base, self._fit(contents, view.base)
         if not write.differentiable:
-            new = self._graft(target, new)
-        contents = new if target is root else self._graft(root, contents)
+            new = self._with_history(target, new)
+        contents = new if target is root else self._with_history(root, contents)
         self._versions[root] = _Version(contents)
         self._versions[target] = _Version(new, contents)
-        for twin in self._writes.twins.get(write, ()):
-            self._update(twin, contents)
-        for heir, flag in self._writes.heirs.get(write, ()):
-            self._read(heir)
-            with self._only_if(flag, heir):
-                self._versions[heir] = _Version(self._fit(new, heir))
+        for alias in self._writes.aliased.get(write, ()):
+            self._update(alias, contents)
+        for other, flag in self._writes.same_views.get(write, ()):
+            self._read(other)
+            with self._only_if(flag, other):
+                self._versions[other] = _Version(self._fit(new, other))
         for op in self._block.ops[mark:]:
             op.location = write.location
 
@@ -120,7 +151,7 @@ class _Rewriter:
         return var if version is None else version.value
 
     def _read(self, var: Var) -> Var:
-        """What `var` holds now."""
+        """The value that `var` holds now. A stale view is taken again from its base."""
         if var in self._views:
             root = self._latest(self._views[var].root)
             stale: list[tuple[Var, View]] = []
@@ -130,11 +161,13 @@ class _Rewriter:
                 link = self._views[link].base
             for link, view in reversed(stale):
                 contents = replay(self._block, view, self._latest(view.base))
-                self._versions[link] = _Version(self._graft(link, self._fit(contents, link)), root)
+                self._versions[link] = _Version(
+                    self._with_history(link, self._fit(contents, link)), root
+                )
         return self._latest(var)
 
-    def _graft(self, var: Var, contents: Var) -> Var:
-        """`contents`, with the gradient path that `var` has."""
+    def _with_history(self, var: Var, contents: Var) -> Var:
+        """A variable that equals `contents`, and sends its gradient where `var` does."""
         if not var.type.is_inexact:
             return contents
         old, value, gradient = self._latest(var), Var(var.type), Var(var.type)
@@ -144,21 +177,21 @@ class _Rewriter:
         self._histories[value] = self._histories.get(old, old)
         return value
 
-    def _update(self, twin: Twin, contents: Var) -> None:
-        var = twin.var
-        if twin.overlap:
-            is_sharing, own, theirs = twin.overlap
+    def _update(self, alias: Alias, contents: Var) -> None:
+        var = alias.var
+        if alias.overlap:
+            is_sharing, own, theirs = alias.overlap
             with self._only_if(is_sharing, var):
                 mixed = overlay(self._block, self._latest(var), own, contents, theirs)
-                self._versions[var] = _Version(self._graft(var, self._fit(mixed, var)))
-        if twin.is_same:
-            with self._only_if(twin.is_same, var):
+                self._versions[var] = _Version(self._with_history(var, self._fit(mixed, var)))
+        if alias.is_same:
+            with self._only_if(alias.is_same, var):
                 self._versions[var] = _Version(self._fit(contents, var))
 
     @contextlib.contextmanager
     def _only_if(self, flag: Var, var: Var) -> Iterator[None]:
-        """Make the change to `var` inside conditional on `flag`."""
-        if self._writes.witnesses.is_certain(flag):
+        """Put the ops of the `with` block, which change `var`, under `if flag`."""
+        if self._writes.flags.is_certain(flag):
             yield
             return
         outer, otherwise = self._block, Block(results=[self._latest(var)])
@@ -169,9 +202,8 @@ class _Rewriter:
         outer.ops.append(Op("if", [flag], [self._latest(var)], {}, [then, otherwise]))
 
     def _fit(self, contents: Var, var: Var) -> Var:
-        """`contents`, with a type that says all that the type of `var` does."""
-        have, want = contents.tensor.shape, var.tensor.shape
-        if len(have) == len(want) and all(n in (m, None) for m, n in zip(have, want, strict=True)):
+        """Reshape `contents` if its type knows fewer dimensions than that of `var`."""
+        if var.tensor.admits_shape(contents.tensor):
             return contents
         return reshape_like(self._block, contents, self._latest(var))
 

@@ -1,7 +1,7 @@
-"""Whether two variables are one tensor, when control flow decides it.
+"""Alias analysis: whether two variables are one tensor, when control flow decides it.
 
 The question is asked of a pair, and answered by tracing both back together. So three buffers
-that rotate through a loop are known to stay apart, though each variable is every buffer in turn.
+that rotate through a loop are known to stay apart, though each variable visits every buffer.
 """
 
 from __future__ import annotations
@@ -11,8 +11,10 @@ from collections import defaultdict
 from typing import TypeAlias
 
 from ...ir import Block, ListType, Op, Var
+from ...ir.flow import closure, flows
+from ...ir.ops import info, moved
 from .liveness import Timeline
-from .views import LIST_CARRIERS, Views, list_sources
+from .views import Views
 
 Pair: TypeAlias = tuple[Var, Var]  # the one defined later comes first
 
@@ -40,12 +42,15 @@ class Aliases:
         self.sources: dict[Var, list[Var]] = {var: [view.base] for var, view in views.of.items()}
         self.sources.update({var: [base] for var, base in views.opaque.items()})
         for op in body.walk():
-            self._add_sources(op)
+            for var, sources in flows(op):
+                self.sources[var], self.joins[var] = sources, op
+            if info(op).moves:
+                self.sources[op.results[0]] = moved(op)
         self._families = _connect(self.sources)
         self._relations: dict[Pair, Relation] = {}
 
     def family(self, var: Var) -> Var | None:
-        """A token that all variables have in common that could share memory, if `var` could."""
+        """A representative of the variables that may share memory with `var`, if any may."""
         return self._families.get(var)
 
     def relation(self, a: Var, b: Var) -> Relation:
@@ -77,25 +82,12 @@ class Aliases:
             return found
         return found & ~SHARING | (Relation.OVERLAPPING if var in self._plain else Relation.UNKNOWN)
 
-    def _add_sources(self, op: Op) -> None:
-        if op.name == "if":
-            for var, *sources in zip(op.results, *(b.results for b in op.blocks), strict=True):
-                self.sources[var], self.joins[var] = sources, op
-        elif op.name == "while":
-            (body,) = op.blocks
-            rows = zip(op.results, body.args, op.uses[1:], body.results[1:], strict=True)
-            for var, arg, *sources in rows:
-                self.sources[var], self.sources[arg] = [arg], sources
-                self.joins[var] = self.joins[arg] = op
-        elif op.name in LIST_CARRIERS:
-            self.sources[op.results[0]] = list_sources(op)
-
     def pair(self, a: Var, b: Var) -> Pair:
         # Of two results of one op, either both have sources or neither has.
         return (a, b) if self._birth[a] >= self._birth[b] else (b, a)
 
     def origins(self, pair: Pair) -> list[Pair]:
-        """What the pair was one step earlier, on each way of getting here."""
+        """The pairs that this one was a step earlier: one for each path that leads to it."""
         late, early = pair
         if late is early or late not in self.sources:
             return []
@@ -120,10 +112,6 @@ def _connect(sources: dict[Var, list[Var]]) -> dict[Var, Var]:
             neighbours[other].append(var)
     leaders: dict[Var, Var] = {}
     for leader in neighbours:
-        pending = [leader]
-        while pending:
-            var = pending.pop()
-            if var not in leaders:
-                leaders[var] = leader
-                pending += neighbours[var]
+        if leader not in leaders:
+            leaders.update(dict.fromkeys(closure([leader], neighbours.__getitem__), leader))
     return leaders

@@ -1,4 +1,4 @@
-"""The order in which a graph's ops run, and whether a tensor is looked at after some point."""
+"""Liveness: the order in which a graph's ops run, and whether a tensor is read after some op."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which tensors each `write` changes, and so which must leave each `if` and loop."""
+"""Find the tensors that each `write` changes, and so those that each `if` and loop must yield."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...errors import ConversionError, Site
-from ...ir import Block, Graph, Op, Var, renamed
-from .alias_flags import Witnesses
+from ...ir import Block, Graph, Op, Var
+from .alias_flags import AliasFlags
 from .aliases import SHARING, Aliases, Relation
 from .liveness import Timeline
 from .views import Views
 
 
-class Twin(NamedTuple):
-    """Another name for memory that a `write` changes."""
+class Alias(NamedTuple):
+    """A variable that may share the memory which a `write` changes."""
 
     var: Var
     is_same: Var | None  # a flag, if it may be the very object that is written to
@@ -23,26 +23,30 @@ class Twin(NamedTuple):
 
 
 class Writes:
-    """Only tensors that are used later count. The graph gains the witnesses that they need."""
+    """The live tensors that each `write` of a graph may change.
+
+    Where that depends on the path taken, the graph gains alias flags that tell at run time.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.views = Views(graph.body)
         if synonyms := self.views.synonyms():
-            _rename(graph.body, synonyms)
+            graph.body.rename(synonyms)
             self.views = Views(graph.body)
         self.timeline = Timeline(graph.body, self.views.root)
         self.aliases = Aliases(graph.body, self.views, self.timeline)
         self.changed: set[Var] = set()
-        self.twins: dict[Op, list[Twin]] = defaultdict(list)
-        # What may be the very view that a write names, and so takes on its gradient path too.
-        self.heirs: dict[Op, list[tuple[Var, Var]]] = defaultdict(list)
+        self.aliased: dict[Op, list[Alias]] = defaultdict(list)
+        # Each variable that may be the very view which a write names, and the flag that tells.
+        # It takes on the new gradient path too.
+        self.same_views: dict[Op, list[tuple[Var, Var]]] = defaultdict(list)
         self.escaping: dict[Op, dict[Var, None]] = defaultdict(dict)
         self._names = dict(zip(graph.body.args, graph.inputs, strict=True))
         self._alive: dict[Var | None, list[Var]] = defaultdict(list)  # by family
         self._joined = {var for join in self.aliases.joins for var in self.aliases.sources[join]}
-        self.witnesses = Witnesses(self.views, self.aliases)
+        self.flags = AliasFlags(self.views, self.aliases)
         self._visit(graph.body)
-        self.witnesses.install(graph.body)
+        self.flags.install(graph.body)
         reshaped = set(map(self.aliases.family, self.views.reshaped()))
         for position, var in enumerate(graph.body.args):
             if var in self.changed and self.aliases.family(var) in reshaped:
@@ -52,7 +56,7 @@ class Writes:
         self._admit(block.args)
         for op in block.ops:
             if op.name == "write":
-                self._spread(op)
+                self._propagate(op)
             for inner in op.blocks:
                 self._visit(inner)
             self._admit(op.results)
@@ -63,7 +67,7 @@ class Writes:
             if family and (var not in self.views.of or var in self._joined):
                 self._alive[family].append(var)
 
-    def _spread(self, write: Op) -> None:
+    def _propagate(self, write: Op) -> None:
         target, views = write.uses[0], self.views.of
         root = self.views.root(target)
         self._change(target, write)
@@ -76,25 +80,25 @@ class Writes:
             if use is None or other is root or other is target:
                 continue
             if other not in views:
-                self._add_twin(write, root, other, use)
+                self._add_alias(write, root, other, use)
             is_same = Relation.SAME in self.aliases.relation(target, other)
             if is_same and (target in views or other in views) and other.type.is_inexact:
-                flag = self.witnesses.flag(target, other, Relation.SAME)
-                self.heirs[write].append((other, flag))
+                flag = self.flags.flag(target, other, Relation.SAME)
+                self.same_views[write].append((other, flag))
                 self._change(other, write)
         self._alive[family] = survivors
 
-    def _add_twin(self, write: Op, root: Var, other: Var, use: int) -> None:
+    def _add_alias(self, write: Op, root: Var, other: Var, use: int) -> None:
         relation = self.aliases.relation(root, other)
         if Relation.UNKNOWN in relation:
             raise self._refusal(write, other, use)
-        flag, places = self.witnesses.flag, self.witnesses.places
+        flag, places = self.flags.flag, self.flags.places
         same = flag(root, other, Relation.SAME) if Relation.SAME in relation else None
         overlap = None
         if Relation.OVERLAPPING in relation:
             overlap = flag(root, other, SHARING), places(other), places(root)
         if same or overlap:
-            self.twins[write].append(Twin(other, same, overlap))
+            self.aliased[write].append(Alias(other, same, overlap))
             self._change(other, write)
 
     def _change(self, var: Var, write: Op) -> None:
@@ -126,11 +130,3 @@ class Writes:
             "view of unknown strides. Take a `.clone()` where the tensor is kept.",
             sites,
         )
-
-
-def _rename(block: Block, names: dict[Var, Var]) -> None:
-    for op in block.ops:
-        op.inputs = [renamed(operand, names) for operand in op.inputs]
-        for inner in op.blocks:
-            _rename(inner, names)
-    block.results = [names.get(var, var) for var in block.results]

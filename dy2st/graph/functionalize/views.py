@@ -1,8 +1,8 @@
-"""Which ops share memory with their operand in eager Paddle, and how to write through them.
+"""Find the views in a graph, read them again from new contents, and write through them.
 
-The tables were found by experiment. `split`, `unstack`, `expand` and indexing by arrays copy.
-Tracing marks two more with the attribute `view`: a `gather` that stands for `x[i]`, and a `reshape`
-that stands for `x.contiguous()`. On any other op it means an opaque view of the first operand.
+A *view* is a result that shares memory with its operand, its *base*, in eager Paddle. `ir.ops` says
+which ops make one. Whether a reshape does depends on its base's strides, so those are followed too.
+A variable is *scattered* when it is not known to be contiguous.
 """
 
 from __future__ import annotations
@@ -10,27 +10,25 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import paddle
 
 from ...bridge.ops import with_slice
-from ...bridge.recorder import recording
-from ...ir import Block, Op, TensorType, Var
+from ...bridge.recorder import Value, recording
+from ...ir import Block, Op, TensorType, Var, dtypes
+from ...ir.constants import integers
+from ...ir.flow import flows
+from ...ir.ops import ViewKind, base_name, info, moved, view_of
 
-_IDENTITIES = frozenset({"detach", "custom_gradient", "contiguous"})
-_UNIT_RESHAPES = frozenset({"squeeze", "unsqueeze"})
-_RESHAPES = frozenset({"reshape", "flatten", "view_shape"})  # They copy where strides cannot do it.
-_SELECTIONS = frozenset({"slice", "strided_slice", "select", "unbind", "diagonal"})
-_RETYPINGS = {"as_complex": "as_real", "as_real": "as_complex"}
-_OPAQUE = frozenset({"as_strided", "tensor_unfold", "view_dtype", "real", "imag"})
-_MARKED = {"gather": "select", "reshape": "contiguous"}
-_VIEWS = _IDENTITIES | _UNIT_RESHAPES | _RESHAPES | _SELECTIONS | {"transpose", *_RETYPINGS}
-
-
-def _kind(op: Op) -> str:
-    name = op.name.removeprefix("pd_op.").removesuffix("_")
-    return _MARKED.get(name, "as_strided") if op.attrs.get("view") else name
+_SELECTIONS = (
+    ViewKind.SLICE,
+    ViewKind.STRIDED_SLICE,
+    ViewKind.SELECT,
+    ViewKind.UNBIND,
+    ViewKind.DIAGONAL,
+)
+_IDENTITIES = (ViewKind.IDENTITY, ViewKind.CONTIGUOUS)
 
 
 class View(NamedTuple):
@@ -45,7 +43,7 @@ class View(NamedTuple):
     @property
     def keeps_elements(self) -> bool:
         """Whether each element of the view is one element of the base."""
-        return _kind(self.op) not in _RETYPINGS
+        return view_of(self.op) is not ViewKind.RETYPE
 
 
 class Views:
@@ -64,32 +62,31 @@ class Views:
 
     def reshaped(self) -> list[Var]:
         """The roots of views that would be copies if those roots were not contiguous."""
-        kinds = {"contiguous", *_RESHAPES}
         return [
             view.root
             for view in self.of.values()
-            if _kind(view.op) in kinds
+            if view_of(view.op) in (ViewKind.CONTIGUOUS, ViewKind.RESHAPE)
             and len(view.base.tensor.shape) > 1
             and not self._is_whole(view.op)
         ]
 
     def _is_whole(self, op: Op) -> bool:
         """Whether an op is `x[:]`, which is traced as a reshape that keeps every size."""
-        return _kind(op) == "reshape" and self._constant(op) == [0] * len(op.uses[0].tensor.shape)
+        is_reshape = view_of(op) is ViewKind.RESHAPE and base_name(op) == "reshape"
+        return is_reshape and self._constant(op) == [0] * op.uses[0].tensor.rank
 
     def synonyms(self) -> dict[Var, Var]:
         """The results of `contiguous` that are the very tensor it was called on."""
         found: dict[Var, Var] = {}
         for var, view in self.of.items():
-            if _kind(view.op) == "contiguous":
+            if view_of(view.op) is ViewKind.CONTIGUOUS:
                 found[var] = found.get(view.base, view.base)
         return found
 
     def _visit(self, block: Block) -> None:
         for op in block.ops:
             self._makers.update(dict.fromkeys(op.results, op))
-            kind = _kind(op)
-            if kind in _VIEWS or kind in _OPAQUE:
+            if view_of(op):
                 for position, var in enumerate(op.results):
                     self._add(op, position, var)
             else:
@@ -97,37 +94,24 @@ class Views:
 
     def _pass_through(self, op: Op) -> None:
         """Follow layouts through control flow and lists, which hand on the tensors they get."""
+        joins = [(op.results[0], moved(op))] if info(op).moves else list(flows(op))
         while True:
             for block in op.blocks:
                 self._visit(block)
-            if op.name != "while":
-                break
-            (body,) = op.blocks
-            carried = zip(body.args, op.uses[1:], body.results[1:], strict=True)
-            found = {arg for arg, *sources in carried if self._scattered.intersection(sources)}
-            if found <= self._scattered:
-                break
+            found = {var for var, sources in joins if self._scattered.intersection(sources)}
+            is_fixed_point = op.name != "while" or found <= self._scattered
             self._scattered |= found
-        if op.name == "if":
-            columns = list(zip(*(block.results for block in op.blocks), strict=True))
-        elif op.name == "while":
-            columns = [(arg,) for arg in op.blocks[0].args]
-        elif op.name in LIST_CARRIERS:
-            columns = [tuple(list_sources(op))]
-        else:
-            return
-        for var, sources in zip(op.results, columns, strict=True):
-            if self._scattered.intersection(sources):
-                self._scattered.add(var)
+            if is_fixed_point:
+                return
 
     def _add(self, op: Op, position: int, var: Var) -> None:
-        kind = _kind(op)
-        base = op.uses[position - len(op.results)] if kind == "custom_gradient" else op.uses[0]
+        kind = view_of(op)
+        base = op.uses[position - len(op.results)] if op.blocks else op.uses[0]
         self.of.pop(var, None)  # A loop's body is visited again when its layouts change.
-        shared: bool | None = kind not in _OPAQUE or None
-        if kind in _RESHAPES and base in self._scattered and not self._is_whole(op):
+        shared: bool | None = None if kind is ViewKind.OPAQUE else True
+        if kind is ViewKind.RESHAPE and base in self._scattered and not self._is_whole(op):
             shared = _can_restride(base, self._strides.get(base), var)
-        elif kind == "contiguous" and base in self._scattered:
+        elif kind is ViewKind.CONTIGUOUS and base in self._scattered:
             shared = _is_dense(base, self._strides.get(base))
         if shared is False:
             return
@@ -139,49 +123,45 @@ class Views:
             self._scattered.add(var)
             self._strides[var] = self._strides_after(op, base, var) if shared else None
 
-    def _constant(self, op: Op) -> Any:
+    def _constant(self, op: Op) -> list[int] | None:
         """The value of an op's last operand, if it is known."""
-        maker = self._makers.get(op.uses[-1])
-        if maker is None or maker.name not in ("pd_op.full", "pd_op.full_int_array"):
-            return None
-        return maker.attrs["value"]
+        return integers(self._makers.get(op.uses[-1]))
 
     def _dropped_axes(self, op: Op) -> list[int]:
-        if _kind(op) == "select":
-            axes = [int(self._constant(op))]
+        if view_of(op) is ViewKind.SELECT:
+            axes = self._constant(op)
+            assert axes is not None
         else:
             axes = (
-                [op.attrs["axis"]] if _kind(op) == "unbind" else op.attrs.get("decrease_axis", [])
+                [op.attrs["axis"]]
+                if view_of(op) is ViewKind.UNBIND
+                else op.attrs.get("decrease_axis", [])
             )
         return [axis % len(op.uses[0].tensor.shape) for axis in axes]
 
     def _strides_after(self, op: Op, base: Var, var: Var) -> list[int] | None:
-        kind, shape = _kind(op), _static_shape(base)
+        kind, shape = view_of(op), _static_shape(base)
         if shape is None:
             return None
         strides = self._strides.get(base) if base in self._scattered else _dense_strides(shape)
-        if strides is None or kind in _IDENTITIES or (kind == "reshape" and var.type == base.type):
+        if (
+            strides is None
+            or kind in _IDENTITIES
+            or (base_name(op) == "reshape" and var.type == base.type)
+        ):
             return strides
-        if kind == "transpose":
+        if kind is ViewKind.TRANSPOSE:
             return [strides[axis] for axis in op.attrs["perm"]]
-        if kind in ("slice", "select", "unbind"):
+        if kind in (ViewKind.SLICE, ViewKind.SELECT, ViewKind.UNBIND):
             dropped = self.of[var].dropped
             return [stride for axis, stride in enumerate(strides) if axis not in dropped]
-        if kind == "strided_slice" and (known := self._constant(op)):
+        if kind is ViewKind.STRIDED_SLICE and (known := self._constant(op)):
             steps = dict(zip(op.attrs["axes"], known, strict=True))
             return [stride * steps.get(axis, 1) for axis, stride in enumerate(strides)]
-        if kind in _UNIT_RESHAPES and _static_shape(var) is not None:
+        if kind is ViewKind.UNIT_RESHAPE and _static_shape(var) is not None:
             kept = (stride for n, stride in zip(shape, strides, strict=True) if n != 1)
             return [1 if n == 1 else next(kept) for n in var.tensor.shape]
         return None
-
-
-LIST_CARRIERS = frozenset({"list.new", "list.append", "list.pop", "list.get", "list.set"})
-
-
-def list_sources(op: Op) -> list[Var]:
-    """The lists and tensors whose memory is in the result of one of `LIST_CARRIERS`."""
-    return op.uses[::2] if op.name in ("list.get", "list.set") else op.uses
 
 
 def _static_shape(var: Var) -> list[int] | None:
@@ -194,15 +174,15 @@ def _dense_strides(shape: list[int]) -> list[int]:
 
 
 def _keeps_contiguity(op: Op, dropped: list[int]) -> bool:
-    kind = _kind(op)
-    if kind == "slice":  # `x[i, j, a:b]`
+    kind = view_of(op)
+    if kind is ViewKind.SLICE:  # `x[i, j, a:b]`
         axes = list(op.attrs["axes"])
         return axes == list(range(len(axes))) and set(axes[:-1]) <= set(dropped)
-    if kind == "transpose":
+    if kind is ViewKind.TRANSPOSE:
         return list(op.attrs["perm"]) == sorted(op.attrs["perm"])
-    if kind in ("select", "unbind"):
+    if kind in (ViewKind.SELECT, ViewKind.UNBIND):
         return dropped == [0]
-    return kind not in _SELECTIONS and kind not in _OPAQUE
+    return kind not in _SELECTIONS and kind is not ViewKind.OPAQUE
 
 
 def _is_dense(var: Var, strides: list[int] | None) -> bool | None:
@@ -230,9 +210,9 @@ def _can_restride(base: Var, strides: list[int] | None, result: Var) -> bool | N
 
 
 def replay(block: Block, view: View, base: Var) -> Var:
-    """Take the same view of other contents, or of element numbers."""
+    """Emit the view's op again on another base: new contents, or the places of the old."""
     op = view.op
-    if _kind(op) in _IDENTITIES:
+    if view_of(op) in _IDENTITIES:
         return base
     (copy,) = Block(ops=[op]).copy({}).ops
     copy.inputs[0] = base
@@ -245,43 +225,45 @@ def replay(block: Block, view: View, base: Var) -> Var:
 
 def write_through(block: Block, view: View, base: Var, new: Var) -> Var:
     """The contents of a view's base, which were `base`, once the view holds `new`."""
-    op, kind = view.op, _kind(view.op)
+    op, kind = view.op, view_of(view.op)
     if kind in _IDENTITIES:
         return new
-    if kind not in _SELECTIONS and kind != "transpose" and kind not in _RETYPINGS:
+    if kind not in (*_SELECTIONS, ViewKind.TRANSPOSE, ViewKind.RETYPE):
         return reshape_like(block, new, base)
-    if kind == "diagonal":
+    if kind is ViewKind.DIAGONAL:
         places = number_elements(block, base)
         return overlay(block, base, places, new, replay(block, view, places))
     with recording(block) as recorder:
         whole, part = recorder.value(base), recorder.value(new)
-        if kind == "transpose":
+        if kind is ViewKind.TRANSPOSE:
             order = [axis % whole.ndim for axis in op.attrs["perm"]]
             whole = paddle.transpose(part, [order.index(axis) for axis in range(whole.ndim)])
-        elif kind in _RETYPINGS:
-            whole = getattr(paddle, _RETYPINGS[kind])(part)
-        elif kind in ("select", "unbind"):
+        elif kind is ViewKind.RETYPE:
+            whole = (paddle.as_complex if dtypes.is_complex(base.tensor.dtype) else paddle.as_real)(
+                part
+            )
+        elif kind in (ViewKind.SELECT, ViewKind.UNBIND):
             axes, start = view.dropped, view.position
-            if kind == "select":  # Its index is in range, but may count from the end.
+            if kind is ViewKind.SELECT:  # Its index is in range, but may count from the end.
                 start = recorder.value(op.uses[1]).astype("int64") % _sizes(whole)[axes[0]]
             whole = with_slice(whole, part, [[start], [start + 1], [1]], axes, axes)
         else:
             axes, bounds = op.attrs["axes"], [recorder.value(var) for var in op.uses[1:]]
-            if kind == "slice":
+            if kind is ViewKind.SLICE:
                 bounds.append([1] * len(axes))
             whole = with_slice(whole, part, bounds, axes, view.dropped)
         return recorder.var(whole)
 
 
 def number_elements(block: Block, var: Var) -> Var:
-    """0, 1, 2, ... in the shape of `var`."""
+    """Emit a tensor that holds 0, 1, 2, ... in the shape of `var`."""
     with recording(block) as recorder:
         shape = _sizes(recorder.value(var))
         return recorder.var(paddle.arange(math.prod(shape), dtype="int64").reshape(shape))
 
 
 def overlay(block: Block, old: Var, old_places: Var, new: Var, new_places: Var) -> Var:
-    """`old`, with the elements of `new` wherever the two have the same place."""
+    """Emit a copy of `old` that has the elements of `new` where both lie in the same place."""
     with recording(block) as recorder:
         under, over = (recorder.value(var).flatten() for var in (old, new))
         here, there = (recorder.value(var).flatten() for var in (old_places, new_places))
@@ -296,5 +278,5 @@ def reshape_like(block: Block, var: Var, like: Var) -> Var:
         return recorder.var(paddle.reshape(recorder.value(var), _sizes(recorder.value(like))))
 
 
-def _sizes(value: Any) -> list[Any]:
+def _sizes(value: Value) -> list[int | Value]:
     return [n if n >= 0 else paddle.shape(value)[axis] for axis, n in enumerate(value.shape)]

@@ -2,23 +2,37 @@
 
 Each one appends its number to one list and its operands to lists of their own. The lists become
 results of the graph, and the actions run from them when the call is over. A `raise` also clears a
-flag, which ends every loop and skips what follows:
+flag, which ends every loop and skips what follows.
 
-    if bad:                         if bad:
-        raise(x)                        order += [0]; operand += [x]; alive = False
-    y = f(x)                        y = f(x) if alive else undefined
-    return y                        return y, order, operand
+>>> from dy2st.ir.text import show
+>>> show(EffectLog, '''
+... (%x: float32[2]) {
+...   print([%x])
+... } -> %x''')
+(%x: float32[2]) {
+  %0: list of int64[] = list.new([])
+  %1: list of float32[2] = list.new([])
+  %2: bool[] = constant(value=True)
+  %3: int64[] = constant(value=0)
+  %4: list of int64[] = list.append(%0, %3)
+  %5: list of float32[2] = list.append(%1, %x)
+} -> %x, %4, %5
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ...ir import Block, Graph, ListType, Op, Operand, TensorType, Type, Var, flat
-from .flatten_ifs import count_uses, guarded
+from ...ir import FLAG, INDEX, Block, Graph, ListType, Op, Var, flat
+from ...ir.builder import Builder
+from ...ir.constants import Array
+from ...ir.flow import thread
+from ...ir.ops import calls_python
+from ...ir.passes import after_pass
+from .flatten_ifs import guarded
 
 # A slot is one list of the log, or the flag. A state says which variable holds each at some point.
 _State = dict[Var, Var]
@@ -28,9 +42,8 @@ class EffectLog:
     """Rewrites a graph in place, and later performs what its extra results describe."""
 
     def __init__(self, graph: Graph) -> None:
-        self._effects = [op for op in graph.body.walk() if op.name in ("print", "raise")]
-        self._alive = Var(TensorType("bool", ()))
-        self._order = Var(ListType(TensorType("int64", ())))
+        self._effects = list(filter(calls_python, graph.body.walk()))
+        self._alive, self._order = Var(FLAG), Var(ListType(INDEX))
         self._operands = [[Var(ListType(var.tensor)) for var in op.uses] for op in self._effects]
         self._lists = [self._order, *(slot for own in self._operands for slot in own)]
         self.size = len(self._lists) if self._effects else 0
@@ -38,14 +51,18 @@ class EffectLog:
             return
         for number, op in enumerate(self._effects):
             op.attrs = {**op.attrs, "number": number}  # Guarding copies ops, and this stays.
-        start: list[Op] = []
-        state = {slot: _add(start, "list.new", [()], slot.type) for slot in self._lists}
-        state[self._alive] = _constant(start, True)
+        opening = Block()
+        self._build = Builder(opening)
+        state = {slot: self._build.new_list(slot.tensor) for slot in self._lists}
+        state[self._alive] = self._build.flag(True)
         self._thread(graph.body, state)
-        graph.body.ops[:0] = start
+        graph.body.ops[:0] = opening.ops
         graph.body.results = graph.body.results + [state[slot] for slot in self._lists]
+        after_pass("EffectLog", graph)
 
-    def replay(self, lists: Sequence[Sequence[Any]], to_tensor: Callable[[Any], Any]) -> None:
+    def replay(
+        self, lists: Sequence[Iterable[Array]], to_tensor: Callable[[Array], object]
+    ) -> None:
         """Run the actions of one call, given the last `size` results of the graph."""
         logged = {slot: iter(items) for slot, items in zip(self._lists, lists, strict=True)}
         for number in map(int, logged[self._order]):
@@ -56,66 +73,54 @@ class EffectLog:
 
     def _thread(self, block: Block, state: _State) -> None:
         """Rewrite a block, and leave in `state` the variables that hold the log at its end."""
-        runs: list[list[Op]] = [[]]
+        stretches: list[list[Op]] = [[]]  # Each but the last ends in an op that may raise.
         for op in block.ops:
-            runs[-1].append(op)
+            stretches[-1].append(op)
             if self._alive in self._slots(op):
-                runs.append([])
-        uses, block.ops = count_uses(block), []
-        for run in runs:
-            harmless = run is runs[0] or all(op.name in ("constant", "undefined") for op in run)
-            for op in run if harmless else [guarded(run, state[self._alive], uses)]:
-                self._rewrite(op, block.ops, state)
+                stretches.append([])
+        uses, block.ops = block.use_counts(), []
+        with self._build.inside(block):
+            for ops in stretches:
+                is_harmless = all(op.name in ("constant", "undefined") for op in ops)
+                if ops is not stretches[0] and not is_harmless:
+                    ops = [guarded(ops, state[self._alive], uses)]
+                for op in ops:
+                    (self._log if calls_python(op) else self._keep)(op, state)
 
-    def _rewrite(self, op: Op, ops: list[Op], state: _State) -> None:
-        if op.name in ("print", "raise"):
-            number = op.attrs["number"]
-            entry = [_constant(ops, np.int64(number)), *op.uses]
-            for slot, value in zip([self._order, *self._operands[number]], entry, strict=True):
-                state[slot] = _add(ops, "list.append", [state[slot], value], slot.type)
-            if op.name == "raise":
-                state[self._alive] = _constant(ops, False)
-            return
-        ops.append(op)
+    def _log(self, op: Op, state: _State) -> None:
+        build, number = self._build, op.attrs["number"]
+        entry = [build.index(number), *op.uses]
+        for slot, value in zip([self._order, *self._operands[number]], entry, strict=True):
+            state[slot] = build.append(state[slot], value)
+        if op.name == "raise":
+            state[self._alive] = build.flag(False)
+
+    def _keep(self, op: Op, state: _State) -> None:
+        self._build.extend([op])
         if not (slots := self._slots(op)):
             return
-        for block in op.blocks:
-            inner = dict(state)
-            if op.name == "while":
-                op.inputs = op.inputs + [state[slot] for slot in slots]
-                inner.update({slot: Var(slot.type) for slot in slots})
-                block.args = block.args + [inner[slot] for slot in slots]
+
+        def visit(block: Block, inside: list[Var]) -> list[Var]:
+            inner = state | dict(zip(slots, inside, strict=True))
             self._thread(block, inner)
-            block.results = block.results + [inner[slot] for slot in slots]
             if op.name == "while" and self._alive in slots:
-                _stop_unless(block, inner[self._alive])
-        state.update({slot: Var(slot.type) for slot in slots})
-        op.outputs = op.outputs + [state[slot] for slot in slots]
+                self._stop_unless(block, inner[self._alive])
+            return [inner[slot] for slot in slots]
+
+        state.update(zip(slots, thread(op, [state[slot] for slot in slots], visit), strict=True))
+
+    def _stop_unless(self, body: Block, alive: Var) -> None:
+        # Not a plain `and`: the loop's own test is undefined after a `raise`.
+        build, test = self._build, body.results[0]
+        stop = functools.partial(build.constant, np.zeros([1] * test.tensor.rank, bool))
+        with build.inside(body):
+            body.results[0] = build.choose(alive, test.type, lambda: test, stop)
 
     def _slots(self, op: Op) -> list[Var]:
         """The slots that an op changes."""
-        effects = [one for one in Block(ops=[op]).walk() if one.name in ("print", "raise")]
+        effects = list(filter(calls_python, Block(ops=[op]).walk()))
         if not effects:
             return []
         flag = [self._alive] if any(one.name == "raise" for one in effects) else []
         operands = [slot for one in effects for slot in self._operands[one.attrs["number"]]]
         return [*flag, self._order, *operands]
-
-
-def _stop_unless(body: Block, alive: Var) -> None:
-    # Not a plain `and`: the loop's own test is undefined after a `raise`.
-    test, stop = body.results[0], Block()
-    stop.results = [_constant(stop.ops, np.zeros([1] * len(test.tensor.shape), bool))]
-    body.results[0] = _add(body.ops, "if", [alive], test.type)
-    body.ops[-1].blocks = [Block(results=[test]), stop]
-
-
-def _constant(ops: list[Op], value: Any) -> Var:
-    array = np.asarray(value)
-    return _add(ops, "constant", [], TensorType(array.dtype.name, array.shape), value=array)
-
-
-def _add(ops: list[Op], name: str, inputs: list[Operand], kind: Type, **attrs: Any) -> Var:
-    result = Var(kind)
-    ops.append(Op(name, inputs, [result], attrs))
-    return result

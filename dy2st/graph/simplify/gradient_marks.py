@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...ir import Graph, Op, Var, flat
-from ...ir.ops import View, info
+from ...ir.ops import ViewKind, info
 from ..rewriter import Rewriter
 
 
@@ -27,4 +27,4 @@ def drop_gradient_marks(graph: Graph) -> None:
 class _Dropper(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Var] | None:
         op.differentiable = True
-        return list(flat(op.inputs[-1:])) if info(op).view is View.IDENTITY else None
+        return list(flat(op.inputs[-1:])) if info(op).view is ViewKind.IDENTITY else None

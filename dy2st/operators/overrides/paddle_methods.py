@@ -30,7 +30,7 @@ from ...bridge.patches import (
 )
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
-from ...ir.ops import View, is_kernel, view_of
+from ...ir.ops import ViewKind, is_kernel, view_of
 from ..state.graph_value import Value
 from ..state.registry import Overrides
 from ..state.staged_strings import hole_for
@@ -125,7 +125,7 @@ def _is_contiguous(x: Any) -> bool:
     """A graph has no strides, so only new memory is known to be in order."""
     var = recorder().var(x)
     for op in (op for block in recorder().open_blocks() for op in reversed(block.ops)):
-        if var in op.results and is_kernel(op) and view_of(op) in (None, View.CONTIGUOUS):
+        if var in op.results and is_kernel(op) and view_of(op) in (None, ViewKind.CONTIGUOUS):
             return True
     raise ConversionError(
         "whether this tensor is contiguous is not known in a graph: it may be a view",

@@ -87,5 +87,7 @@ def test_a_gradient_through_earlier_turns_of_its_own_loop_is_refused():
             y = y * x + paddle.grad((y * x).sum(), x, retain_graph=True)[0]
         return y
 
-    with pytest.raises(dy2st.ConversionError, match=r"earlier turns(.|\n)*paddle\.grad\(\(y \* x"):
+    with pytest.raises(
+        dy2st.ConversionError, match=r"earlier iterations(.|\n)*paddle\.grad\(\(y \* x"
+    ):
         observe(dy2st.to_static(grow), 2)

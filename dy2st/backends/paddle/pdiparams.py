@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from numpy.typing import NDArray
 from paddle.base.proto.framework_pb2 import VarType
 
-from ...ir import TensorType
+from ...ir import TensorType, dtypes
 
 # A version, the number of LoD levels, another version, then the length of the description.
 _HEADER = struct.Struct("<IQIi")
@@ -71,7 +71,7 @@ def read_params(path: Path, types: Mapping[str, TensorType]) -> dict[str, NDArra
             found = TensorType(_DTYPES.get(about.data_type, "unknown"), tuple(about.dims))
             if found != types[name]:
                 raise ValueError(f"{path.name} has {found} for `{name}`, which is {types[name]}")
-            dtype = np.dtype("uint16" if found.dtype == "bfloat16" else found.dtype)
+            dtype = np.dtype(dtypes.numpy_dtype(found.dtype))
             data = take(math.prod(about.dims) * dtype.itemsize)
             arrays[name] = np.frombuffer(data, dtype).reshape(about.dims)
         if file.tell() != size:

@@ -1,4 +1,4 @@
-"""Paddle's file of a program: PIR as JSON."""
+"""Write and read Paddle's file of a program, which is PIR as JSON."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from paddle import _C_ops
 from paddle.base import core
 from paddle.base.libpaddle import pir
 
-from ...backends.paddle.executor import Executable
-from ...backends.paddle.writer import Written, building, write
 from ...bridge.recorder import type_of
 from ...ir import Graph, TensorType
+from .executor import Executable
+from .writer import Written, building, write
 
 OWN_PREFIX = "dy2st."  # Keeps the names of our constants apart from those of the user's weights.
 # Stock Paddle cannot read an empty file of weights, and its predictor cannot do without one.
