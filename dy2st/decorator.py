@@ -22,11 +22,11 @@ _T = TypeVar("_T")
 
 def to_static(
     function: Any = None,
-    input_spec: Any = None,
-    build_strategy: Any = None,
+    input_spec: object = None,
+    build_strategy: object = None,
     backend: str | None = None,
     *,
-    dynamic_shapes: Any = None,
+    dynamic_shapes: object = None,
     freeze_params: bool = False,
     full_graph: bool = True,
 ) -> Any:
@@ -77,7 +77,7 @@ class _Rebound:
     def __init__(self, kind: type, static: StaticFunction) -> None:
         self._kind, self._static = kind, static
 
-    def __get__(self, instance: Any, owner: type) -> StaticFunction:
+    def __get__(self, instance: object, owner: type) -> StaticFunction:
         return self._static if self._kind is staticmethod else self._static.__get__(owner)
 
 

@@ -10,6 +10,7 @@ import sys
 import types
 import warnings
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,10 +37,10 @@ from .tracing.subject import Description, State, Subject, Wrapper, name_of
 class ConcreteProgram:
     """One program of a static function."""
 
-    main_program: Any  # the PIR program; None on ONNX Runtime
-    inputs: list[Any]  # an InputSpec for each tensor that is passed
-    parameters: list[Any]  # the tensors that it captured when it was traced
-    function: Any
+    main_program: paddle.static.Program | None  # the PIR program; None on ONNX Runtime
+    inputs: list[InputSpec]  # an InputSpec for each tensor that is passed
+    parameters: list[paddle.Tensor]  # the tensors that it captured when it was traced
+    function: Callable[..., Any]
 
 
 class _Refused:
@@ -50,14 +51,16 @@ class _Refused:
     def __init__(self, guard: Guard) -> None:
         self.guard, self.check, self.written = guard, guard.check, set[str]()
 
-    def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
+    def run(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object:
         return self
 
 
 class StaticFunction(Wrapper):
     """A function or method that runs as one static program for each kind of call."""
 
-    def __init__(self, function: Any, options: Options, instance: tuple[Any, ...] = ()) -> None:
+    def __init__(
+        self, function: Callable[..., object], options: Options, instance: tuple[object, ...] = ()
+    ) -> None:
         """`instance` holds the `self` of a bound method."""
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
@@ -69,7 +72,7 @@ class StaticFunction(Wrapper):
         if instance:
             self.__func__, self.__self__ = function, instance[0]
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if this_thread.trace or not (switch.state.is_on and layers.TRANSLATOR.enable_to_static):
             return calls.callee(self.__wrapped__)(*args, **kwargs)
         # Every call comes this way, so it is written for speed.
@@ -95,7 +98,7 @@ class StaticFunction(Wrapper):
         result = entry.run(*found)
         return self.__wrapped__(*args, **kwargs) if result is entry else result
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[CacheEntry, Any]:
+    def _find(self, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[CacheEntry, Any]:
         """The program for a call, traced now if need be, and what its guard fetches."""
         cache = self._state.cache
         for entry in cache.entries:
@@ -115,7 +118,9 @@ class StaticFunction(Wrapper):
                 cache.note_retrace(miss)
         return entry, found
 
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[CacheEntry, bool]:
+    def _trace(
+        self, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> tuple[CacheEntry, bool]:
         logs.note("tracing %s", self._name)
         tracer = self._subject().tracer()
         try:
@@ -151,11 +156,11 @@ class StaticFunction(Wrapper):
         return name_of(self._function)
 
     @property
-    def _dy2st_inlined(self) -> Any:
+    def _dy2st_inlined(self) -> Callable[..., object]:
         return self.__wrapped__
 
     @property
-    def dygraph_function(self) -> Any:
+    def dygraph_function(self) -> Callable[..., Any]:
         """The Python function, bound if this is."""
         return self.__wrapped__
 
@@ -171,7 +176,7 @@ class StaticFunction(Wrapper):
             ) from None
 
     @property
-    def main_program(self) -> Any:
+    def main_program(self) -> paddle.static.Program | None:
         """The PIR program of the last call."""
         return self.concrete_program.main_program
 
@@ -188,7 +193,7 @@ class StaticFunction(Wrapper):
         args, kwargs = specs.arranged()
         return self.get_concrete_program(*args, **kwargs)
 
-    def get_concrete_program(self, /, *args: Any, **kwargs: Any) -> ConcreteProgram:
+    def get_concrete_program(self, /, *args: object, **kwargs: object) -> ConcreteProgram:
         """The program for these arguments, which may be InputSpecs. It is not run."""
         static = self
         if any(isinstance(one, InputSpec) for one in tensors_in((args, kwargs))):
@@ -211,7 +216,7 @@ class StaticFunction(Wrapper):
         """The number of programs in the cache."""
         return len(self._state.programs)
 
-    def rollback(self) -> Any:
+    def rollback(self) -> Callable[..., Any]:
         """Make the method, and those of a Layer's sublayers, plain Python again, and return it."""
         for instance in self._instance:
             name = getattr(self, "__name__", "forward")
@@ -222,7 +227,7 @@ class StaticFunction(Wrapper):
                     _restore_method(sublayer, "forward")
         return self.__wrapped__
 
-    def __get__(self, instance: Any, owner: type | None = None) -> StaticFunction:
+    def __get__(self, instance: object, owner: type | None = None) -> StaticFunction:
         function = self._function
         if instance is None or self._instance or type(function) is not types.FunctionType:
             return self
@@ -271,13 +276,13 @@ class StaticFunction(Wrapper):
         duplicate.__dict__.update(self.__dict__)
         return duplicate
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
+    def __deepcopy__(self, memo: dict[int, object]) -> StaticFunction:
         function, instance = copy.deepcopy((self._function, self._instance), memo)
         return StaticFunction(function, self._options, instance)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         """Programs are not pickled. A decorated function goes by its name, as any does."""
-        named: Any = sys.modules.get(self.__module__)
+        named: object = sys.modules.get(self.__module__)
         for part in self._name.split("."):
             named = getattr(named, part, None)
         if named is self:
@@ -290,7 +295,9 @@ class StaticFunction(Wrapper):
         )
 
 
-def _unpickle(function: Any, options: dict[str, Any], instance: tuple[Any, ...]) -> StaticFunction:
+def _unpickle(
+    function: Callable[..., object], options: dict[str, Any], instance: tuple[object, ...]
+) -> StaticFunction:
     """Pickles name this function, so it keeps its name, place and arguments."""
     plain = function._function if isinstance(function, StaticFunction) else function
     return StaticFunction(plain, Options(**options), instance)
@@ -301,7 +308,7 @@ def options_of(static: StaticFunction) -> Options:
     return static._options
 
 
-def source_function(subject: Any) -> types.FunctionType:
+def source_function(subject: object) -> types.FunctionType:
     """The function whose text a user thinks of as the subject's."""
     while True:
         if isinstance(subject, paddle.nn.Layer):
@@ -320,7 +327,7 @@ def source_function(subject: Any) -> types.FunctionType:
             raise ConversionError(f"{subject!r} is not written in Python", sites=[])
 
 
-def _restore_method(instance: Any, name: str) -> None:
+def _restore_method(instance: object, name: str) -> None:
     static = getattr(instance, name, None)
     if isinstance(static, StaticFunction) and hasattr(instance, "__dict__"):
         vars(instance).pop(name, None)

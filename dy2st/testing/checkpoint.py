@@ -23,7 +23,7 @@ _ABSENT = object()
 
 
 @contextlib.contextmanager
-def restoring(*roots: Any) -> Iterator[None]:
+def restoring(*roots: object) -> Iterator[None]:
     """On exit, restore all that is reachable from `roots`, and the random number generators.
 
     Inside, the tensors start without gradients.
@@ -37,7 +37,7 @@ def restoring(*roots: Any) -> Iterator[None]:
         yield
 
 
-def _save(value: Any, undo: ExitStack) -> None:
+def _save(value: object, undo: ExitStack) -> None:
     if isinstance(value, paddle.Tensor):
         _save_tensor(value, undo)
     elif isinstance(value, np.ndarray):
@@ -65,7 +65,7 @@ def _save(value: Any, undo: ExitStack) -> None:
         _save_attributes(value, undo)
 
 
-def _save_tensor(tensor: Any, undo: ExitStack) -> None:
+def _save_tensor(tensor: paddle.Tensor, undo: ExitStack) -> None:
     if tensor.is_leaf:
         undo.callback(setattr, tensor, "stop_gradient", tensor.stop_gradient)
         if tensor.grad is not None:
@@ -77,7 +77,7 @@ def _save_tensor(tensor: Any, undo: ExitStack) -> None:
     undo.callback(_restore_tensor, tensor, tensor.detach().clone())
 
 
-def _restore_tensor(tensor: Any, saved: Any) -> None:
+def _restore_tensor(tensor: paddle.Tensor, saved: paddle.Tensor) -> None:
     # A needless write would break a backward pass that is waiting on this tensor.
     if tensor.shape == saved.shape and tensor.numpy().tobytes() == saved.numpy().tobytes():
         return
@@ -102,7 +102,7 @@ def _save_function(function: FunctionType, undo: ExitStack) -> None:
             undo.callback(namespace.pop, name, None)
 
 
-def _save_attributes(value: Any, undo: ExitStack) -> None:
+def _save_attributes(value: object, undo: ExitStack) -> None:
     if isinstance(getattr(value, "__dict__", None), dict):
         _save(vars(value), undo)
     for name in reach.slots(value):
@@ -114,19 +114,19 @@ def _save_attributes(value: Any, undo: ExitStack) -> None:
                 _save(table, undo)
 
 
-def _restore_cell(cell: CellType, saved: Any) -> None:
+def _restore_cell(cell: CellType, saved: object) -> None:
     cell.cell_contents = saved
     if saved is _ABSENT:
         del cell.cell_contents
 
 
-def _restore_slot(value: Any, name: str, saved: Any) -> None:
+def _restore_slot(value: object, name: str, saved: object) -> None:
     object.__setattr__(value, name, saved)
     if saved is _ABSENT:
         object.__delattr__(value, name)
 
 
-def _restore_class(cls: type, saved: dict[str, Any]) -> None:
+def _restore_class(cls: type, saved: dict[str, object]) -> None:
     for name in vars(cls).keys() - saved.keys():
         delattr(cls, name)
     for name, member in saved.items():
@@ -134,7 +134,7 @@ def _restore_class(cls: type, saved: dict[str, Any]) -> None:
             setattr(cls, name, member)
 
 
-def _restore_items(mapping: MutableMapping[Any, Any], saved: dict[Any, Any]) -> None:
+def _restore_items(mapping: MutableMapping[object, object], saved: dict[object, object]) -> None:
     if list(mapping) != list(saved):
         mapping.clear()
     for key, item in saved.items():
@@ -142,6 +142,6 @@ def _restore_items(mapping: MutableMapping[Any, Any], saved: dict[Any, Any]) -> 
             mapping[key] = item
 
 
-def _refill(container: Any, fill: Callable[[Any], None], saved: Any) -> None:
+def _refill(container: Any, fill: Callable[[Any], None], saved: object) -> None:
     container.clear()
     fill(saved)

@@ -48,7 +48,7 @@ def _outcome(error: Exception | None) -> str:
     return "returned" if error is None else f"raised {error!r}"
 
 
-def _compare(expected: Any, actual: Any, tolerance: Tolerance) -> str | None:
+def _compare(expected: object, actual: object, tolerance: Tolerance) -> str | None:
     if isinstance(expected, TensorCopy):
         if isinstance(actual, TensorCopy) and repr(expected) == repr(actual):
             return _compare_values(expected.values, actual.values, *tolerance.of(expected.dtype))
@@ -69,7 +69,9 @@ def _compare(expected: Any, actual: Any, tolerance: Tolerance) -> str | None:
     return f"is {expected!r} in eager, but {actual!r} converted"
 
 
-def _compare_values(expected: Any, actual: Any, rtol: float, atol: float) -> str | None:
+def _compare_values(
+    expected: np.typing.NDArray[Any], actual: np.typing.NDArray[Any], rtol: float, atol: float
+) -> str | None:
     exact = expected.dtype.kind in "biu"
     close = expected == actual if exact else np.isclose(actual, expected, rtol, atol, True)
     if close.all():

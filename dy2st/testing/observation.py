@@ -20,7 +20,7 @@ class TensorCopy(NamedTuple):
     """A tensor's contents at one moment."""
 
     dtype: str
-    values: np.ndarray[Any, Any]
+    values: np.ndarray[Any, np.dtype[Any]]
 
     def __repr__(self) -> str:
         return f"a {self.dtype}{list(self.values.shape)} tensor"
@@ -39,12 +39,12 @@ class Kind(NamedTuple):
 class Observation:
     """What one call did. `seen` maps a path such as `result[0]` or `self.count` to its value."""
 
-    seen: dict[str, Any]
+    seen: dict[str, object]
     error: Exception | None = None
 
 
 def observe(
-    subject: Any, call: Callable[..., Any], args: tuple[Any, ...], grad: bool
+    subject: object, call: Callable[..., object], args: tuple[object, ...], grad: bool
 ) -> Observation:
     """Make one call, in place of `subject`, and record what came of it."""
     sources = _gradient_sources(subject, args) if grad else {}
@@ -75,7 +75,7 @@ def has_users_text(error: Exception) -> bool:
     return errors.is_users(frame)
 
 
-def _floats(parts: reach.Parts) -> dict[str, Any]:
+def _floats(parts: reach.Parts) -> dict[str, paddle.Tensor]:
     return {
         path: part
         for path, part in parts
@@ -83,7 +83,7 @@ def _floats(parts: reach.Parts) -> dict[str, Any]:
     }
 
 
-def _gradient_sources(subject: Any, args: tuple[Any, ...]) -> dict[str, Any]:
+def _gradient_sources(subject: object, args: tuple[object, ...]) -> dict[str, paddle.Tensor]:
     passed = _floats(reach.walk(args, "args"))
     for tensor in passed.values():
         tensor.stop_gradient = False
@@ -91,7 +91,7 @@ def _gradient_sources(subject: Any, args: tuple[Any, ...]) -> dict[str, Any]:
     return passed | {path: t for path, t in held.items() if t.is_leaf and not t.stop_gradient}
 
 
-def _backpropagate(result: Any) -> None:
+def _backpropagate(result: object) -> None:
     # Uneven weights, so that a permuted or shifted gradient cannot pass.
     terms = [
         (t.astype("float64") * paddle.linspace(0.5, 1.5, int(t.size), "float64").reshape(t.shape))
@@ -102,8 +102,8 @@ def _backpropagate(result: Any) -> None:
         paddle.add_n([term.sum() for term in terms]).backward()
 
 
-def _record(parts: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    seen: dict[str, Any] = {}
+def _record(parts: Iterable[tuple[str, object]]) -> dict[str, object]:
+    seen: dict[str, object] = {}
     for path, part in parts:
         if callable(part) and not isinstance(part, int):  # Paddle's `x.size` is both
             continue  # converting a function or a Layer is no change of state
@@ -113,7 +113,7 @@ def _record(parts: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return seen
 
 
-def _copy(value: Any) -> Any:
+def _copy(value: object) -> object:
     if isinstance(value, paddle.Tensor):
         dtype = str(value.dtype).removeprefix("paddle.")
         # NumPy has no bfloat16, and would show its bits as integers.

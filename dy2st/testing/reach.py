@@ -12,7 +12,6 @@ import inspect
 from collections import deque
 from collections.abc import Iterator, Mapping
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
 
 import paddle
 
@@ -21,16 +20,16 @@ from ..static_function import StaticFunction
 from ..transformers import walk_code
 from ..user_code import is_library, is_within
 
-Parts = Iterator[tuple[str, Any]]
+Parts = Iterator[tuple[str, object]]
 
 _TEST_RUNNER = ("pytest", "_pytest")  # A fixture's insides are no part of a subject's state.
 
 
-def walk(value: Any, path: str) -> Parts:
+def walk(value: object, path: str) -> Parts:
     """Every value reachable from `value`, depth first, under the path that a user would write."""
-    entered: dict[int, Any] = {}
+    entered: dict[int, object] = {}
 
-    def visit(value: Any, path: str) -> Parts:
+    def visit(value: object, path: str) -> Parts:
         if isinstance(value, paddle.Tensor) and not is_allocated(value):
             return
         yield path, value
@@ -46,18 +45,18 @@ def walk(value: Any, path: str) -> Parts:
     return visit(value, path)
 
 
-def is_users(value: Any) -> bool:
+def is_users(value: object) -> bool:
     """Whether an object, class, function or module comes from outside the libraries."""
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     return isinstance(module, str) and not (is_library(module) or is_within(module, _TEST_RUNNER))
 
 
-def has_attributes(value: Any) -> bool:
+def has_attributes(value: object) -> bool:
     """Whether `value` is an object whose attributes are state."""
     return isinstance(value, paddle.nn.Layer | SimpleNamespace) or is_users(type(value))
 
 
-def attributes(value: Any) -> dict[str, Any]:
+def attributes(value: object) -> dict[str, object]:
     """What an object stores, in its `__dict__` or in slots."""
     found = dict(getattr(value, "__dict__", {}))
     for name in slots(value):
@@ -66,12 +65,12 @@ def attributes(value: Any) -> dict[str, Any]:
     return found
 
 
-def slots(value: Any) -> list[str]:
+def slots(value: object) -> list[str]:
     classes = filter(is_users, type(value).__mro__)
     return [name for c in classes for name, v in vars(c).items() if inspect.ismemberdescriptor(v)]
 
 
-def global_names(function: FunctionType) -> Iterator[tuple[str, dict[str, Any], str]]:
+def global_names(function: FunctionType) -> Iterator[tuple[str, dict[str, object], str]]:
     """The path, namespace and name of each module-level variable that `function` may use."""
     used = {name for code in walk_code(function.__code__) for name in code.co_names}
     names = sorted(name for name in used if name.isidentifier() and name[:2] != "__")
@@ -82,7 +81,7 @@ def global_names(function: FunctionType) -> Iterator[tuple[str, dict[str, Any], 
             yield from ((f"{name}.{member}", vars(module), member) for member in names)
 
 
-def _parts(value: Any, path: str) -> Parts:
+def _parts(value: object, path: str) -> Parts:
     if isinstance(value, StaticFunction):
         yield path, value.dygraph_function
     elif isinstance(value, MethodType):
@@ -140,7 +139,7 @@ def _bookkeeping() -> frozenset[str]:
     return frozenset(vars(paddle.nn.Layer())) - {"training"}
 
 
-def _layer_parts(layer: Any, path: str) -> Parts:
+def _layer_parts(layer: paddle.nn.Layer, path: str) -> Parts:
     members = [
         *layer.named_parameters(include_sublayers=False),
         *layer.named_buffers(include_sublayers=False),

@@ -26,9 +26,9 @@ _LARGEST_LITERAL = 256
 def write_report(
     path: Path,
     problem: str,
-    subject: Any,
-    inputs: Sequence[tuple[Any, ...]],
-    options: Mapping[str, Any],
+    subject: object,
+    inputs: Sequence[tuple[object, ...]],
+    options: Mapping[str, object],
 ) -> None:
     """Write the report to `path`, and large inputs and a Layer's weights beside it."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,14 +57,14 @@ def _versions() -> str:
     return "\n".join(dict.fromkeys(lines))
 
 
-def _source(subject: Any) -> str:
+def _source(subject: object) -> str:
     try:
         return textwrap.dedent(inspect.getsource(source_function(subject)))
     except (OSError, ConversionError):
         return "# The source is not available."
 
 
-def _transformed(subject: Any) -> str:
+def _transformed(subject: object) -> str:
     try:
         return str(to_static(source_function(subject)).code)
     except ConversionError as error:
@@ -72,7 +72,7 @@ def _transformed(subject: Any) -> str:
 
 
 def _script(
-    path: Path, subject: Any, inputs: Sequence[tuple[Any, ...]], options: Mapping[str, Any]
+    path: Path, subject: object, inputs: Sequence[tuple[object, ...]], options: Mapping[str, object]
 ) -> str:
     arrays: dict[str, Any] = {}
     calls = [f"    {_literal(args, arrays)}," for args in inputs]
@@ -91,7 +91,7 @@ def _script(
     return "\n".join(lines)
 
 
-def _literal(value: Any, arrays: dict[str, Any]) -> str:
+def _literal(value: object, arrays: dict[str, Any]) -> str:
     """Python that rebuilds `value`. Arrays too large to read are added to `arrays`."""
     if isinstance(value, paddle.Tensor):
         return f"paddle.to_tensor({_literal(value.numpy(), arrays)})"

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import paddle
 
 from ..bridge import layers
+from ..compilation import Options
 from ..decorator import to_static
 from ..errors import ConversionError
 from ..static_function import StaticFunction, options_of
@@ -26,7 +27,7 @@ from .isolation import CrashError, in_child_process
 from .observation import Observation, has_users_text, observe
 from .report import write_report
 
-Inputs = Sequence[tuple[Any, ...]]
+Inputs = Sequence[tuple[object, ...]]
 
 
 class VacuousCheckWarning(UserWarning):
@@ -34,8 +35,8 @@ class VacuousCheckWarning(UserWarning):
 
 
 def assert_same(
-    subject: Any,
-    inputs: Iterable[tuple[Any, ...]],
+    subject: Callable[..., object],
+    inputs: Iterable[tuple[object, ...]],
     *,
     grad: bool = False,
     backend: str | None = None,
@@ -89,7 +90,7 @@ def assert_same(
         raise
 
 
-def _checked(inputs: Iterable[tuple[Any, ...]]) -> Inputs:
+def _checked(inputs: Iterable[tuple[object, ...]]) -> Inputs:
     calls = list(inputs)
     if not calls:
         raise ValueError("`inputs` is empty, so there is nothing to compare")
@@ -107,7 +108,7 @@ def _checked(inputs: Iterable[tuple[Any, ...]]) -> Inputs:
 
 
 def _check(
-    subject: Any,
+    subject: Callable[..., object],
     inputs: Inputs,
     grad: bool,
     backend: str | None,
@@ -151,16 +152,16 @@ def _converting(is_on: bool) -> Iterator[None]:
         layers.TRANSLATOR.enable_to_static = paddles
 
 
-def _converted(subject: Any, backend: str | None) -> Any:
+def _converted(subject: Callable[..., object], backend: str | None) -> Callable[..., object]:
     """The subject converted afresh with its own options, so that its cache is left alone."""
     is_layer = isinstance(subject, paddle.nn.Layer)
-    function = subject.forward if is_layer else subject
-    options = {}
+    function = subject.forward if isinstance(subject, paddle.nn.Layer) else subject
+    options = Options()
     if isinstance(function, StaticFunction):
-        function, options = function.dygraph_function, dict(vars(options_of(function)))
-    if backend not in (None, options.get("backend")):
-        options |= {"backend": backend, "freeze_params": False}
-    static = to_static(function, **options)
+        options, function = options_of(function), function.dygraph_function
+    if backend not in (None, options.backend):
+        options = dataclasses.replace(options, backend=backend, freeze_params=False)
+    static: StaticFunction = to_static(function, **vars(options))
     if is_layer:
         vars(subject)["forward"] = static
     return subject if is_layer else static

@@ -117,7 +117,12 @@ def _parser() -> _Parser:
     parser = _Parser(prog="dy2st", description=about, epilog=_EXIT_CODES)
     group = parser.add_subparsers(metavar="COMMAND", required=True)
 
-    def command(run: Any, summary: str, *, takes_inputs: bool = False) -> Callable[..., Any]:
+    def command(
+        run: Callable[[argparse.Namespace, Style], Exit],
+        summary: str,
+        *,
+        takes_inputs: bool = False,
+    ) -> Callable[..., object]:
         epilog = f"{_INPUTS}\n\n{_EXIT_CODES}" if takes_inputs else _EXIT_CODES
         sub = group.add_parser(run.__name__, help=summary, description=summary, epilog=epilog)
         sub.set_defaults(run=run)
@@ -159,7 +164,7 @@ def _parser() -> _Parser:
     return parser
 
 
-def _add_subject(add: Callable[..., Any]) -> None:
+def _add_subject(add: Callable[..., object]) -> None:
     add("target", help=_TARGET)
     add("-i", "--input", action="append", default=[], help="one argument; see below")
     add("--dim", action="append", default=[], metavar="NAME=SIZE", help="a dimension's test size")

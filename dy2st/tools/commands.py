@@ -128,7 +128,7 @@ def _prepare(options: Namespace) -> tuple[Any, Calls]:
     """The subject, converted with its own options and the named dimensions, and its calls."""
     paddle.seed(options.seed)
     with progress(f"Loading {options.target}"):
-        subject = targets.find(options.target)
+        subject: Any = targets.find(options.target)
         if options.weights:
             targets.load_weights(subject, options.weights)
     is_layer = isinstance(subject, paddle.nn.Layer)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
 from ..errors import ConversionError
 from ..export.files import replacing
@@ -13,7 +12,7 @@ from .findings import Findings, investigate
 from .terminal import Style
 
 
-def explain(subject: Any, /, *args: Any, **kwargs: Any) -> Explanation:
+def explain(subject: object, /, *args: object, **kwargs: object) -> Explanation:
     """Trace one call of a function, method or Layer, and report what became of its code.
 
     The program is not run, and the subject's cache and state stay as they were. An argument may be

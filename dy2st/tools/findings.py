@@ -57,7 +57,7 @@ class Findings:
         return [*figures, (None, counted(guards, "guard"))]
 
 
-def investigate(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Findings:
+def investigate(subject: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> Findings:
     is_layer = isinstance(subject, paddle.nn.Layer)
     static: StaticFunction = to_static(subject.forward if is_layer else subject)
     inner, options = subject_of(static), options_of(static)
@@ -100,7 +100,7 @@ def _short(qualified: str) -> str:
 
 
 def _call(
-    subject: Subject, args: tuple[Any, ...], kwargs: dict[str, Any]
+    subject: Subject, args: tuple[object, ...], kwargs: dict[str, object]
 ) -> tuple[Specs, Arguments, bool]:
     """The call to trace, and whether it is the user's own or was made up from specs."""
     specs = subject.specs()
@@ -142,7 +142,7 @@ def _trace(findings: Findings, options: Options, tracer: Tracer, call: Arguments
     return graph
 
 
-def _definition(subject: Any) -> Location | None:
+def _definition(subject: object) -> Location | None:
     try:
         code = source_function(subject).__code__
     except ConversionError:

@@ -37,9 +37,11 @@ class TensorInput:
     dtype: str
     shape: tuple[int | str, ...]
     bounds: tuple[float, float] | None = None
-    array: NDArray[Any] | None = None
+    array: NDArray[np.generic] | None = None
 
-    def draw(self, sizes: Mapping[str, int], trial: int, random: np.random.Generator) -> Any:
+    def draw(
+        self, sizes: Mapping[str, int], trial: int, random: np.random.Generator
+    ) -> paddle.Tensor:
         if self.array is not None:
             return paddle.to_tensor(self.array)
         shape = [sizes.get(n, _FIRST_SIZE + trial) if isinstance(n, str) else n for n in self.shape]
@@ -78,10 +80,10 @@ class Calls:
         }
         return {name: dims for name, dims in named.items() if dims and name.isidentifier()}
 
-    def by_name(self, trial: int = 0) -> dict[str, Any]:
+    def by_name(self, trial: int = 0) -> dict[str, object]:
         random = np.random.default_rng([self._seed, trial])
 
-        def draw(one: Any) -> Any:
+        def draw(one: object) -> object:
             if isinstance(one, InputSpec):
                 kind = type_of(one)
                 one = TensorInput(kind.dtype, tuple("?" if n is None else n for n in kind.shape))
@@ -91,7 +93,7 @@ class Calls:
 
     def arguments(self, trial: int = 0) -> Arguments:
         """All that can go by position does, with defaults in the gaps."""
-        named, args = self.by_name(trial), list[Any]()
+        named, args = self.by_name(trial), list[object]()
         while (label := self._specs.label(len(args))) in named or named.keys() & self._specs.names:
             parameter = self._signature.parameters.get(label)
             args.append(named.pop(label, parameter and parameter.default))
@@ -114,8 +116,8 @@ class Calls:
         return sizes
 
 
-def _by_parameter(specs: Specs, options: Sequence[str]) -> dict[str, Any]:
-    given: dict[str, Any] = {}
+def _by_parameter(specs: Specs, options: Sequence[str]) -> dict[str, object]:
+    given: dict[str, object] = {}
     for position, text in enumerate(options):
         match = _NAMED.fullmatch(text)
         assert match
@@ -132,7 +134,7 @@ def _by_parameter(specs: Specs, options: Sequence[str]) -> dict[str, Any]:
     return given
 
 
-def _value(name: str, text: str, *, is_literal: bool) -> Any:
+def _value(name: str, text: str, *, is_literal: bool) -> object:
     if typed := _TYPED.fullmatch(text):
         return _tensor(name, typed["dtype"], typed["shape"], typed["values"])
     if text.endswith(".npy"):
@@ -185,10 +187,10 @@ def _bounds(text: str, dtype: str) -> tuple[float, float]:
     return bounds
 
 
-def _array(path: str) -> NDArray[Any]:
+def _array(path: str) -> NDArray[np.generic]:
     try:
         with open(path, "rb") as file:
-            array: NDArray[Any] = np.lib.format.read_array(file, allow_pickle=False)
+            array: NDArray[np.generic] = np.lib.format.read_array(file, allow_pickle=False)
     except OSError as error:
         raise ValueError(error.strerror) from error
     except (ValueError, EOFError) as error:

@@ -8,6 +8,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,7 +20,7 @@ class UsageError(Exception):
     """The command line asks for what cannot be had."""
 
 
-def find(target: str, *, build: bool = True) -> Any:
+def find(target: str, *, build: bool = True) -> Callable[..., object]:
     """NAME may be dotted, and may end in a call with literal arguments, such as `Net(8)`.
 
     A class stands for an object made without arguments or, without `build`, for its method.
@@ -40,10 +41,11 @@ def find(target: str, *, build: bool = True) -> Any:
         found = _made(found, name, args, kwargs)
     if not callable(found):
         raise UsageError(f"`{name}` must be a function or a Layer, not {type(found).__name__}")
-    return found
+    subject: Callable[..., object] = found
+    return subject
 
 
-def load_weights(subject: Any, path: str) -> None:
+def load_weights(subject: object, path: str) -> None:
     if not isinstance(subject, paddle.nn.Layer):
         raise UsageError("--weights needs a Layer")
     if not os.path.isfile(path):
@@ -59,7 +61,7 @@ def load_weights(subject: Any, path: str) -> None:
     subject.set_state_dict(weights)
 
 
-def _literal_arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
+def _literal_arguments(text: str) -> tuple[list[object], dict[str, object]]:
     try:
         call: Any = ast.parse(text, mode="eval").body
         keywords = {one.arg: ast.literal_eval(one.value) for one in call.keywords}
@@ -68,7 +70,9 @@ def _literal_arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
         raise UsageError(f"{text!r} is not a call with literal arguments") from None
 
 
-def _made(maker: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def _made(
+    maker: Callable[..., object], name: str, args: list[object], kwargs: dict[str, object]
+) -> object:
     try:
         return maker(*args, **kwargs)
     except TypeError as error:

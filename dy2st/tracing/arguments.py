@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import types
 import warnings
-from typing import Any
 
 import numpy as np
 import paddle
@@ -15,21 +14,22 @@ from ..ir import TensorType
 from ..operators import tensors
 from ..operators.capture.environment import Environment
 from ..operators.state.access_paths import AccessPath, Step, Test
+from ..operators.state.graph_value import Value
 from ..operators.state.places import Attribute, Contents, Item
 from ..operators.state.pytree import flatten_one_level, is_immutable
 from .specs import ArgumentSpec, Specs, is_nest
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+Arguments = tuple[tuple[object, ...], dict[str, object]]
 
 
-def arity(function: Any) -> int:
+def arity(function: object) -> int:
     """The number of positional arguments that leaves nothing to fill in, or -1."""
     if type(function) is not types.FunctionType or function.__kwdefaults__:
         return -1
     return function.__code__.co_argcount
 
 
-def normalise(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+def normalise(function: object, args: tuple[object, ...], kwargs: dict[str, object]) -> Arguments:
     """Pass by position all that can be, and spell out defaults, so that like calls look alike."""
     if type(function) is not types.FunctionType:
         return args, kwargs
@@ -59,7 +59,7 @@ class ArgumentBinder:
         self._count = 0
         self.has_arrays = False
 
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+    def bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Arguments:
         entered = []
         for position, value in enumerate(args):
             if position < self._bound:
@@ -77,7 +77,7 @@ class ArgumentBinder:
         }
         return tuple(entered), named
 
-    def _one(self, path: AccessPath, value: Any, declared: ArgumentSpec) -> Any:
+    def _one(self, path: AccessPath, value: object, declared: ArgumentSpec) -> object:
         environment = self._environment
         if isinstance(value, paddle.Tensor):
             with eager_mode():
@@ -111,8 +111,8 @@ class ArgumentBinder:
         return self._nest(path, value, declared)
 
     def _add_input(
-        self, path: AccessPath, value: Any, kind: TensorType, declared: ArgumentSpec
-    ) -> Any:
+        self, path: AccessPath, value: paddle.Tensor, kind: TensorType, declared: ArgumentSpec
+    ) -> Value:
         if dims := self._specs.by_position.get(self._count):
             declared = ArgumentSpec(declared.spec, dims)
         self._count += 1
@@ -123,7 +123,7 @@ class ArgumentBinder:
         next(reversed(self._environment.inputs.values())).spec = spec
         return value_in_graph
 
-    def _nest(self, path: AccessPath, value: Any, declared: ArgumentSpec) -> Any:
+    def _nest(self, path: AccessPath, value: object, declared: ArgumentSpec) -> object:
         environment, pieces = self._environment, flatten_one_level(value)
         assert pieces
         layout, children = pieces
@@ -154,15 +154,15 @@ class ArgumentBinder:
         return value
 
 
-def _is_mutable(value: Any) -> bool:
+def _is_mutable(value: object) -> bool:
     return not isinstance(value, tuple)
 
 
-def _fits_a_tensor(array: np.ndarray[Any, Any]) -> bool:
+def _fits_a_tensor(array: np.typing.NDArray[np.generic]) -> bool:
     return array.dtype.kind in "bifc" or array.dtype == np.uint8
 
 
-def _has_tensors(value: Any, depth: int = 0) -> bool:
+def _has_tensors(value: object, depth: int = 0) -> bool:
     if isinstance(value, (paddle.Tensor, np.ndarray)):
         return True
     pieces = flatten_one_level(value) if is_nest(value) and depth < 32 else None

@@ -5,7 +5,9 @@ from __future__ import annotations
 import collections
 import os
 import warnings
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
+
+import paddle
 
 from .guards import Check, Guard
 
@@ -18,7 +20,7 @@ class CacheEntry(Protocol):
     is_stateful: bool
     written: set[str]  # the labels of the places that a run changes, and of their containers
 
-    def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any: ...
+    def run(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object: ...
 
 
 class Miss(NamedTuple):
@@ -49,7 +51,7 @@ class Cache:
     def add(self, entry: CacheEntry) -> None:
         self.entries = (entry, *self.entries)[: _capacity()]
 
-    def why_missed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Miss | None:
+    def why_missed(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Miss | None:
         """What differs from the nearest program: the one whose guard gets furthest."""
         misses = [(entry.check(args, kwargs), entry) for entry in self.entries]
         if not misses or any(type(found) is tuple for found, _ in misses):

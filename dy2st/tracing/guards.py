@@ -20,7 +20,7 @@ from ..operators.tensors.modes import MODES
 
 # On a hit, the graph's inputs and the objects that recipes need. On a miss, a list of the number
 # of the failed line and the value found: a plain list, since a call may miss many programs.
-Check = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+Check = Callable[[tuple[object, ...], dict[str, object]], Any]
 
 _SHORT = 4
 # What following an access path raises once a part of it is gone. An empty cell raises ValueError.
@@ -120,7 +120,7 @@ class Guard:
         now = "is gone" if found is MISSING else f"is now {describe(found)}"
         return subject, f"{subject} was {expected}, and {now}" if expected else f"{subject} {now}"
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: object) -> str:
         if value is None or type(value) in (bool, str) or (type(value) is int and abs(value) < 6):
             return repr(value)
         self._scope[name := f"c{len(self._scope)}"] = value
@@ -269,7 +269,7 @@ def _is_literal(value: object) -> bool:
     return is_immutable(value) or (type(value) is list and is_immutable(tuple(value)))
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     if value is MISSING:
         return "not set"
     if isinstance(value, paddle.Tensor):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import paddle
 
@@ -44,7 +44,7 @@ class Program:
             else None
         )
 
-    def run(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
+    def run(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object:
         try:
             if (pick := self._pick) is not None:
                 return pick(self.engine(inputs))
@@ -59,7 +59,7 @@ class Program:
         write_back(caught.writes, call)
         _raise_at(error, caught.location)
 
-    def _run_with_care(self, inputs: list[Any], objects: tuple[Any, ...]) -> Any:
+    def _run_with_care(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object:
         if self._check_dimensions:
             self._check_dimensions(inputs)
         self._check_overlap(inputs)
@@ -77,7 +77,7 @@ class Program:
         write_back(self._writes, call)
         return result
 
-    def _check_overlap(self, inputs: list[Any]) -> None:
+    def _check_overlap(self, inputs: list[paddle.Tensor]) -> None:
         """The graph takes its inputs for separate memory, which matters once it writes to one."""
         for position in self._reshaped:
             if not inputs[position].is_contiguous():
@@ -91,7 +91,7 @@ class Program:
                 if other != target and layers.shares_memory(inputs[target], inputs[other]):
                     raise overlap(self._labels[target], self._labels[other])
 
-    def _overwrite(self, inputs: list[Any], values: list[Any]) -> None:
+    def _overwrite(self, inputs: list[paddle.Tensor], values: list[paddle.Tensor]) -> None:
         for position, value in zip(self._overwritten, values, strict=False):
             layers.overwrite(inputs[position], value)
 

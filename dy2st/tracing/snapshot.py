@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,17 +34,19 @@ from .tracer import Traced, Tracer
 class Snapshot:
     graph: Graph  # the passed tensors come first among its inputs, then the weights
     dims: dict[int, dict[int, Dim]]
-    examples: list[Any]  # for each passed input: a tensor, or None if only a spec was given
-    _subject: Any
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    examples: list[
+        paddle.Tensor | None
+    ]  # for each passed input: a tensor, or None if only a spec was given
+    _subject: Callable[..., object]
+    _arguments: tuple[tuple[object, ...], dict[str, object]]
     _traced: Traced
     _guard: Guard
 
-    def call(self, inputs: list[Any]) -> list[Any]:
+    def call(self, inputs: list[paddle.Tensor]) -> list[paddle.Tensor]:
         """Run the subject eagerly, and put back the state that it changes."""
         remaining = iter(inputs)
 
-        def fill(old: Any) -> Any:
+        def fill(old: object) -> paddle.Tensor:
             new = next(remaining)
             return new.numpy() if isinstance(old, np.ndarray) else new.clone()
 
@@ -68,8 +70,8 @@ class Snapshot:
 
 def snapshot(
     subject: Any,
-    input_spec: Any = None,
-    dynamic_shapes: Any = None,
+    input_spec: object = None,
+    dynamic_shapes: object = None,
     *,
     dynamic_axes: Mapping[int, Mapping[int, Dim]] | None = None,
 ) -> Snapshot:
@@ -103,21 +105,21 @@ def snapshot(
             "Use Paddle's functions on it.",
             [],
         )
-    examples: list[Any] = [None if isinstance(one, InputSpec) else _as_tensor(one) for one in given]
+    examples = [None if isinstance(one, InputSpec) else _as_tensor(one) for one in given]
     if all(one is not None for one in examples) and (check := dimension_check(passed)):
-        check(examples)
+        check([one for one in examples if one is not None])
     dims = {position: dict(graph_input.spec.dims) for position, graph_input in enumerate(passed)}
     return Snapshot(graph, dims, examples, subject, arguments, traced, guard)
 
 
-def input_names(subject: Any, input_spec: Any = None) -> list[str]:
+def input_names(subject: Any, input_spec: object = None) -> list[str]:
     """The names that `snapshot` would give the passed tensors, depth first."""
     specs = _specs(subject, input_spec, None)
     labelled = specs.by_label(*specs.arranged())
     return [name for label, value in labelled.items() for name in tensor_names(value, label)]
 
 
-def _specs(subject: Any, input_spec: Any, dynamic_shapes: Any) -> Specs:
+def _specs(subject: Any, input_spec: object, dynamic_shapes: object) -> Specs:
     if not callable(subject):
         raise TypeError(f"a function or a Layer is needed, not {type(subject).__name__}")
     function = subject.forward if isinstance(subject, paddle.nn.Layer) else subject
@@ -138,7 +140,7 @@ def _specs(subject: Any, input_spec: Any, dynamic_shapes: Any) -> Specs:
     return specs
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def _leaves(value: object) -> Iterator[object]:
     """What a file gives for a result: its tensors and numbers, depth first."""
     if dynamic_lists.is_dynamic(value):
         raise ConversionError(
@@ -166,7 +168,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         )
 
 
-def _pack(packer: Packer, result: Any) -> OutputBuilder:
+def _pack(packer: Packer, result: object) -> OutputBuilder:
     positions = [packer.position(_as_var(leaf)) for leaf in _leaves(result)]
     return lambda call: positions
 
@@ -182,7 +184,7 @@ def _as_var(leaf: Any) -> Var:
     return recorder.var(leaf if tensors.is_staged(leaf) else recorder.constant(leaf))
 
 
-def _as_tensor(leaf: Any) -> Any:
+def _as_tensor(leaf: object) -> paddle.Tensor:
     return leaf if isinstance(leaf, paddle.Tensor) else paddle.to_tensor(np.asarray(leaf))
 
 

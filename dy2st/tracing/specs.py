@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -53,11 +53,13 @@ class ArgumentSpec:
     spec: Any = None
     dims: Any = None
 
-    def part(self, key: Any, position: int, keys: tuple[Any, ...], label: str) -> ArgumentSpec:
+    def part(
+        self, key: Hashable, position: int, keys: tuple[Hashable, ...], label: str
+    ) -> ArgumentSpec:
         _check_keys("dynamic_shapes", self.dims, keys, label)
         return ArgumentSpec(_part(self.spec, key, position), _part(self.dims, key, position))
 
-    def check_not_a_tensor(self, value: Any, label: str) -> None:
+    def check_not_a_tensor(self, value: object, label: str) -> None:
         if self.dims and value is not None:
             raise ValueError(f"dynamic_shapes gives dimensions for `{label}`, which is no tensor")
 
@@ -94,7 +96,12 @@ class ArgumentSpec:
 class Specs:
     """`input_spec` and `dynamic_shapes`, matched to a function's parameters."""
 
-    def __init__(self, function: Any, input_spec: Any = None, dynamic_shapes: Any = None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., object],
+        input_spec: object = None,
+        dynamic_shapes: object = None,
+    ) -> None:
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):
@@ -137,19 +144,19 @@ class Specs:
         name = self.label(key)
         return ArgumentSpec(self.spec.get(name), self.dims.get(name))
 
-    def examples(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def examples(self) -> tuple[tuple[object, ...], dict[str, object]]:
         """Arguments that fit `input_spec`."""
         args, kwargs = map_tensors(_example, self.arranged())
         return args, kwargs
 
-    def arranged(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def arranged(self) -> tuple[tuple[object, ...], dict[str, object]]:
         """`input_spec` as the arguments of a call, in the order of the parameters."""
-        given, args = dict(self.spec), list[Any]()
+        given, args = dict(self.spec), list[object]()
         while (label := self.label(len(args))) in given:
             args.append(given.pop(label))
         return tuple(args), {name: given.pop(name) for name in self.names if name in given} | given
 
-    def _by_key(self, option: str, given: Any) -> dict[str, Any]:
+    def _by_key(self, option: str, given: object) -> dict[str, object]:
         if given is None:
             return {}
         if isinstance(given, (list, tuple)):
@@ -173,7 +180,7 @@ class Specs:
         return found
 
 
-def is_nest(value: Any) -> bool:
+def is_nest(value: object) -> bool:
     """Whether the tensors inside an argument count as arguments themselves."""
     is_dataclass = dataclasses.is_dataclass(value) and not isinstance(value, type)
     return isinstance(value, (list, tuple, dict)) or is_dataclass
@@ -186,7 +193,7 @@ def map_tensors(function: Callable[[Any], object], value: object) -> Any:
     )
 
 
-def tensors_in(value: object) -> list[Any]:
+def tensors_in(value: object) -> list[object]:
     """The tensors, arrays and InputSpecs of a nest, depth first."""
     return [leaf for leaf in leaves(value, is_nest) if isinstance(leaf, _INPUTS)]
 
@@ -200,13 +207,13 @@ def tensor_names(value: object, label: str) -> list[str]:
     ]
 
 
-def _example(spec: Any) -> Any:
+def _example(spec: object) -> object:
     if isinstance(spec, InputSpec):
         return paddle.zeros([2 if size < 0 else size for size in spec.shape], spec.dtype)
     return spec
 
 
-def _part(nest: Any, key: Any, position: int) -> Any:
+def _part(nest: object, key: Any, position: int) -> object:
     if isinstance(nest, Mapping):
         return nest.get(key)
     if isinstance(nest, (list, tuple)):
@@ -214,7 +221,7 @@ def _part(nest: Any, key: Any, position: int) -> Any:
     return getattr(nest, key, None) if is_nest(nest) else None
 
 
-def _check_keys(option: str, nest: Any, keys: tuple[Any, ...], label: str) -> None:
+def _check_keys(option: str, nest: object, keys: tuple[Hashable, ...], label: str) -> None:
     if isinstance(nest, Mapping):
         for key, value in nest.items():
             if key not in keys or isinstance(value, Dim):

@@ -8,7 +8,6 @@ import traceback
 import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from .. import transformers
 from ..bridge import layers
@@ -49,7 +48,7 @@ class Traced:
     overwritten: list[int]
     result: OutputBuilder
     writes: list[WriteBack]
-    preludes: list[Callable[[], Any]]
+    preludes: list[Callable[[], object]]
     error: Exception | None  # what the function raised on every path, while being traced
 
 
@@ -66,18 +65,18 @@ class _FunctionRaised(Exception):
 class Tracer:
     """Traces one call. `environment` and `events` are the last attempt's, even if it failed."""
 
-    def __init__(self, function: Any, specs: Specs, bound: int = 0) -> None:
+    def __init__(self, function: Callable[..., object], specs: Specs, bound: int = 0) -> None:
         self._function, self._specs, self._bound = function, specs, bound
         self.hints = RetraceHints()
-        self.pack: Callable[[Packer, Any], OutputBuilder] = lambda packer, result: packer.builder(
-            result, "the result"
+        self.pack: Callable[[Packer, object], OutputBuilder] = lambda packer, result: (
+            packer.builder(result, "the result")
         )
         self.may_share = True  # whether two arguments may become one input
         self.environment: Environment
         self.events = Events()
         self._has_arrays = False
 
-    def trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
+    def trace(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
         """Trace the call, in the most general way that the function can bear."""
         warn_if_untested()
         refusals: list[ConversionError] = []
@@ -110,7 +109,7 @@ class Tracer:
             return False
         return True
 
-    def _attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
+    def _attempt(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
         body, journal = Block(), Journal()
         with recording(body) as recorder:
             environment = self.environment = Environment(recorder, journal, self.hints)
@@ -151,7 +150,7 @@ class Tracer:
         return Traced(graph, inputs, overwritten, result, writes, trace.preludes, error)
 
     def _run(
-        self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]
     ) -> tuple[Packer, OutputBuilder, list[WriteBack], Exception | None]:
         binder, packer = ArgumentBinder(captured(), self._specs, self._bound), Packer()
         args, kwargs = binder.bind(args, kwargs)
@@ -204,7 +203,7 @@ def workspace() -> Iterator[None]:
             gc.enable()
 
 
-def _converted_code(function: Any) -> types.CodeType | None:
+def _converted_code(function: object) -> types.CodeType | None:
     function = getattr(function, "forward", function)
     function = getattr(function, calls.INLINED, function)
     function = getattr(function, "__func__", function)
@@ -285,7 +284,7 @@ def _check_visible(used: list[Var], visible: set[Var], location: Location | None
 
 
 @contextlib.contextmanager
-def _blaming(function: Any) -> Iterator[None]:
+def _blaming(function: object) -> Iterator[None]:
     """Results are packed after the function has returned, so point at it and not at its caller."""
     try:
         yield
@@ -296,7 +295,7 @@ def _blaming(function: Any) -> Iterator[None]:
         raise type(error)(parts.rule, parts.remedy, [Site(location)]) from None
 
 
-def _definition(function: Any) -> Location | None:
+def _definition(function: object) -> Location | None:
     code = getattr(getattr(function, "forward", function), "__code__", None)
     return code and Location(code.co_filename, code.co_firstlineno)
 

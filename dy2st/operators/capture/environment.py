@@ -13,7 +13,7 @@ import functools
 import gc
 import types
 import weakref
-from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
+from collections.abc import Callable, Hashable, ItemsView, Iterator, KeysView, ValuesView
 from typing import Any
 
 import numpy as np
@@ -56,30 +56,30 @@ class Environment:
         self.fetched: dict[AccessPath, int] = {}
         self.hints = hints
         self._recorder, self._journal = recorder, journal
-        self._paths: dict[int, tuple[Any, AccessPath]] = {}
-        self._lifted: dict[int, Any] = {}
-        self._read: dict[Place, Any] = {}
+        self._paths: dict[int, tuple[object, AccessPath]] = {}
+        self._lifted: dict[int, Value] = {}
+        self._read: dict[Place, object] = {}
         self._observed: set[int] = set()
-        self._originals: dict[int, dict[Any, Any]] = {}
+        self._originals: dict[int, dict[Hashable, object]] = {}
         self._tails: dict[int, int] = {}
-        self._replaced: dict[Place, Any] = {}
+        self._replaced: dict[Place, object] = {}
 
-    def has(self, value: Any) -> bool:
+    def has(self, value: object) -> bool:
         return id(value) in self._paths
 
-    def path(self, value: Any) -> AccessPath:
+    def path(self, value: object) -> AccessPath:
         return self._paths[id(value)][1]
 
-    def objects(self) -> Iterator[tuple[Any, AccessPath]]:
+    def objects(self) -> Iterator[tuple[object, AccessPath]]:
         return iter(self._paths.values())
 
-    def assume(self, path: AccessPath, test: Test, expected: Any = None) -> None:
+    def assume(self, path: AccessPath, test: Test, expected: object = None) -> None:
         self.assumptions.append(Assumption(path, test, expected))
 
-    def register(self, value: Any, path: AccessPath) -> None:
+    def register(self, value: object, path: AccessPath) -> None:
         self._paths.setdefault(id(value), (value, path))
 
-    def anchor(self, value: Any, label: str) -> None:
+    def anchor(self, value: object, label: str) -> None:
         """Take an object that is reached by no path, such as a class, as a root."""
         self.register(value, AccessPath(Step.OBJECT, value, label))
 
@@ -91,7 +91,7 @@ class Environment:
             return place.get()
         return self.original(place, place.get(), shadowing)
 
-    def original(self, place: Place, value: Any, shadowing: bool = False) -> Any:
+    def original(self, place: Place, value: object, shadowing: bool = False) -> Any:
         """What stands, in this trace, for the value that a place had before the call."""
         if place not in self._read:
             if value is MISSING and shadowing:
@@ -102,7 +102,7 @@ class Environment:
                 self._read[place] = self.meet(self.path_to(place, value), value)
         return self._read[place]
 
-    def unchanged(self, place: Place) -> Any:
+    def unchanged(self, place: Place) -> object:
         """The value at a place, for a path that does not write it, without counting as a read."""
         if self.has(place.owner) and self._journal.is_pristine(place):
             if isinstance(place, (Attribute, Item, Cell)):
@@ -116,7 +116,7 @@ class Environment:
         now, read = place.get(), self._read[place]
         return now is read or (is_immutable(read) and same(now, read))
 
-    def path_to(self, place: Place, value: Any = MISSING) -> AccessPath:
+    def path_to(self, place: Place, value: object = MISSING) -> AccessPath:
         owner = self.path(place.owner)
         label = place.label(owner.label)
         if isinstance(place, Cell):
@@ -136,12 +136,11 @@ class Environment:
         direct = value is not MISSING and place.key.isidentifier() and table is None
         return AccessPath(Step.ATTRIBUTE if direct else Step.ANY_ATTRIBUTE, place.key, label, owner)
 
-    def meet(self, path: AccessPath, value: Any) -> Any:
+    def meet(self, path: AccessPath, value: object) -> Any:
         """Note the value at the end of a path, and return what the trace should use for it."""
         if type(value) in weakref.ProxyTypes:
-            return self.meet(
-                path.attribute("__repr__").attribute("__self__"), value.__repr__.__self__
-            )
+            referent = value.__repr__.__self__  # type: ignore[attr-defined]
+            return self.meet(path.attribute("__repr__").attribute("__self__"), referent)
         if is_immutable(value):
             if _is_countable(value) and path.identity in self.hints.counters:
                 kind = TensorType(NUMBER_DTYPES[type(value)], ())
@@ -171,7 +170,7 @@ class Environment:
             return self._meet_by_parts(path, value)
         return value
 
-    def _meet_by_parts(self, path: AccessPath, value: Any) -> Any:
+    def _meet_by_parts(self, path: AccessPath, value: Any) -> object:
         """What may be made afresh for each call is assumed alike, and the rest identical."""
         if isinstance(value, types.MethodType):
             parts = ["__func__", "__self__"]
@@ -192,7 +191,7 @@ class Environment:
                 self.register(cell, path.attribute("__closure__").index(position))
         return value
 
-    def _meet_by_identity(self, path: AccessPath, value: Any) -> Any:
+    def _meet_by_identity(self, path: AccessPath, value: object) -> object:
         self.assume(path, Test.IS, value)
         if value is MISSING:
             return value
@@ -205,7 +204,7 @@ class Environment:
                 self.observe(mapping)
         return value
 
-    def observe(self, value: Any) -> None:
+    def observe(self, value: object) -> None:
         """Assume all of a container, which is about to be used in ways that we do not see."""
         if id(value) in self._paths and isinstance(value, CONTAINERS):
             self._observe(value, self.path(value))
@@ -231,7 +230,7 @@ class Environment:
             for item in items:
                 self.observe(item)
 
-    def _observe_dict(self, value: dict[Any, Any], path: AccessPath) -> None:
+    def _observe_dict(self, value: dict[Any, object], path: AccessPath) -> None:
         items = self._originals.get(id(value), dict(dict_base(value).items(value)))
         if not items:
             self.assume(path, Test.EMPTY)
@@ -247,24 +246,24 @@ class Environment:
                     self.replace(place, met)
                 self.observe(met)
 
-    def _are_constants(self, path: AccessPath, items: dict[Any, Any]) -> bool:
+    def _are_constants(self, path: AccessPath, items: dict[Any, object]) -> bool:
         counters = self.hints.counters
         if counters and any((*path.identity, key) in counters for key in items):
             return False
         return all(map(is_immutable, items.values()))
 
-    def depend_on(self, *values: Any) -> list[Place]:
+    def depend_on(self, *values: object) -> list[Place]:
         """Assume all that unconverted code could read from some values, and list where it lies."""
         return Reach(self).explore(values)
 
-    def expose(self, place: Place) -> Any:
+    def expose(self, place: Place) -> object:
         """Read a place for code that will go and read it by itself."""
         found = self.read(place)
         if isinstance(found, tensors.Scalar) and self._journal.is_pristine(place):
             self.replace(place, found)
         return found
 
-    def pin(self, value: Any) -> None:
+    def pin(self, value: object) -> None:
         """Assume the very same object, as a lookup by key does."""
         if isinstance(value, tuple):
             for item in value:
@@ -273,7 +272,7 @@ class Environment:
             self.assume(self.path(value), Test.IS, value)
             self.depend_on(value)
 
-    def compare_identity(self, first: Any, second: Any) -> bool:
+    def compare_identity(self, first: object, second: object) -> bool:
         if first is not second and self.has(first) and self.has(second):
             if type(first) is type(second):
                 self.assume(self.path(first), Test.DISTINCT, self.path(second))
@@ -297,16 +296,17 @@ class Environment:
     # Inputs of the graph
 
     def add_input(
-        self, path: AccessPath, example: Any, kind: TensorType, *, is_passed: bool = False
-    ) -> Any:
+        self, path: AccessPath, example: object, kind: TensorType, *, is_passed: bool = False
+    ) -> Value:
         """Add an input to the graph, and return its value."""
         var = Var(kind)
         requires_grad = isinstance(example, paddle.Tensor) and not example.stop_gradient
         self.inputs[var] = GraphInput(path, example, var, is_passed, requires_grad)
         self.assume(path, Test.TYPE, type(example))
-        return self._recorder.value(var, stop_gradient=not requires_grad)
+        value: Value = self._recorder.value(var, stop_gradient=not requires_grad)
+        return value
 
-    def lift(self, tensor: Any) -> Any:
+    def lift(self, tensor: paddle.Tensor) -> Value:
         """The graph's input for a captured eager tensor."""
         if id(tensor) not in self._lifted:
             self.anchor(tensor, "a captured tensor")
@@ -315,7 +315,7 @@ class Environment:
             self._lifted[id(tensor)] = self.add_input(self.path(tensor), tensor, kind)
         return self._lifted[id(tensor)]
 
-    def share(self, path: AccessPath, tensor: Any, make: Callable[[], Any]) -> Any:
+    def share(self, path: AccessPath, tensor: paddle.Tensor, make: Callable[[], Value]) -> Value:
         """The one input for a tensor, however often it is passed or captured."""
         if id(tensor) in self._lifted:
             self.assume(path, Test.ALIAS, self.path(tensor))
@@ -324,7 +324,7 @@ class Environment:
             self._lifted[id(tensor)] = make()
         return self._lifted[id(tensor)]
 
-    def input_of(self, value: Any) -> GraphInput | None:
+    def input_of(self, value: Value) -> GraphInput | None:
         """The input that a graph value is, if it is one."""
         return self.inputs.get(self._recorder.var(value))
 
@@ -343,11 +343,11 @@ class Environment:
         if isinstance(table, dict) and self.has(place.owner) and id(table) not in self._originals:
             self._originals[id(table)] = dict(dict_base(table).items(table))
 
-    def before_call(self, place: Place) -> Any:
+    def before_call(self, place: Place) -> object:
         """The value that a place had before the call, now counted as read."""
         return self.original(place, self._journal.first_value(place))
 
-    def appendable(self, items: list[Any]) -> Contents:
+    def appendable(self, items: list[object]) -> Contents:
         """The place to log an append under. A list that is never read needs no assumption."""
         if self.has(items) and id(items) not in self._observed:
             if self.path(items).identity not in self.hints.whole_lists:
@@ -355,19 +355,19 @@ class Environment:
             self.observe(items)
         return Contents(items)
 
-    def replace(self, place: Place, value: Any) -> None:
+    def replace(self, place: Place, value: object) -> None:
         """Put what the trace uses for a value in its place, until `put_back`."""
         self._replaced.setdefault(place, place.get())
         self._read[place] = value
         place.set(value)
 
-    def was_written(self, mapping: dict[Any, Any]) -> bool:
+    def was_written(self, mapping: dict[Any, object]) -> bool:
         return id(mapping) in self._originals
 
-    def is_observed(self, value: Any) -> bool:
+    def is_observed(self, value: object) -> bool:
         return id(value) in self._observed
 
-    def mark_observed(self, value: Any) -> None:
+    def mark_observed(self, value: object) -> None:
         self._observed.add(id(value))
 
     def put_back(self) -> None:
@@ -376,7 +376,7 @@ class Environment:
         restore({place: value for place, value in written.items() if self.has(place.owner)})
         restore(self._replaced)
 
-    def find_counters(self) -> set[Any]:
+    def find_counters(self) -> set[tuple[Hashable, ...]]:
         """The numbers that this call reads and then changes, which must be inputs of the graph."""
         found = set()
         for place, before in self._journal.outermost.before.items():
@@ -392,9 +392,9 @@ class Environment:
                 found.add(self.path_to(place, before).identity)
         return found - self.hints.counters
 
-    def own_dict(self, owner: Any) -> dict[str, Any]:
+    def own_dict(self, owner: object) -> dict[str, object]:
         """`vars(owner)`."""
-        table: dict[str, Any] = instance_dict(owner)
+        table: dict[str, object] = instance_dict(owner)
         if self.has(owner):
             self.register(table, self.path(owner).attribute("__dict__"))
         return table
@@ -407,10 +407,10 @@ def captured() -> Environment:
     return environment
 
 
-def _is_countable(value: Any) -> bool:
+def _is_countable(value: object) -> bool:
     return type(value) is float or (type(value) is int and abs(value) < _LARGEST_COUNTER)
 
 
-def _has_counted(before: Any, after: Any) -> bool:
+def _has_counted(before: object, after: object) -> bool:
     is_staged = isinstance(after, tensors.Scalar)
     return _is_countable(before) and (is_staged or (_is_countable(after) and after != before))

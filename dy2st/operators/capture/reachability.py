@@ -36,12 +36,12 @@ class Reach:
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._reached: dict[int, Any] = {}
+        self._reached: dict[int, object] = {}
         self._places: dict[Place, None] = {}
-        self._namespaces: list[Any] = []
+        self._namespaces: list[type | types.ModuleType] = []
         self._names = {"forward"}
 
-    def explore(self, values: Iterable[Any]) -> list[Place]:
+    def explore(self, values: Iterable[object]) -> list[Place]:
         pending = list(values)
         while pending:
             while pending:
@@ -49,7 +49,7 @@ class Reach:
             pending = self._read(place for one in self._namespaces for place in self._named(one))
         return list(self._places)
 
-    def _visit(self, value: Any) -> list[Any]:
+    def _visit(self, value: object) -> list[object]:
         if id(value) in self._reached or is_immutable(value) or isinstance(value, _SELF_CONTAINED):
             return []
         self._reached[id(value)] = value
@@ -67,16 +67,16 @@ class Reach:
             return []
         self._environment.observe(value)
         self._places.update(dict.fromkeys(contents_of(value)))
-        items: Iterable[Any] = dict.values(value) if isinstance(value, dict) else ()
+        items: Iterable[object] = dict.values(value) if isinstance(value, dict) else ()
         items = value if isinstance(value, (list, tuple, collections.deque)) else items
         return [type(value), *items, *self._read(attributes_of(value))]
 
-    def _read(self, places: Iterable[Place]) -> list[Any]:
+    def _read(self, places: Iterable[Place]) -> list[object]:
         fresh = [place for place in places if place not in self._places]
         self._places.update(dict.fromkeys(fresh))
         return [self._environment.expose(place) for place in fresh]
 
-    def _named(self, namespace: Any) -> list[Place]:
+    def _named(self, namespace: type | types.ModuleType) -> list[Place]:
         names = self._names & vars(namespace).keys()
         if isinstance(namespace, type):
             self._environment.anchor(namespace, namespace.__name__)
@@ -98,7 +98,7 @@ class Reach:
         return [Cell(*pair) for pair in cells] + [Item(scope, n) for n in names if n in scope]
 
 
-def contents_of(value: Any) -> list[Place]:
+def contents_of(value: object) -> list[Place]:
     if isinstance(value, dict):
         return [Item(value, key) for key in dict.keys(value)]
     if isinstance(value, (list, set, collections.deque)):
@@ -106,7 +106,7 @@ def contents_of(value: Any) -> list[Place]:
     return [Untracked(value, "a NumPy array")] if isinstance(value, np.ndarray) else []
 
 
-def attributes_of(value: Any) -> list[Place]:
+def attributes_of(value: object) -> list[Place]:
     return [Attribute(value, name) for name in field_names(value) if name not in layers.BOOKKEEPING]
 
 

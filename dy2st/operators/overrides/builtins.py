@@ -29,14 +29,15 @@ from ..state.conversions import is_convertible
 from ..state.graph_value import Value
 from ..state.places import Attribute, class_attribute
 from ..state.pytree import flatten_one_level
-from ..state.registry import Overrides
+from ..state.registry import Function, Overrides
 from ..state.sentinels import MISSING
 from ..state.trace import current
+from ..tensors import Boolean
 
 OVERRIDES = Overrides()
 
-_target: Any
-_replacement: Any
+_target: object
+
 
 # These look at their caller's frame, or only hold on to what they are given.
 for _target in (
@@ -46,7 +47,7 @@ for _target in (
 ):
     OVERRIDES.call(_target)(_target)
 
-for _target, _replacement in {
+_REPLACEMENTS: dict[object, Function] = {
     len: containers.length,
     range: sequences.staged_range,
     enumerate: sequences.enumerated,
@@ -70,12 +71,13 @@ for _target, _replacement in {
     object.__setattr__: attributes.put,
     object.__delattr__: attributes.put,
     str.join: formatting.join,
-}.items():
+}
+for _target, _replacement in _REPLACEMENTS.items():
     OVERRIDES.call(_target)(_replacement)
 
 
 @OVERRIDES.call(getattr)
-def _getattr(owner: Any, name: str, default: Any = MISSING) -> Any:
+def _getattr(owner: object, name: str, default: object = MISSING) -> object:
     if default is not MISSING and type(held := _held(owner, name)) is choice.Choice:
         return containers.or_else(held, lambda: default)
     try:
@@ -87,7 +89,7 @@ def _getattr(owner: Any, name: str, default: Any = MISSING) -> Any:
 
 
 @OVERRIDES.call(hasattr)
-def _hasattr(owner: Any, name: str) -> Any:
+def _hasattr(owner: object, name: str) -> object:
     if type(owner) is choice.Choice:
         return owner.apply(lambda option: _hasattr(option, name))
     if type(held := _held(owner, name)) is choice.Choice:
@@ -101,26 +103,26 @@ def _hasattr(owner: Any, name: str) -> Any:
     return True
 
 
-def _held(owner: Any, name: str) -> Any:
+def _held(owner: object, name: str) -> object:
     """An attribute that some paths may lack, if the trace has written it."""
     place = Attribute(owner, name)
     return MISSING if current().journal.is_pristine(place) else containers.read(place)
 
 
 @OVERRIDES.call(vars)
-def _vars(owner: Any) -> Any:
+def _vars(owner: object) -> object:
     return proxies.loaded(attributes.load(owner, "__dict__"))
 
 
 @OVERRIDES.call(type)
-def _type(*args: Any, **kwargs: Any) -> Any:
+def _type(*args: Any, **kwargs: Any) -> object:
     if len(args) != 1:
         return type(*args, **kwargs)
     return args[0].apply(_type) if type(args[0]) is choice.Choice else attributes.class_of(args[0])
 
 
 @OVERRIDES.call(isinstance, unconverted_calls.isinstance_stand_in)
-def _isinstance(value: Any, classes: Any) -> Any:
+def _isinstance(value: object, classes: Any) -> Any:
     if type(value) is choice.Choice:
         return value.satisfies(lambda option: _isinstance(option, classes))
     seen = attributes.class_of(value)
@@ -131,12 +133,12 @@ def _isinstance(value: Any, classes: Any) -> Any:
 
 
 @OVERRIDES.call(callable)
-def _callable(value: Any) -> Any:
+def _callable(value: object) -> Boolean:
     return value.satisfies(callable) if type(value) is choice.Choice else callable(value)
 
 
 @OVERRIDES.call(iter)
-def _iter(iterable: Any, *sentinel: Any) -> Any:
+def _iter(iterable: object, *sentinel: object) -> object:
     if sentinel:
         return iter(callee(iterable), *sentinel)
     if is_convertible(method := class_attribute(type(iterable), "__iter__")):
@@ -145,7 +147,7 @@ def _iter(iterable: Any, *sentinel: Any) -> Any:
 
 
 @OVERRIDES.call(next)
-def _next(iterator: Any, default: Any = MISSING) -> Any:
+def _next(iterator: Any, default: object = MISSING) -> object:
     if iteration.has_staged_length(iterator):
         containers.refuse_staged_length()
     if type(iterator) is comprehensions.Each and iterator.is_unused and iterator.is_filtered:
@@ -165,12 +167,12 @@ def _next(iterator: Any, default: Any = MISSING) -> Any:
 
 
 @OVERRIDES.call(copy.copy)
-def _copy(value: Any) -> Any:
+def _copy(value: object) -> object:
     return _copied(value, copy.copy, lambda child: child)
 
 
 @OVERRIDES.call(copy.deepcopy)
-def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
+def _deepcopy(value: object, memo: dict[int, object] | None = None) -> object:
     seen = {} if memo is None else memo
     if id(value) not in seen:
         if tensors.is_tensor(value):
@@ -180,7 +182,9 @@ def _deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     return seen[id(value)]
 
 
-def _copied(value: Any, native: Callable[[Any], Any], child: Callable[[Any], Any]) -> Any:
+def _copied(
+    value: object, native: Callable[[object], object], child: Callable[[object], object]
+) -> object:
     captured().depend_on(value)
     if tensors.is_staged(value):
         return value
@@ -190,14 +194,14 @@ def _copied(value: Any, native: Callable[[Any], Any], child: Callable[[Any], Any
 
 
 @OVERRIDES.call(dataclasses.replace)
-def _replace(instance: Any, /, **changes: Any) -> Any:
+def _replace(instance: Any, /, **changes: object) -> object:
     names = [one.name for one in dataclasses.fields(instance) if one.init]
     kept = {name: _getattr(instance, name) for name in names if name not in changes}
     return callee(type(instance))(**kept, **changes)
 
 
 @OVERRIDES.family
-def _single_dispatch(target: Any) -> Any:
+def _single_dispatch(target: object) -> Function | None:
     if type(target) is types.FunctionType and {"dispatch", "registry"} <= vars(target).keys():
         return lambda value, /, *args, **kwargs: callee(_implementation(target, value))(
             value, *args, **kwargs
@@ -205,5 +209,5 @@ def _single_dispatch(target: Any) -> Any:
     return None
 
 
-def _implementation(generic: Any, value: Any) -> Any:
+def _implementation(generic: Any, value: object) -> object:
     return generic.dispatch(attributes.class_of(choice.sole(value, "dispatch on")))

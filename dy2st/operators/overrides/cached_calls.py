@@ -6,7 +6,6 @@ import contextvars
 import functools
 import os
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from ...bridge.recorder import eager_mode
@@ -17,7 +16,7 @@ from ..state.access_paths import AccessPath, Step
 from ..state.conversions import is_convertible
 from ..state.places import class_attribute
 from ..state.pytree import is_immutable
-from ..state.registry import Overrides
+from ..state.registry import Function, Overrides
 from ..state.sentinels import MISSING
 from ..state.trace import tracing
 
@@ -25,12 +24,12 @@ OVERRIDES = Overrides()
 
 
 @OVERRIDES.family
-def _cached(target: Any) -> Any:
+def _cached(target: Any) -> Function | None:
     """A cache must never hold a graph value, so it is either used eagerly or passed by."""
     if class_attribute(type(target), "cache_clear") is MISSING:
         return None
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         if not is_immutable((*args, *kwargs.values())):
             return callee(target.__wrapped__)(*args, **kwargs)
         with eager_mode(), tracing(None):
@@ -41,21 +40,21 @@ def _cached(target: Any) -> Any:
     return call if is_convertible(getattr(target, "__wrapped__", None)) else None
 
 
-def _called(function: AccessPath, result: Any, *args: Any) -> Any:
+def _called(function: AccessPath, result: object, *args: object) -> object:
     """The result of a call that the guard makes again."""
     path = AccessPath(Step.CALL, args, f"{function.label}()", function)
     return proxies.loaded(captured().meet(path, result))
 
 
 @OVERRIDES.family
-def _weak_reference(target: Any) -> Any:
+def _weak_reference(target: object) -> Function | None:
     if isinstance(target, weakref.ref) and captured().has(target):
         return lambda: _called(captured().path(target), target())
     return None
 
 
-def _asked_again(function: Callable[..., Any]) -> None:
-    def call(*args: Any) -> Any:
+def _asked_again(function: Function) -> None:
+    def call(*args: object) -> object:
         return _called(AccessPath(Step.OBJECT, function, function.__name__), function(*args), *args)
 
     OVERRIDES.call(function)(call)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import tensors
@@ -13,23 +14,21 @@ from ..python.containers import builtin_length, edit, lookup, or_else, present, 
 from ..python.truthiness import as_bool
 from ..staging import dynamic_lists, mutation
 from ..state.places import Contents, Order
-from ..state.registry import Overrides
+from ..state.registry import Function, Overrides
 from ..state.sentinels import MISSING
 from ..state.trace import current
 
 OVERRIDES = Overrides()
 
-Method = Callable[..., Any]
 
-
-def _extend(items: list[Any], values: Any) -> list[Any]:
+def _extend(items: list[object], values: object) -> list[object]:
     added = iteration.as_list(values)
     mutation.prepare(captured().appendable(items))
     list.extend(items, added)
     return items
 
 
-def _pop(items: list[Any], index: Any = -1) -> Any:
+def _pop(items: list[object], index: Any = -1) -> object:
     captured().observe(items)
     if not dynamic_lists.is_dynamic(items) and not tensors.is_staged(index):
         return list.pop(edit(items), index)
@@ -41,7 +40,7 @@ def _pop(items: list[Any], index: Any = -1) -> Any:
     return value
 
 
-def _insert(items: list[Any], index: Any, value: Any) -> None:
+def _insert(items: list[object], index: Any, value: object) -> None:
     if not tensors.is_staged(index) and (index == 0 or not dynamic_lists.is_dynamic(items)):
         list.insert(edit(items), index, value)
     else:
@@ -49,17 +48,21 @@ def _insert(items: list[Any], index: Any, value: Any) -> None:
         edit(items)[:] = [before, value, after]
 
 
-def _reverse(items: list[Any]) -> None:
+def _prepend(items: list[object], value: object) -> None:
+    _insert(items, 0, value)
+
+
+def _reverse(items: list[object]) -> None:
     backwards = containers.sequence_item(items, slice(None, None, -1))
     list.__setitem__(edit(items), slice(None), backwards)
 
 
-def _sort(items: list[Any], **options: Any) -> None:
+def _sort(items: list[object], **options: Any) -> None:
     ordered = sequences.sort(items, **options)
     list.__setitem__(edit(items), slice(None), ordered)
 
 
-def _index(sequence: Any, value: Any, *bounds: Any) -> Any:
+def _index(sequence: object, value: object, *bounds: int) -> object:
     if bounds:
         return list(iteration.iterate(sequence)).index(value, *bounds)
     pairs = sequences.enumerated(sequence)
@@ -69,66 +72,70 @@ def _index(sequence: Any, value: Any, *bounds: Any) -> Any:
     return present(sequences.first(matching), lambda: ValueError(f"{value!r} is not in list"))
 
 
-def _count(sequence: Any, value: Any) -> Any:
+def _count(sequence: object, value: object) -> object:
     return sequences.summed(
         comprehensions.each(sequence, lambda x: as_bool(logic.matches(x, value)))
     )
 
 
-def _get(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+def _get(mapping: dict[object, object], key: object, default: object = None) -> object:
     value = or_else(lookup(mapping, key), lambda: default)
     captured().observe(value)
     return value
 
 
-def _pop_key(mapping: dict[Any, Any], key: Any, default: Any = MISSING) -> Any:
+def _pop_key(mapping: dict[object, object], key: object, default: object = MISSING) -> object:
     value = present(_get(mapping, key, default), lambda: KeyError(key))
     mutation.write(containers.item_place(mapping, key), MISSING)
     return value
 
 
-def _pop_item(mapping: dict[Any, Any], last: bool = True) -> tuple[Any, Any]:
+def _pop_item(mapping: dict[object, object], last: bool = True) -> tuple[object, object]:
     if not whole(mapping):
         raise KeyError("dictionary is empty")
     key = list(mapping)[-1 if last else 0]
     return key, _pop_key(mapping, key)
 
 
-def _set_default(mapping: dict[Any, Any], key: Any, default: Any = None) -> Any:
+def _set_default(mapping: dict[object, object], key: object, default: object = None) -> object:
     value = _get(mapping, key, default)
     if containers.is_present(lookup(mapping, key)) is not True:
         set_dict_item(mapping, key, value)
     return value
 
 
-def _update(mapping: dict[Any, Any], other: Any = (), /, **more: Any) -> dict[Any, Any]:
+def _update(
+    mapping: dict[object, object], other: Any = (), /, **more: object
+) -> dict[object, object]:
     pairs = [(key, other[key]) for key in whole(other).keys()] if hasattr(other, "keys") else other
     for key, value in (*iteration.iterate(pairs), *more.items()):
         set_dict_item(mapping, key, value)
     return mapping
 
 
-def _clear(mapping: dict[Any, Any]) -> None:
+def _clear(mapping: dict[object, object]) -> None:
     captured().observe(mapping)
     for key in list(mapping):
         mutation.write(containers.item_place(mapping, key), MISSING)
 
 
-def _move_to_end(mapping: Any, key: Any, last: bool = True) -> None:
+def _move_to_end(
+    mapping: collections.OrderedDict[object, object], key: object, last: bool = True
+) -> None:
     mutation.untracked(mapping, "the order of a dict")
     current().journal.note(Order(mapping))
     collections.OrderedDict.move_to_end(mapping, key, last)
 
 
-def _quietly(method: Method) -> Method:
-    def call(*args: Any, **kwargs: Any) -> None:
+def _quietly(method: Function) -> Function:
+    def call(*args: object, **kwargs: object) -> None:
         method(*args, **kwargs)
 
     return call
 
 
-def _editing(method: Method) -> Method:
-    def call(container: Any, *args: Any) -> Any:
+def _editing(method: Function) -> Function:
+    def call(container: object, *args: object) -> object:
         for value in args:
             mutation.advance(value)
         return method(edit(container), *args)
@@ -136,23 +143,24 @@ def _editing(method: Method) -> Method:
     return call
 
 
-def _queueing(method: Method) -> Method:
+def _queueing(method: Function) -> Function:
     """A deque whose length depends on a tensor is changed as a list, and then cut to size."""
-    as_list: dict[str, Method] = {
+    on_list: dict[str, Function] = {
         "append": containers.append,
-        "appendleft": lambda items, value: _insert(items, 0, value),
+        "appendleft": _prepend,
         "extend": _quietly(_extend),
         "pop": _pop,
-        "popleft": lambda items: _pop(items, 0),
+        "popleft": functools.partial(_pop, index=0),
     }
 
-    def call(queue: Any, *args: Any) -> Any:
+    def call(queue: collections.deque[object], *args: object) -> object:
+        limit = queue.maxlen
         if not dynamic_lists.is_dynamic(queue):
             return _editing(method)(queue, *args)
         items, name = list(queue), method.__name__
-        result = as_list.get(name, dynamic_lists.pack(items).refuse)(items, *args)
-        kept = slice(queue.maxlen) if name == "appendleft" else slice(-(queue.maxlen or 0), None)
-        is_bounded = queue.maxlen is not None and name not in ("pop", "popleft")
+        result = on_list.get(name, dynamic_lists.pack(items).refuse)(items, *args)
+        kept = slice(limit) if name == "appendleft" else slice(-(limit or 0), None)
+        is_bounded = limit is not None and name not in ("pop", "popleft")
         mutation.write(
             Contents(queue),
             [containers.sliced(items, kept) if is_bounded else dynamic_lists.pack(items)],
@@ -162,8 +170,8 @@ def _queueing(method: Method) -> Method:
     return call
 
 
-def _reading(method: Method) -> Method:
-    def call(container: Any, *args: Any) -> Any:
+def _reading(method: Function) -> Function:
+    def call(container: Sequence[object], *args: object) -> object:
         if dynamic_lists.is_dynamic(container) and method.__name__ != "copy":
             dynamic_lists.pack(container).refuse()
         return method(whole(container), *args)
@@ -171,10 +179,10 @@ def _reading(method: Method) -> Method:
     return call
 
 
-def _viewing(method: Method) -> Method:
+def _viewing(method: Function) -> Function:
     parts = {"keys": lambda k, v: k, "values": lambda k, v: v, "items": lambda k, v: (k, v)}
 
-    def call(mapping: Any) -> Any:
+    def call(mapping: dict[object, object]) -> object:
         if containers.is_partial(mapping):
             return containers.PartialView(mapping, parts[method.__name__])
         return method(whole(mapping))
@@ -183,12 +191,12 @@ def _viewing(method: Method) -> Method:
 
 
 def _register() -> None:
-    def add(kind: type, **methods: Method) -> None:
+    def add(kind: type, **methods: Function) -> None:
         for name, method in methods.items():
             if name in vars(kind):  # An OrderedDict shares some of its methods with dict.
                 OVERRIDES.call(getattr(kind, name))(method)
 
-    def wrap(kind: type, wrapper: Callable[[Method], Method], names: str) -> None:
+    def wrap(kind: type, wrapper: Callable[[Function], Function], names: str) -> None:
         add(kind, **{name: wrapper(getattr(kind, name)) for name in names.split()})
 
     for sequence in (list, tuple, collections.deque):

@@ -9,14 +9,13 @@ import logging
 import sys
 import types
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 from ...errors import is_users
 from .. import tensors
 from ..capture.environment import captured
 from ..python import unconverted_calls
-from ..state.registry import Overrides
+from ..state.registry import Function, Overrides
 from ..state.staged_effects import defer
 from ..state.staged_strings import StagedString
 from ..state.trace import current
@@ -36,7 +35,7 @@ def _print(*args: Any, file: Any = None, **kwargs: Any) -> None:
 
 
 @OVERRIDES.family
-def _file_method(target: Any) -> Any:
+def _file_method(target: Any) -> Function | None:
     is_method = isinstance(target, (types.BuiltinMethodType, types.MethodType))
     if is_method and target.__name__ in ("write", "writelines", "flush"):
         if isinstance(target.__self__, io.IOBase) and captured().has(target.__self__):
@@ -44,10 +43,10 @@ def _file_method(target: Any) -> Any:
     return None
 
 
-def _reporting(function: Callable[..., Any]) -> Callable[..., Any]:
+def _reporting(function: Function) -> Function:
     """A log message that depends on a tensor, in its text or its path, waits for the run."""
 
-    def report(*args: Any, **kwargs: Any) -> None:
+    def report(*args: object, **kwargs: object) -> None:
         is_staged = any(type(one) is StagedString or tensors.is_staged(one) for one in args)
         if is_staged or current().in_staged_block:
             defer(function, *args, **kwargs)
@@ -63,7 +62,7 @@ for _name in ("debug", "info", "warning", "error", "critical"):
 
 
 @OVERRIDES.family
-def _warn(target: Any) -> Any:
+def _warn(target: Any) -> Function | None:
     if target is not warnings.warn:
         return None
     return _reporting(target) if is_users(sys._getframe(2)) else target

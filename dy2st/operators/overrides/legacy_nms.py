@@ -6,11 +6,12 @@ Detection libraries spell their suppression this way, in a form that Paddle 3 no
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...bridge.ops import dtype_named, run
 from ...errors import ConversionError
 from ...ir import TensorType
+from ..state.graph_value import Value
 from ..tensors.values import become, builder, lift, retype, value_of
 
 
@@ -36,19 +37,19 @@ _SIGNATURES = {
 }
 
 
-def new_output(helper: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+def new_output(helper: object, dtype: object = None, *args: object, **kwargs: object) -> Value:
     """A value for `append_op` to define."""
     kind = TensorType(dtype_named(dtype or "float32"), ())
     return value_of(builder().undefined(kind))
 
 
 def append_op(
-    helper: Any,
+    helper: object,
     type: str,
-    inputs: Mapping[str, Any] | None = None,
-    outputs: Mapping[str, Any] | None = None,
-    attrs: Mapping[str, Any] | None = None,
-    **options: Any,
+    inputs: Mapping[str, Value] | None = None,
+    outputs: Mapping[str, Value] | None = None,
+    attrs: Mapping[str, object] | None = None,
+    **options: object,
 ) -> None:
     signature = _SIGNATURES.get(type)
     if not (signature and inputs and outputs and attrs):

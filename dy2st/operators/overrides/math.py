@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..python.unconverted_calls import by_choice
-from ..state.registry import Overrides
+from ..state.graph_value import Value
+from ..state.registry import Function, Overrides
 from ..tensors.ndarray import Array
 from ..tensors.predicates import is_staged
-from ..tensors.scalars import Scalar, check, is_nonnegative, kind_of, scalar
+from ..tensors.scalars import Boolean, Integer, Real, Scalar, check, is_nonnegative, kind_of, scalar
 from ..tensors.shapes import product
 from ..tensors.values import (
     lift,
@@ -23,10 +24,11 @@ from ..tensors.values import (
 OVERRIDES = Overrides()
 
 
-def _number(item: Any, kind: type) -> Any:
+def _number(item: Any, kind: type) -> Real:
     """`int(item)` or `float(item)`."""
     if not is_staged(item):
-        return kind(item)
+        number: float = kind(item)
+        return number
     if not isinstance(item, Scalar):
         text = f"only one element variable can be converted to {kind.__name__}."
         if isinstance(item, Array):
@@ -36,22 +38,22 @@ def _number(item: Any, kind: type) -> Any:
     return scalar(item, kind)
 
 
-def _plain(item: Any) -> Any:
+def _plain(item: object) -> Any:
     """A staged value as the Python number that it holds."""
     if not is_staged(item):
         return item
     return _number(item, kind_of(item.value if isinstance(item, Array) else item) or float)
 
 
-def _where(condition: Any, first: Any, second: Any) -> Scalar:
+def _where(condition: Value, first: Real, second: Real) -> Scalar:
     return Scalar(run("where", condition, scalar(first, float), scalar(second, float)))
 
 
 def _unary(
-    op: str, is_invalid: Callable[[Any], Any] | None = None, overflows: bool = False
-) -> Callable[..., Any]:
-    def function(item: Any) -> Scalar:
-        x = _number(item, float)
+    op: str, is_invalid: Callable[[Scalar], Scalar] | None = None, overflows: bool = False
+) -> Callable[..., Scalar]:
+    def function(item: object) -> Scalar:
+        x = scalar(_number(item, float))
         if is_invalid and not (op == "sqrt" and x.nonnegative):
             check(is_invalid(x), ValueError("math domain error"))
         y = Scalar(run(op, x), nonnegative=op in ("sqrt", "exp", "abs"))
@@ -62,66 +64,70 @@ def _unary(
     return function
 
 
-def _log(x: Any, *base: Any) -> Any:
-    def natural(item: Any) -> Any:
+def _log(x: Real, *base: Real) -> Real:
+    def natural(item: Real) -> Real:
         return _unary("log", lambda x: x <= 0)(item) if is_staged(item) else math.log(item)
 
     return natural(x) / natural(*base) if base else natural(x)
 
 
-def _pow(x: Any, y: Any) -> Any:
+def _pow(x: object, y: object) -> Scalar:
     x, y = _number(x, float), _number(y, float)
     if not (is_nonnegative(x) and is_nonnegative(y)):
         check(((x < 0) & (y % 1 != 0)) | ((x == 0) & (y < 0)), ValueError("math domain error"))
     return Scalar(run("elementwise_pow", scalar(x), scalar(y)))
 
 
-def _fmod(x: Any, y: Any) -> Any:
+def _fmod(x: object, y: object) -> Scalar:
     x, y = scalar(_number(x, float)), _number(y, float)
     check(y == 0, ValueError("math domain error"))
     rest = Scalar(run("remainder", abs(x), scalar(abs(y))))
     return _where(x < 0, -rest, rest)
 
 
-def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
-    a, b = _number(a, float), _number(b, float)
-    gap = abs(a - b)
-    near = (gap <= abs(rel_tol * a)) | (gap <= abs(rel_tol * b)) | (gap <= abs_tol)
-    return (a == b) | (near & (gap != math.inf))
+def _isclose(a: object, b: object, *, rel_tol: Real = 1e-9, abs_tol: Real = 0.0) -> Boolean:
+    x, y = _number(a, float), _number(b, float)
+    gap, *limits = map(_magnitude, (x - y, rel_tol * x, rel_tol * y))
+    near = (gap <= limits[0]) | (gap <= limits[1]) | (gap <= abs_tol)
+    return (x == y) | (near & (gap != math.inf))
 
 
-def _on_floats(op: str) -> Callable[..., Any]:
+def _magnitude(number: Real) -> Real:
+    return number.__abs__()
+
+
+def _on_floats(op: str) -> Function:
     return lambda *items: Scalar(run(op, *(scalar(_number(item, float)) for item in items)))
 
 
-def _round(number: Any, ndigits: Any = None) -> Any:
+def _round(number: Any, ndigits: int | None = None) -> object:
     if isinstance(number, Array) and ndigits is None:
         number = _plain(number)
     return round(number, ndigits)
 
 
-def _divmod(a: Any, b: Any) -> Any:
+def _divmod(a: Any, b: Any) -> object:
     return (a // b, a % b) if Array in (type(a), type(b)) else divmod(a, b)
 
 
-def _power(base: Any, exp: Any, mod: Any = None) -> Any:
+def _power(base: Any, exp: object, mod: object = None) -> object:
     return base**exp if mod is None else refuse_python_value("int")
 
 
-def _when_staged(function: Any, staged: Callable[..., Any]) -> Callable[..., Any]:
+def _when_staged(function: Function, staged: Function) -> Function:
     @functools.wraps(function, updated=())
-    def dispatch(*args: Any, **kwargs: Any) -> Any:
+    def dispatch(*args: object, **kwargs: object) -> object:
         is_needed = any(map(is_staged, (*args, *kwargs.values())))
         return (staged if is_needed else function)(*args, **kwargs)
 
     return dispatch
 
 
-def _prod(items: Any, *, start: Any = 1) -> Any:
+def _prod(items: Iterable[Integer], *, start: Integer = 1) -> Integer:
     return product([start, *items])
 
 
-_STAGED_VERSIONS: dict[Any, Callable[..., Any]] = {
+_STAGED_VERSIONS: dict[Function, Function] = {
     int: lambda x: _number(x, int),
     float: lambda x: _number(x, float),
     round: _round,

@@ -14,15 +14,15 @@ from .. import tensors
 from ..python import sequences, unconverted_calls
 from ..python.calls import callee
 from ..staging import dynamic_lists
-from ..state.registry import Overrides
+from ..state.registry import Function, Overrides
 
 OVERRIDES = Overrides()
 
 
-def _of_numbers(function: Any, staged: Callable[..., Any]) -> None:
+def _of_numbers(function: Function, staged: Function) -> None:
     """Where a graph scalar, or a list with one, is an argument, call `staged` instead."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         items = [one for arg in args for one in (arg if isinstance(arg, (list, tuple)) else [arg])]
         numbers = (int, float, tensors.Scalar, dynamic_lists.Segment)
         if not kwargs and all(isinstance(one, numbers) for one in items):
@@ -33,7 +33,7 @@ def _of_numbers(function: Any, staged: Callable[..., Any]) -> None:
     OVERRIDES.call(function)(call)
 
 
-def _elementwise(name: str) -> Callable[[Any], Any]:
+def _elementwise(name: str) -> Callable[[object], tensors.Scalar]:
     """Through Paddle and not `math`, since NumPy answers a bad argument with NaN."""
     return lambda x: tensors.Scalar(getattr(paddle, name)(tensors.scalar(x, float).tensor))
 
@@ -50,10 +50,10 @@ _of_numbers(np.prod, lambda items: sequences.reduced(operator.mul, items, 1))
 _of_numbers(np.mean, lambda items: sequences.summed(items) / callee(len)(items))
 
 
-def _of_a_tensor(function: Any) -> Callable[..., Any]:
+def _of_a_tensor(function: Function) -> Function:
     """`np.array(tensor)` stays in the graph, as `tensor.numpy()` does."""
 
-    def make(value: Any, *args: Any, **kwargs: Any) -> Any:
+    def make(value: object, *args: Any, **kwargs: Any) -> object:
         if not tensors.is_staged(value) or kwargs.keys() - {"dtype"} or len(args) > 1:
             return unconverted_calls.call_of(function)(value, *args, **kwargs)
         tensor = value.value if isinstance(value, tensors.Array) else value

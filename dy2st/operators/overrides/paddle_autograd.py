@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable
 from typing import Any
 
 import paddle
@@ -18,28 +17,28 @@ from ..capture.environment import captured
 from ..python.calls import callee
 from ..staging import regions
 from ..state.graph_value import Value
-from ..state.registry import Overrides
+from ..state.registry import Function, Overrides
 from ..state.statement import Statement
 from ..state.trace import current
 
 OVERRIDES = Overrides()
 
 
-def _listed(value: Any) -> list[Any]:
+def _listed(value: object) -> list[Any]:
     return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
 @OVERRIDES.call(paddle.grad)
 def _grad(
-    outputs: Any,
-    inputs: Any,
-    grad_outputs: Any = None,
+    outputs: object,
+    inputs: object,
+    grad_outputs: object = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool = False,
-    no_grad_vars: Any = None,
-) -> list[Any]:
+    no_grad_vars: object = None,
+) -> list[Value | None]:
     if no_grad_vars:
         raise ConversionError("`no_grad_vars` cannot be traced", "Detach those tensors instead.")
     recorder, ys = current().recorder, _listed(outputs)
@@ -74,19 +73,19 @@ class _Context:
     """The `ctx` of a PyLayer."""
 
     def __init__(self) -> None:
-        self.container: tuple[Any, ...] = ()
-        self.non_differentiable: tuple[Any, ...] = ()
+        self.container: tuple[object, ...] = ()
+        self.non_differentiable: tuple[object, ...] = ()
 
-    def save_for_backward(self, *values: Any) -> None:
+    def save_for_backward(self, *values: object) -> None:
         self.container = values
 
-    def saved_tensor(self) -> tuple[Any, ...]:
+    def saved_tensor(self) -> tuple[object, ...]:
         return self.container
 
-    def mark_non_differentiable(self, *values: Any) -> None:
+    def mark_non_differentiable(self, *values: object) -> None:
         self.non_differentiable = values
 
-    def mark_not_inplace(self, *values: Any) -> None:
+    def mark_not_inplace(self, *values: object) -> None:
         pass
 
 
@@ -96,7 +95,7 @@ for _name, _method in vars(_Context).items():
 
 
 @OVERRIDES.family
-def _py_layer(target: Any) -> Any:
+def _py_layer(target: object) -> Function | None:
     if type(target) is types.BuiltinMethodType and target.__name__ == "apply":
         owner = target.__self__
         if isinstance(owner, type) and issubclass(owner, paddle.autograd.PyLayer):
@@ -104,7 +103,7 @@ def _py_layer(target: Any) -> Any:
     return None
 
 
-def _apply(layer: Any, *args: Any, **kwargs: Any) -> Any:
+def _apply(layer: paddle.autograd.PyLayer, *args: object, **kwargs: object) -> object:
     context = _Context()
     with paddle.no_grad():
         result = callee(layer.forward)(context, *args, **kwargs)
@@ -127,8 +126,8 @@ def _apply(layer: Any, *args: Any, **kwargs: Any) -> Any:
     return type(result)(outputs) if isinstance(result, (list, tuple)) else outputs[0]
 
 
-def _register_hook(tensor: Any, hook: Any) -> None:
-    def backward(gradient: Any) -> Any:
+def _register_hook(tensor: Value, hook: object) -> None:
+    def backward(gradient: Value) -> object:
         return gradient if (changed := callee(hook)(gradient)) is None else changed
 
     recorder = current().recorder
@@ -145,7 +144,7 @@ def _register_hook(tensor: Any, hook: Any) -> None:
 OVERRIDES.patches(lambda: [routed(Value, "register_hook", _register_hook)])
 
 
-def _with_gradient(xs: list[Any], ys: list[Any], backward: Callable[..., Any]) -> list[Any]:
+def _with_gradient(xs: list[Value], ys: list[Value], backward: Function) -> list[Value]:
     """`ys`, whose gradients reach `xs` through the user's own function."""
     recorder, result = current().recorder, regions.result_cell()
     inputs, outputs = tuple(map(recorder.var, xs)), tuple(map(recorder.var, ys))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,21 @@ from ...bridge.ops import LEGACY, dtype_named
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
 from ..python.unconverted_calls import by_choice
+from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
 from ..tensors import inplace
 from ..tensors.creation import to_tensor
 from ..tensors.indexing import get_item, set_item
-from ..tensors.scalars import Scalar, as_dtype, check, is_tensor, scalar, scalars_as_tensors
+from ..tensors.scalars import (
+    Integer,
+    Real,
+    Scalar,
+    as_dtype,
+    check,
+    is_tensor,
+    scalar,
+    scalars_as_tensors,
+)
 from ..tensors.shape_inference import build
 from ..tensors.shapes import broadcast, dimension, shape_of
 from ..tensors.values import (
@@ -38,6 +48,8 @@ from ..tensors.values import (
 
 OVERRIDES = Overrides()
 
+_Sizes = int | Sequence[int]
+
 
 @OVERRIDES.call(paddle.is_tensor)
 @by_choice
@@ -46,7 +58,7 @@ def _is_tensor(x: object) -> bool:
 
 
 @OVERRIDES.paddle_function(paddle.Tensor)
-def _construct(*args: Any, **kwargs: Any) -> Any:
+def _construct(*args: object, **kwargs: object) -> object:
     if args and isinstance(args[0], TENSORS):
         return to_tensor(args[0])
     with eager_mode():
@@ -56,12 +68,20 @@ def _construct(*args: Any, **kwargs: Any) -> Any:
 
 
 @OVERRIDES.paddle_function(paddle.index_put)
-def _index_put(x: Any, indices: Any, value: Any, accumulate: bool = False, name: Any = None) -> Any:
+def _index_put(
+    x: Value,
+    indices: Iterable[Value],
+    value: Value,
+    accumulate: bool = False,
+    name: str | None = None,
+) -> Value:
     return index_put(x, indices, value, accumulate)
 
 
 @OVERRIDES.paddle_function(paddle.full)
-def _full(shape: Any, fill_value: Any, dtype: Any = None, *args: Any, **options: Any) -> Any:
+def _full(
+    shape: object, fill_value: object, dtype: object = None, *args: object, **options: object
+) -> object:
     if isinstance(fill_value, Scalar):
         dtype = dtype or ("bool" if fill_value.kind is bool else paddle.get_default_dtype())
         fill_value = cast(fill_value.tensor, dtype_named(dtype))
@@ -69,8 +89,10 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None, *args: Any, **options:
 
 
 @OVERRIDES.paddle_function(paddle.where)
-def _where(condition: Any, x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
-    choices = [aliases.get("input", x), aliases.get("other", y)]
+def _where(
+    condition: Value, x: Any = None, y: Any = None, name: str | None = None, **aliases: object
+) -> object:
+    choices: list[Any] = [aliases.get("input", x), aliases.get("other", y)]
     if any(choice is None for choice in choices):
         return paddle.where(condition, *choices)
     if dtype_of(condition) != "bool":
@@ -80,7 +102,7 @@ def _where(condition: Any, x: Any = None, y: Any = None, name: Any = None, **ali
 
 
 @OVERRIDES.paddle_function(paddle.view)
-def _view(x: Any, *shape: Any, **named: Any) -> Any:
+def _view(x: Value, *shape: object, **named: object) -> object:
     named.pop("name", None)
     target = next(iter(named.values())) if named else shape[0] if len(shape) == 1 else shape
     if isinstance(target, int | Scalar):
@@ -91,30 +113,30 @@ def _view(x: Any, *shape: Any, **named: Any) -> Any:
 
 
 @OVERRIDES.paddle_function(paddle.view_as)
-def _view_as(x: Any, other: Any, name: Any = None) -> Any:
+def _view_as(x: Value, other: Value, name: str | None = None) -> object:
     return _view(x, shape_of(other))
 
 
 @OVERRIDES.paddle_function(paddle.unfold)
-def _unfold(x: Any, axis: int = 0, size: int = 1, step: int = 1, **named: Any) -> Any:
+def _unfold(x: Value, axis: int = 0, size: int = 1, step: int = 1, **named: int) -> Value:
     axis = named.get("dimension", axis) % x.ndim
     length = dimension(x, axis)
     check(length < size, ValueError(f"a window of {size} does not fit in dimension {axis}"))
     starts = paddle.arange(0, scalars_as_tensors(length - size + 1), step, "int64")
     places = (starts.unsqueeze(1) + paddle.arange(size)).unsqueeze(2)
     windows = as_view(run("gather_nd", paddle.moveaxis(x, axis, 0), places))
-    return paddle.moveaxis(windows, [0, 1], [axis, x.ndim])
+    return windows.moveaxis([0, 1], [axis, x.ndim])
 
 
 @OVERRIDES.paddle_function(F.prelu)
-def _prelu(x: Any, weight: Any, *args: Any, **kwargs: Any) -> Any:
+def _prelu(x: Value, weight: Value, *args: object, **kwargs: object) -> object:
     if None in dims(weight):  # Its length decides which kernel runs.
         raise ConversionError("the weight of `prelu` must have a known length", "Give it one.")
     return F.prelu(x, weight, *args, **kwargs)
 
 
 @OVERRIDES.paddle_function(paddle.narrow)
-def _narrow(input: Any, dim: int, start: Any, length: Any) -> Any:
+def _narrow(input: Value, dim: int, start: Integer, length: Integer) -> Value:
     size, start = dimension(input, dim), scalar(start) if isinstance(start, TENSORS) else start
     start = start + (start < 0) * size
     is_out = (start < 0) | (length < 0) | (start + length > size)
@@ -123,7 +145,7 @@ def _narrow(input: Any, dim: int, start: Any, length: Any) -> Any:
 
 
 @OVERRIDES.paddle_function(paddle.tensor_split)
-def _tensor_split(x: Any = None, num_or_indices: Any = None, axis: int = 0, **named: Any) -> Any:
+def _tensor_split(x: Any = None, num_or_indices: Any = None, axis: int = 0, **named: Any) -> object:
     x, axis = named.get("input", x), named.get("dim", axis)
     cuts = next((named[key] for key in _SECTIONS if key in named), num_or_indices)
     if isinstance(size := dimension(x, axis), int):
@@ -141,14 +163,14 @@ _SECTIONS = ("indices_or_sections", "indices", "sections")
 
 @OVERRIDES.paddle_function(F.local_response_norm)
 def _local_response_norm(
-    x: Any,
+    x: Value,
     size: int,
     alpha: float = 1e-4,
     beta: float = 0.75,
     k: float = 1.0,
     data_format: str = "NCHW",
-    name: Any = None,
-) -> Any:
+    name: str | None = None,
+) -> object:
     if None not in dims(x)[1:]:
         return F.local_response_norm(x, size, alpha, beta, k, data_format)
     axis = x.ndim - 1 if data_format[-1] == "C" else 1
@@ -159,14 +181,14 @@ def _local_response_norm(
 
 @OVERRIDES.paddle_function(F.fold)
 def _fold(
-    x: Any,
-    output_sizes: Any,
-    kernel_sizes: Any,
-    strides: Any = 1,
-    paddings: Any = 0,
-    dilations: Any = 1,
-    name: Any = None,
-) -> Any:
+    x: Value,
+    output_sizes: _Sizes,
+    kernel_sizes: _Sizes,
+    strides: _Sizes = 1,
+    paddings: _Sizes = 0,
+    dilations: _Sizes = 1,
+    name: str | None = None,
+) -> object:
     options = [output_sizes, kernel_sizes, strides, paddings, dilations]
     if None not in dims(x):
         return F.fold(x, *options)
@@ -176,7 +198,9 @@ def _fold(
 
 
 @OVERRIDES.paddle_function(F.cosine_similarity)
-def _cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-8, dim: Any = None) -> Any:
+def _cosine_similarity(
+    x1: Value, x2: Value, axis: int = 1, eps: float = 1e-8, dim: int | None = None
+) -> object:
     axis = axis if dim is None else dim
     if None not in (dims(x1)[axis], dims(x2)[axis]):
         return F.cosine_similarity(x1, x2, axis, eps)
@@ -186,7 +210,7 @@ def _cosine_similarity(x1: Any, x2: Any, axis: int = 1, eps: float = 1e-8, dim: 
 
 
 @OVERRIDES.paddle_function(paddle.isin)
-def _isin(x: Any, test_x: Any, assume_unique: bool = False, invert: bool = False) -> Any:
+def _isin(x: Value, test_x: Value, assume_unique: bool = False, invert: bool = False) -> object:
     if None not in dims(x) + dims(test_x):
         return paddle.isin(x, test_x, assume_unique, invert)
     found = (x.unsqueeze(-1) == test_x.flatten()).any(-1)
@@ -194,7 +218,7 @@ def _isin(x: Any, test_x: Any, assume_unique: bool = False, invert: bool = False
 
 
 @OVERRIDES.paddle_function(paddle.gcd)
-def _gcd(x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
+def _gcd(x: Any = None, y: Any = None, name: str | None = None, **aliases: Value) -> Value:
     """Euclid's algorithm, as a loop of ours."""
     pair = broadcast([abs(aliases.get("input", x)), abs(aliases.get("other", y))])
     graph = recorder()
@@ -211,7 +235,7 @@ def _gcd(x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
 
 
 @OVERRIDES.paddle_function(paddle.lcm)
-def _lcm(x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
+def _lcm(x: Any = None, y: Any = None, name: str | None = None, **aliases: Value) -> object:
     x, y = aliases.get("input", x), aliases.get("other", y)
     divisor = _gcd(x, y)
     return abs(x * y) // (divisor + cast(divisor == 0, dtype_of(divisor)))
@@ -220,15 +244,15 @@ def _lcm(x: Any = None, y: Any = None, name: Any = None, **aliases: Any) -> Any:
 # Functions that take a size only as a Python int, given one that is staged
 
 
-def _has_scalar(item: Any) -> bool:
+def _has_scalar(item: object) -> bool:
     return any(isinstance(n, Scalar) for n in (item if isinstance(item, list | tuple) else [item]))
 
 
-def _given_scalars(function: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def _given_scalars(function: Function) -> Callable[[Function], Function]:
     """Stand in for `function` where an argument holds a Scalar. NotImplemented declines."""
 
-    def register(replacement: Callable[..., Any]) -> Callable[..., Any]:
-        def dispatch(*args: Any, **kwargs: Any) -> Any:
+    def register(replacement: Function) -> Function:
+        def dispatch(*args: object, **kwargs: object) -> object:
             if any(map(_has_scalar, (*args, *kwargs.values()))):
                 if (result := replacement(*args, **kwargs)) is not NotImplemented:
                     return result
@@ -245,14 +269,14 @@ def _given_scalars(function: Any) -> Callable[[Callable[..., Any]], Callable[...
 
 @_given_scalars(F.pad)
 def _pad(
-    x: Any,
-    pad: Any,
+    x: Value,
+    pad: Sequence[Integer],
     mode: str = "constant",
-    value: Any = 0.0,
-    data_format: Any = None,
+    value: Real = 0.0,
+    data_format: str | None = None,
     pad_from_left_axis: bool = True,
-    name: Any = None,
-) -> Any:
+    name: str | None = None,
+) -> object:
     is_spatial = mode != "constant" or len(pad) == 2 * (x.ndim - 2)
     if is_spatial or not _has_scalar(pad):
         return NotImplemented
@@ -270,8 +294,8 @@ def _pad(
     return padded
 
 
-def _triangle(keeps: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def triangle(x: Any, diagonal: Any = 0, name: Any = None) -> Any:
+def _triangle(keeps: Callable[[Value, Integer], Value]) -> Callable[..., Value]:
+    def triangle(x: Value, diagonal: Integer = 0, name: str | None = None) -> Value:
         rows, columns = (paddle.arange(scalars_as_tensors(dimension(x, axis))) for axis in (-2, -1))
         zero = paddle.zeros([], x.dtype)
         return x.masked_fill(~keeps(columns - rows.unsqueeze(1), diagonal), zero)
@@ -283,10 +307,16 @@ _given_scalars(paddle.triu)(_triangle(lambda offsets, diagonal: offsets >= diago
 _given_scalars(paddle.tril)(_triangle(lambda offsets, diagonal: offsets <= diagonal))
 
 
-def _whole_pool(reduce: Callable[..., Any]) -> Callable[..., Any]:
+def _whole_pool(reduce: Function) -> Function:
     """A window can be staged only if it is the whole input, as in `max_pool1d(x, x.shape[2])`."""
 
-    def pool(x: Any, kernel_size: Any, stride: Any = None, *more: Any, **options: Any) -> Any:
+    def pool(
+        x: Value,
+        kernel_size: Integer | Sequence[Integer],
+        stride: object = None,
+        *more: object,
+        **options: object,
+    ) -> object:
         if more or options or not _has_scalar(kernel_size):
             return NotImplemented
         axes = list(range(2, x.ndim))
@@ -308,7 +338,9 @@ for _rank in (1, 2, 3):
 
 
 @_given_scalars(F.layer_norm)
-def _layer_norm(x: Any, normalized_shape: Any, *more: Any, **options: Any) -> Any:
+def _layer_norm(
+    x: Value, normalized_shape: Integer | Sequence[Integer], *more: object, **options: object
+) -> object:
     sizes = normalized_shape if isinstance(normalized_shape, list | tuple) else [normalized_shape]
     for axis, size in enumerate(sizes, x.ndim - len(sizes)):
         check(dimension(x, axis) != size, ValueError("`normalized_shape` does not match the input"))
@@ -316,7 +348,9 @@ def _layer_norm(x: Any, normalized_shape: Any, *more: Any, **options: Any) -> An
 
 
 @_given_scalars(F.affine_grid)
-def _affine_grid(theta: Any, out_shape: Any, align_corners: bool = True, name: Any = None) -> Any:
+def _affine_grid(
+    theta: Value, out_shape: Iterable[Integer], align_corners: bool = True, name: str | None = None
+) -> object:
     return build(
         "affine_grid",
         functools.partial(run, "affine_grid"),
@@ -325,25 +359,29 @@ def _affine_grid(theta: Any, out_shape: Any, align_corners: bool = True, name: A
 
 
 @_given_scalars(paddle.repeat_interleave)
-def _repeat_interleave(x: Any, repeats: Any, axis: Any = None, name: Any = None) -> Any:
+def _repeat_interleave(
+    x: Value, repeats: Integer, axis: int | None = None, name: str | None = None
+) -> object:
     x, axis = (reshape(x, [-1]), 0) if axis is None else (x, axis % x.ndim)
     times = [1] * (axis + 1) + [scalars_as_tensors(repeats)] + [1] * (x.ndim - axis - 1)
     return paddle.tile(x.unsqueeze(axis + 1), times).flatten(axis, axis + 1)
 
 
 @_given_scalars(paddle.Tensor.repeat)
-def _repeat(x: Any, *repeats: Any) -> Any:
+def _repeat(x: Value, *repeats: object) -> object:
     times = repeats[0] if isinstance(repeats[0], list | tuple) else repeats
     return paddle.tile(x, scalars_as_tensors(list(times)))
 
 
 @_given_scalars(paddle.scale)
-def _scale(x: Any, scale: Any = 1.0, bias: Any = 0.0, bias_after_scale: bool = True) -> Any:
+def _scale(x: Value, scale: Real = 1.0, bias: Real = 0.0, bias_after_scale: bool = True) -> Value:
     return cast(x * scale + bias if bias_after_scale else (x + bias) * scale, dtype_of(x))
 
 
 @_given_scalars(paddle.linspace)
-def _linspace(start: Any, stop: Any, num: Any, dtype: Any = None, name: Any = None) -> Any:
+def _linspace(
+    start: Real, stop: Real, num: Integer, dtype: object = None, name: str | None = None
+) -> object:
     dtype = dtype_named(dtype or paddle.get_default_dtype())
     ends = [as_dtype(n, dtype) if isinstance(n, Scalar) else n for n in (start, stop)]
     return paddle.linspace(*ends, scalars_as_tensors(num), dtype)

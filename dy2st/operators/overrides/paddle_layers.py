@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import paddle
 
@@ -20,7 +19,7 @@ from ..python.calls import callee
 from ..state.conversions import NOT_TO_STATIC
 from ..state.graph_value import Value
 from ..state.places import Attribute
-from ..state.registry import Overrides
+from ..state.registry import Function, Overrides
 from ..state.trace import current, tracing
 
 OVERRIDES = Overrides()
@@ -32,7 +31,7 @@ OVERRIDES.call(Layer.__setattr__, Layer.__delattr__)(attributes.put)
 
 
 @OVERRIDES.call(Layer.__call__)
-def _call_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_layer(layer: paddle.nn.Layer, /, *args: object, **kwargs: object) -> object:
     layers.settle(layer)
     for number, hook in _table(layer, layers.PRE_HOOKS):
         if number in dict(_table(layer, layers.PRE_HOOKS_WITH_KWARGS)):
@@ -52,12 +51,13 @@ def _call_layer(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @OVERRIDES.family
-def _layer_class(target: Any) -> Any:
-    is_layer = isinstance(target, type) and issubclass(target, Layer)
-    return functools.partial(_new_layer, target) if is_layer else None
+def _layer_class(target: object) -> Function | None:
+    if isinstance(target, type) and issubclass(target, Layer):
+        return functools.partial(_new_layer, target)
+    return None
 
 
-def _new_layer(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+def _new_layer(cls: type, /, *args: object, **kwargs: object) -> object:
     """Parameters cannot be made inside a graph, so a Layer is built eagerly, once."""
     trace, environment = current(), captured()
     args = tuple(list(one) if isinstance(one, Iterator) else one for one in args)
@@ -81,8 +81,8 @@ def _new_layer(cls: type, /, *args: Any, **kwargs: Any) -> Any:
     return layer
 
 
-def _made_eagerly(make: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
+def _made_eagerly(make: Function) -> Function:
+    def call(*args: object, **kwargs: object) -> object:
         _warn_of_parameters("parameter")
         with eager_mode(), tracing(None):
             made = make(*args, **kwargs)
@@ -104,14 +104,14 @@ def _warn_of_parameters(what: str) -> None:
 
 
 @OVERRIDES.call(Layer.set_state_dict)
-def _set_state_dict(*args: Any, **kwargs: Any) -> None:
+def _set_state_dict(*args: object, **kwargs: object) -> None:
     raise ConversionError(
         "a Layer's state cannot be loaded inside a graph", "Load it before the call."
     )
 
 
 @OVERRIDES.call(paddle.set_rng_state)
-def _set_rng_state(*args: Any, **kwargs: Any) -> None:
+def _set_rng_state(*args: object, **kwargs: object) -> None:
     raise ConversionError(
         "the state of the random generator cannot be set inside a graph",
         "Draw the numbers once, and use them twice.",
@@ -119,7 +119,7 @@ def _set_rng_state(*args: Any, **kwargs: Any) -> None:
 
 
 @OVERRIDES.call(paddle.seed)
-def _seed(seed: Any) -> Any:
+def _seed(seed: object) -> object:
     trace = current()
     trace.recorder.flush()
     is_first = not trace.in_staged_block and not any(map(is_random, trace.recorder.block.walk()))
@@ -132,15 +132,15 @@ def _seed(seed: Any) -> Any:
     return paddle.seed(seed)
 
 
-def _table(layer: Any, name: str) -> list[tuple[Any, Any]]:
+def _table(layer: paddle.nn.Layer, name: str) -> list[tuple[object, object]]:
     table = containers.read(Attribute(layer, name))
     return list(containers.whole(containers.present(table, AttributeError)).items())
 
 
-def _listing(method: Callable[..., Any]) -> Callable[..., Any]:
+def _listing(method: Function) -> Function:
     """`parameters` and its like walk a Layer's tables, with other code in static mode."""
 
-    def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+    def call(layer: paddle.nn.Layer, *args: object, **kwargs: object) -> object:
         pending = [layer]
         while pending:
             tables = [_table(pending[-1], name) for name in layers.TABLES]

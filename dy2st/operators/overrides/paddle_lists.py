@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import paddle
@@ -18,15 +18,16 @@ from ..python import (
     unconverted_calls,
 )
 from ..staging import abstract_values, choice, dynamic_lists
-from ..state.registry import Overrides
-from ..state.staged_effects import raise_if
+from ..state.graph_value import Value
+from ..state.registry import Function, Overrides
 from ..tensors.creation import to_tensor
+from ..tensors.scalars import check
 
 OVERRIDES = Overrides()
 
 
-def _joining(function: Callable[..., Any], op: str) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
+def _joining(function: Function, op: str) -> Function:
+    def call(*args: Any, **kwargs: Any) -> object:
         named = dict(zip(("x", "axis"), args, strict=False), **kwargs)
         items = named.get("x", named.get("tensors"))
         if not dynamic_lists.is_dynamic(items):
@@ -36,7 +37,7 @@ def _joining(function: Callable[..., Any], op: str) -> Callable[..., Any]:
     return call
 
 
-def _join(op: str, items: Any, axis: int) -> Any:
+def _join(op: str, items: Sequence[object], axis: int) -> Value:
     segment = dynamic_lists.pack(items)
     if isinstance(
         segment.item, abstract_values.OneOf
@@ -52,8 +53,7 @@ def _join(op: str, items: Any, axis: int) -> Any:
     ):
         containers.present(segment.at(0), TypeError)
         raise ConversionError(f"only a list of tensors can be joined, not one of {segment.item}")
-    if (is_empty := segment.length == 0) is not False:
-        raise_if(is_empty, error)
+    check(segment.length == 0, error)
     return dynamic_lists.joined(op, segment, axis)
 
 
@@ -61,8 +61,8 @@ for _function, _op in ((paddle.stack, "list.stack"), (paddle.concat, "list.conca
     OVERRIDES.call(_function)(_joining(_function, _op))
 
 
-def _stacking(function: Callable[..., Any], least: Any, axis: int) -> Callable[..., Any]:
-    def call(x: Any, name: str | None = None) -> Any:
+def _stacking(function: Function, least: Function, axis: int) -> Function:
+    def call(x: object, name: str | None = None) -> object:
         if not dynamic_lists.is_dynamic(x):
             return unconverted_calls.paddle_call(function)(x)
         parts = iteration.as_list(comprehensions.each(x, unconverted_calls.paddle_call(least)))
@@ -83,7 +83,7 @@ def _fixed_to_tensor(
 
 
 @OVERRIDES.call(paddle.to_tensor)
-def _to_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
+def _to_tensor(data: object, *args: object, **kwargs: object) -> object:
     convert = unconverted_calls.paddle_call(paddle.to_tensor, using=_fixed_to_tensor)
     if not dynamic_lists.is_dynamic(data):
         return convert(data, *args, **kwargs)
@@ -97,7 +97,7 @@ def _to_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 @OVERRIDES.call(paddle.add_n)
-def _add_n(inputs: Any, name: str | None = None) -> Any:
+def _add_n(inputs: object, name: str | None = None) -> object:
     if dynamic_lists.is_dynamic(inputs):
         return sequences.reduced(paddle.add, inputs)
     return unconverted_calls.paddle_call(paddle.add_n)(inputs)
@@ -107,13 +107,13 @@ def _add_n(inputs: Any, name: str | None = None) -> Any:
 
 
 @OVERRIDES.call(paddle.tensor.create_array)
-def _create_array(dtype: Any, initialized_list: Any = None) -> list[Any]:
+def _create_array(dtype: object, initialized_list: object = None) -> list[object]:
     return iteration.as_list(initialized_list or ())
 
 
 @OVERRIDES.call(paddle.tensor.array_write)
-def _array_write(x: Any, i: Any, array: Any = None) -> list[Any]:
-    items: list[Any] = [] if array is None else array
+def _array_write(x: object, i: object, array: list[object] | None = None) -> list[object]:
+    items: list[object] = [] if array is None else array
     control_flow.choose(
         containers.as_index(i) == containers.length(items),
         lambda: containers.append(items, x),

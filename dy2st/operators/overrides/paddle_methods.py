@@ -10,7 +10,7 @@ import functools
 import operator
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import NoReturn
 
 import paddle
 import paddle.nn.functional as F
@@ -32,7 +32,7 @@ from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
 from ...ir.ops import ViewKind, is_kernel, view_of
 from ..state.graph_value import Value
-from ..state.registry import Overrides
+from ..state.registry import Function, Overrides
 from ..state.staged_strings import hole_for
 from ..tensors import inplace
 from ..tensors.arithmetic import tensor_operator
@@ -41,7 +41,7 @@ from ..tensors.creation import to_tensor
 from ..tensors.dispatch import call_function, call_library
 from ..tensors.indexing import get_item, set_item
 from ..tensors.ndarray import to_array, unwrapped
-from ..tensors.scalars import operator_methods, scalar
+from ..tensors.scalars import Boolean, Scalar, operator_methods, scalar
 from ..tensors.shapes import length_of, shape_of
 from ..tensors.values import (
     as_view,
@@ -74,12 +74,12 @@ _REFUSED = (
 ).split()
 
 
-def _item(x: Any, *position: Any) -> Any:
+def _item(x: Value, *position: object) -> Scalar:
     source = reshape(x, [-1]) if len(position) == 1 else x
     return scalar(get_item(source, unwrapped(position)) if position else x)
 
 
-def _rows(x: Any) -> Iterator[Any]:
+def _rows(x: Value) -> Iterator[Value]:
     if x.ndim and x.shape[0] < 0:
         raise ConversionError(
             "this tensor is unpacked or iterated by code that needs its length, which is not "
@@ -89,14 +89,14 @@ def _rows(x: Any) -> Iterator[Any]:
     return (get_item(x, i) for i in range(x.shape[0] if x.ndim else 0))
 
 
-def _tolist(x: Any) -> Any:
+def _tolist(x: Value) -> object:
     return [_tolist(row) for row in _rows(x)] if x.ndim else scalar(x)
 
 
-def _to(x: Any, *args: Any, **kwargs: Any) -> Any:
+def _to(x: Value, *args: object, **kwargs: object) -> Value:
     """Let eager mode read the arguments, on a tensor of the same dtype."""
 
-    def sample(item: Any) -> Any:
+    def sample(item: object) -> paddle.Tensor:
         return paddle.zeros([1], item.dtype) if isinstance(item, Value) else item
 
     with eager_mode():
@@ -110,18 +110,18 @@ def _to(x: Any, *args: Any, **kwargs: Any) -> Any:
     return x if after is before else copy(x, dtype_named(after.dtype))
 
 
-def _with_item(x: Any, index: Any, values: Any) -> Any:
+def _with_item(x: Value, index: object, values: object) -> Value:
     changed = copy(lift(x))
     changed[index] = values
     return changed
 
 
-def _contiguous(x: Any) -> Any:
+def _contiguous(x: Value) -> Value:
     sizes = run("shape64", x) if None in dims(x) else x.shape
     return retype(as_view(run("reshape", x, sizes)), dims(x))
 
 
-def _is_contiguous(x: Any) -> bool:
+def _is_contiguous(x: Value) -> bool:
     """A graph has no strides, so only new memory is known to be in order."""
     var = recorder().var(x)
     for op in (op for block in recorder().open_blocks() for op in reversed(block.ops)):
@@ -133,37 +133,37 @@ def _is_contiguous(x: Any) -> bool:
     )
 
 
-def _is_same_shape(x: Any, y: Any) -> Any:
+def _is_same_shape(x: Value, y: Value) -> Boolean:
     matches = [a == b for a, b in zip(shape_of(x), shape_of(y), strict=False)]
     return functools.reduce(operator.and_, matches, x.ndim == y.ndim)
 
 
-def _requires_grad(x: Any, requires_grad: bool = True) -> Any:
+def _requires_grad(x: Value, requires_grad: bool = True) -> Value:
     set_attribute(x, "requires_grad", requires_grad)
     return x
 
 
-def _needs(wanted: str) -> Callable[..., Any]:
+def _needs(wanted: str) -> Callable[..., NoReturn]:
     return lambda *args, **kwargs: refuse_python_value(wanted)
 
 
-def _unwrapping(function: Callable[..., Any]) -> Callable[..., Any]:
-    def method(*args: Any, **kwargs: Any) -> Any:
+def _unwrapping(function: Function) -> Function:
+    def method(*args: object, **kwargs: object) -> object:
         return function(*unwrapped(args), **{key: unwrapped(v) for key, v in kwargs.items()})
 
     return method
 
 
-def _eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
-    def method(*args: Any, **kwargs: Any) -> Any:
+def _eagerly(function: Function) -> Function:
+    def method(*args: object, **kwargs: object) -> object:
         with eager_mode():
             return function(*args, **kwargs)
 
     return method
 
 
-def _in_place_functions() -> dict[Any, Callable[..., Any]]:
-    found = {}
+def _in_place_functions() -> dict[object, Function]:
+    found: dict[object, Function] = {}
     for owner in (paddle.Tensor, paddle.tensor, paddle, F):
         for name, function in vars(owner).items():
             if name.endswith("_") and name[0] != "_" and isinstance(function, types.FunctionType):
@@ -171,7 +171,7 @@ def _in_place_functions() -> dict[Any, Callable[..., Any]]:
     return found
 
 
-def _in_place_version(name: str) -> Callable[..., Any]:
+def _in_place_version(name: str) -> Function:
     if name in inplace.METHODS:
         return inplace.METHODS[name]
     if (source := inplace.out_of_place(name)) is None:
@@ -179,7 +179,7 @@ def _in_place_version(name: str) -> Callable[..., Any]:
     return inplace.in_place(name[:-1], lambda *args, **kwargs: call_function(source, args, kwargs))
 
 
-def _value_methods() -> dict[str, Callable[..., Any]]:
+def _value_methods() -> dict[str, Function]:
     in_place = [name for name in methods_of(paddle.Tensor) if name[-1] == "_" and name[0] != "_"]
     return {
         **operator_methods(lambda name, a, b: tensor_operator(name, real(a), real(b)), "matmul"),
@@ -220,8 +220,8 @@ def _value_methods() -> dict[str, Callable[..., Any]]:
     }
 
 
-def _lifting(name: str) -> Callable[..., Any]:
-    def method(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+def _lifting(name: str) -> Function:
+    def method(tensor: paddle.Tensor, *args: object, **kwargs: object) -> object:
         value = lift(tensor)
         if not hasattr(value, name):
             return inplace.refused(name)()

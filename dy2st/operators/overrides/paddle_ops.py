@@ -26,7 +26,7 @@ _NARROWED = {"scale": (1,), "clip": (1, 2), "full_like": (1,), "pad": (2,)}
 
 
 @OVERRIDES.op("pool2d")
-def _pool2d(name: str, op: Function, operands: list[Any]) -> object:
+def _pool2d(name: str, op: Function, operands: list[object]) -> object:
     """The wrapper gives the known sizes one dimension, and the op wants all of them alike."""
     if isinstance(sizes := operands[1], list):
         sizes[:] = [reshape(size, []) if isinstance(size, Value) else size for size in sizes]

@@ -19,7 +19,7 @@ from . import calls, formatting, sequences
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
-def binary(left: Any, name: str, right: Any) -> Any:
+def binary(left: object, name: str, right: object) -> Any:
     """`left + right`, for `name="add"`."""
     if running() is None:
         return getattr(operator, f"__{name}__")(left, right)
@@ -38,7 +38,7 @@ def binary(left: Any, name: str, right: Any) -> Any:
     return getattr(operator, f"__{name}__")(left, right)
 
 
-def augmented(target: Any, name: str, value: Any) -> Any:
+def augmented(target: object, name: str, value: object) -> object:
     """`target += value`, for `name="iadd"`."""
     if isinstance(target, tensors.Array) and target.value.ndim:
         changed = binary(target, name.removeprefix("i"), value).astype(target.dtype)

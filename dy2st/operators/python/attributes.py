@@ -32,7 +32,7 @@ _REASSIGNED = ((sys, "stdin"), (sys, "stdout"), (sys, "stderr"), (os, "environ")
 _OF_THE_EAGER_TENSOR = ("name", "trainable", "persistable", "is_leaf", "need_clip", "regularizer")
 
 
-def load(owner: Any, name: str) -> Any:
+def load(owner: object, name: str) -> Any:
     if type(owner) is choice.Choice:
         owner = owner.without(lambda one: one is None, _lacks(None, name))
         if type(owner) is choice.Choice and any(map(choice.is_number, owner.options)):
@@ -62,7 +62,7 @@ def load(owner: Any, name: str) -> Any:
     return calls.callee(fallback)(owner, name)
 
 
-def look_up(owner: Any, name: str) -> Any:
+def look_up(owner: object, name: str) -> object:
     """`object.__getattribute__`, with a Layer's tables too."""
     if name == "__dict__":
         return captured().own_dict(owner)
@@ -79,7 +79,7 @@ def look_up(owner: Any, name: str) -> Any:
     return containers.or_else(value, lambda: _get(found, owner))
 
 
-def store(owner: Any, name: str, value: Any) -> None:
+def store(owner: object, name: str, value: object) -> None:
     """`owner.name = value`, or `del owner.name` for MISSING."""
     owner = choice.sole(owner, "set an attribute of")
     if tensors.is_staged(owner):
@@ -98,7 +98,7 @@ def store(owner: Any, name: str, value: Any) -> None:
         put(owner, name, value)
 
 
-def put(owner: Any, name: str, value: Any = MISSING) -> None:
+def put(owner: object, name: str, value: object = MISSING) -> None:
     """`object.__setattr__` and `object.__delattr__`."""
     found = class_attribute(type(owner), name)
     arguments = () if value is MISSING else (value,)
@@ -132,7 +132,7 @@ def inherited(cls: type, name: str, after: type | None = None) -> Any:
     return MISSING
 
 
-def _get(found: Any, owner: Any) -> Any:
+def _get(found: Any, owner: object) -> object:
     if isinstance(found, property) and found.fget:
         return calls.callee(found.fget)(owner)
     if isinstance(found, functools.cached_property):
@@ -142,7 +142,7 @@ def _get(found: Any, owner: Any) -> Any:
     if isinstance(found, functools.singledispatchmethod):
         dispatch = found.dispatcher.dispatch
 
-        def method(value: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def method(value: object, /, *args: object, **kwargs: object) -> object:
             return calls.callee(_get(dispatch(class_of(value)), owner))(value, *args, **kwargs)
 
         return method
@@ -159,7 +159,7 @@ def _through_super(proxy: Any, name: str) -> Any:
     return getattr(proxy, name)
 
 
-def _of_module(module: types.ModuleType, name: str) -> Any:
+def _of_module(module: types.ModuleType, name: str) -> object:
     may_change = (module, name) in _REASSIGNED
     if is_library(module.__name__) and not may_change:
         return getattr(module, name)
@@ -168,7 +168,7 @@ def _of_module(module: types.ModuleType, name: str) -> Any:
     return containers.or_else(value, lambda: getattr(module, name))
 
 
-def class_of(value: Any) -> type:
+def class_of(value: object) -> type:
     """The class that eager code would see."""
     if isinstance(value, Poison):
         value.refuse()
@@ -181,12 +181,12 @@ def class_of(value: Any) -> type:
     return stand_ins.get(type(value), type(value))
 
 
-def _input_of(tensor: Any) -> GraphInput | None:
+def _input_of(tensor: object) -> GraphInput | None:
     graph_input = captured().input_of(tensor) if tensors.is_tensor(tensor) else None
     return graph_input if graph_input and graph_input.is_tensor else None
 
 
-def _of_tensor(tensor: Any, name: str) -> Any:
+def _of_tensor(tensor: Value | tensors.Array, name: str) -> object:
     if name == "__class__":
         return class_of(tensor)
     if is_convertible(added := class_attribute(paddle.Tensor, name)) and tensors.is_tensor(tensor):
@@ -203,7 +203,7 @@ def _of_tensor(tensor: Any, name: str) -> Any:
     return tensors.get_attribute(tensor, name)
 
 
-def _set_on_tensor(tensor: Any, name: str, value: Any) -> None:
+def _set_on_tensor(tensor: Value | tensors.Array, name: str, value: object) -> None:
     if name in ("stop_gradient", "requires_grad") and (graph_input := _input_of(tensor)):
         stops = bool(value) == (name == "stop_gradient")
         if current().in_staged_block and stops == graph_input.requires_grad:
@@ -218,11 +218,11 @@ def _set_on_tensor(tensor: Any, name: str, value: Any) -> None:
     tensors.set_attribute(tensor, name, value)
 
 
-def _is_descriptor(value: Any) -> bool:
+def _is_descriptor(value: object) -> bool:
     return hasattr(type(value), "__get__")
 
 
-def _is_data_descriptor(value: Any) -> bool:
+def _is_data_descriptor(value: object) -> bool:
     return hasattr(type(value), "__set__") and type(value) is not types.MemberDescriptorType
 
 
@@ -230,5 +230,5 @@ def _is_heap(cls: type) -> bool:
     return bool(cls.__flags__ & (1 << 9)) or cls is types.SimpleNamespace
 
 
-def _lacks(owner: Any, name: str) -> AttributeError:
+def _lacks(owner: object, name: str) -> AttributeError:
     return AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")

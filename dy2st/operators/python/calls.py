@@ -74,24 +74,26 @@ def callee(target: Any) -> Any:
     return unconverted_calls.call_of(target) if callable(target) else target
 
 
-def callee_of_spread(target: Any) -> Any:
+def callee_of_spread(target: object) -> Function:
     """For a call with `**options`, where a tensor may decide whether a key is there."""
     function = callee(target)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         for name, value in kwargs.items():
             if type(value) is choice.Choice and any(map(is_absent, value.options)):
                 return value.apply(functools.partial(with_option, args, kwargs, name))
         return function(*args, **kwargs)
 
-    def with_option(args: Any, kwargs: dict[str, Any], name: str, option: Any) -> Any:
+    def with_option(
+        args: tuple[object, ...], kwargs: dict[str, object], name: str, option: object
+    ) -> object:
         given = {**kwargs, name: option}
         return call(*args, **{key: one for key, one in given.items() if not is_absent(one)})
 
     return call if running() else function
 
 
-def _function(trace: Trace, function: types.FunctionType) -> Any:
+def _function(trace: Trace, function: types.FunctionType) -> Function:
     code = function.__code__
     if transformers.is_converted(code):
         if captured().has(function):  # An earlier trace made it, and left it somewhere.
@@ -126,9 +128,10 @@ def _function(trace: Trace, function: types.FunctionType) -> Any:
     return generators.remembering(bound)
 
 
-def _is_library_method(function: Any) -> bool:
-    is_python = type(function) is types.FunctionType and not REGISTRY.find(function, Kind.CALL)
-    return is_python and conversions.reason_to_skip(function) == conversions.LIBRARY_CODE
+def _is_library_method(function: object) -> bool:
+    if type(function) is not types.FunctionType or REGISTRY.find(function, Kind.CALL):
+        return False
+    return conversions.reason_to_skip(function) == conversions.LIBRARY_CODE
 
 
 def _mode_query(query: Function, caller: types.FrameType) -> Function:
@@ -138,7 +141,7 @@ def _mode_query(query: Function, caller: types.FrameType) -> Function:
     return query
 
 
-def _unwrapped(target: Any) -> Any:
+def _unwrapped(target: object) -> object:
     """The Python function behind a static function, ours or Paddle's."""
     if class_attribute(type(target), INLINED) is not MISSING:
         return getattr(target, INLINED)
@@ -157,13 +160,13 @@ def _builtin_method(method: Any) -> Function | None:
     return replacement and functools.partial(replacement, owner)
 
 
-def _constructor(cls: type) -> Any:
+def _constructor(cls: type) -> Function:
     if hasattr(cls, "_fields") or (issubclass(cls, BaseException) and is_library(module_of(cls))):
         return cls
     if not is_converted_module(module_of(cls)) or type(cls).__call__ is not type.__call__:
         return unconverted_calls.call_of(cls)
 
-    def construct(*args: Any, **kwargs: Any) -> Any:
+    def construct(*args: object, **kwargs: object) -> object:
         new: Any = cls.__new__
         is_python = type(new) is types.FunctionType
         make = callee(new) if is_python else new
@@ -175,7 +178,7 @@ def _constructor(cls: type) -> Any:
     return construct
 
 
-def _initialise(made: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _initialise(made: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
     init = type(made).__init__
     after = class_attribute(type(made), "__post_init__")
     is_generated = getattr(getattr(init, "__code__", None), "co_filename", "") == "<string>"
@@ -189,6 +192,6 @@ def _initialise(made: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Non
     init(made, *args, **kwargs)
 
 
-def _post_init(made: Any, method: Function, *args: Any) -> None:
+def _post_init(made: object, method: Function, *args: object) -> None:
     del vars(made)["__post_init__"]
     callee(method)(made, *args)

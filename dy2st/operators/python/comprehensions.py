@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from ..staging import cond, mutation
+from ..state.registry import Function
 from ..state.sentinels import MISSING
 from ..state.statement import Statement
 from ..state.trace import current, running
 from . import containers, iteration, truthiness
 
-Step = Callable[[Any], Any]
+Step = Callable[[Any], object]
 
 
 class Each:
     """A generator expression. A loop that we run pushes items through it, and Python pulls."""
 
-    def __init__(self, source: Any, element: Step, where: Step | None, flatten: bool) -> None:
+    def __init__(self, source: object, element: Step, where: Step | None, flatten: bool) -> None:
         self._source, self._element, self._where, self._flatten = source, element, where, flatten
-        self._pulled: Iterator[Any] | None = None
+        self._pulled: Iterator[object] | None = None
 
     @property
     def is_unused(self) -> bool:
@@ -37,11 +38,11 @@ class Each:
         if loop.stop:
             current().seal(self, "a loop may have left it early")
 
-        def emit(item: Any) -> None:
+        def emit(item: object) -> None:
             element = self._element(item)
             iteration.run_for(loop, element, step) if self._flatten else step(element)
 
-        def sift(item: Any) -> None:
+        def sift(item: object) -> None:
             assert self._where
             holds = truthiness.truth_of(self._where(item))
             cond.branch(loop.as_guard(), holds, functools.partial(emit, item))
@@ -55,7 +56,7 @@ class Each:
         self._pulled = self._pulled or self._pull()
         return next(self._pulled)
 
-    def _pull(self) -> Iterator[Any]:
+    def _pull(self) -> Iterator[object]:
         for item in iteration.iterate(self._source):
             if self._where is None or truthiness.truth(self._where(item)):
                 element = self._element(item)
@@ -63,10 +64,10 @@ class Each:
 
 
 def each(
-    iterable: Any,
-    element: Callable[..., Any],
+    iterable: object,
+    element: Function,
     *,
-    where: Callable[..., Any] | None = None,
+    where: Function | None = None,
     target: str | None = None,
     flatten: bool = False,
 ) -> Each:
@@ -75,7 +76,7 @@ def each(
     pattern = _pattern(target)
     last: list[Any] = [MISSING, None]  # An item may be an iterator, to be unpacked only once.
 
-    def names(item: Any) -> Any:
+    def names(item: object) -> Any:
         if last[0] is not item:
             last[:] = item, list(_bind(pattern, item))
         return last[1]
@@ -89,7 +90,7 @@ def _pattern(target: str) -> ast.expr:
     return ast.parse(f"({target})", mode="eval").body
 
 
-def _bind(pattern: ast.expr, value: Any) -> Iterator[Any]:
+def _bind(pattern: ast.expr, value: object) -> Iterator[object]:
     if not isinstance(pattern, (ast.Tuple, ast.List)):
         yield value
         return
@@ -106,15 +107,15 @@ def _bind(pattern: ast.expr, value: Any) -> Iterator[Any]:
         yield from _bind(part, item)
 
 
-def dict_of(pairs: Each) -> dict[Any, Any]:
+def dict_of(pairs: Each) -> dict[Hashable, object]:
     if running() is None:
         return dict(pairs)
-    built: dict[Any, Any] = {}
+    built: dict[Hashable, object] = {}
     iteration.run_for(
         Statement.implicit("for"), pairs, lambda pair: containers.set_dict_item(built, *pair)
     )
     return built
 
 
-def set_of(items: Each) -> set[Any]:
+def set_of(items: Each) -> set[object]:
     return set(items)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable
-from typing import Any, NoReturn
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import paddle
@@ -18,10 +18,13 @@ from ..staging import choice, cond, dynamic_lists, mutation
 from ..state.conversions import is_convertible
 from ..state.places import Contents, Item, Place, class_attribute, dict_base
 from ..state.sentinels import MISSING, UNCHANGED, Opaque, Poison, is_absent
-from ..state.staged_effects import raise_if
 from ..state.trace import current
+from ..tensors import Boolean, Integer
+from ..tensors.scalars import check
 from ..tensors.values import dtype_of
 from . import calls, comprehensions, iteration
+
+_T = TypeVar("_T")
 
 
 class Indexed(Opaque):
@@ -30,12 +33,16 @@ class Indexed(Opaque):
     __slots__ = ("at", "is_iterator", "length")
 
     def __init__(
-        self, length: Callable[[], Any], at: Callable[[Any], Any], *, is_iterator: bool = False
+        self,
+        length: Callable[[], Any],
+        at: Callable[[Integer], object],
+        *,
+        is_iterator: bool = False,
     ) -> None:
         self.is_iterator = is_iterator  # Python's would give its items only once.
         self.length, self.at = length, at  # The length may be negative, or None for no end.
 
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self, *args: object, **kwargs: object) -> NoReturn:
         refuse_staged_length()
 
 
@@ -51,29 +58,32 @@ class PartialView(Opaque):
 
     __slots__ = ("mapping", "part")
 
-    def __init__(self, mapping: dict[Any, Any], part: Callable[[Any, Any], Any]) -> None:
+    def __init__(
+        self, mapping: dict[Hashable, object], part: Callable[[Hashable, object], object]
+    ) -> None:
         self.mapping, self.part = mapping, part
 
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise ConversionError(
             "a tensor decides which keys this dict has, so they cannot be spelt out here",
             "Loop over it, set each key on every path, or read them with `.get`.",
         )
 
-    def each(self) -> Any:
+    def each(self) -> comprehensions.Each:
         _check_order(self.mapping)
         pairs = [(key, read(Item(self.mapping, key))) for key in list(self.mapping)]
 
-        def element(key: Any, value: Any) -> Any:
-            is_choice = type(value) is choice.Choice
-            return self.part(key, value.ruling_out(is_absent) if is_choice else value)
+        def element(key: Hashable, value: object) -> object:
+            if type(value) is choice.Choice:
+                value = value.ruling_out(is_absent)
+            return self.part(key, value)
 
         return comprehensions.each(
             pairs, lambda pair: element(*pair), where=lambda pair: is_present(pair[1])
         )
 
 
-def is_partial(mapping: Any) -> bool:
+def is_partial(mapping: object) -> bool:
     if not isinstance(mapping, dict):
         return False
     captured().observe(mapping)
@@ -81,7 +91,7 @@ def is_partial(mapping: Any) -> bool:
     return any(is_present(value) is not True for value in dict.values(mapping))
 
 
-def _check_order(mapping: dict[Any, Any]) -> None:
+def _check_order(mapping: dict[Hashable, object]) -> None:
     if current().is_unordered(mapping):
         raise ConversionError(
             "the order of this dict's keys depends on a tensor",
@@ -102,7 +112,7 @@ def read(place: Place, *, shadowing: bool = False) -> Any:
     return value
 
 
-def present(value: Any, missing: Callable[[], Exception]) -> Any:
+def present(value: object, missing: Callable[[], Exception]) -> Any:
     """A value that was read, once it is certain to be there and to be usable."""
     if is_absent(value):
         raise missing()
@@ -113,27 +123,27 @@ def present(value: Any, missing: Callable[[], Exception]) -> Any:
     return value
 
 
-def or_else(value: Any, default: Callable[[], Any]) -> Any:
+def or_else(value: object, default: Callable[[], object]) -> Any:
     """A value that was read, or `default()` on the paths where it is absent."""
     if type(value) is choice.Choice and any(map(is_absent, value.options)):
         return value.apply(lambda option: default() if is_absent(option) else option)
     return default() if is_absent(value) else present(value, KeyError)
 
 
-def is_present(value: Any) -> Any:
+def is_present(value: object) -> Boolean:
     if type(value) is choice.Choice:
         return value.satisfies(lambda option: not is_absent(option))
     return not is_absent(value)
 
 
-def resolve(mapping: dict[Any, Any]) -> None:
+def resolve(mapping: dict[Hashable, object]) -> None:
     """Read the items that only some paths have written, before Python itself copies them."""
     for key, value in list(dict_base(mapping).items(mapping)):
         if type(value) is choice.Choice and any(one is UNCHANGED for one in value.options):
             current().journal.write(place := Item(mapping, key), read(place))
 
 
-def whole(container: Any) -> Any:
+def whole(container: _T) -> _T:
     """Call before Python itself goes through a container."""
     trace = current()
     captured().observe(container)
@@ -150,26 +160,27 @@ def whole(container: Any) -> Any:
     return container
 
 
-def length(value: Any) -> Any:
+def length(value: Any) -> Integer:
     value = choice.sole(value, "take the length of")
     if tensors.is_staged(value):
         return tensors.length_of(value)
     if type(value) is Indexed:
-        count = value.length()
+        count: Integer = value.length()
         return count * (count > 0)
     if is_convertible(method := class_attribute(type(value), "__len__")):
-        return calls.callee(method)(value)
+        own: Integer = calls.callee(method)(value)
+        return own
     return builtin_length(value)
 
 
-def builtin_length(value: Any) -> Any:
+def builtin_length(value: Any) -> Integer:
     captured().observe(value)
     if isinstance(value, dict):
         return sum(is_present(read(Item(value, key))) for key in list(dict.keys(value)))
     return dynamic_lists.length(value) if dynamic_lists.is_dynamic(value) else len(value)
 
 
-def as_index(key: Any) -> Any:
+def as_index(key: object) -> Any:
     """A tensor that is used where Python wants an integer."""
     if not tensors.is_staged(key):
         return key
@@ -179,19 +190,19 @@ def as_index(key: Any) -> Any:
     return tensors.scalar(key, int)
 
 
-def position_in(count: Any, index: Any, message: str = "list index out of range") -> Any:
+def position_in(count: Integer, index: object, message: str = "list index out of range") -> Integer:
     """An index made non-negative, and checked at run time."""
-    index = as_index(index)
-    if isinstance(index, tensors.Scalar):
-        is_out = (index < -count) | (index >= count)
-        index = index + count * (index < 0)
+    position: Integer = as_index(index)
+    is_out: Boolean
+    if isinstance(position, tensors.Scalar):
+        is_out = (position < -count) | (position >= count)
+        position = position + count * (position < 0)
+    elif position < 0:
+        is_out, position = count < -position, count + position
     else:
-        is_out, index = (count < -index, count + index) if index < 0 else (count <= index, index)
-    if is_out is True:
-        raise IndexError(message)
-    if is_out is not False:
-        raise_if(is_out, IndexError(message))
-    return index
+        is_out = count <= position
+    check(is_out, IndexError(message))
+    return position
 
 
 def sequence_item(sequence: Any, key: Any) -> Any:
@@ -219,7 +230,7 @@ def sequence_item(sequence: Any, key: Any) -> Any:
     return cond.pick(position, [lambda item=item: item for item in sequence])
 
 
-def has_fixed_place(sequence: Any, index: Any) -> bool:
+def has_fixed_place(sequence: Sequence[object], index: object) -> bool:
     """Whether an index lands before the first run, or after the last."""
     if type(index) is not int or not -len(sequence) <= index < len(sequence):
         return False
@@ -229,18 +240,18 @@ def has_fixed_place(sequence: Any, index: Any) -> bool:
     )
 
 
-def sliced(sequence: Any, key: slice) -> dynamic_lists.Segment:
+def sliced(sequence: Sequence[object], key: slice) -> dynamic_lists.Segment:
     segment, step = dynamic_lists.pack(sequence), 1 if key.step is None else key.step
     if tensors.is_staged(step):
         raise ConversionError("the step of a list's slice cannot depend on a tensor")
     low, high = (0, segment.length) if step > 0 else (-1, segment.length - 1)
 
-    def bound(index: Any, default: Any) -> Any:
+    def bound(index: object, default: Integer) -> Integer:
         if index is None:
             return default
-        index = as_index(index)
-        index = index + segment.length * (index < 0)
-        return index + (low - index) * (index < low) + (high - index) * (index > high)
+        at: Integer = as_index(index)
+        at = at + segment.length * (at < 0)
+        return at + (low - at) * (at < low) + (high - at) * (at > high)
 
     start = bound(key.start, low if step > 0 else high)
     stop = bound(key.stop, high if step > 0 else low)
@@ -250,19 +261,19 @@ def sliced(sequence: Any, key: slice) -> dynamic_lists.Segment:
     )
 
 
-def edit(sequence: Any) -> Any:
+def edit(sequence: _T) -> _T:
     """Call before changing a list, set or deque in a way that depends on what is in it."""
     captured().observe(sequence)
     mutation.prepare(Contents(sequence))
     return sequence
 
 
-def append(items: list[Any], value: Any) -> None:
+def append(items: list[object], value: object) -> None:
     mutation.prepare(captured().appendable(items))
     list.append(items, value)
 
 
-def set_list_item(items: list[Any], key: Any, value: Any) -> None:
+def set_list_item(items: list[object], key: Any, value: object) -> None:
     """`items[key] = value`, or `del items[key]` for MISSING."""
     captured().observe(items)
     bounds = (key.start, key.stop, key.step) if type(key) is slice else (key,)
@@ -296,7 +307,7 @@ def set_list_item(items: list[Any], key: Any, value: Any) -> None:
         cond.pick(position, setters)
 
 
-def lookup(mapping: dict[Any, Any], key: Any) -> Any:
+def lookup(mapping: dict[object, object], key: object) -> object:
     """What a dict has under a key: MISSING, or a choice with it, if it may have nothing."""
     if type(key) is choice.Choice:
         return key.apply(functools.partial(lookup, mapping))
@@ -308,7 +319,7 @@ def lookup(mapping: dict[Any, Any], key: Any) -> Any:
     return cond.pick(position, [lambda: MISSING, *readers])
 
 
-def item_place(mapping: dict[Any, Any], key: Any) -> Item:
+def item_place(mapping: dict[object, object], key: object) -> Item:
     if any(isinstance(one, tensors.Scalar) for one in (key if type(key) is tuple else [key])):
         raise ConversionError(
             "a key that depends on a tensor cannot be put in a dict",
@@ -320,11 +331,11 @@ def item_place(mapping: dict[Any, Any], key: Any) -> Item:
     return Item(mapping, key)
 
 
-def dict_item(mapping: dict[Any, Any], key: Any) -> Any:
+def dict_item(mapping: dict[object, object], key: object) -> object:
     value = lookup(mapping, key)
     if isinstance(mapping, collections.defaultdict) and mapping.default_factory:
 
-        def fill() -> Any:
+        def fill() -> object:
             assert mapping.default_factory
             mutation.write(
                 item_place(mapping, key), made := calls.callee(mapping.default_factory)()
@@ -339,7 +350,7 @@ def dict_item(mapping: dict[Any, Any], key: Any) -> Any:
     return present(value, lambda: KeyError(key))
 
 
-def set_dict_item(mapping: dict[Any, Any], key: Any, value: Any) -> None:
+def set_dict_item(mapping: dict[object, object], key: object, value: object) -> None:
     """`mapping[key] = value`, or `del mapping[key]` for MISSING."""
     if value is MISSING:
         present(lookup(mapping, key), lambda: KeyError(key))

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..staging.cond import Thunk, branch, skip_if
 from ..staging.while_loop import nested, should_stage_at_once, stage
+from ..state.graph_value import Predicate
 from ..state.sentinels import PLACEHOLDER
 from ..state.statement import Statement
 from ..state.trace import running
@@ -21,12 +22,12 @@ _LONGEST_IN_PYTHON = 4096  # iterations that make ops; a `while` that goes on ma
 
 
 def cond(
-    test: Any, then: Thunk | None, otherwise: Thunk | None = None, *, carry: Sequence[str] = ()
+    test: object, then: Thunk | None, otherwise: Thunk | None = None, *, carry: Sequence[str] = ()
 ) -> None:
     branch(Statement.calling("if", (then, otherwise), carry), truth_of(test), then, otherwise)
 
 
-def if_exp(test: Any, then: Thunk, otherwise: Thunk) -> Any:
+def if_exp(test: object, then: Thunk, otherwise: Thunk) -> object:
     return branch(Statement.calling("if", (then, otherwise)), truth_of(test), then, otherwise)
 
 
@@ -61,7 +62,7 @@ def unless(flag: Any, rest: Thunk, *, carry: Sequence[str] = (), drop: Sequence[
         skip_if(Statement.calling("exit", (rest,), carry, drop=drop), flag, rest)
 
 
-def choose(test: Any, then: Thunk | None, otherwise: Thunk | None = None) -> Any:
+def choose(test: object, then: Thunk | None, otherwise: Thunk | None = None) -> Any:
     """A conditional expression in one of our own operators."""
     return branch(Statement.implicit(), truth_of(test), then, otherwise)
 
@@ -76,7 +77,7 @@ def while_loop(
 ) -> None:
     loop = Statement.calling("while", (test, body), carry, stop=stop, drop=drop)
 
-    def run_iteration() -> Any:
+    def run_iteration() -> Predicate:
         body()
         return _unless_stopped(loop, test)
 
@@ -99,7 +100,7 @@ def while_loop(
             stage(loop, holds, run_iteration, after_iterations=iterations)
 
 
-def _unless_stopped(loop: Statement, test: Thunk) -> Any:
+def _unless_stopped(loop: Statement, test: Thunk) -> Predicate:
     """The truth of a loop's test, which is not evaluated after a `break`."""
     flag = loop.stop.get() if loop.stop else False
     if flag is False:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import types
 from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any
@@ -75,24 +76,26 @@ class Attempt:
 class _Context:
     """A context manager whose methods are converted."""
 
-    def __init__(self, manager: Any, handled: Callable[[], Any] | None) -> None:
+    def __init__(
+        self, manager: contextlib.AbstractContextManager[object], handled: Callable[[], Any] | None
+    ) -> None:
         self._manager, self._attempt = manager, Attempt(handled)
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> object:
         entered = callee(type(self._manager).__enter__)(self._manager)
         self._attempt.__enter__()
         return entered
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> Any:
+    ) -> object:
         self._attempt.__exit__(kind, error, traceback)
         with self._attempt.cleanup():
             handled = callee(type(self._manager).__exit__)(self._manager, kind, error, traceback)
         return handled and not isinstance(error, (PathEnded, Retrace))
 
 
-def context(manager: Any) -> Any:
+def context(manager: contextlib.AbstractContextManager[object]) -> object:
     if running() is None:
         return manager
     if isinstance(manager, contextlib.suppress):
@@ -104,7 +107,7 @@ def context(manager: Any) -> Any:
     return _Context(manager, (lambda: BaseException) if _may_swallow(leave) else None)
 
 
-def _may_swallow(leave: Any) -> bool:
+def _may_swallow(leave: types.FunctionType) -> bool:
     """Whether an `__exit__` can return anything but None or False."""
     previous = None
     for instruction in dis.get_instructions(leave):

@@ -12,7 +12,7 @@ from . import iteration
 _CONVERSION = re.compile(r"%(?:\((?P<key>[^)]*)\))?(?P<spec>[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%])")
 
 
-def format_percent(template: str, values: Any) -> Any:
+def format_percent(template: str, values: Any) -> object:
     given = values if isinstance(values, tuple) else [values]
     parts = values.values() if isinstance(values, dict) else given
     if not any(
@@ -36,7 +36,7 @@ def format_percent(template: str, values: Any) -> Any:
     return staged_strings.text(_CONVERSION.sub(fill, template))
 
 
-def join(separator: str, parts: Any) -> Any:
+def join(separator: str, parts: object) -> object:
     return staged_strings.text(
         separator.join(map(staged_strings.unwrapped, iteration.iterate(parts)))
     )

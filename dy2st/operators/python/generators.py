@@ -4,37 +4,39 @@ from __future__ import annotations
 
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
 from ...user_code import is_library
 from ..staging import mutation
 from ..state import conversions
+from ..state.registry import Function
 from ..state.sentinels import PLACEHOLDER
 from ..state.statement import Statement
 from ..state.trace import current
+from ..tensors import Boolean
 
 
 class Start(NamedTuple):
     """The call that made a generator, kept so that its twin can be called instead."""
 
-    generator: Any
-    function: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    generator: Generator[object, None, object]
+    function: types.FunctionType
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
 
 
 class _Starts(dict[int, Start]):
     """The calls that made this trace's generators, by the id of each generator."""
 
 
-def remembering(function: types.FunctionType) -> Callable[..., Any]:
+def remembering(function: types.FunctionType) -> Function:
     """A converted function, which notes its calls if it is one of the user's generators."""
     is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
     if not is_generator or is_library(function.__globals__.get("__name__")):
         return function
 
-    def start(*args: Any, **kwargs: Any) -> Any:
+    def start(*args: object, **kwargs: object) -> object:
         generator = function(*args, **kwargs)
         current().side_table(_Starts)[id(generator)] = Start(generator, function, args, kwargs)
         return generator
@@ -46,10 +48,13 @@ def can_push(value: Any) -> bool:
     start = current().side_table(_Starts).get(id(value))
     if start is None or inspect.getgeneratorstate(value) != inspect.GEN_CREATED:
         return False
-    return conversions.inverted_generator(start.function) is not None
+    _, function, _, _ = start
+    return conversions.inverted_generator(function) is not None
 
 
-def push(generator: Any, loop: Statement, step: Callable[[Any], Any]) -> None:
+def push(
+    generator: Generator[object, None, object], loop: Statement, step: Callable[[object], object]
+) -> None:
     """Run a whole loop over a generator, with `step` in the place of each `yield`."""
     trace = current()
     _, function, args, kwargs = trace.side_table(_Starts)[id(generator)]
@@ -67,10 +72,10 @@ def push(generator: Any, loop: Statement, step: Callable[[Any], Any]) -> None:
 class Consumer:
     """The body of a loop, as the twin of its generator calls it."""
 
-    def __init__(self, loop: Statement, step: Callable[[Any], Any]) -> None:
+    def __init__(self, loop: Statement, step: Callable[[object], object]) -> None:
         self._loop, self._step = loop, step
 
-    def __call__(self, item: Any) -> Any:
+    def __call__(self, item: object) -> Boolean:
         trace, loop = current(), self._loop
         for cell in loop.carried:  # The generator's own statements know nothing of these.
             trace.journal.note(cell)

@@ -13,21 +13,24 @@ from ...errors import ConversionError, Site
 from .. import tensors
 from ..staging import choice, cond, dynamic_lists, mutation, while_loop
 from ..state.conversions import is_convertible
+from ..state.graph_value import Predicate
 from ..state.places import Cell, class_attribute
 from ..state.sentinels import MISSING, PLACEHOLDER
 from ..state.staged_effects import raise_if
 from ..state.statement import Statement
 from ..state.trace import current, running
+from ..tensors import Boolean, Integer
+from ..tensors.scalars import check
 from . import calls, comprehensions, containers, generators, truthiness
 
-Step = Callable[[Any], Any]
+Step = Callable[[Any], object]
 
 _WORTH_STAGING = 8  # iterations left after a tensor could break out; fewer are unrolled
 _MOST_GUARDED_ITERATIONS = 2048
 
 
 def for_loop(
-    iterable: Any,
+    iterable: object,
     body: Step,
     *,
     carry: Sequence[str] = (),
@@ -56,12 +59,12 @@ def run_for(loop: Statement, iterable: Any, step: Step) -> None:
             _by_iterator(loop, iterable, step)
 
 
-def _stopped(loop: Statement) -> Any:
+def _stopped(loop: Statement) -> Boolean:
     flag = loop.stop.get() if loop.stop else False
     return flag is PLACEHOLDER or flag
 
 
-def _run_iteration(loop: Statement, step: Step, item: Any) -> None:
+def _run_iteration(loop: Statement, step: Step, item: object) -> None:
     current().decision(loop).in_python += 1
     if (stopped := _stopped(loop)) is False:
         step(item)
@@ -104,10 +107,10 @@ def _stage(loop: Statement, source: containers.Indexed, step: Step, start: int) 
     counter = Cell(types.CellType(start), while_loop.POSITION)
     loop = loop.with_cell(counter)
 
-    def has_more() -> Any:
+    def has_more() -> Boolean:
         return True if (count := source.length()) is None else counter.get() < count
 
-    def run_iteration() -> Any:
+    def run_iteration() -> Predicate:
         position = counter.get()
         step(source.at(position))
         counter.set(position + 1)
@@ -120,7 +123,7 @@ def _stage(loop: Statement, source: containers.Indexed, step: Step, start: int) 
     while_loop.stage(loop, truthiness.truth_of(holds), run_iteration, after_iterations=start)
 
 
-def _by_iterator(loop: Statement, iterable: Any, step: Step) -> None:
+def _by_iterator(loop: Statement, iterable: object, step: Step) -> None:
     trace, iterator, guarded = current(), iterate(iterable), 0
     while (stopped := _stopped(loop)) is not True:
         if stopped is False:
@@ -141,7 +144,7 @@ def _by_iterator(loop: Statement, iterable: Any, step: Step) -> None:
         _run_iteration(loop, step, item)
 
 
-def _next_without_effects(loop: Statement, iterator: Iterator[Any]) -> Any:
+def _next_without_effects(loop: Statement, iterator: Iterator[object]) -> object:
     trace = current()
     with trace.effects() as effects:
         item = next(iterator, MISSING)
@@ -154,7 +157,7 @@ def _next_without_effects(loop: Statement, iterator: Iterator[Any]) -> Any:
     return item
 
 
-def resolved(iterable: Any) -> Any:
+def resolved(iterable: object) -> Any:
     """What a loop really goes through, with the user's own `__iter__` converted."""
     iterable = choice.sole(iterable, "iterate over")
     kind = type(iterable)
@@ -172,7 +175,7 @@ def resolved(iterable: Any) -> Any:
     return iterable
 
 
-def _until(end: type[Exception], fetch: Callable[[], Any]) -> Iterator[Any]:
+def _until(end: type[Exception], fetch: Callable[[], object]) -> Iterator[object]:
     while True:
         try:
             item = fetch()
@@ -181,7 +184,7 @@ def _until(end: type[Exception], fetch: Callable[[], Any]) -> Iterator[Any]:
         yield item
 
 
-def indexed(value: Any) -> containers.Indexed | None:
+def indexed(value: object) -> containers.Indexed | None:
     """A sequence as a length and a way to each item, if it can be had so."""
     make = containers.Indexed
     if type(value) is make:
@@ -207,20 +210,20 @@ def indexed(value: Any) -> containers.Indexed | None:
     return None
 
 
-def arithmetic(start: Any, stride: Any, count: Any) -> containers.Indexed:
-    def at(position: Any) -> Any:
+def arithmetic(start: Integer, stride: Integer, count: Integer | None) -> containers.Indexed:
+    def at(position: Integer) -> Integer:
         offset = position if type(stride) is int and stride == 1 else position * stride
         return offset if type(start) is int and start == 0 else start + offset
 
     return containers.Indexed(lambda: count, at)
 
 
-def is_pushed(value: Any) -> bool:
+def is_pushed(value: object) -> bool:
     """Whether only a loop of ours can get all of an iterator's items, should a tensor decide."""
     return type(value) is comprehensions.Each or generators.can_push(value)
 
 
-def has_staged_length(value: Any) -> bool:
+def has_staged_length(value: object) -> bool:
     if tensors.is_staged(value):
         return not isinstance(value, tensors.Scalar) and type(tensors.length_of(value)) is not int
     return type(value) is containers.Indexed or dynamic_lists.is_dynamic(value)
@@ -239,12 +242,12 @@ def iterate(iterable: Any) -> Iterator[Any]:
     return iter(containers.whole(iterable))  # type: ignore[no-any-return]
 
 
-def spread(iterable: Any) -> Any:
+def spread(iterable: object) -> object:
     """What follows a `*`. A run passes through a display whole."""
     return iterable if running() is None else as_list(iterable)
 
 
-def unpack(value: Any, count: int, star: int | None = None) -> Any:
+def unpack(value: object, count: int, star: int | None = None) -> Any:
     """The right side of `a, b = value`. `star` is the position of a starred target."""
     if running() is None:
         return value
@@ -253,7 +256,7 @@ def unpack(value: Any, count: int, star: int | None = None) -> Any:
         return iterate(value)
     if star is not None:
         items, after = as_list(value), count - star - 1
-        raise_if(dynamic_lists.length(items) < count - 1, ValueError("not enough values to unpack"))
+        check(dynamic_lists.length(items) < count - 1, ValueError("not enough values to unpack"))
         ends = [containers.sequence_item(items, n) for n in range(-after, star)]
         return [*ends[after:], containers.sliced(items, slice(star, -after or None)), *ends[:after]]
     source = indexed(value)
@@ -271,6 +274,6 @@ def as_list(iterable: Any = ()) -> list[Any]:
         return list(containers.whole(iterable))
     if not is_pushed(iterable) and not has_staged_length(iterable):
         return list(iterate(iterable))
-    items: list[Any] = []
+    items: list[object] = []
     run_for(Statement.implicit("for"), iterable, lambda item: containers.append(items, item))
     return items

@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
-
-import paddle
 
 from ...errors import ConversionError
 from .. import tensors
 from ..capture.environment import captured
 from ..staging import choice, dynamic_lists
+from ..staging.cond import Thunk
 from ..state.conversions import is_convertible
-from ..state.graph_value import Value
 from ..state.places import class_attribute
 from ..state.pytree import is_immutable, leaves
 from ..state.sentinels import Poison
 from ..state.trace import current, running
+from ..tensors import Boolean
+from ..tensors.values import TENSORS
 from . import arithmetic, calls, comprehensions, containers, control_flow, sequences, truthiness
 
-Thunk = Callable[[], Any]
 
-
-def and_(first: Any, *rest: Thunk) -> Any:
+def and_(first: object, *rest: Thunk) -> object:
     for position, operand in enumerate(rest):
         if (holds := truthiness.truth_of(first)) is not True:
             others = rest[position + 1 :]
@@ -33,7 +31,7 @@ def and_(first: Any, *rest: Thunk) -> Any:
     return first
 
 
-def or_(first: Any, *rest: Thunk) -> Any:
+def or_(first: object, *rest: Thunk) -> object:
     for position, operand in enumerate(rest):
         if (holds := truthiness.truth_of(first)) is not False:
             others = rest[position + 1 :]
@@ -42,29 +40,36 @@ def or_(first: Any, *rest: Thunk) -> Any:
     return first
 
 
-def all_(first: Any, *rest: Thunk) -> Any:
+def all_(first: object, *rest: Thunk) -> Boolean:
     """`and`, where only its truth matters. The `if`s that it makes stay side by side."""
     holds = truthiness.as_bool(first)
     for operand in rest:
-        holds = control_flow.choose(holds, lambda: truthiness.as_bool(operand()), lambda: False)  # noqa: B023
+        holds = control_flow.choose(
+            holds, functools.partial(_truth_of_call, operand), lambda: False
+        )
     return holds
 
 
-def any_(first: Any, *rest: Thunk) -> Any:
+def any_(first: object, *rest: Thunk) -> Boolean:
+    """`or`, where only its truth matters."""
     holds = truthiness.as_bool(first)
     for operand in rest:
-        holds = control_flow.choose(holds, lambda: True, lambda: truthiness.as_bool(operand()))  # noqa: B023
+        holds = control_flow.choose(holds, lambda: True, functools.partial(_truth_of_call, operand))
     return holds
 
 
-def assert_(test: Any, message: Thunk | None = None) -> None:
+def _truth_of_call(operand: Thunk) -> Boolean:
+    return truthiness.as_bool(operand())
+
+
+def assert_(test: object, message: Thunk | None = None) -> None:
     def fail() -> None:
         raise AssertionError(message()) if message else AssertionError()
 
     control_flow.choose(test, None, fail)
 
 
-def compare(left: Any, how: str, right: Any) -> Any:
+def compare(left: object, how: str, right: object) -> object:
     if how in _ORDERINGS:
         return arithmetic.binary(left, _ORDERINGS[how], right)
     if running() is None:
@@ -72,7 +77,7 @@ def compare(left: Any, how: str, right: Any) -> Any:
     return _TRACED[how](left, right)
 
 
-def _identical(left: Any, right: Any) -> Any:
+def _identical(left: object, right: object) -> object:
     for one, other in ((left, right), (right, left)):
         if type(one) is Poison:
             one.refuse()
@@ -83,7 +88,7 @@ def _identical(left: Any, right: Any) -> Any:
         if isinstance(one, tensors.Scalar) and type(other) is one.kind:
             return one == other
     trace = current()
-    if all(isinstance(one, (Value, paddle.Tensor)) for one in (left, right)):
+    if isinstance(left, TENSORS) and isinstance(right, TENSORS):
         inputs = [captured().input_of(one) for one in (left, right)]
         if inputs[0] and inputs[1] and inputs[0] is not inputs[1]:
             return captured().compare_inputs(inputs[0], inputs[1])
@@ -97,7 +102,7 @@ def _identical(left: Any, right: Any) -> Any:
     return captured().compare_identity(left, right)
 
 
-def _equality(how: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+def _equality(how: Callable[[object, object], object], left: object, right: object) -> object:
     if is_immutable(left) and is_immutable(right):
         return how(left, right)
     if type(left) is choice.Choice:
@@ -126,37 +131,37 @@ def _has_graph_values(sequence: object) -> bool:
     return any(tensors.is_staged(leaf) or isinstance(leaf, segments) for leaf in leaves(sequence))
 
 
-def _sequences_equal(left: Any, right: Any) -> Any:
+def _sequences_equal(left: Sequence[object], right: Sequence[object]) -> Boolean:
     if isinstance(left, list) != isinstance(right, list):
         return False
 
-    def items_match() -> Any:
+    def items_match() -> Boolean:
         pairs = sequences.zipped(left, right)
         return sequences.every(comprehensions.each(pairs, lambda pair: matches(*pair)))
 
     return all_(containers.length(left) == containers.length(right), items_match)
 
 
-def matches(item: Any, wanted: Any) -> Any:
+def matches(item: object, wanted: object) -> object:
     return item is wanted or _equality(operator.eq, item, wanted)
 
 
-def _contained(item: Any, container: Any) -> Any:
+def _contained(item: object, container: object) -> object:
     container = choice.sole(container, "look in")
     if is_convertible(method := class_attribute(type(container), "__contains__")):
         return truthiness.as_bool(calls.callee(method)(container, item))
     return builtin_contains(container, item)
 
 
-def builtin_contains(container: Any, item: Any) -> Any:
+def builtin_contains(container: Any, item: object) -> object:
     if isinstance(container, dict):
         return containers.is_present(containers.lookup(container, item))
     captured().observe(container)
     if tensors.is_staged(container):
         if isinstance(container, tensors.Array) or len(container.shape) == 1:
-            return truthiness.as_bool((container == item).any())
+            return truthiness.as_bool(operator.eq(container, item).any())
     elif isinstance(container, (str, bytes)):
-        return item in container
+        return operator.contains(container, item)
     elif is_immutable(item) and not isinstance(container, (list, tuple, containers.Indexed)):
         if hasattr(type(container), "__contains__"):
             return item in container
@@ -167,7 +172,7 @@ def builtin_contains(container: Any, item: Any) -> Any:
 
 
 _ORDERINGS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
-_NATIVE: dict[str, Callable[[Any, Any], Any]] = {
+_NATIVE: dict[str, Callable[[Any, Any], object]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "is": operator.is_,
@@ -175,7 +180,7 @@ _NATIVE: dict[str, Callable[[Any, Any], Any]] = {
     "in": lambda item, container: item in container,
     "not in": lambda item, container: item not in container,
 }
-_TRACED: dict[str, Callable[[Any, Any], Any]] = {
+_TRACED: dict[str, Callable[[object, object], object]] = {
     "==": functools.partial(_equality, operator.eq),
     "!=": functools.partial(_equality, operator.ne),
     "is": _identical,

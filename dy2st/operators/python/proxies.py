@@ -11,7 +11,6 @@ import collections
 import operator
 import sys
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from .. import tensors
 from ..capture.environment import captured
 from ..staging import choice, dynamic_lists, mutation
 from ..state.places import Cell, Item, class_attribute
+from ..state.registry import Function
 from ..state.sentinels import MISSING, Poison, Undefined
 from ..state.trace import current, running
 from . import attributes as attribute_access
@@ -31,7 +31,7 @@ _LAYER_LISTS = (paddle.nn.LayerList, paddle.nn.Sequential, paddle.nn.ParameterLi
 _slot = object.__getattribute__
 
 
-def loaded(value: Any, receiver: bool = False) -> Any:
+def loaded(value: object, receiver: bool = False) -> object:
     """A value on its way into the user's hands."""
     environment = captured()
     if isinstance(value, paddle.Tensor):
@@ -46,18 +46,18 @@ def loaded(value: Any, receiver: bool = False) -> Any:
 class _Proxy:
     __slots__ = ("_state",)
 
-    def __init__(self, owner: Any, receiver: bool) -> None:
+    def __init__(self, owner: object, receiver: bool) -> None:
         object.__setattr__(self, "_state", (owner, receiver))
 
 
 class _Attributes(_Proxy):
     __slots__ = ()
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> object:
         owner, receiver = _slot(self, "_state")
         return loaded(attribute_access.load(owner, name), receiver)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         attribute_access.store(_slot(self, "_state")[0], name, value)
 
     def __delattr__(self, name: str) -> None:
@@ -67,21 +67,21 @@ class _Attributes(_Proxy):
 class _Items(_Proxy):
     __slots__ = ()
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> object:
         owner, receiver = _slot(self, "_state")
         return loaded(get_item(owner, key), receiver)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         set_item(_slot(self, "_state")[0], key, value)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         set_item(_slot(self, "_state")[0], key, MISSING)
 
 
 class _Globals(_Proxy):
     __slots__ = ()
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> object:
         scope, receiver = _slot(self, "_state")
         trace = running()
         if trace is None or is_library(scope.get("__name__")):
@@ -93,7 +93,7 @@ class _Globals(_Proxy):
             return loaded(containers.or_else(value, lambda: _builtin(name)), receiver)
         return loaded(containers.present(value, lambda: _undefined(name)), receiver)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         scope = _slot(self, "_state")[0]
         if running():
             captured().anchor(scope, "")
@@ -113,14 +113,14 @@ class _Variable:
         self._place, self._receiver = place, receiver
 
     @property
-    def value(self) -> Any:
+    def value(self) -> object:
         if running() is None:
             return containers.present(self._place.get(), self._unbound)
         value = containers.present(containers.read(self._place), self._unbound)
         return loaded(value, self._receiver)
 
     @value.setter
-    def value(self, value: Any) -> None:
+    def value(self, value: object) -> None:
         _store(self._place, value)
 
     @value.deleter
@@ -133,15 +133,15 @@ class _Variable:
         return NameError(f"free variable '{self._place.key}' is not associated with a value")
 
 
-def attributes(owner: Any, receiver: bool = False) -> Any:
+def attributes(owner: object, receiver: bool = False) -> object:
     return _Attributes(owner, receiver) if running() else owner
 
 
-def items(owner: Any, receiver: bool = False) -> Any:
+def items(owner: object, receiver: bool = False) -> object:
     return _Items(owner, receiver) if running() else owner
 
 
-def module(receiver: bool = False) -> Any:
+def module(receiver: bool = False) -> object:
     return _Globals(sys._getframe(1).f_globals, receiver)
 
 
@@ -151,13 +151,13 @@ def cell(reader: types.FunctionType, receiver: bool = False) -> _Variable:
     return _Variable(Cell(reader.__closure__[0], reader.__code__.co_freevars[0]), receiver)
 
 
-def assign(reader: types.FunctionType, value: Any) -> Any:
+def assign(reader: types.FunctionType, value: object) -> object:
     """`(name := value)`, from inside a generated lambda."""
     cell(reader).value = value
     return value
 
 
-def bound(value: Any) -> Any:
+def bound(value: object) -> object:
     """A local that may not be bound."""
     if type(value) is Undefined:
         raise _unbound(value.name)
@@ -167,7 +167,7 @@ def bound(value: Any) -> Any:
     return value.refuse() if type(value) is Poison else value
 
 
-def inspected(subject: Any) -> Any:
+def inspected(subject: object) -> object:
     """The subject of a structural pattern, which Python itself takes apart."""
     if running():
         subject = choice.sole(subject, "match")
@@ -177,7 +177,7 @@ def inspected(subject: Any) -> Any:
     return subject
 
 
-def get_item(owner: Any, key: Any) -> Any:
+def get_item(owner: Any, key: Any) -> object:
     owner = choice.sole(owner, "index")
     if type(key) is choice.Choice:
         return key.apply(lambda option: get_item(owner, option))
@@ -198,7 +198,7 @@ def get_item(owner: Any, key: Any) -> Any:
     return _dunder(owner, "__getitem__", operator.getitem, key)
 
 
-def set_item(owner: Any, key: Any, value: Any) -> None:
+def set_item(owner: Any, key: object, value: object) -> None:
     """`owner[key] = value`, or `del owner[key]` for MISSING."""
     owner = choice.sole(owner, "change an item of")
     if isinstance(owner, (np.ndarray, bytearray)):
@@ -213,7 +213,7 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
         owner[key] = value
 
 
-def _dunder(owner: Any, name: str, native: Callable[..., Any], *args: Any) -> Any:
+def _dunder(owner: object, name: str, native: Function, *args: object) -> object:
     method = class_attribute(type(owner), name)
     is_ours = isinstance(owner, (list, tuple, dict, collections.deque))
     if method is not MISSING and (is_ours or type(method) is types.FunctionType):
@@ -221,11 +221,11 @@ def _dunder(owner: Any, name: str, native: Callable[..., Any], *args: Any) -> An
     return native(owner, *args)
 
 
-def _store(place: Cell | Item, value: Any) -> None:
+def _store(place: Cell | Item, value: object) -> None:
     mutation.write(place, value) if running() else place.set(value)
 
 
-def _builtin(name: str) -> Any:
+def _builtin(name: str) -> object:
     if not hasattr(builtins, name):
         raise _undefined(name)
     return getattr(builtins, name)

@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...errors import ConversionError, user_location
@@ -18,12 +18,13 @@ from ..state.pytree import is_immutable
 from ..state.sentinels import MISSING
 from ..state.staged_effects import raise_if
 from ..state.statement import Statement
+from ..tensors import Boolean, Integer
 from . import calls, comprehensions, containers, control_flow, iteration, truthiness
 
 _LONGEST_ITERATOR = 1024
 
 
-def staged_range(*bounds: Any) -> Any:
+def staged_range(*bounds: Any) -> object:
     if not any(map(tensors.is_staged, bounds)):
         return range(*bounds)
     given = [containers.as_index(bound) for bound in bounds]
@@ -37,7 +38,7 @@ def staged_range(*bounds: Any) -> Any:
     return iteration.arithmetic(start, stride, tensors.scalar(count))
 
 
-def _as_indexed(value: Any) -> containers.Indexed:
+def _as_indexed(value: object) -> containers.Indexed:
     if (found := iteration.indexed(value)) is not None:
         return found
     if iteration.is_pushed(value):
@@ -56,7 +57,7 @@ def _as_indexed(value: Any) -> containers.Indexed:
     return containers.Indexed(lambda: None, lambda n: _as_indexed(items[:period]).at(n % period))
 
 
-def enumerated(iterable: Any, start: Any = 0) -> Any:
+def enumerated(iterable: object, start: object = 0) -> object:
     iterable, start = iteration.resolved(iterable), containers.as_index(start)
     if iteration.is_pushed(iterable):
         iterable = iteration.as_list(iterable)
@@ -69,7 +70,7 @@ def enumerated(iterable: Any, start: Any = 0) -> Any:
     )
 
 
-def zipped(*iterables: Any, strict: bool = False) -> Any:
+def zipped(*iterables: object, strict: bool = False) -> object:
     if dynamic_lists.is_dynamic(iterables):  # `zip(*rows)`
         rows = list(iterables)
         width = len(abstract_values.sample(dynamic_lists.abstract_item(rows)))
@@ -90,7 +91,7 @@ def zipped(*iterables: Any, strict: bool = False) -> Any:
     )
 
 
-def backwards(sequence: Any) -> Any:
+def backwards(sequence: Any) -> object:
     if is_convertible(method := class_attribute(type(sequence), "__reversed__")):
         return calls.callee(method)(sequence)
     if iteration.has_staged_length(sequence):
@@ -106,30 +107,31 @@ def backwards(sequence: Any) -> Any:
     return reversed(containers.whole(sequence))
 
 
-def repeated(sequence: Any, count: Any) -> Any:
+def repeated(sequence: Sequence[object], count: Integer) -> object:
     """`sequence * count`."""
     copies = comprehensions.each(staged_range(count), lambda _: sequence, flatten=True)
-    return type(sequence)(iteration.as_list(copies))
+    kind: type = type(sequence)
+    return kind(iteration.as_list(copies))
 
 
-def mapped(function: Any, *iterables: Any) -> Any:
+def mapped(function: object, *iterables: object) -> object:
     if len(iterables) == 1:
         return comprehensions.each(iterables[0], calls.callee(function))
     return comprehensions.each(zipped(*iterables), lambda items: calls.callee(function)(*items))
 
 
-def filtered(function: Any, iterable: Any) -> Any:
+def filtered(function: object, iterable: object) -> object:
     test = truthiness.as_bool if function is None else calls.callee(function)
     return comprehensions.each(iterable, lambda item: item, where=test)
 
 
-def _fold(name: str, iterable: Any, start: Any, combine: Callable[[Any, Any], Any]) -> Any:
+def _fold(name: str, iterable: object, start: object, combine: Callable[[Any, Any], object]) -> Any:
     """With MISSING for `start`, the first item starts the fold."""
     total = Cell(types.CellType(), name)
     if start is not MISSING:
         total.set(start)
 
-    def step(item: Any) -> None:
+    def step(item: object) -> None:
         so_far = total.get()
         if containers.is_present(so_far) is True:
             total.set(combine(so_far, item))
@@ -148,16 +150,16 @@ def summed(iterable: Any, /, start: Any = 0) -> Any:
     return _fold("the sum", iterable, start, lambda total, item: total + item)
 
 
-def reduced(function: Any, iterable: Any, initial: Any = MISSING) -> Any:
+def reduced(function: object, iterable: object, initial: object = MISSING) -> object:
     found = _fold("the result of `reduce`", iterable, initial, calls.callee(function))
     return containers.present(found, lambda: TypeError("reduce() of an empty iterable"))
 
 
-def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
-    def beats(score: Any, best: Any) -> Any:
+def _extreme(name: str, *args: Any, key: Any = None, default: object = MISSING) -> object:
+    def beats(score: Any, best: Any) -> object:
         return score > best if name == "max" else score < best
 
-    def better(best: Any, item: Any) -> Any:
+    def better(best: Any, item: Any) -> object:
         wins = beats(item, best) if key is None else beats(item[0], best[0])
         return control_flow.choose(wins, lambda: item, lambda: best)
 
@@ -175,19 +177,22 @@ def _extreme(name: str, *args: Any, key: Any = None, default: Any = MISSING) -> 
 largest, smallest = functools.partial(_extreme, "max"), functools.partial(_extreme, "min")
 
 
-def some(iterable: Any, test: Callable[[Any], Any] = lambda item: truthiness.as_bool(item)) -> Any:
+def some(
+    iterable: object, test: Callable[[object], object] = lambda item: truthiness.as_bool(item)
+) -> Boolean:
     found = Cell(types.CellType(False), "the answer")
     loop = Statement("for", user_location(), stop=found.key).with_cell(found)
     iteration.run_for(loop, iterable, lambda item: found.set(test(item)))
-    return found.get()
+    answer: Boolean = found.get()
+    return answer
 
 
-def first(items: Any) -> Any:
+def first(items: object) -> object:
     """The first of some items, which is absent on the paths where there is none."""
     found = Cell(types.CellType(), "the first match")
     done = Cell(types.CellType(False), "whether there is a match")
 
-    def take(item: Any) -> None:
+    def take(item: object) -> None:
         found.set(item)
         done.set(True)
 
@@ -196,14 +201,16 @@ def first(items: Any) -> Any:
     return found.get()
 
 
-def every(iterable: Any) -> Any:
+def every(iterable: object) -> Boolean:
     return truthiness.not_(some(iterable, truthiness.not_))
 
 
-def sort(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+def sort(iterable: object, /, *, key: object = None, reverse: bool = False) -> list[Any]:
     """`sorted`. Where tensors decide the order, neighbours are exchanged until it must be right."""
     items = list(iteration.iterate(iteration.as_list(iterable)))
-    pairs = [(item if key is None else calls.callee(key)(item), item) for item in items]
+    pairs: list[tuple[Any, object]] = [
+        (item if key is None else calls.callee(key)(item), item) for item in items
+    ]
     if not any(tensors.is_staged(score) for score, _ in pairs):
         return [item for _, item in sorted(pairs, key=lambda pair: pair[0], reverse=reverse)]
     for sweep in range(len(pairs)):

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...errors import ConversionError
 from .. import tensors
 from ..staging import choice
 from ..state.conversions import is_convertible
+from ..state.graph_value import Predicate
 from ..state.places import class_attribute
 from ..state.trace import running
+from ..tensors import Boolean
 from . import calls, containers
 
 
-def truth_of(value: Any) -> Any:
+def truth_of(value: object) -> Predicate:
     """A Python bool, or a bool graph value of one element."""
     if type(value) is bool:
         return value
@@ -32,17 +32,17 @@ def truth_of(value: Any) -> Any:
     return bool(value)
 
 
-def as_bool(value: Any) -> Any:
+def as_bool(value: object) -> Boolean:
     """`bool(value)`: a Python bool, or a graph scalar that behaves as one."""
     holds = truth_of(value)
     return holds if type(holds) is bool else tensors.scalar(holds, bool)
 
 
-def not_(value: Any) -> Any:
+def not_(value: object) -> Boolean:
     return tensors.negation(truth_of(value))
 
 
-def truth(value: Any) -> bool:
+def truth(value: object) -> bool:
     """The test of a statement that has to stay in Python."""
     holds = truth_of(value)
     if type(holds) is not bool:

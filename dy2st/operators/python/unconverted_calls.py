@@ -45,7 +45,7 @@ _SHALLOW = ("builtins", "itertools", "collections", "operator", "_operator", "fu
 _UNREPEATABLE = ("random", "_random", "numpy.random", "time", "uuid", "secrets")
 
 
-def call_of(target: Any) -> Function:
+def call_of(target: Function) -> Function:
     owner = getattr(target, "__self__", None)
     home = type(owner) if owner is not None and not isinstance(owner, types.ModuleType) else target
     module = getattr(home, "__module__", None) or module_of(type(target))
@@ -54,14 +54,14 @@ def call_of(target: Any) -> Function:
     if is_within(module, ("paddle",)):
         return paddle_call(target)
     if is_within(module, ("inspect", "dy2st.operators.python.attributes")):
-        return target  # type: ignore[no-any-return]
+        return target
     return by_choice(functools.partial(_call, target, module))
 
 
-def paddle_call(target: Any, using: Function | None = None) -> Function:
+def paddle_call(target: Function, using: Function | None = None) -> Function:
     owner = _owner(target)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         for argument in (*args, *kwargs.values()):
             check_usable(argument)
             captured().observe(argument)
@@ -86,20 +86,27 @@ def paddle_call(target: Any, using: Function | None = None) -> Function:
 def by_choice(function: Function) -> Function:
     """Unconverted code gets one option of a choice at a time."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        for key, argument in (*enumerate(args), *kwargs.items()):
+    def call(*args: object, **kwargs: object) -> object:
+        for key, argument in _by_key(args, kwargs).items():
             if found := _first_choice(argument):
                 return found[0].apply(functools.partial(with_option, args, kwargs, key, found[0]))
         return function(*args, **kwargs)
 
-    def with_option(args: Any, kwargs: Any, key: Any, chosen: Any, option: Any) -> Any:
-        given = {**dict(enumerate(args)), **kwargs}
+    def with_option(
+        args: tuple[object, ...],
+        kwargs: dict[str, object],
+        key: int | str,
+        chosen: object,
+        option: object,
+    ) -> object:
+        given = _by_key(args, kwargs)
         old = given[key]
         given[key] = (
             option if old is chosen else type(old)(option if x is chosen else x for x in old)
         )
         try:
-            return call(*[given.pop(n) for n in range(len(args))], **given)
+            positional = [given[n] for n in range(len(args))]
+            return call(*positional, **{name: given[name] for name in kwargs})
         except ConversionError as error:
             if tensors.is_staged(option) and not choice.is_number(option):
                 raise
@@ -108,7 +115,12 @@ def by_choice(function: Function) -> Function:
     return call
 
 
-def _as_choice(value: Any) -> Any:
+def _by_key(args: tuple[object, ...], kwargs: dict[str, object]) -> dict[int | str, Any]:
+    """A call's arguments, by position or by name."""
+    return dict([*enumerate(args), *kwargs.items()])
+
+
+def _as_choice(value: object) -> object:
     if not isinstance(value, tensors.Scalar):
         return value
     numbers = (False, True) if value.kind is bool else value.candidates
@@ -117,12 +129,12 @@ def _as_choice(value: Any) -> Any:
     return choice.Choice(sum((value == one) * n for n, one in enumerate(numbers)), numbers)
 
 
-def _first_choice(argument: Any) -> list[choice.Choice]:
-    parts = argument if type(argument) in (list, tuple) else (argument,)
+def _first_choice(argument: object) -> list[choice.Choice]:
+    parts = argument if type(argument) is list or type(argument) is tuple else (argument,)
     return [part for part in parts if type(part) is choice.Choice][:1]
 
 
-def _owner(target: Any) -> Any:
+def _owner(target: object) -> object:
     """The object whose method this is, or which is itself being called."""
     if isinstance(target, (type, types.FunctionType, np.ufunc)):
         return None
@@ -130,22 +142,22 @@ def _owner(target: Any) -> Any:
     return None if isinstance(owner, (type, types.ModuleType)) else owner
 
 
-def check_usable(argument: Any) -> None:
+def check_usable(argument: object) -> None:
     if isinstance(argument, Poison):
         argument.refuse()
-    if type(argument) in (list, tuple):
+    if type(argument) is list or type(argument) is tuple:
         for item in argument:
             if isinstance(item, (Poison, dynamic_lists.Segment)):
                 item.refuse()
 
 
-def _converted(argument: Any) -> Any:
+def _converted(argument: object) -> object:
     """A callback, such as the `key` of a sort."""
     function = argument.__func__ if type(argument) is types.MethodType else argument
     return calls.callee(argument) if is_convertible(function) else argument
 
 
-def _call(target: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
+def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> object:
     if is_within(module, _UNREPEATABLE):
         warnings.warn(
             f"{user_location()}: this call into `{module}` is made once, while tracing, and its "
@@ -190,21 +202,21 @@ def _met_staged_value(error: Exception, given: list[object]) -> bool:
     return OuterValues([*given, *held]).reaches(_STAND_INS)
 
 
-def run_as_it_is(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def run_as_it_is(function: Function, args: Sequence[object], kwargs: dict[str, object]) -> object:
     """Call code of the user's that is not converted. It too must take a value for a tensor."""
     stand_in = Patch(builtins, "isinstance", isinstance_stand_in)
     with _watching(function, args, kwargs), patched([stand_in]):
         return staged_strings.text(function(*args, **kwargs))
 
 
-def isinstance_stand_in(value: Any, classes: Any, /) -> Any:
+def isinstance_stand_in(value: object, classes: Any, /) -> object:
     if _ISINSTANCE(value, Value) and running() and is_users(sys._getframe(1)):
         return calls.callee(_ISINSTANCE)(value, classes)
     return _ISINSTANCE(value, classes)
 
 
 @contextlib.contextmanager
-def _watching(*values: Any, shallow: Sequence[Any] = ()) -> Iterator[None]:
+def _watching(*values: object, shallow: Sequence[object] = ()) -> Iterator[None]:
     """Around unconverted code: guard all it can reach, and redo its writes through the journal."""
     places = captured().depend_on(*values)
     places += [place for one in shallow for place in reachability.contents_of(one)]
@@ -227,7 +239,7 @@ def _watching(*values: Any, shallow: Sequence[Any] = ()) -> Iterator[None]:
             mutation.untracked(array, "a NumPy array")
 
 
-def _growth_of(owner: Any) -> list[Place]:
+def _growth_of(owner: object) -> list[Place]:
     """The keys and attributes that an object has now, some of which may be new."""
     if isinstance(owner, dict) and "__builtins__" not in owner:
         return reachability.contents_of(owner)

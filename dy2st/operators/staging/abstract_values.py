@@ -7,7 +7,7 @@ A form says which parts stay Python and which the graph must carry. `merging.wid
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,20 +32,20 @@ class Rebuild:
 
     vars: Iterator[Var]
     on_conflict: Callable[[Conflict, str], Poison]
-    on_container: Callable[[Any, list[Any]], Any] = lambda container, sources: container
+    on_container: Callable[[object, list[object]], object] = lambda container, sources: container
 
 
 class AbstractValue:
     def types(self) -> list[Type]:
         return []
 
-    def yields(self, value: Any) -> list[Var]:
+    def yields(self, value: object) -> list[Var]:
         return []
 
-    def rebuild(self, source: Rebuild, label: str) -> Any:
+    def rebuild(self, source: Rebuild, label: str) -> object:
         return PLACEHOLDER
 
-    def skeleton(self) -> Any:
+    def skeleton(self) -> object:
         """Equal for forms that lay their variables out alike."""
         return type(self)
 
@@ -60,15 +60,15 @@ BOTTOM = AbstractValue()
 class Static(AbstractValue):
     """One object, or equal Python values."""
 
-    value: Any
+    value: object
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Static) and equivalent(self.value, other.value)
 
-    def rebuild(self, source: Rebuild, label: str) -> Any:
+    def rebuild(self, source: Rebuild, label: str) -> object:
         return self.value
 
-    def skeleton(self) -> Any:
+    def skeleton(self) -> object:
         return self
 
     def __str__(self) -> str:
@@ -83,7 +83,7 @@ class Conflict(AbstractValue):
     sides: tuple[str, str] = field(default=("", ""), compare=False)
     earlier: Poison | None = field(default=None, compare=False)
 
-    def rebuild(self, source: Rebuild, label: str) -> Any:
+    def rebuild(self, source: Rebuild, label: str) -> object:
         return source.on_conflict(self, label) if self.earlier is None else self.earlier
 
     def __str__(self) -> str:
@@ -98,16 +98,16 @@ class Number(AbstractValue):
     def types(self) -> list[Type]:
         return [TensorType(NUMBER_DTYPES[self.kind], ())]
 
-    def yields(self, value: Any) -> list[Var]:
+    def yields(self, value: object) -> list[Var]:
         return [_as_tensor(value, TensorType(NUMBER_DTYPES[self.kind], ()))]
 
-    def rebuild(self, source: Rebuild, label: str) -> Any:
+    def rebuild(self, source: Rebuild, label: str) -> tensors.Scalar:
         value = current().recorder.value(next(source.vars))
         number = tensors.Scalar(value, nonnegative=self.sign >= 0)
         number.positive = self.sign > 0
         return number
 
-    def skeleton(self) -> Any:
+    def skeleton(self) -> object:
         return self.kind
 
     def __str__(self) -> str:
@@ -126,14 +126,14 @@ class Tensor(AbstractValue):
     def yields(self, value: Any) -> list[Var]:
         if number_kind(value):
             return [_as_tensor(value, self.type)]
-        return [current().recorder.var(value.value if isinstance(value, tensors.Array) else value)]
+        return [current().recorder.var(tensors.held_value(value))]
 
-    def rebuild(self, source: Rebuild, label: str) -> Any:
+    def rebuild(self, source: Rebuild, label: str) -> object:
         current().mark_merged(var := next(source.vars))
         value = current().recorder.value(var, stop_gradient=self.stop_gradient)
         return tensors.Array(value) if self.is_array else value
 
-    def skeleton(self) -> Any:
+    def skeleton(self) -> object:
         return self.type.dtype, len(self.type.shape), self.is_array
 
     def __str__(self) -> str:
@@ -144,7 +144,7 @@ class Tensor(AbstractValue):
 class Struct(AbstractValue):
     layout: Layout
     children: list[AbstractValue]
-    sources: list[Any] = field(compare=False)  # the objects that a rebuilt one may be
+    sources: list[object] = field(compare=False)  # the objects that a rebuilt one may be
     is_ordered: bool = True
 
     def types(self) -> list[Type]:
@@ -154,14 +154,14 @@ class Struct(AbstractValue):
         pairs = zip(self.children, children_for(self.layout, value), strict=True)
         return [var for child, item in pairs for var in flatten(child, item)]
 
-    def rebuild(self, source: Rebuild, label: str) -> Any:
+    def rebuild(self, source: Rebuild, label: str) -> object:
         pairs = zip(self.children, self.layout.labels(), strict=True)
         built = self.layout.build([child.rebuild(source, label + step) for child, step in pairs])
         if not self.is_ordered:
             current().mark_unordered(built)
         return source.on_container(built, self.sources)
 
-    def skeleton(self) -> Any:
+    def skeleton(self) -> object:
         return self.layout, [child.skeleton() for child in self.children]
 
     def __str__(self) -> str:
@@ -176,7 +176,7 @@ class DynamicList(AbstractValue):
 
     kind: type
     item: AbstractValue
-    sources: list[Any] = field(compare=False)
+    sources: list[object] = field(compare=False)
 
     def types(self) -> list[Type]:
         return [INDEX, *(ListType(one) for one in dynamic_lists.item_types(self.item))]
@@ -185,7 +185,7 @@ class DynamicList(AbstractValue):
         segment = dynamic_lists.pack(value, self.item)
         return [_as_tensor(segment.length, INDEX), *segment.arrays]
 
-    def rebuild(self, source: Rebuild, label: str) -> Any:
+    def rebuild(self, source: Rebuild, label: str) -> object:
         length = Number(int, 0).rebuild(source, label)
         arrays = [next(source.vars) for _ in self.item.types()]
         built = self.kind(
@@ -193,7 +193,7 @@ class DynamicList(AbstractValue):
         )
         return source.on_container(built, self.sources)
 
-    def skeleton(self) -> Any:
+    def skeleton(self) -> object:
         return self.kind, self.item.skeleton()
 
     def __str__(self) -> str:
@@ -204,7 +204,7 @@ class DynamicList(AbstractValue):
 class OneOf(AbstractValue):
     """Values of unlike sorts, with a selector that says which is meant."""
 
-    options: dict[Any, AbstractValue]
+    options: dict[Hashable, AbstractValue]
 
     def types(self) -> list[Type]:
         return [INDEX, *(one for option in self.options.values() for one in option.types())]
@@ -217,21 +217,21 @@ class OneOf(AbstractValue):
         pairs = [(abstract, given.get(tag, PLACEHOLDER)) for tag, abstract in self.options.items()]
         return [_as_tensor(selector, INDEX), *(var for p in pairs for var in flatten(*p))]
 
-    def rebuild(self, source: Rebuild, label: str) -> Any:
+    def rebuild(self, source: Rebuild, label: str) -> object:
         selector = Number(int, 0).rebuild(source, label)
         return choice.Choice(selector, [f.rebuild(source, label) for f in self.options.values()])
 
-    def skeleton(self) -> Any:
+    def skeleton(self) -> object:
         return [(tag, option.skeleton()) for tag, option in self.options.items()]
 
-    def _tag(self, value: Any) -> Any:
+    def _tag(self, value: object) -> Hashable:
         return tag if (tag := tag_of(value)) in self.options else "data"
 
     def __str__(self) -> str:
         return " or ".join(map(str, self.options.values()))
 
 
-def flatten(abstract: AbstractValue, value: Any) -> list[Var]:
+def flatten(abstract: AbstractValue, value: object) -> list[Var]:
     if value is PLACEHOLDER:
         return [current().builder.undefined(one) for one in abstract.types()]
     return abstract.yields(value)
@@ -265,17 +265,17 @@ def is_general(abstract: AbstractValue) -> bool:
     return impersonal and bool(abstract.types()) and not has_conflict(abstract)
 
 
-def slots(layout: Layout) -> list[tuple[bool, Any]]:
+def slots(layout: Layout) -> list[tuple[bool, Hashable]]:
     return [(False, key) for key in layout.keys] + [(True, name) for name in layout.fields]
 
 
-def children_for(layout: Layout, value: Any) -> list[Any]:
+def children_for(layout: Layout, value: object) -> list[object]:
     own, children = flatten_one_level(value) or (layout, [])
     found = dict(zip(slots(own), children, strict=True))
     return [found.get(slot, MISSING) for slot in slots(layout)]
 
 
-def tag_of(value: Any) -> Any:
+def tag_of(value: object) -> Hashable:
     """Values of different sorts never merge, but can be the options of a choice."""
     if value is None or value is UNCHANGED:
         return value
@@ -288,7 +288,7 @@ def tag_of(value: Any) -> Any:
     return (id(value),) if callable(value) and not isinstance(value, Opaque) else "data"
 
 
-def number_kind(value: Any) -> type | None:
+def number_kind(value: object) -> type | None:
     if isinstance(value, tensors.Scalar):
         return value.kind
     if isinstance(value, (np.bool_, np.integer, np.floating)):
@@ -300,7 +300,7 @@ def number_kind(value: Any) -> type | None:
     return type(value) if type(value) in NUMBER_DTYPES else None
 
 
-def equivalent(first: Any, second: Any) -> bool:
+def equivalent(first: object, second: object) -> bool:
     if first is second or (is_absent(first) and is_absent(second)):
         return True
     tensor_types = (Value, paddle.Tensor)
@@ -326,13 +326,12 @@ def _as_tensor(number: Any, kind: TensorType) -> Var:
     return recorder.var(number)
 
 
-def abstract_tensor(value: Any) -> Tensor:
-    is_array = isinstance(value, tensors.Array)
-    tensor = value.value if is_array else value
+def abstract_tensor(value: Value | tensors.Array) -> Tensor:
+    tensor, is_array = tensors.held_value(value), isinstance(value, tensors.Array)
     return Tensor(current().recorder.var(tensor).tensor, is_array, tensor.stop_gradient)
 
 
-def summary(value: Any) -> str:
+def summary(value: object) -> str:
     """A few words on a value, for an error."""
     if is_absent(value):
         return "not bound"
@@ -344,6 +343,6 @@ def summary(value: Any) -> str:
         return kind.__name__ if (kind := number_kind(value)) else str(abstract_tensor(value))
     if type(value) is choice.Choice:
         return " or ".join(map(summary, value.options))
-    if type(value) in (list, tuple) and not dynamic_lists.is_dynamic(value):
+    if (type(value) is list or type(value) is tuple) and not dynamic_lists.is_dynamic(value):
         return f"a {type(value).__name__} of {len(value)}"
     return f"a {type(value).__name__}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from ..state.sentinels import (
 )
 from ..state.staged_effects import raise_if
 from ..state.trace import current
+from ..tensors import Boolean, Integer
 from . import abstract_values, cond
 
 
@@ -31,21 +32,21 @@ class Choice:
 
     __slots__ = ("leaving", "options", "selector", "unbound")
 
-    def __init__(self, selector: Any, options: Sequence[Any]) -> None:
+    def __init__(self, selector: Integer, options: Sequence[object]) -> None:
         self.selector, self.options = selector, tuple(options)
         # The block in which a read is an error at conversion, and that error.
         self.unbound: tuple[Block, Callable[[], ConversionError]] | None = None
         # A loop, and the sorts of option that are chosen only once it has been broken out of.
-        self.leaving: tuple[Any, set[Any]] = None, set()
+        self.leaving: tuple[object, set[Hashable]] = None, set()
 
-    def satisfies(self, test: Callable[[Any], bool]) -> Any:
+    def satisfies(self, test: Callable[[object], bool]) -> Boolean:
         """Whether the chosen option passes a test that needs no graph."""
         passing = [n for n, option in enumerate(self.options) if test(option)]
         if len(passing) in (0, len(self.options)):
             return bool(passing)
         return functools.reduce(operator.or_, [self.selector == n for n in passing])
 
-    def apply(self, function: Callable[[Any], Any]) -> Any:
+    def apply(self, function: Callable[[Any], object]) -> Any:
         """`function` of the chosen option."""
         thunks = [functools.partial(function, option) for option in self.options]
         result = cond.pick(self.selector, thunks)
@@ -55,7 +56,7 @@ class Choice:
             return rest.apply(function) if type(rest) is Choice else function(rest)
         return result
 
-    def without(self, test: Callable[[Any], bool], error: Exception) -> Any:
+    def without(self, test: Callable[[object], bool], error: Exception) -> object:
         """The same value, where an option that passes `test` raises `error` at run time."""
         if (passes := self.satisfies(test)) is True:
             raise error
@@ -63,7 +64,7 @@ class Choice:
             raise_if(passes, error)
         return self.ruling_out(test)
 
-    def ruling_out(self, test: Callable[[Any], bool]) -> Any:
+    def ruling_out(self, test: Callable[[object], bool]) -> object:
         """The same value, where the options that pass `test` are known not to be chosen."""
         kept = [n for n, option in enumerate(self.options) if not test(option)]
         if len(kept) in (0, len(self.options)):
@@ -73,13 +74,13 @@ class Choice:
         positions = [kept.index(n) if n in kept else 0 for n in range(len(self.options))]
         return Choice(self.renumbered(positions), [self.options[n] for n in kept])
 
-    def bound(self, error: Exception) -> Any:
+    def bound(self, error: Exception) -> object:
         """The same value, checked to be bound."""
         if self.unbound and self.unbound[0] is current().recorder.block:
             raise self.unbound[1]()
         return self.without(is_absent, error)
 
-    def renumbered(self, positions: list[int]) -> Any:
+    def renumbered(self, positions: list[int]) -> Integer:
         """The selector, in a numbering where option `n` is `positions[n]`."""
         if positions == list(range(len(positions))):
             return self.selector
@@ -89,14 +90,15 @@ class Choice:
     def __bool__(self) -> bool:
         return bool(self.selector)
 
-    def __iter__(self) -> Any:
-        return iter(sole(self, "iterate over"))
+    def __iter__(self) -> Iterator[object]:
+        iterable: Iterable[object] = sole(self, "iterate over")
+        return iter(iterable)
 
     def __format__(self, spec: str) -> str:
         return format(sole(self, "format"), spec)
 
 
-def sole(value: Any, action: str) -> Any:
+def sole(value: object, action: str) -> Any:
     """The one option on which an action makes sense, checked at run time to be the chosen one."""
     if type(value) is not Choice:
         return value
@@ -111,7 +113,7 @@ def sole(value: Any, action: str) -> Any:
     return value
 
 
-def continuing_tags(value: Any) -> set[Any]:
+def continuing_tags(value: object) -> set[Hashable]:
     """The sorts that a value can have when the innermost loop takes another iteration."""
     if type(value) is not Choice:
         return set() if value is PLACEHOLDER else {abstract_values.tag_of(value)}
@@ -121,19 +123,19 @@ def continuing_tags(value: Any) -> set[Any]:
     )
 
 
-def not_none(value: Choice, error: Exception) -> Any:
+def not_none(value: Choice, error: Exception) -> object:
     return value.without(lambda option: option is None, error)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, (int, float, tensors.Scalar))
 
 
-def _forward(name: str, reflected: bool = False) -> Callable[..., Any]:
+def _forward(name: str, reflected: bool = False) -> Callable[..., object]:
     function = getattr(operator, f"__{name}__")
 
-    def method(self: Choice, *others: Any) -> Any:
-        def operate(option: Any) -> Any:
+    def method(self: Choice, *others: object) -> object:
+        def operate(option: object) -> object:
             return function(*others, option) if reflected else function(option, *others)
 
         value = not_none(self, TypeError("unsupported operand type: 'NoneType'"))

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from ...ir import Block
 from .. import tensors
+from ..state.graph_value import Predicate, Value
 from ..state.journal import Outcome, holding
 from ..state.places import Cell, Place
 from ..state.pytree import CONTAINERS
 from ..state.sentinels import PLACEHOLDER
 from ..state.statement import Statement
 from ..state.trace import PathEnded, current, running
+from ..tensors import Boolean, Integer
 from . import abstract_values, dynamic_lists, facts, join, regions
 from .escape import OuterValues, is_simple
 
-Thunk = Callable[[], Any]
+Thunk = Callable[[], object]
 
 
-def skip_if(statement: Statement, flag: Any, rest: Thunk) -> None:
+def skip_if(statement: Statement, flag: Boolean, rest: Thunk) -> None:
     """Stage `rest` under `not flag`. On each path the flag is known, which spares later tests."""
     holders = [cell for cell in statement.carried if cell.get() is flag]
 
@@ -40,12 +41,12 @@ def skip_if(statement: Statement, flag: Any, rest: Thunk) -> None:
     branch(statement, tensors.as_predicate(flag), skip, run)
 
 
-def select(flag: Any, then: Thunk, otherwise: Thunk) -> Any:
+def select(flag: Boolean, then: Thunk, otherwise: Thunk) -> object:
     """A conditional expression on a Python or run-time bool."""
     return branch(Statement.implicit(), tensors.as_predicate(flag), then, otherwise)
 
 
-def pick(selector: Any, thunks: Sequence[Thunk], start: int = 0) -> Any:
+def pick(selector: Integer, thunks: Sequence[Thunk], start: int = 0) -> object:
     """`thunks[selector - start]()`, by bisection. The selector is in range."""
     if len(thunks) == 1:
         return thunks[0]()
@@ -58,8 +59,8 @@ def pick(selector: Any, thunks: Sequence[Thunk], start: int = 0) -> Any:
 
 
 def branch(
-    statement: Statement, holds: Any, then: Thunk | None, otherwise: Thunk | None = None
-) -> Any:
+    statement: Statement, holds: Predicate, then: Thunk | None, otherwise: Thunk | None = None
+) -> object:
     if not isinstance(holds, bool):
         return _stage(statement, holds, then or _nothing, otherwise or _nothing)
     if running():
@@ -72,7 +73,7 @@ def _nothing() -> None:
     pass
 
 
-def _stage(statement: Statement, holds: Any, then: Thunk, otherwise: Thunk) -> Any:
+def _stage(statement: Statement, holds: Value, then: Thunk, otherwise: Thunk) -> object:
     recorder, result = current().recorder, regions.result_cell()
     test, outer = recorder.var(holds), OuterValues([then, otherwise, *statement.functions])
     both = [
@@ -112,7 +113,7 @@ def _stage(statement: Statement, holds: Any, then: Thunk, otherwise: Thunk) -> A
     return result.get()
 
 
-def heap_of(outcome: Outcome) -> dict[Place, Any]:
+def heap_of(outcome: Outcome) -> dict[Place, object]:
     """The writes that show through other values, which may hold the objects written to."""
     if outcome.raises:
         return {}
@@ -120,7 +121,7 @@ def heap_of(outcome: Outcome) -> dict[Place, Any]:
 
 
 def _merge(
-    statement: Statement, outcomes: list[Outcome], before: dict[Place, Any], outer: OuterValues
+    statement: Statement, outcomes: list[Outcome], before: dict[Place, object], outer: OuterValues
 ) -> dict[Place, abstract_values.AbstractValue]:
     merged = dict.fromkeys(before, abstract_values.BOTTOM)
     if len(outcomes) == 2:
@@ -147,11 +148,11 @@ def _merge(
     return merged
 
 
-def check_counts(statement: Statement, returned: list[Any]) -> abstract_values.Conflict | None:
+def check_counts(statement: Statement, returned: list[object]) -> abstract_values.Conflict | None:
     """A variable's tuple may grow, but each `return` that gives values gives as many."""
     is_subject = current().is_in_subject(statement)
 
-    def count(value: Any) -> int | None:
+    def count(value: object) -> int | None:
         if isinstance(value, (tuple, list)):
             may_grow = dynamic_lists.is_dynamic(value) or (
                 isinstance(value, list) and not is_subject

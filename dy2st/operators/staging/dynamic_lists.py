@@ -9,14 +9,16 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 
 from ...errors import ConversionError
-from ...ir import INDEX, ListType, TensorType, Var
+from ...ir import INDEX, ListType, TensorType, Type, Var
 from .. import tensors
+from ..state.graph_value import Value
 from ..state.pytree import flatten_one_level
 from ..state.sentinels import Opaque, Poison
 from ..state.trace import current, running
+from ..tensors import Integer, Scalar
 from . import abstract_values, join
 from .escape import ITEMS
 
@@ -32,7 +34,7 @@ class Segment(Opaque):
         self,
         item: abstract_values.AbstractValue,
         arrays: list[Var],
-        length: Any,
+        length: Integer,
         on_conflict: Callable[[abstract_values.Conflict, str], Poison] | None = None,
         label: str = "",
     ) -> None:
@@ -40,13 +42,13 @@ class Segment(Opaque):
         self.on_conflict, self.label = on_conflict or _unlike_items, label
         current().note_dynamic_list()
 
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise ConversionError(
             "the length of this list depends on a tensor, so its items cannot be spelt out here",
             "Index it, loop over it, or pass it to `paddle.stack` or `paddle.concat`.",
         )
 
-    def at(self, position: Any) -> Any:
+    def at(self, position: Integer) -> Any:
         index = _index(position)
         leaves = [current().builder.get(array, index) for array in self.arrays]
         source = abstract_values.Rebuild(
@@ -54,16 +56,16 @@ class Segment(Opaque):
         )
         return self.item.rebuild(source, self.label + "[...]")
 
-    def appended(self, value: Any) -> Segment:
+    def appended(self, value: object) -> Segment:
         return self._changed("list.append", [], value, self.length + 1)
 
-    def replaced(self, position: Any, value: Any) -> Segment:
+    def replaced(self, position: Integer, value: object) -> Segment:
         return self._changed("list.set", [_index(position)], value, self.length)
 
     def shortened(self) -> Segment:
         return self._with([*map(current().builder.pop, self.arrays)], self.length - 1)
 
-    def extended(self, count: Any, item: Callable[[Any], Any]) -> Segment:
+    def extended(self, count: Integer, item: Callable[[Scalar], object]) -> Segment:
         """With `item(0)` to `item(count - 1)` at the end. `count` is not negative."""
         kinds = [ListType(one) for one in item_types(self.item)]
         recorder = current().recorder
@@ -76,7 +78,7 @@ class Segment(Opaque):
         arrays = recorder.add("while", initial, [INDEX, *kinds], [body])[1:]
         return self._with(arrays, self.length + count)
 
-    def _changed(self, name: str, where: list[Var], value: Any, length: Any) -> Segment:
+    def _changed(self, name: str, where: list[Var], value: object, length: Integer) -> Segment:
         _seal(value)
         leaves = zip(
             self.arrays, abstract_values.flatten(self.item, value), self.item.types(), strict=True
@@ -87,7 +89,7 @@ class Segment(Opaque):
         ]
         return self._with(arrays, length)
 
-    def _with(self, arrays: list[Var], length: Any) -> Segment:
+    def _with(self, arrays: list[Var], length: Integer) -> Segment:
         return Segment(self.item, arrays, length, self.on_conflict, self.label)
 
 
@@ -97,7 +99,7 @@ class PoisonSegment(Poison):
     __slots__ = ()
 
 
-def is_dynamic(value: Any) -> bool:
+def is_dynamic(value: object) -> TypeGuard[Sequence[Any]]:
     trace = running()
     if (
         trace is None
@@ -119,7 +121,7 @@ def item_types(item: abstract_values.AbstractValue) -> list[TensorType]:
 
 
 def abstract_item(
-    parts: Iterable[Any], abstract: abstract_values.AbstractValue | None = None
+    parts: Iterable[object], abstract: abstract_values.AbstractValue | None = None
 ) -> abstract_values.AbstractValue:
     """The form that covers every item of a sequence, and `abstract`."""
     abstract = abstract or abstract_values.BOTTOM
@@ -133,7 +135,7 @@ def abstract_item(
     return abstract
 
 
-def pack(parts: Sequence[Any], item: abstract_values.AbstractValue | None = None) -> Segment:
+def pack(parts: Sequence[object], item: abstract_values.AbstractValue | None = None) -> Segment:
     """One run with all the items of a sequence."""
     parts = list(parts)
     for part in parts:
@@ -156,7 +158,7 @@ def pack(parts: Sequence[Any], item: abstract_values.AbstractValue | None = None
     return segment
 
 
-def joined(op: str, segment: Segment, axis: int) -> Any:
+def joined(op: str, segment: Segment, axis: int) -> Value:
     """`list.stack` or `list.concat` of a run of tensors that is not empty."""
     [item] = item_types(segment.item)
     rank = len(item.shape) + (op == "list.stack")
@@ -166,20 +168,20 @@ def joined(op: str, segment: Segment, axis: int) -> Any:
     shape = (*item.shape[:axis], None, *item.shape[axis + (op == "list.concat") :])
     recorder = current().recorder
     [joined] = recorder.add(op, segment.arrays, [TensorType(item.dtype, shape)], axis=axis)
-    return recorder.value(joined, stop_gradient=getattr(segment.item, "stop_gradient", True))
+    return tensors.value_of(joined, stop_gradient=getattr(segment.item, "stop_gradient", True))
 
 
-def length(parts: Sequence[Any]) -> Any:
+def length(parts: Sequence[object]) -> Integer:
     fixed = sum(not isinstance(part, (Segment, PoisonSegment)) for part in parts)
     first, *others = [part.length for part in parts if isinstance(part, (Segment, PoisonSegment))]
     return sum([*others, fixed] if fixed else others, first)
 
 
-def _index(position: Any) -> Var:
+def _index(position: Integer) -> Var:
     return abstract_values.flatten(abstract_values.Number(int), position)[0]
 
 
-def _tensor(kind: Any) -> TensorType:
+def _tensor(kind: Type) -> TensorType:
     if isinstance(kind, ListType):
         raise ConversionError(
             "a list whose length depends on a tensor cannot hold another such list",
@@ -189,7 +191,7 @@ def _tensor(kind: Any) -> TensorType:
     return kind
 
 
-def _seal(value: Any) -> Any:
+def _seal(value: object) -> object:
     """The arrays hold copies of an item's leaves, so a later change to the item would be lost."""
     trace = current()
     if not trace.why_sealed(value) and not callable(value) and (parts := flatten_one_level(value)):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import types
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import paddle
@@ -25,7 +24,7 @@ _LEAVES = (
 )
 
 
-def is_simple(value: Any) -> bool:
+def is_simple(value: object) -> bool:
     """Whether a value's age can be told without searching for it."""
     return tensors.is_staged(value) or isinstance(value, (Marker, Undefined)) or is_immutable(value)
 
@@ -37,9 +36,9 @@ class OuterValues:
     older object only from its own functions, or through something that the trace wrote.
     """
 
-    def __init__(self, roots: Iterable[Any] = ()) -> None:
+    def __init__(self, roots: Iterable[object] = ()) -> None:
         self._roots = list(roots)
-        self._reached: dict[int, Any] | None = None
+        self._reached: dict[int, object] | None = None
 
     def survey(self) -> None:
         """Find the older objects. Call it while the block's writes are undone."""
@@ -49,7 +48,7 @@ class OuterValues:
     def reaches(self, kind: type | tuple[type, ...]) -> bool:
         return any(isinstance(value, kind) for value in self._search([]))
 
-    def _search(self, more: list[Any]) -> Iterable[Any]:
+    def _search(self, more: list[object]) -> Iterable[object]:
         self._reached = {}
         pending = self._roots + more
         while pending:
@@ -67,10 +66,10 @@ class OuterValues:
                 )
         return self._reached.values()
 
-    def is_older(self, value: Any) -> bool:
+    def is_older(self, value: object) -> bool:
         return id(value) in (self._reached or ()) or captured().has(value)
 
-    def holds(self, value: Any) -> bool:
+    def holds(self, value: object) -> bool:
         """Whether `value` can be used after the block just as it is."""
         if isinstance(value, tensors.Array):
             value = value.value
@@ -83,7 +82,7 @@ class OuterValues:
 class _ListItems(OuterValues):
     """For the items of a list that grows, every one of which may hold other numbers."""
 
-    def holds(self, value: Any) -> bool:
+    def holds(self, value: object) -> bool:
         if tensors.is_staged(value) or isinstance(value, (int, float, list, tuple, dict)):
             return False
         return super().holds(value)

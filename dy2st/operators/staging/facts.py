@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...errors import ConversionError, Site, user_location
 from ...ir import Var
 from .. import tensors
@@ -28,7 +26,7 @@ def continuing(test: Var, both: list[Outcome]) -> list[Outcome]:
     return [outcome for outcome in found if outcome.values.get(stop) is not True]
 
 
-def note_leaving(place: Place, before: Any, continuing: list[Outcome]) -> None:
+def note_leaving(place: Place, before: object, continuing: list[Outcome]) -> None:
     """Which options of a choice come only from branches that leave the loop."""
     merged = place.get()
     kept = (choice.continuing_tags(outcome.values.get(place, before)) for outcome in continuing)
@@ -38,7 +36,7 @@ def note_leaving(place: Place, before: Any, continuing: list[Outcome]) -> None:
     )
 
 
-def note_candidates(place: Place, before: Any, outcomes: list[Outcome]) -> None:
+def note_candidates(place: Place, before: object, outcomes: list[Outcome]) -> None:
     """Which Python numbers a merged one can be."""
     values = [outcome.values.get(place, before) for outcome in outcomes]
     known = [one.candidates if isinstance(one, tensors.Scalar) else (one,) for one in values]
@@ -48,7 +46,9 @@ def note_candidates(place: Place, before: Any, outcomes: list[Outcome]) -> None:
             place.get().candidates = tuple(dict.fromkeys(numbers))
 
 
-def note_unbound(statement: Statement, place: Place, before: Any, outcomes: list[Outcome]) -> None:
+def note_unbound(
+    statement: Statement, place: Place, before: object, outcomes: list[Outcome]
+) -> None:
     """A name that a branch plainly leaves unbound may not be read right after the `if`."""
     values = [outcome.values.get(place, before) for outcome in outcomes]
     inner = [one.unbound for one in values if type(one) is choice.Choice and one is not before]
@@ -65,7 +65,7 @@ def note_unbound(statement: Statement, place: Place, before: Any, outcomes: list
         place.get().unbound = block, found[1]
 
 
-def note_key_orders(outcomes: list[Outcome], before: dict[Place, Any]) -> None:
+def note_key_orders(outcomes: list[Outcome], before: dict[Place, object]) -> None:
     """Branches that add the same keys in another order leave a dict with no one order."""
     added = [
         [place for place in outcome.values if type(place) is Item and before[place] is MISSING]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,7 @@ _DEEPEST = 40
 
 
 def widen(
-    abstract: abstract_values.AbstractValue, value: Any, outer: OuterValues, depth: int = 0
+    abstract: abstract_values.AbstractValue, value: object, outer: OuterValues, depth: int = 0
 ) -> abstract_values.AbstractValue:
     """The narrowest form that covers both `abstract` and `value`."""
     if value is PLACEHOLDER or isinstance(abstract, abstract_values.Conflict):
@@ -43,7 +44,7 @@ def widen(
     return _absorb(abstract, value, outer, depth)
 
 
-def loosened(value: Any, *, is_counter: bool = False) -> abstract_values.AbstractValue:
+def loosened(value: object, *, is_counter: bool = False) -> abstract_values.AbstractValue:
     """The form of a value that a loop is expected to replace."""
     is_variable = tensors.is_staged(value) or (is_counter and type(value) is int)
     return _abstract(value, OuterValues(), 0) if is_variable else abstract_values.Static(value)
@@ -62,7 +63,7 @@ def opened(
     return abstract
 
 
-def outline(value: Any) -> str:
+def outline(value: object) -> str:
     """The same for values that a loop would settle alike."""
     if isinstance(value, (list, tuple)) and not dynamic_lists.is_dynamic(value):
         return f"[{','.join(map(outline, value[:16]))}]"
@@ -70,7 +71,7 @@ def outline(value: Any) -> str:
 
 
 def _absorb(
-    abstract: abstract_values.AbstractValue, value: Any, outer: OuterValues, depth: int
+    abstract: abstract_values.AbstractValue, value: object, outer: OuterValues, depth: int
 ) -> abstract_values.AbstractValue:
     options = dict(abstract.options) if isinstance(abstract, abstract_values.OneOf) else {}
     if not options and abstract is not abstract_values.BOTTOM:
@@ -94,7 +95,7 @@ def _absorb(
     return abstract_values.OneOf(options) if len(options) > 1 else next(iter(options.values()))
 
 
-def _reconcile(options: dict[Any, abstract_values.AbstractValue], outer: OuterValues) -> str:
+def _reconcile(options: dict[Hashable, abstract_values.AbstractValue], outer: OuterValues) -> str:
     """Fold a number into a tensor of one element, and say what is wrong with the rest."""
     if {"number", "data"} & options.keys() and any(type(tag) is tuple for tag in options):
         return "types"
@@ -123,7 +124,7 @@ def _opened(
     )
 
 
-def _abstract(value: Any, outer: OuterValues, depth: int) -> abstract_values.AbstractValue:
+def _abstract(value: object, outer: OuterValues, depth: int) -> abstract_values.AbstractValue:
     """The form of one value, with its outermost part left to the graph."""
     if kind := abstract_values.number_kind(value):
         return abstract_values.Number(
@@ -148,7 +149,7 @@ def _abstract(value: Any, outer: OuterValues, depth: int) -> abstract_values.Abs
     )
 
 
-def _read_whole(value: Any) -> None:
+def _read_whole(value: object) -> None:
     environment = captured()
     if environment.has(value):
         (environment.observe if isinstance(value, (list, tuple, dict)) else environment.depend_on)(
@@ -231,7 +232,7 @@ def _combine_tensors(
 
 
 def _combine_structs(
-    abstract: abstract_values.Struct, value: Any, outer: OuterValues, depth: int
+    abstract: abstract_values.Struct, value: object, outer: OuterValues, depth: int
 ) -> abstract_values.Struct | None:
     """Widen child by child. A key that only one side has is absent on the other."""
     mine, theirs = abstract.layout, (flatten_one_level(value) or (abstract.layout,))[0]
@@ -252,7 +253,7 @@ def _combine_structs(
     )
 
 
-def _tag_of_abstract(abstract: abstract_values.AbstractValue) -> Any:
+def _tag_of_abstract(abstract: abstract_values.AbstractValue) -> Hashable:
     if isinstance(abstract, abstract_values.Static):
         return abstract_values.tag_of(abstract.value)
     return "number" if isinstance(abstract, abstract_values.Number) else "data"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import io
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -32,20 +31,20 @@ def prepare(place: Place) -> None:
     trace.journal.note(place)
 
 
-def write(place: Place, value: Any) -> None:
+def write(place: Place, value: object) -> None:
     if value is MISSING and type(place) is Item:
         current().journal.note(Order(place.owner))
     prepare(place)
     place.set(value)
 
 
-def outlives_the_call(owner: Any) -> bool:
+def outlives_the_call(owner: object) -> bool:
     while isinstance(owner, np.ndarray) and not captured().has(owner):
         owner = owner.base  # A view writes to the array that it was taken from.
     return captured().has(owner)
 
 
-def untracked(owner: Any, what: str) -> None:
+def untracked(owner: object, what: str) -> None:
     """Call before a change that can be neither undone nor replayed."""
     trace = current()
     if outlives_the_call(owner):
@@ -59,13 +58,13 @@ def untracked(owner: Any, what: str) -> None:
         trace.journal.note(Untracked(owner, what))
 
 
-def advance(value: Any) -> None:
+def advance(value: object) -> None:
     """Call before anything that may take items from `value`."""
     if isinstance(value, Iterator):
         take_from(value)
 
 
-def take_from(iterator: Any) -> None:
+def take_from(iterator: object) -> None:
     if reason := current().why_sealed(iterator):
         raise ConversionError(
             f"this iterator cannot be used again, because {reason}",
@@ -74,7 +73,7 @@ def take_from(iterator: Any) -> None:
     untracked(iterator, "a file" if isinstance(iterator, io.IOBase) else "an iterator")
 
 
-def _poison_alias(alias: Any, line: Location | None) -> None:
+def _poison_alias(alias: object, line: Location | None) -> None:
     """Eager may have had `alias` as the object being written to. Whoever reads it is refused."""
     trace = current()
     error = functools.partial(_uncertain_alias, type(alias).__name__, line)

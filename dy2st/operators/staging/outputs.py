@@ -38,7 +38,7 @@ class Packer:
 
     def __init__(self) -> None:
         self._positions: dict[Var, int] = {}
-        self._builders: dict[int, tuple[Any, OutputBuilder | None]] = {}
+        self._builders: dict[int, tuple[object, OutputBuilder | None]] = {}
         self.gives_tensors = False  # for arrays, as Paddle's converter does given NumPy arguments
         self._can_fetch = True
         self._stand_ins: dict[Var, Positional] = {}
@@ -67,14 +67,14 @@ class Packer:
                 found.append(WriteBack(type(place), owner, place.key, builder, label, within))
         return found
 
-    def standalone(self, value: Any, label: str) -> Callable[[list[Any]], Any]:
+    def standalone(self, value: object, label: str) -> Callable[[list[paddle.Tensor]], Any]:
         """A recipe for use in the middle of a run, which has only the graph's values."""
         self._can_fetch = False
         captured().depend_on(value)
         builder = self.builder(value, label)
         return lambda values: builder(RunValues(values))
 
-    def builder(self, value: Any, label: str) -> OutputBuilder:
+    def builder(self, value: object, label: str) -> OutputBuilder:
         if is_absent(value) or value is PLACEHOLDER:
             return _constant(MISSING)
         if type(value) is str or type(value) is staged_strings.StagedString:
@@ -84,7 +84,7 @@ class Packer:
         if tensors.is_staged(value):
             return self._staged(value)
         if type(value) is choice.Choice:
-            selector = self._staged(value.selector)
+            selector = self.builder(value.selector, label)
             options = [self.builder(option, label) for option in _numbers_as_tensors(value.options)]
             return lambda ran: options[selector(ran)](ran)
         if isinstance(value, Opaque):
@@ -103,9 +103,9 @@ class Packer:
             raise ConversionError(f"{label} contains itself, which a graph cannot give")
         return builder
 
-    def _staged(self, value: Any) -> OutputBuilder:
+    def _staged(self, value: Value | tensors.Array) -> OutputBuilder:
         trace = current()
-        tensor = value.value if isinstance(value, tensors.Array) else value
+        tensor = tensors.held_value(value)
         var = trace.recorder.var(tensor)
         graph_input = captured().inputs.get(var)
         if graph_input and self._can_fetch and not isinstance(value, tensors.Scalar):
@@ -133,7 +133,7 @@ class Packer:
 
         return fill
 
-    def _made(self, value: Any, label: str) -> OutputBuilder:
+    def _made(self, value: object, label: str) -> OutputBuilder:
         """An object that the call itself made, and so makes again each time."""
         key, pieces = id(value), flatten_one_level(value)
         if pieces is None:
@@ -151,14 +151,14 @@ class Packer:
             if isinstance(value, BaseException) and value.__cause__ is not None:
                 make = _caused(make, self.builder(value.__cause__, label))
 
-        def once(ran: RunValues) -> Any:
+        def once(ran: RunValues) -> object:
             if key not in ran.built:
                 ran.built[key] = make(ran)
             return ran.built[key]
 
         return once
 
-    def _items(self, part: Any, label: str) -> Callable[[RunValues], Iterator[Any]]:
+    def _items(self, part: object, label: str) -> Callable[[RunValues], Iterator[object]]:
         if type(part) is not dynamic_lists.Segment:
             single = self.builder(part, label)
             return lambda ran: iter([single(ran)])
@@ -173,7 +173,7 @@ class Packer:
         )
         item = inner.builder(example, label)
 
-        def items(ran: RunValues) -> Iterator[Any]:
+        def items(ran: RunValues) -> Iterator[object]:
             count = length(ran)
             rows = zip(*(column(ran) for column in columns), strict=True) if count else ()
             return (item(RunValues(list(row))) for row in (rows if columns else [()] * count))
@@ -182,13 +182,13 @@ class Packer:
 
     def _column(
         self, part: dynamic_lists.Segment, position: int
-    ) -> Callable[[RunValues], list[Any]]:
+    ) -> Callable[[RunValues], list[paddle.Tensor]]:
         """Engines give back no lists, so one array leaves as its flat items and their shapes."""
         array = part.arrays[position]
         source = dynamic_lists.Segment(abstract_values.Tensor(array.tensor), [array], part.length)
 
-        def joined(dtype: str, change: Callable[[Any], Any]) -> OutputBuilder:
-            def fill() -> Any:
+        def joined(dtype: str, change: Callable[[Value], Value]) -> OutputBuilder:
+            def fill() -> Value:
                 changed = dynamic_lists.pack([], abstract_values.Tensor(TensorType(dtype, (None,))))
                 changed = changed.extended(part.length, lambda n: change(source.at(n)))
                 return dynamic_lists.joined("list.concat", changed, 0)
@@ -200,7 +200,7 @@ class Packer:
         shape = array.tensor.shape
         shapes = joined("int64", paddle.shape) if None in shape else None
 
-        def split(ran: RunValues) -> list[Any]:
+        def split(ran: RunValues) -> list[paddle.Tensor]:
             data = flat(ran)
             if shapes is None:
                 return list(data.reshape([-1, *shape]).unbind(0))
@@ -211,19 +211,19 @@ class Packer:
         return split
 
 
-def _numbers_as_tensors(options: tuple[Any, ...]) -> list[Any]:
+def _numbers_as_tensors(options: tuple[object, ...]) -> list[object]:
     """A number against a tensor leaves as a tensor, of one element."""
     if not any(tensors.is_staged(one) and not choice.is_number(one) for one in options):
         return list(options)
     return [tensors.scalar(one).tensor if choice.is_number(one) else one for one in options]
 
 
-def _constant(value: Any) -> OutputBuilder:
+def _constant(value: object) -> OutputBuilder:
     return lambda ran: value
 
 
 def _caused(error: OutputBuilder, cause: OutputBuilder) -> OutputBuilder:
-    def make(ran: RunValues) -> Any:
+    def make(ran: RunValues) -> object:
         (made := error(ran)).__cause__ = cause(ran)
         return made
 
@@ -234,7 +234,7 @@ def _fetched(position: int) -> OutputBuilder:
     return lambda ran: ran.objects[position]
 
 
-def _opaque(value: Any, label: str) -> OutputBuilder:
+def _opaque(value: object, label: str) -> OutputBuilder:
     outer = OuterValues([value])
     holds_values = not isinstance(value, type) and outer.reaches(Value)
     if holds_values or isinstance(value, Iterator):

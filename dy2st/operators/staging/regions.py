@@ -23,7 +23,7 @@ from .escape import OuterValues, is_simple
 DEEPEST = 256  # staged blocks inside one another, calls included
 RECURSION_REMEDY = "A recursion must end on a Python value. Write one that a tensor ends as a loop."
 
-_Made = dict[tuple[int, ...], tuple[Any, list[Any]]]  # rebuilt containers, and their sources
+_Made = dict[tuple[int, ...], tuple[object, list[object]]]  # rebuilt containers, and their sources
 
 
 def result_cell() -> Cell:
@@ -32,7 +32,7 @@ def result_cell() -> Cell:
 
 
 def trace_block(
-    statement: Statement, block: Block, function: Callable[[], Any], result: Cell, arm: str
+    statement: Statement, block: Block, function: Callable[[], object], result: Cell, arm: str
 ) -> Outcome:
     trace, outcome = current(), Outcome(block, function)
     if trace.journal.depth >= DEEPEST:
@@ -41,7 +41,7 @@ def trace_block(
             f"{RECURSION_REMEDY} Write a long `elif` chain with early returns.",
             [Site(statement.location)],
         )
-    cells: dict[Place, Any] = {cell: cell.get() for cell in statement.cells.values()}
+    cells: dict[Place, object] = {cell: cell.get() for cell in statement.cells.values()}
     mark = trace.aliases.mark()
     with trace.recorder.inside(block), trace.journal.page() as page:
         try:
@@ -93,12 +93,12 @@ def keep_older(statement: Statement, outcome: Outcome, outer: OuterValues) -> No
                 current().mark_unordered(place.owner)
 
 
-def value_before(statement: Statement, place: Place) -> Any:
+def value_before(statement: Statement, place: Place) -> object:
     return statement.or_placeholder(place, captured().unchanged(place))
 
 
 def flatten_all(
-    merged: dict[Place, abstract_values.AbstractValue], value: Callable[[Place], Any]
+    merged: dict[Place, abstract_values.AbstractValue], value: Callable[[Place], object]
 ) -> list[Var]:
     return [
         var
@@ -135,14 +135,14 @@ def _rebuild(
     variables: Iterator[Var],
     outcomes: list[Outcome | None],
     made: _Made,
-) -> Any:
+) -> object:
     def on_conflict(conflict: abstract_values.Conflict, suffix: str) -> Poison:
         name = diagnostics.name_of(statement, place, suffix)
         lines = [diagnostics.origin(statement, place, outcome) for outcome in outcomes]
         explain = functools.partial(diagnostics.conflict, statement, name)
         return Poison(functools.partial(explain, conflict.difference, conflict.sides, lines))
 
-    def on_container(container: Any, sources: list[Any]) -> Any:
+    def on_container(container: object, sources: list[object]) -> object:
         if isinstance(container, (tuple, slice)):
             return container
         # Two names that are one object on every path stay one object.

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import ConversionError, Site
+from ...errors import ConversionError, Location, Site
 from ...ir import Block, Var
 from .. import tensors
 from ..capture.environment import captured
+from ..state.graph_value import Predicate
 from ..state.journal import Outcome, holding
 from ..state.places import Binding, Cell, Contents, Place
 from ..state.pytree import CONTAINERS
 from ..state.sentinels import PLACEHOLDER
-from ..state.staged_effects import raise_if
 from ..state.statement import Statement
 from ..state.trace import current
+from ..tensors.scalars import check
 from . import abstract_values, choice, cond, diagnostics, join, regions
 from .abstract_values import AbstractValue
-from .cond import Thunk
 from .escape import OuterValues
 
 AbstractState = dict[Place, AbstractValue]
@@ -69,7 +70,13 @@ def should_stage_at_once(loop: Statement, iterations: int) -> bool:
     return iterations == 0 and trace.loop_depth > 3 and is_known
 
 
-def stage(loop: Statement, holds: Any, run_iteration: Thunk, *, after_iterations: int = 0) -> None:
+def stage(
+    loop: Statement,
+    holds: Predicate,
+    run_iteration: Callable[[], Predicate],
+    *,
+    after_iterations: int = 0,
+) -> None:
     """Make one op of `while holds: holds = run_iteration()`."""
     trace = current()
     if after_iterations == 1:
@@ -92,7 +99,7 @@ def stage(loop: Statement, holds: Any, run_iteration: Thunk, *, after_iterations
             cond.skip_if(loop.as_guard(), tensors.negation(holds), peeled)
         else:
             # The first iteration replaces an initial value like `[]`, rarely meant to survive.
-            raise_if(tensors.negation(holds), _never_ran(loop, next(iter(lasting))))
+            check(tensors.negation(holds), _never_ran(loop, next(iter(lasting))))
             peeled()
     else:
         fixed_point.emit(holds)
@@ -110,11 +117,11 @@ def _never_ran(loop: Statement, place: Place) -> ConversionError:
 class _FixedPoint:
     """Traces a loop's body until what it is given covers what it gives back."""
 
-    def __init__(self, loop: Statement, run_iteration: Thunk) -> None:
+    def __init__(self, loop: Statement, run_iteration: Callable[[], Predicate]) -> None:
         self._loop, self._run_iteration = loop, run_iteration
         self._outer = OuterValues([run_iteration, *loop.functions])
         self._going = regions.result_cell()
-        self._initial: dict[Place, Any] = {
+        self._initial: dict[Place, object] = {
             cell: regions.value_before(loop, cell) for cell in loop.carried
         }
         self._state: AbstractState = {
@@ -123,8 +130,10 @@ class _FixedPoint:
             else join.loosened(value, is_counter=place.key == POSITION)
             for place, value in self._initial.items()
         }
-        self._continuing: dict[Place, set[Any]] = {}  # the sorts that reach the top of the body
-        self._written: dict[Place, Any] = {}
+        self._continuing: dict[
+            Place, set[Hashable]
+        ] = {}  # the sorts that reach the top of the body
+        self._written: dict[Place, Location | None] = {}
         self._outcome: Outcome | None = None
         self._key = id(loop.code), *(join.outline(value) for value in self._initial.values())
 
@@ -161,7 +170,7 @@ class _FixedPoint:
             [Site(self._loop.location)],
         )
 
-    def emit(self, holds: Any) -> None:
+    def emit(self, holds: Predicate) -> None:
         loop, outcome, recorder = self._loop, self._outcome, current().recorder
         assert outcome
         body = outcome.block
@@ -181,7 +190,7 @@ class _FixedPoint:
         loop, last = self._loop, self._outcome
         body = Block([Var(one) for abstract in self._state.values() for one in abstract.types()])
 
-        def run() -> Any:
+        def run() -> Predicate:
             regions.install(loop, self._state, body.args, [None, last], self._written)
             if loop.stop:
                 loop.stop.set(False)
@@ -215,7 +224,7 @@ class _FixedPoint:
     # What a variable holds only after a `break`, such as a cache that was reset to None, is carried
     # out of the loop, but the body need not be traced for it.
 
-    def _tags(self, place: Place) -> set[Any]:
+    def _tags(self, place: Place) -> set[Hashable]:
         return self._continuing.get(place) or choice.continuing_tags(self._initial[place])
 
     def _rule_out_leaving(self) -> None:
@@ -230,7 +239,7 @@ class _FixedPoint:
                     journal.note(place)
                 place.set(value.ruling_out(lambda one: abstract_values.tag_of(one) not in tags))  # noqa: B023
 
-    def _has_new_options(self, earlier: dict[Place, set[Any]]) -> bool:
+    def _has_new_options(self, earlier: dict[Place, set[Hashable]]) -> bool:
         return self._loop.stop is not None and any(
             self._tags(place)
             != (earlier.get(place) or choice.continuing_tags(self._initial[place]))
@@ -239,7 +248,7 @@ class _FixedPoint:
             or type(self._initial[place]) is choice.Choice
         )
 
-    def _include(self, place: Place, line: Any, is_logged: bool) -> None:
+    def _include(self, place: Place, line: Location | None, is_logged: bool) -> None:
         if is_logged:
             self._written[place] = line
         if place not in self._state:
@@ -248,7 +257,7 @@ class _FixedPoint:
                 abstract_values.BOTTOM, self._initial[place], self._outer
             )
 
-    def _widen(self, values: dict[Place, Any]) -> None:
+    def _widen(self, values: dict[Place, object]) -> None:
         for place, abstract in self._state.items():
             self._state[place] = join.widen(abstract, values[place], self._outer)
 
@@ -297,6 +306,6 @@ class _FixedPoint:
                 self._state[place] = resumed
 
 
-def _as_test(holds: Any) -> Var:
+def _as_test(holds: object) -> Var:
     recorder = current().recorder
     return recorder.var(recorder.constant(np.array(holds)) if type(holds) is bool else holds)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -35,7 +35,7 @@ class AccessPath:
     parent: AccessPath | None = None
 
     @property
-    def identity(self) -> tuple[Any, ...]:
+    def identity(self) -> tuple[Hashable, ...]:
         """Equal for the same path in another trace."""
         key = id(self.key) if self.step is Step.OBJECT else self.key
         return (*(self.parent.identity if self.parent else ()), key)
@@ -54,7 +54,7 @@ class AccessPath:
     def attribute(self, name: str) -> AccessPath:
         return AccessPath(Step.ATTRIBUTE, name, f"{self.label}.{name}", self)
 
-    def index(self, key: Any) -> AccessPath:
+    def index(self, key: Hashable) -> AccessPath:
         return AccessPath(Step.INDEX, key, f"{self.label}[{key!r}]", self)
 
 
@@ -107,8 +107,12 @@ class GraphInput:
 class RetraceHints:
     """What one trace found out for the next, by path identity."""
 
-    counters: set[Any] = field(default_factory=set)  # numbers that a call reads and changes
-    whole_lists: set[Any] = field(default_factory=set)  # lists that a call appends to and reads
+    counters: set[tuple[Hashable, ...]] = field(
+        default_factory=set
+    )  # numbers that a call reads and changes
+    whole_lists: set[tuple[Hashable, ...]] = field(
+        default_factory=set
+    )  # lists that a call appends to and reads
     shared_arguments: bool = False  # a tensor that is written to is also passed under another name
     constant_counters: bool = False  # the code needs those numbers as Python numbers
     arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import types
 import weakref
-from typing import Any
+from typing import TypeGuard
 
 from ... import transformers
 from ...bridge import layers
@@ -42,7 +42,7 @@ def reason_to_skip(function: types.FunctionType) -> str:
     return "" if is_convertible(wrapped) and not ours else LIBRARY_CODE
 
 
-def is_convertible(function: Any) -> bool:
+def is_convertible(function: object) -> TypeGuard[types.FunctionType]:
     return type(function) is types.FunctionType and not reason_to_skip(function)
 
 

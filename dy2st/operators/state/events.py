@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from ...errors import Location
 from ...transformers import Converted
@@ -33,10 +32,10 @@ class Events:
     decisions: dict[tuple[Location, str], Decision] = field(default_factory=dict)
     callees: dict[Location, Callee] = field(default_factory=dict)
 
-    def counts(self) -> dict[Any, tuple[int, int]]:
+    def counts(self) -> dict[tuple[Location, str], tuple[int, int]]:
         return {key: (one.staged, one.in_python) for key, one in self.decisions.items()}
 
-    def rewind(self, counts: dict[Any, tuple[int, int]]) -> None:
+    def rewind(self, counts: dict[tuple[Location, str], tuple[int, int]]) -> None:
         """Forget an attempt that was thrown away."""
         for key, one in self.decisions.items():
             one.staged, one.in_python = counts.get(key, (0, 0))

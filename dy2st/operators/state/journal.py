@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +26,7 @@ class Outcome:
     """What running a block left behind."""
 
     block: Block
-    function: Any
+    function: Callable[[], object]
     values: dict[Place, Any] = field(default_factory=dict)
     lines: dict[Place, Location | None] = field(default_factory=dict)
     raises: bool = False
@@ -81,7 +81,7 @@ class Journal:
             written += page.lines
             page.lines = earlier | page.lines
 
-    def write(self, place: Place, value: Any) -> None:
+    def write(self, place: Place, value: object) -> None:
         self.note(place)
         place.set(value)
 
@@ -103,13 +103,13 @@ class Journal:
             self._pages.pop()
 
 
-def restore(values: Mapping[Place, Any]) -> None:
+def restore(values: Mapping[Place, object]) -> None:
     for place in sorted(values, key=lambda place: type(place) is Order):
         place.set(values[place])
 
 
 @contextlib.contextmanager
-def holding(values: Mapping[Place, Any]) -> Iterator[None]:
+def holding(values: Mapping[Place, object]) -> Iterator[None]:
     """Give places other values for a while."""
     before = {place: place.get() for place in values}
     restore(values)

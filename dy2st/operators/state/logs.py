@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import sys
-from typing import Any
+
+from ...transformers import Converted
 
 
 class Log(logging.Handler):
@@ -45,12 +46,12 @@ VERBOSITY = Log("dy2st", "TRANSLATOR_VERBOSITY")
 CODE = Log("dy2st.code", "TRANSLATOR_CODE_LEVEL")
 
 
-def note(message: str, *args: Any) -> None:
+def note(message: str, *args: object) -> None:
     if VERBOSITY.setting >= 1:
         VERBOSITY.logger.info(message, *args)
 
 
-def show_code(name: str, converted: Any) -> None:
+def show_code(name: str, converted: Converted) -> None:
     if (level := CODE.setting) < 0:
         return
     if level >= 100:

@@ -7,8 +7,10 @@ older objects, its exceptions and the arguments of `print` each have a builder.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
+
+import paddle
 
 from ...ir import Var
 from .places import Place
@@ -20,7 +22,7 @@ class RunValues:
 
     __slots__ = ("built", "objects", "values")
 
-    def __init__(self, values: list[Any], objects: tuple[object, ...] = ()) -> None:
+    def __init__(self, values: list[paddle.Tensor], objects: tuple[object, ...] = ()) -> None:
         self.values = values  # the tensors that the graph gave
         self.objects = objects  # the older objects that the guard fetched
         self.built: dict[int, object] = {}  # so that one traced object becomes one real object
@@ -32,7 +34,7 @@ OutputBuilder = Callable[[RunValues], Any]
 class FromTensors:
     """A builder that needs only the graph's tensors, and so can be called on their list."""
 
-    def __init__(self, pick: Callable[[list[Any]], Any]) -> None:
+    def __init__(self, pick: Callable[[list[paddle.Tensor]], object]) -> None:
         self.pick = pick
 
     def __call__(self, ran: RunValues) -> Any:
@@ -61,12 +63,12 @@ def tuple_of(items: list[OutputBuilder]) -> OutputBuilder:
 class WriteBack(NamedTuple):
     kind: type[Place]
     owner: int  # among the fetched objects
-    key: Any
+    key: Hashable
     value: OutputBuilder
     label: str
     within: tuple[str, ...]  # the labels of the containers of which it is an item, or part of one
 
-    def place(self, objects: tuple[Any, ...]) -> Place:
+    def place(self, objects: tuple[object, ...]) -> Place:
         return self.kind(objects[self.owner], self.key)
 
 
@@ -84,6 +86,6 @@ class OutputPacker(Protocol):
 
     def builder(self, value: object, label: str) -> OutputBuilder: ...
 
-    def standalone(self, value: object, label: str) -> Callable[[list[Any]], Any]: ...
+    def standalone(self, value: object, label: str) -> Callable[[list[paddle.Tensor]], Any]: ...
 
     def write_backs(self) -> list[WriteBack]: ...

@@ -5,11 +5,13 @@ from __future__ import annotations
 import collections
 import threading
 import types
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import paddle
 
 from ...bridge import layers, recorder
+from .graph_value import Value
 from .sentinels import MISSING
 
 
@@ -25,8 +27,8 @@ class Place:
     def __hash__(self) -> int:
         return hash(self._identity)
 
-    def __eq__(self, other: Any) -> bool:
-        return bool(self._identity == other._identity)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Place) and self._identity == other._identity
 
     def get(self) -> Any:
         raise NotImplementedError
@@ -54,7 +56,7 @@ class Cell(Place):
         except ValueError:
             return MISSING
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if value is MISSING:
             del self.owner.cell_contents
         else:
@@ -69,10 +71,10 @@ class Item(Place):
 
     __slots__ = ()
 
-    def get(self) -> Any:
+    def get(self) -> object:
         return dict.get(self.owner, self.key, MISSING)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         base = dict_base(self.owner)
         if value is not MISSING:
             base.__setitem__(self.owner, self.key, value)
@@ -88,10 +90,10 @@ class Order(Place):
 
     __slots__ = ()
 
-    def get(self) -> Any:
+    def get(self) -> tuple[Hashable, ...]:
         return tuple(dict_base(self.owner).keys(self.owner))
 
-    def set(self, value: Any) -> None:
+    def set(self, value: Iterable[Hashable]) -> None:
         for key in value:
             item = Item(self.owner, key)
             kept = item.get()
@@ -104,16 +106,16 @@ class Attribute(Place):
 
     __slots__ = ("table",)
 
-    def __init__(self, owner: Any, key: str) -> None:
+    def __init__(self, owner: object, key: str) -> None:
         super().__init__(owner, key)
-        self.table: dict[str, Any] | None = None
+        self.table: dict[str, object] | None = None
         is_slot = type(class_attribute(type(owner), key)) is types.MemberDescriptorType
         if not is_slot and not isinstance(owner, type):
             own, name = instance_dict(owner), layers.table_holding(owner, key)
             self.table = own[name] if name else own
             self._identity = (Item, id(self.table), key)  # `vars(owner)[key]` is the same place
 
-    def get(self) -> Any:
+    def get(self) -> object:
         if self.table is not None:
             return self.table.get(self.key, MISSING)
         if isinstance(self.owner, type):
@@ -123,7 +125,7 @@ class Attribute(Place):
         except AttributeError:
             return MISSING
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         base: Any = type if isinstance(self.owner, type) else object
         if self.table is not None:
             Item(self.table, self.key).set(value)
@@ -132,7 +134,7 @@ class Attribute(Place):
         elif self.get() is not MISSING:
             base.__delattr__(self.owner, self.key)
 
-    def replay(self, value: Any) -> None:
+    def replay(self, value: object) -> None:
         if value is MISSING or not isinstance(self.owner, paddle.nn.Layer):
             self.set(value)
         else:
@@ -147,11 +149,11 @@ class Contents(Place):
 
     __slots__ = ()
 
-    def get(self) -> Any:
+    def get(self) -> tuple[object, ...]:
         items = tuple(_sequence_base(self.owner).__iter__(self.owner))
         return items[self.key :]
 
-    def set(self, value: Any) -> None:
+    def set(self, value: Iterable[object]) -> None:
         base = _sequence_base(self.owner)
         if base is list:
             list.__setitem__(self.owner, slice(self.key, None), value)
@@ -159,7 +161,7 @@ class Contents(Place):
             base.clear(self.owner)
             (base.update if base is set else base.extend)(self.owner, value)
 
-    def replay(self, value: Any) -> None:
+    def replay(self, value: Iterable[object]) -> None:
         if self.key is None:
             self.set(value)
         else:
@@ -171,12 +173,13 @@ class Binding(Place):
 
     __slots__ = ()
 
-    def get(self) -> Any:
+    def get(self) -> Value:
         active = recorder.active()
         assert active
-        return active.value(active.var(self.owner), stop_gradient=self.owner.stop_gradient)
+        value: Value = active.value(active.var(self.owner), stop_gradient=self.owner.stop_gradient)
+        return value
 
-    def set(self, value: Any) -> None:
+    def set(self, value: Value) -> None:
         active = recorder.active()
         assert active
         active.rebind(self.owner, active.var(value), quietly=True)
@@ -188,10 +191,10 @@ class Untracked(Place):
 
     __slots__ = ()
 
-    def get(self) -> Any:
+    def get(self) -> object:
         return None
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         pass
 
 
@@ -203,18 +206,20 @@ def class_attribute(cls: type, name: str) -> Any:
     return MISSING
 
 
-def instance_dict(owner: Any) -> Any:
+def instance_dict(owner: object) -> dict[str, Any]:
+    """An object's own `__dict__`, found without running its code. It is empty if there is none."""
     if isinstance(owner, threading.local):
         return owner.__dict__
     try:
-        return object.__getattribute__(owner, "__dict__")
+        table: dict[str, object] = object.__getattribute__(owner, "__dict__")
     except AttributeError:
         return {}
+    return table
 
 
-def dict_base(owner: Any) -> Any:
+def dict_base(owner: object) -> Any:
     return collections.OrderedDict if isinstance(owner, collections.OrderedDict) else dict
 
 
-def _sequence_base(owner: Any) -> Any:
+def _sequence_base(owner: object) -> Any:
     return next(base for base in (list, set, collections.deque) if isinstance(owner, base))

@@ -28,12 +28,11 @@ _HEAP_TYPE = 1 << 9
 CONTAINERS = (list, tuple, dict, set, collections.deque)
 
 
-def is_immutable(value: Any) -> bool:
+def is_immutable(value: object) -> bool:
     """Whether this is an immutable value, which anything equal to it can replace."""
-    kind = type(value)
-    if kind is tuple or kind is frozenset:
+    if type(value) is tuple or type(value) is frozenset:
         return all(map(is_immutable, value))
-    return kind in _IMMUTABLE_TYPES or isinstance(value, (np.generic, np.dtype))
+    return type(value) in _IMMUTABLE_TYPES or isinstance(value, (np.generic, np.dtype))
 
 
 def same(first: Any, second: Any) -> bool:
@@ -57,7 +56,7 @@ def same(first: Any, second: Any) -> bool:
     return bool(first == second)
 
 
-def is_plain_object(value: Any) -> bool:
+def is_plain_object(value: object) -> bool:
     """Whether an object is no more than its attributes."""
     if isinstance(value, (type, enum.Enum, paddle.nn.Layer, types.ModuleType)):
         return False
@@ -70,7 +69,7 @@ def is_plain_object(value: Any) -> bool:
     )
 
 
-def field_names(value: Any) -> tuple[str, ...]:
+def field_names(value: object) -> tuple[str, ...]:
     slots = [
         name
         for base in type(value).__mro__
@@ -95,7 +94,7 @@ class Layout:
         items = [f".{name}" for name in names] if names else [f"[{key!r}]" for key in self.keys]
         return items + [f".{name}" for name in self.fields]
 
-    def build(self, children: Sequence[Any]) -> Any:
+    def build(self, children: Sequence[object]) -> Any:
         """A child that is MISSING leaves its key or attribute out."""
         kind: Any = self.kind
         if kind is tuple or kind is list:
@@ -137,10 +136,10 @@ def _blank(kind: Any) -> Any:
     return maker.__new__(kind)
 
 
-def flatten_one_level(value: Any) -> tuple[Layout, list[Any]] | None:
+def flatten_one_level(value: Any) -> tuple[Layout, list[object]] | None:
     """The layout and children of a container or record, or None for anything else."""
     kind = type(value)
-    setting: Any = None
+    setting: object = None
     if kind is tuple or kind is list:
         return Layout(kind, tuple(range(len(value)))), list(value)
     if isinstance(value, dict):
@@ -179,7 +178,7 @@ def leaves(value: object, is_node: Callable[[object], bool] = _is_sequence) -> I
 
 def leaves_with_paths(
     value: object, path: str, is_node: Callable[[object], bool] = _is_sequence
-) -> Iterator[tuple[str, Any]]:
+) -> Iterator[tuple[str, object]]:
     """Yield each leaf under a name such as `x[0]['ids']`. A named tuple's items go by position."""
     if is_node(value) and (pieces := flatten_one_level(value)):
         steps = replace(pieces[0], kind=tuple).labels()

@@ -9,12 +9,12 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ...bridge.patches import Patch
 
-Function = Callable[..., Any]
-Family = Callable[[Any], "Function | None"]
+Function = Callable[..., object]
+Family = Callable[[object], "Function | None"]
 _F = TypeVar("_F", bound=Function)
 
 
@@ -51,7 +51,7 @@ class Overrides:
         """
         return functools.partial(self._declare, targets, Kind.PADDLE_FUNCTION)
 
-    def family(self, find: _F) -> _F:
+    def family(self, find: Family) -> Family:
         """Override callees that cannot be listed. `find(callee)` gives the override, or None."""
         self._families.append(find)
         return find

@@ -43,7 +43,7 @@ class Opaque:
 
     __slots__ = ()
 
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError
 
     def __getattr__(self, name: str) -> Any:
@@ -52,7 +52,7 @@ class Opaque:
         self.refuse()
 
 
-def _refuse(self: Opaque, *args: Any, **kwargs: Any) -> NoReturn:
+def _refuse(self: Opaque, *args: object, **kwargs: object) -> NoReturn:
     self.refuse()
 
 
@@ -75,5 +75,5 @@ class Poison(Opaque):
     def __init__(self, error: Callable[[], ConversionError]) -> None:
         self.error = error
 
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise self.error()

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
+
+import paddle
 
 from ...errors import Location, is_users, user_location
+from .graph_value import Value
 from .output_builders import OutputBuilder, WriteBack
 from .staged_strings import HOLE
 from .trace import current
@@ -19,8 +22,8 @@ class Raised(Exception):
         error: OutputBuilder,
         location: Location | None,
         writes: list[WriteBack],
-        values: list[Any],
-        updates: list[Any],
+        values: list[paddle.Tensor],
+        updates: list[paddle.Tensor],
     ) -> None:
         self.error, self.location, self.writes = error, location, writes
         self.values, self.updates = values, updates
@@ -33,7 +36,7 @@ def stage_raise(error: BaseException, location: Location | None) -> None:
     packer = trace.new_packer()
     builder, writes = packer.builder(error, "the exception"), packer.write_backs()
 
-    def action(values: list[Any], updates: list[Any]) -> NoReturn:
+    def action(values: list[paddle.Tensor], updates: list[paddle.Tensor]) -> NoReturn:
         raise Raised(builder, location, writes, values, updates)
 
     summary = HOLE.sub("?", f"{type(error).__name__}: {error}")
@@ -41,20 +44,20 @@ def stage_raise(error: BaseException, location: Location | None) -> None:
     trace.recorder.block.ops[-1].location = location
 
 
-def raise_if(condition: Any, error: BaseException) -> None:
+def raise_if(condition: Value, error: BaseException) -> None:
     """Raise `error` at run time where a one-element bool is true."""
     trace = current()
     with trace.builder.only_if(trace.recorder.var(condition)):
         stage_raise(error, user_location())
 
 
-def defer(function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+def defer(function: Callable[..., object], *args: object, **kwargs: object) -> None:
     """Call `function` on each run, with the real values of its arguments."""
     trace = current()
     packer = trace.new_packer()
     call = packer.standalone((args, kwargs), "an argument of this call")
 
-    def action(values: list[Any]) -> None:
+    def action(values: list[paddle.Tensor]) -> None:
         args, kwargs = call(values)
         function(*args, **kwargs)
 

@@ -6,7 +6,10 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import paddle
+
 from ...errors import ConversionError
+from .graph_value import Value
 from .sentinels import Opaque
 from .trace import Hole, running
 
@@ -15,7 +18,7 @@ _OPEN = "\ue000<graph value "
 HOLE = re.compile(_OPEN + r"(\d+)>\ue001")
 
 
-def hole_for(value: Any, render: Callable[[Any], str]) -> str:
+def hole_for(value: Value, render: Callable[[paddle.Tensor], str]) -> str:
     """Stand-in text for a graph value. `render` gets the real tensor, at run time."""
     trace = running()
     if trace is None:
@@ -34,10 +37,10 @@ class StagedString(Opaque):
     def __init__(self, template: str) -> None:
         self.template = template
 
-    def __add__(self, other: Any) -> StagedString:
+    def __add__(self, other: str) -> StagedString:
         return StagedString(self.template + unwrapped(other))
 
-    def __radd__(self, other: Any) -> StagedString:
+    def __radd__(self, other: str) -> StagedString:
         return StagedString(other + self.template)
 
     def __format__(self, spec: str) -> str:
@@ -46,7 +49,7 @@ class StagedString(Opaque):
     def __str__(self) -> str:
         return self.template
 
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise ConversionError(
             "this string is made from a tensor's value, which is not known until the graph runs",
             "Such a string can only be joined, printed, raised, stored or returned. "
@@ -54,10 +57,10 @@ class StagedString(Opaque):
         )
 
 
-def text(value: Any) -> Any:
+def text(value: object) -> object:
     """Wrap a string if it has mentions in it."""
     return StagedString(value) if type(value) is str and _OPEN in value else value
 
 
-def unwrapped(value: Any) -> Any:
+def unwrapped(value: object) -> Any:
     return value.template if type(value) is StagedString else value

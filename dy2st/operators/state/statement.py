@@ -6,12 +6,12 @@ import copy
 import functools
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...errors import Location, user_location
 from ...transformers import Converted, conversion_of
-from .places import Cell
+from .places import Cell, Place
 from .sentinels import PLACEHOLDER, Undefined
 
 
@@ -20,7 +20,7 @@ class Statement:
         self,
         kind: str,
         location: Location | None,
-        functions: Sequence[Any] = (),
+        functions: Sequence[Callable[..., object] | None] = (),
         carry: Sequence[str] = (),
         *,
         stop: str | None = None,
@@ -97,14 +97,14 @@ class Statement:
         """True for an `if` or loop in the user's source, as opposed to one inside an operator."""
         return self.kind in ("if", "while", "for") and bool(self.functions)
 
-    def is_result(self, place: Any) -> bool:
+    def is_result(self, place: Place) -> bool:
         """Whether a place is the generated variable for the return value."""
         results = getattr(self.conversion, "results", ())
         return isinstance(place, Cell) and place.key in results and place in self.carried
 
-    def is_generated(self, place: Any) -> bool:
+    def is_generated(self, place: Place) -> bool:
         return isinstance(place, Cell) and place.key in getattr(self.conversion, "generated", ())
 
-    def or_placeholder(self, place: Any, value: Any) -> Any:
+    def or_placeholder(self, place: Place, value: object) -> object:
         """A generated variable is read only where it was set, so unset it needs no check."""
         return PLACEHOLDER if type(value) is Undefined and self.is_generated(place) else value

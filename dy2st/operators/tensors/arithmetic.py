@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.dtypes import is_complex, is_exact
+from ..state.graph_value import Value
 from .ndarray import Array
 from .scalars import BITWISE, Scalar, apply, as_dtype
 from .values import TENSORS, cast, constant, dtype_of, lift, reshape, run
@@ -15,7 +16,7 @@ from .values import TENSORS, cast, constant, dtype_of, lift, reshape, run
 _NUMBERS = (Scalar, int, float, complex, np.generic)
 
 
-def tensor_operator(name: str, left: Any, right: Any) -> Any:
+def tensor_operator(name: str, left: Any, right: Any) -> object:
     if left is None or right is None:
         return name == "ne" if name in ("eq", "ne") else NotImplemented
     if _is_number(right) and name != "matmul":
@@ -34,17 +35,17 @@ def tensor_operator(name: str, left: Any, right: Any) -> Any:
     return apply(name, left, right)
 
 
-def _is_number(item: Any) -> bool:
+def _is_number(item: object) -> bool:
     return isinstance(item, _NUMBERS) or (isinstance(item, Array) and item.is_number)
 
 
-def _tensor(item: Any) -> Any:
+def _tensor(item: Any) -> Value:
     if isinstance(item, np.ndarray):
         return constant(item)
     return item.value if isinstance(item, Array) else lift(item)
 
 
-def _python_kind(number: Any) -> type | None:
+def _python_kind(number: object) -> type | None:
     """What promotes a tensor: bools and NumPy's scalars, but for float64, only take its dtype."""
     if isinstance(number, Scalar):
         return number.kind
@@ -55,7 +56,7 @@ def _python_kind(number: Any) -> type | None:
     return next((kind for kind in (bool, int, float, complex) if isinstance(number, kind)), None)
 
 
-def promoted(name: str, dtype: str, number: Any) -> str:
+def promoted(name: str, dtype: str, number: object) -> str:
     """The dtype in which a tensor meets a number."""
     kind = _python_kind(number)
     if name in BITWISE:
@@ -67,7 +68,7 @@ def promoted(name: str, dtype: str, number: Any) -> str:
     return "int64" if dtype == "bool" and kind is int else dtype
 
 
-def _with_number(name: str, tensor: Any, number: Any, *, reflected: bool) -> Any:
+def _with_number(name: str, tensor: Value, number: Any, *, reflected: bool) -> Value:
     dtype = promoted(name, dtype_of(tensor), number)
     tensor = cast(tensor, dtype)
     if type(number) in (int, float):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import paddle
 
@@ -12,7 +11,7 @@ from ...errors import ConversionError
 from ..state.graph_value import Value
 from .inplace import detach_in_place, store
 from .ndarray import Array, unwrapped
-from .scalars import Scalar, scalar
+from .scalars import Integer, Scalar, scalar
 from .shapes import dimension, shape_of, size_of
 from .values import detach, dims, lift
 
@@ -20,15 +19,15 @@ from .values import detach, dims, lift
 class _Size(Scalar):
     """A number of elements that can also be called, as in `x.size(0)`."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Value) -> None:
         super().__init__(scalar(size_of(value)), nonnegative=True)
         self._of = value
 
-    def __call__(self, dim: int | None = None) -> Any:
+    def __call__(self, dim: int | None = None) -> Integer | list[Integer]:
         return shape_of(self._of) if dim is None else dimension(self._of, dim)
 
 
-READERS: dict[str, Callable[[Any], Any]] = {
+READERS: dict[str, Callable[[Value], object]] = {
     "shape": shape_of,
     "size": lambda x: _Size(x) if None in dims(x) else known_size(x.shape),
     "data": detach,
@@ -45,7 +44,7 @@ _EAGER_ONLY = frozenset(
 )
 
 
-def get_attribute(item: Any, name: str) -> Any:
+def get_attribute(item: Value | Array, name: str) -> object:
     """`item.name`, for a staged value."""
     if isinstance(item, Array):
         return getattr(item, name)
@@ -68,11 +67,11 @@ def get_attribute(item: Any, name: str) -> Any:
     return getattr(item, name)
 
 
-def _device() -> Any:
+def _device() -> paddle.device.Device:
     return paddle.device.Device(paddle.get_device().replace("gpu", "cuda"))
 
 
-def set_attribute(item: Any, name: str, new: Any) -> None:
+def set_attribute(item: Value | Array, name: str, new: object) -> None:
     """`item.name = new`, for a staged value."""
     if isinstance(item, Scalar):
         setattr(item.kind(), name, new)

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import paddle
 
 from ...bridge.ops import dtype_named
 from ...bridge.recorder import eager_mode
 from ...ir.dtypes import is_float
+from ..state.graph_value import Value
 from ..state.pytree import leaves, tree_map
 from .scalars import is_tensor
 from .values import TENSORS, cast, constant, copy, detach, dtype_of, lift, run
 from .wrappers import real
 
 
-def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Any:
+def to_tensor(data: object, dtype: object = None, stop_gradient: bool = True) -> Value:
     wanted = dtype_named(dtype) if dtype else None
     items = list(leaves(data := tree_map(real, data)))
     if not any(isinstance(leaf, TENSORS) for leaf in items):
@@ -33,7 +32,7 @@ def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Any:
     return value
 
 
-def _common_dtype(data: Any, items: list[Any]) -> str:
+def _common_dtype(data: object, items: list[object]) -> str:
     names = {dtype_of(x) if isinstance(x, TENSORS) else np.asarray(x).dtype.name for x in items}
     common = names.pop() if len(names) == 1 else np.result_type(*names).name
     if isinstance(data, list | tuple) and any(map(is_tensor, data)):
@@ -43,7 +42,7 @@ def _common_dtype(data: Any, items: list[Any]) -> str:
     return "int64" if common == "int32" else common
 
 
-def _stacked(data: Any, dtype: str) -> Any:
+def _stacked(data: object, dtype: str) -> Value:
     if isinstance(data, TENSORS):
         return cast(lift(data), dtype)
     if isinstance(data, list | tuple) and any(isinstance(x, TENSORS) for x in leaves(data)):

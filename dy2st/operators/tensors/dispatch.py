@@ -33,15 +33,17 @@ _ELEMENTWISE = frozenset(
 
 
 def call_library(
-    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], using: Function | None = None
-) -> Any:
+    function: Function,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    using: Function | None = None,
+) -> object:
     """Call one of Paddle's functions or tensor methods on arguments that may be staged.
 
     `using` takes the place of a `paddle_function` override, for a function that has a `call` one.
     """
-    if isinstance(getattr(function, "__self__", None), paddle.Size):
-        is_numel = function.__name__ == "numel"
-        return product(function.__self__) if is_numel else function(*args, **kwargs)
+    if isinstance(owner := getattr(function, "__self__", None), paddle.Size):
+        return product(owner) if function.__name__ == "numel" else function(*args, **kwargs)
     args = [unwrapped(arg) for arg in args]
     kwargs = {key: unwrapped(arg) for key, arg in kwargs.items()}
     unbound, operands = function, args
@@ -74,8 +76,11 @@ def _stored(out: Any, result: Any) -> Any:
 
 
 def call_function(
-    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], using: Function | None = None
-) -> Any:
+    function: Function,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    using: Function | None = None,
+) -> object:
     """Call one of Paddle's functions, or its override, on graph values and Scalars."""
     if override := using or REGISTRY.find(function, Kind.PADDLE_FUNCTION):
         return _opaque(override(*args, **kwargs))
@@ -85,7 +90,7 @@ def call_function(
     tensors = [arg for arg in given if type(arg) is Value and dtype_of(arg) != "bool"]
     name = getattr(function, "__name__", "").strip("_")
 
-    def adapted(arg: Any) -> Any:
+    def adapted(arg: object) -> object:
         if isinstance(arg, Scalar) and tensors and name not in ("allclose", "isclose"):
             dtype = dtype_of(tensors[0])
             if not is_exact(dtype) if arg.kind is float else name in _ELEMENTWISE:
@@ -96,7 +101,7 @@ def call_function(
     return _opaque(result)
 
 
-def _opaque(result: Any) -> Any:
+def _opaque(result: object) -> object:
     """Hide how an integer was made: Paddle would infer shapes from it even after a write."""
     if type(result) is Value and kind_of(result) is int and result.ndim < 2:
         if producer(result) == "pd_op.full":

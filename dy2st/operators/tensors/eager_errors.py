@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import traceback
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import paddle
 
@@ -18,6 +18,7 @@ from ...errors import explicit_raise_in, is_users
 from ...user_code import is_within
 from ..state.graph_value import Value
 from ..state.pytree import leaves, tree_map
+from ..state.registry import Function
 from ..state.trace import tracing
 from .scalars import Scalar
 from .values import dims
@@ -42,7 +43,7 @@ _UNKNOWN_SIZE = 2
 
 def would_raise_too(
     error: Exception,
-    function: Callable[..., object],
+    function: Function,
     args: Sequence[object],
     kwargs: Mapping[str, object],
 ) -> bool:
@@ -77,7 +78,7 @@ def _is_from_python_that_eager_runs(error: Exception) -> bool:
 
 
 def _eager_error(
-    function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+    function: Function, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> type[Exception] | None:
     """The type of what the call raises in eager mode, with zeros for its graph values."""
     with eager_mode(), tracing(None):

@@ -7,8 +7,9 @@ view, and give a copy. Unlike in NumPy, an int never counts as an index tensor.
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import paddle
@@ -17,7 +18,7 @@ from ...errors import ConversionError
 from ...ir.dtypes import is_exact
 from ..state.graph_value import Value
 from .creation import to_tensor
-from .scalars import Scalar, as_dtype, check, kind_of, scalar
+from .scalars import Integer, Scalar, as_dtype, check, kind_of, scalar
 from .shapes import broadcast, dimension, reshaped, shape_of
 from .values import (
     as_view,
@@ -42,18 +43,20 @@ from .values import (
 _NO_GATHER = ("float16",)  # The CPU has no such kernel.
 _END = 2**31 - 1  # Some kernels keep their bounds in 32 bits.
 
+_Bounds = tuple[Integer | None, Integer | None, Integer]  # a slice's start, stop and step
+
 
 @dataclass
 class _Key:
     """An index, taken apart."""
 
-    points: dict[int, Any] = field(default_factory=dict)  # axis of x -> int or 0-d value
-    ranges: dict[int, tuple[Any, Any, Any]] = field(default_factory=dict)  # axis of x -> slice
+    points: dict[int, int | Value] = field(default_factory=dict)  # axis of x -> int or 0-d value
+    ranges: dict[int, _Bounds] = field(default_factory=dict)  # axis of x -> slice
     new_axes: list[int] = field(default_factory=list)  # axes of the view
-    picks: dict[int, Any] = field(default_factory=dict)  # axis of the view -> indices or mask
+    picks: dict[int, Value] = field(default_factory=dict)  # axis of the view -> indices or mask
 
 
-def get_item(x: Any, key: Any) -> Any:
+def get_item(x: Value, key: object) -> Value:
     parsed = _parse(x, key)
     view = _view(x, parsed)
     if parsed.picks:
@@ -61,7 +64,7 @@ def get_item(x: Any, key: Any) -> Any:
     return whole_view(x) if view is x else view
 
 
-def set_item(x: Any, key: Any, new: Any) -> None:
+def set_item(x: Value, key: object, new: Any) -> None:
     parsed, new = _parse(x, key), _assigned(new, dtype_of(x))
     if parsed.picks:
         new = _put(_view(x, parsed), parsed.picks, new)
@@ -76,7 +79,7 @@ def set_item(x: Any, key: Any, new: Any) -> None:
     overwrite(x, new)
 
 
-def _parse(x: Any, key: Any) -> _Key:
+def _parse(x: Value, key: object) -> _Key:
     items = [_index(item) for item in (key if isinstance(key, tuple) else (key,))]
     spare = x.ndim - sum(map(_width, items))
     if spare < 0:
@@ -115,7 +118,7 @@ def _parse(x: Any, key: Any) -> _Key:
     return parsed
 
 
-def _equals(bound: Any, *options: Any) -> bool:
+def _equals(bound: object, *options: object) -> bool:
     return not isinstance(bound, Value) and bound in options
 
 
@@ -138,7 +141,7 @@ def _index(item: Any) -> Any:
         raise ValueError(f"a tensor cannot be indexed by {type(item).__name__}") from None
 
 
-def _bound(bound: Any) -> Any:
+def _bound(bound: Any) -> Integer | None:
     if isinstance(bound := lift(bound), Value):
         if kind_of(bound) not in (bool, int):
             raise ValueError(f"the bounds of a slice must be integers, not {dtype_of(bound)}")
@@ -146,23 +149,23 @@ def _bound(bound: Any) -> Any:
     return bound if bound is None else max(-_END, min(operator.index(bound), _END))
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: object) -> TypeGuard[Value]:
     return isinstance(item, Value) and dtype_of(item) == "bool"
 
 
-def _width(item: Any) -> int:
+def _width(item: object) -> int:
     """How many axes of the indexed tensor an item stands for."""
     return 0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1
 
 
-def _vector(items: list[Any]) -> Any:
+def _vector(items: Sequence[int | Value]) -> Sequence[int | Value]:
     """Ints and Scalars as an op's list of integers, in as few ops as may be."""
     if not any(isinstance(item, Value) for item in items):
         return items
     return [item.tensor if isinstance(item, Scalar) else item for item in items]
 
 
-def _view(x: Any, key: _Key) -> Any:
+def _view(x: Value, key: _Key) -> Value:
     sizes = dims(x)
     fixed = {a: i for a, i in key.points.items() if isinstance(i, int) and sizes[a] is not None}
     staged = [axis for axis in key.points if axis not in fixed]
@@ -172,7 +175,7 @@ def _view(x: Any, key: _Key) -> Any:
     def now(axis: int) -> int:
         return axis - sum(gone < axis for gone in staged)
 
-    plain = {now(axis): (i, i + 1, 1) for axis, i in fixed.items()}
+    plain: dict[int, _Bounds] = {now(axis): (i, i + 1, 1) for axis, i in fixed.items()}
     for axis, bounds in key.ranges.items():
         if _equals(bounds[2], 1):
             plain[now(axis)] = bounds
@@ -189,7 +192,7 @@ def _view(x: Any, key: _Key) -> Any:
     return run("unsqueeze", x, key.new_axes) if key.new_axes else x
 
 
-def _select(x: Any, axis: int, index: Any) -> Any:
+def _select(x: Value, axis: int, index: int | Value) -> Value:
     """One `gather` counts from the end and checks its index. A `slice` needs more ops."""
     index = constant(index) if isinstance(index, int) else _integers(index)
     # The gradient kernel of `gather` mishandles a 0-d index on any axis but the first.
@@ -202,24 +205,24 @@ def _select(x: Any, axis: int, index: Any) -> Any:
     return retype(row, dims(x)[:axis] + dims(x)[axis + 1 :])
 
 
-def _integers(indices: Any) -> Any:
+def _integers(indices: Value) -> Value:
     return indices if dtype_of(indices) == "int32" else cast(indices, "int64")
 
 
-def _stride(x: Any, axis: int, bounds: tuple[Any, Any, Any]) -> Any:
+def _stride(x: Value, axis: int, bounds: _Bounds) -> Value:
     start, stop, step = (_vector([part]) for part in _span(x, axis, bounds))
     shape = list(dims(x))
     shape[axis] = _extent(shape[axis], bounds)
     return retype(run("strided_slice", x, [axis], start, stop, step), shape)
 
 
-def _extent(size: int | None, bounds: tuple[Any, Any, Any]) -> int | None:
+def _extent(size: int | None, bounds: _Bounds) -> int | None:
     if size is None or any(isinstance(part, Value) for part in bounds):
         return None
     return len(range(size)[slice(*bounds)])
 
 
-def _span(x: Any, axis: int, bounds: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+def _span(x: Value, axis: int, bounds: _Bounds) -> tuple[Integer, Integer, Integer]:
     """A slice without its defaults."""
     start, stop, step = bounds
     size = dims(x)[axis]
@@ -232,7 +235,7 @@ def _span(x: Any, axis: int, bounds: tuple[Any, Any, Any]) -> tuple[Any, Any, An
     return first if start is None else start, last if stop is None else stop, step
 
 
-def _columns(view: Any, picks: dict[int, Any]) -> dict[int, Any]:
+def _columns(view: Value, picks: dict[int, Value]) -> dict[int, Value]:
     """An index tensor for each picked axis: a mask becomes the coordinates of its true items."""
     columns = {}
     for axis, item in picks.items():
@@ -245,19 +248,19 @@ def _columns(view: Any, picks: dict[int, Any]) -> dict[int, Any]:
     return columns
 
 
-def _checked_mask(view: Any, axis: int, mask: Any) -> Any:
+def _checked_mask(view: Value, axis: int, mask: Value) -> Value:
     for k in range(mask.ndim):
         error = IndexError(f"the shape of a boolean index does not match axis {axis + k}")
         check(dimension(mask, k) != dimension(view, axis + k), error)
     return mask
 
 
-def _to_front(x: Any, axes: list[int]) -> tuple[Any, list[int]]:
+def _to_front(x: Value, axes: list[int]) -> tuple[Value, list[int]]:
     order = axes + [axis for axis in range(x.ndim) if axis not in axes]
     return _transposed(x, order), order
 
 
-def _transposed(x: Any, order: list[int]) -> Any:
+def _transposed(x: Value, order: list[int]) -> Value:
     return x if order == sorted(order) else run("transpose", x, order)
 
 
@@ -266,7 +269,7 @@ def _place(axes: list[int]) -> int:
     return axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
 
 
-def _pick(view: Any, picks: dict[int, Any]) -> Any:
+def _pick(view: Value, picks: dict[int, Value]) -> Value:
     if dtype_of(view) in _NO_GATHER:
         return cast(_pick(cast(view, "float32"), picks), dtype_of(view))
     (axis, item), *others = picks.items()
@@ -284,7 +287,7 @@ def _pick(view: Any, picks: dict[int, Any]) -> Any:
     return _transposed(picked, order)
 
 
-def _assigned(new: Any, dtype: str) -> Any:
+def _assigned(new: object, dtype: str) -> Value:
     if isinstance(new, Value) and not isinstance(new, Scalar):
         return cast(new, dtype)
     if not isinstance(new, Scalar | int | float | complex | np.ndarray | np.generic):
@@ -292,7 +295,7 @@ def _assigned(new: Any, dtype: str) -> Any:
     return as_dtype(new, dtype)
 
 
-def _fitted(new: Any, rank: int) -> Any:
+def _fitted(new: Value, rank: int) -> Value:
     """Drop the leading 1s that an assigned value may have."""
     extra = new.ndim - rank
     if extra > 0 and set(dims(new)[:extra]) - {1, None}:
@@ -300,13 +303,13 @@ def _fitted(new: Any, rank: int) -> Any:
     return reshaped(new, shape_of(new)[extra:]) if extra > 0 else new
 
 
-def _check_fits(new: Any, shape: list[int | None]) -> None:
+def _check_fits(new: Value, shape: list[int | None]) -> None:
     for have, want in zip(reversed(dims(new)), reversed(shape), strict=False):
         if have not in (1, None, want) and want is not None:
             raise ValueError(f"a value of shape {new.shape} cannot be assigned to shape {shape}")
 
 
-def _spread(new: Any, like: Any) -> Any:
+def _spread(new: Value, like: Value) -> Value:
     new = _fitted(new, like.ndim)
     _check_fits(new, list(dims(like)))
     if dims(new) == dims(like) and None not in dims(like):
@@ -314,7 +317,7 @@ def _spread(new: Any, like: Any) -> Any:
     return retype(run("expand", new, _vector(list(shape_of(like)))), dims(like))
 
 
-def _in_range(x: Any, axis: int, indices: Any) -> Any:
+def _in_range(x: Value, axis: int, indices: Value) -> Value:
     """Check indices and count them from the start. Kernels that write do neither."""
     size = dimension(x, axis)
     positions = paddle.arange(size.tensor if isinstance(size, Scalar) else size, dtype="int64")
@@ -323,7 +326,7 @@ def _in_range(x: Any, axis: int, indices: Any) -> Any:
     return run("gather_nd", positions, run("unsqueeze", indices, [-1]))
 
 
-def _set_slices(x: Any, key: _Key, new: Any) -> Any:
+def _set_slices(x: Value, key: _Key, new: Value) -> Value:
     spans = {axis: _span(x, axis, bounds) for axis, bounds in key.ranges.items()}
     for axis, index in key.points.items():
         if not isinstance(index, int) or dims(x)[axis] is None:
@@ -354,7 +357,7 @@ def _set_slices(x: Any, key: _Key, new: Any) -> Any:
     return value_of(result, stop_gradient=x.stop_gradient and new.stop_gradient)
 
 
-def _put(view: Any, picks: dict[int, Any], new: Any) -> Any:
+def _put(view: Value, picks: dict[int, Value], new: Value) -> Value:
     (axis, item), *others = picks.items()
     if not others and _is_mask(item) and count(new) == 1:
         mask, after = _checked_mask(view, axis, item), view.ndim - axis - item.ndim

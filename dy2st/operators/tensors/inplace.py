@@ -15,6 +15,7 @@ import paddle.nn.functional as F
 from ...errors import ConversionError
 from ..state.graph_value import Value
 from ..state.pytree import leaves
+from ..state.registry import Function
 from .creation import to_tensor
 from .indexing import set_item
 from .scalars import Scalar
@@ -37,17 +38,17 @@ _RESHAPING = ("reshape", "squeeze", "unsqueeze", "flatten", "transpose", "t")
 _OTHER_NAMES = {"clamp": "clip", "mul": "multiply", "sub": "subtract", "div": "divide"}
 
 
-def store(target: Any, new: Any) -> Any:
+def store(target: Value, new: Value) -> Value:
     """Give `target` new contents, and their shape and dtype if those differ."""
     if dtype_of(target) == dtype_of(new) and may_match(dims(target), dims(new)):
         return overwrite(target, new)
     return become(target, copy(new))
 
 
-def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Value]:
     """The in-place twin of the function `name`."""
 
-    def compute_and_store(*args: Any, **kwargs: Any) -> Any:
+    def compute_and_store(*args: Any, **kwargs: Any) -> Value:
         position = int(name == "where")
         target: Any = (
             args[position] if len(args) > position else kwargs.get("input", kwargs.get("x"))
@@ -65,54 +66,58 @@ def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return compute_and_store
 
 
-def out_of_place(name: str) -> Callable[..., Any] | None:
+def out_of_place(name: str) -> Function | None:
     """The function that computes what `name` stores."""
     stem = _OTHER_NAMES.get(name[:-1], name[:-1])
     found = _SOURCES.get(stem) or getattr(paddle, stem, None) or getattr(F, stem, None)
     return found if callable(found) else None
 
 
-def _like(x: Any, make: Callable[..., Any], **options: Any) -> Any:
+def _like(x: Value, make: Callable[..., Value], **options: object) -> Value:
     shape = run("shape64", x) if None in dims(x) else x.shape
     return make(shape=shape, dtype=x.dtype, **options)
 
 
-def _normal(x: Any, mean: Any = 0.0, std: Any = 1.0, name: Any = None) -> Any:
+def _normal(x: Value, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Value:
     return _like(x, paddle.tensor.random.gaussian, mean=mean, std=std)
 
 
-def _uniform(x: Any, min: Any = 0, max: Any = 1.0, seed: int = 0, name: Any = None) -> Any:
+def _uniform(
+    x: Value, min: float = 0, max: float = 1.0, seed: int = 0, name: str | None = None
+) -> Value:
     return _like(x, paddle.uniform, min=min, max=max, seed=seed)
 
 
-def _bernoulli(x: Any, p: Any = 0.5, name: Any = None) -> Any:
+def _bernoulli(x: Value, p: float = 0.5, name: str | None = None) -> Value:
     return cast(_uniform(x, 0.0, 1.0) <= p, dtype_of(x))
 
 
-def _log_normal(x: Any, mean: Any = 1.0, std: Any = 2.0, name: Any = None) -> Any:
+def _log_normal(x: Value, mean: float = 1.0, std: float = 2.0, name: str | None = None) -> object:
     return paddle.exp(_normal(x, mean, std))
 
 
-def _cauchy(x: Any, loc: Any = 0, scale: Any = 1, name: Any = None) -> Any:
+def _cauchy(x: Value, loc: float = 0, scale: float = 1, name: str | None = None) -> object:
     return paddle.tan((_normal(x) - 0.5) * np.pi) * scale + loc
 
 
-def _geometric(x: Any, probs: Any, name: Any = None) -> Any:
+def _geometric(x: Value, probs: object, name: str | None = None) -> object:
     chances = cast(to_tensor(probs), dtype_of(x))
     return paddle.log(_uniform(x, float(np.finfo(dtype_of(x)).tiny))) / paddle.log1p(-chances)
 
 
-def _fill_diagonal(x: Any, value: Any, offset: int = 0, wrap: bool = False) -> Any:
+def _fill_diagonal(x: Value, value: float, offset: int = 0, wrap: bool = False) -> Value:
     return run("fill_diagonal", x, value, offset, wrap if x.ndim == 2 else True)
 
 
-def fill_diagonal_tensor(x: Any, y: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
+def fill_diagonal_tensor(
+    x: Value, y: Value, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Value:
     return run(
         "fill_diagonal_tensor", x, y.reshape([1, -1]) if y.ndim == 1 else y, offset, dim1, dim2
     )
 
 
-_SOURCES: dict[str, Callable[..., Any]] = {
+_SOURCES: dict[str, Function] = {
     "normal": _normal,
     "uniform": _uniform,
     "bernoulli": _bernoulli,
@@ -126,20 +131,20 @@ _SOURCES: dict[str, Callable[..., Any]] = {
 }
 
 
-def fill(x: Any, value: Any) -> Any:
+def fill(x: Value, value: object) -> Value:
     if not isinstance(value, Scalar | int | float):
         raise TypeError(f"The type of 'value'  must be int or float, but received {type(value)}.")
     set_item(x, ..., value)
     return x
 
 
-def copy_from(x: Any, source: Any, blocking: bool = True) -> Any:
+def copy_from(x: Value, source: Value, blocking: bool = True) -> Value:
     if dtype_of(x) != dtype_of(source):
         raise RuntimeError(f"a {dtype_of(source)} tensor cannot be copied to a {dtype_of(x)} one")
     return store(x, source)
 
 
-def set_value(x: Any, value: Any) -> None:
+def set_value(x: Value, value: object) -> None:
     new = detach(value) if isinstance(value, Value) else constant(value)
     if not may_match(dims(x), dims(new)):
         raise AssertionError(f"Variable Shape not match: {x.shape} is set to {new.shape}")
@@ -149,7 +154,7 @@ def set_value(x: Any, value: Any) -> None:
         overwrite(x, new)
 
 
-def initialize(x: Any, number: float) -> None:
+def initialize(x: Value, number: float) -> None:
     with paddle.no_grad():
         fill(lift(x), number)
 
@@ -161,12 +166,12 @@ def refuse_initializer() -> NoReturn:
     )
 
 
-def detach_in_place(x: Any) -> Any:
+def detach_in_place(x: Value) -> Value:
     become(x, detach(x)).stop_gradient = True
     return x
 
 
-def assign(x: Any, output: Any = None) -> Any:
+def assign(x: object, output: Value | None = None) -> Value:
     if isinstance(x, Value) and not isinstance(x, Scalar):
         new = copy(x)
     else:
@@ -179,8 +184,8 @@ def _is_float(item: object) -> bool:
     return isinstance(item, float) or (isinstance(item, Scalar) and item.kind is float)
 
 
-def refused(name: str) -> Callable[..., Any]:
-    def refuse(*args: Any, **kwargs: Any) -> Any:
+def refused(name: str) -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
         raise ConversionError(
             f"`{name}` acts on a tensor's memory or autograd state, which a graph does not have",
             "Call it outside the converted function.",
@@ -189,7 +194,7 @@ def refused(name: str) -> Callable[..., Any]:
     return refuse
 
 
-METHODS: dict[str, Callable[..., Any]] = {
+METHODS: dict[str, Function] = {
     "fill_": fill,
     "zero_": lambda x: fill(x, 0),
     "copy_": copy_from,

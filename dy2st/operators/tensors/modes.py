@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import paddle
 
@@ -12,7 +11,7 @@ from ...bridge.modes import amp_state, default_dtype, is_grad_enabled
 from ...errors import ConversionError, Location, Site
 
 _HAS_DEVICES = paddle.is_compiled_with_cuda() or paddle.is_compiled_with_xpu()
-MODES: dict[str, Callable[[], Any]] = {
+MODES: dict[str, Callable[[], object]] = {
     "the gradient mode": is_grad_enabled,
     "the AMP mode": amp_state,
     "the default dtype": default_dtype,

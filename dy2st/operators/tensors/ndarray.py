@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+import operator
+import typing
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,10 +14,12 @@ import paddle
 from ...errors import ConversionError
 from ...ir.dtypes import is_exact
 from ..state.graph_value import Value
+from ..state.registry import Function
 from ..state.staged_strings import hole_for
 from .indexing import get_item
 from .scalars import (
     COMPARISONS,
+    Integer,
     Scalar,
     apply,
     define_operators,
@@ -57,16 +61,16 @@ class Array:
 
     __slots__ = ("is_number", "value")
 
-    def __init__(self, value: Any, *, is_number: bool = False) -> None:
+    def __init__(self, value: Value, *, is_number: bool = False) -> None:
         self.value = value
         self.is_number = is_number  # a NumPy scalar, which meets tensors unlike a 0-d array
 
     @property
-    def shape(self) -> tuple[Any, ...]:
+    def shape(self) -> tuple[Integer, ...]:
         return tuple(shape_of(self))
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype[np.generic]:
         return np.dtype(dtype_of(self.value))
 
     @property
@@ -74,7 +78,7 @@ class Array:
         return len(self.value.shape)
 
     @property
-    def size(self) -> Any:
+    def size(self) -> Integer:
         return size_of(self.value)
 
     @property
@@ -82,23 +86,23 @@ class Array:
         return self.transpose()
 
     def __len__(self) -> int:
-        return length_of(self)  # type: ignore[no-any-return]
+        return operator.index(length_of(self))
 
     def __iter__(self) -> Iterator[Array]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: object) -> Array:
         items = unwrapped(key if isinstance(key, tuple) else (key,))
         points = [i for i in items if not (i is None or i is Ellipsis or isinstance(i, slice))]
         if 1 < len(points) < len(items) and any(_rank(item) for item in points):
             _refuse("indexing by arrays, ints and slices at once")
         return _result(get_item(self.value, items))
 
-    def __setitem__(self, key: Any, new: Any) -> NoReturn:
+    def __setitem__(self, key: object, new: object) -> NoReturn:
         _refuse("assigning to items")
 
-    def __neg__(self) -> Any:
-        return self * (-np.ones((), self.dtype))
+    def __neg__(self) -> Array:
+        return typing.cast(Array, array_operator("mul", self, -np.ones((), self.dtype)))
 
     def __pos__(self) -> Array:
         return self
@@ -109,20 +113,20 @@ class Array:
     def __invert__(self) -> Array:
         return _result(run("bitwise_not", self.value))
 
-    def item(self, *position: Any) -> Scalar:
+    def item(self, *position: object) -> Scalar:
         source = self.ravel() if len(position) == 1 else self
         return scalar((source[position] if position else source).value)
 
-    def tolist(self) -> Any:
+    def tolist(self) -> object:
         return [row.tolist() for row in self] if self.ndim else self.item()
 
-    def astype(self, dtype: Any) -> Array:
+    def astype(self, dtype: np.typing.DTypeLike) -> Array:
         return Array(cast(self.value, np.dtype(dtype).name), is_number=self.is_number)
 
     def copy(self) -> Array:
         return self
 
-    def reshape(self, *shape: Any) -> Array:
+    def reshape(self, *shape: object) -> Array:
         return Array(reshaped(self.value, unwrapped(_spread(shape))))
 
     def ravel(self) -> Array:
@@ -130,13 +134,13 @@ class Array:
 
     flatten = ravel
 
-    def transpose(self, *axes: Any) -> Array:
+    def transpose(self, *axes: object) -> Array:
         return Array(paddle.transpose(self.value, [*(_spread(axes) or range(self.ndim)[::-1])]))
 
-    def squeeze(self, axis: Any = None) -> Array:
+    def squeeze(self, axis: int | None = None) -> Array:
         return Array(paddle.squeeze(self.value, axis))
 
-    def _reduce(self, name: str, axis: Any = None, *, keepdims: bool = False) -> Array:
+    def _reduce(self, name: str, axis: int | None = None, *, keepdims: bool = False) -> Array:
         dtype = getattr(_sample(self), name)(axis).dtype.name
         if name in ("argmax", "argmin", "max", "min"):
             source = cast(self.value, "int64") if is_exact(self.dtype.name) else self.value
@@ -154,7 +158,9 @@ class Array:
                 return getattr(copy(self.value), name)
         raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
+    ) -> object:
         name = ufunc.__name__
         if method != "__call__" or options or name not in _UFUNCS | _UFUNC_OPERATORS:
             _refuse(f"`np.{name}`")
@@ -164,13 +170,19 @@ class Array:
         working = "float64" if name in ("isnan", "isinf", "isfinite") else dtype
         return _result(run(_UFUNCS[name], *(_operand(item, working) for item in inputs)))
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Function,
+        types: object,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+    ) -> object:
         name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
         if not args or args[0] is not self or name not in (*_REDUCTIONS, "reshape", "ravel"):
             _refuse(f"`np.{name}`")
         return getattr(self, name)(*args[1:], **kwargs)
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         _refuse("making a real array")
 
     def __bool__(self) -> NoReturn:
@@ -187,7 +199,7 @@ class Array:
     def __hash__(self) -> NoReturn:
         _refuse("using it as a key")
 
-    def _text(self, render: Callable[[Any], str]) -> str:
+    def _text(self, render: Callable[[object], str]) -> str:
         index = () if self.is_number else ...
         return hole_for(self.value, lambda tensor: render(tensor.numpy()[index]))
 
@@ -201,25 +213,30 @@ class Array:
         return self._text(repr)
 
 
-def to_array(tensor: Any) -> Array:
+def held_value(item: Value | Array) -> Value:
+    """The graph value that holds the items of a staged tensor, number or array."""
+    return item.value if isinstance(item, Array) else item
+
+
+def to_array(tensor: Value) -> Array:
     """`Tensor.numpy`."""
     if dtype_of(tensor) == "bfloat16":
         _refuse("reading bfloat16")
     return Array(copy(detach(tensor)))
 
 
-def unwrapped(item: Any) -> Any:
+def unwrapped(item: object) -> Any:
     """Replace Arrays and eager tensors by graph values, in lists, tuples and slices too."""
     if isinstance(item, Array):
         return item.value
     if isinstance(item, slice):
         return slice(*unwrapped((item.start, item.stop, item.step)))
-    if type(item) in (list, tuple, paddle.Size):
+    if isinstance(item, list | tuple) and type(item) in (list, tuple, paddle.Size):
         return (tuple if type(item) is tuple else list)(map(unwrapped, item))
     return lift(real(item))
 
 
-def array_operator(name: str, left: Any, right: Any) -> Any:
+def array_operator(name: str, left: object, right: object) -> object:
     known = (Array, Scalar, np.ndarray, np.generic, int, float, complex, list, tuple)
     if not (isinstance(left, known) and isinstance(right, known)):
         return NotImplemented
@@ -236,12 +253,12 @@ def array_operator(name: str, left: Any, right: Any) -> Any:
     return _result(value if name in COMPARISONS else cast(value, working))
 
 
-def _through_int64(function: Callable[[Any], Any], value: Any) -> Any:
+def _through_int64(function: Callable[[Value], Value], value: Value) -> Value:
     dtype = dtype_of(value)
     return cast(function(cast(value, "int64")), dtype) if is_exact(dtype) else function(value)
 
 
-def _result(value: Any) -> Array:
+def _result(value: Value) -> Array:
     return Array(value, is_number=not value.shape)
 
 
@@ -249,11 +266,11 @@ def _rank(item: Any) -> int:
     return int(item.ndim if isinstance(item, TENSORS) else isinstance(item, list) or np.ndim(item))
 
 
-def _spread(args: tuple[Any, ...]) -> Any:
+def _spread(args: tuple[object, ...]) -> Any:
     return args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
 
 
-def _sample(item: Any) -> Any:
+def _sample(item: Any) -> object:
     """Something that NumPy promotes as it would `item`."""
     if isinstance(item, Scalar):
         return item.kind(1)
@@ -263,11 +280,11 @@ def _sample(item: Any) -> Any:
     return type(item)(1)
 
 
-def _outcome(function: Any, *operands: Any) -> str:
+def _outcome(function: Function, *operands: object) -> str:
     return np.asarray(function(*map(_sample, operands))).dtype.name
 
 
-def _operand(item: Any, dtype: str) -> Any:
+def _operand(item: object, dtype: str) -> Value:
     item = unwrapped(item)
     return cast(item, dtype) if isinstance(item, Value) else constant(item, dtype)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import paddle
 
-from ..state.graph_value import Value
+from ..state.graph_value import Predicate, Value
 from .ndarray import Array
-from .scalars import Scalar, scalar
+from .scalars import Boolean, Scalar, scalar
 from .values import TENSORS, cast, constant, dtype_of, lift, only_element, run
 
 _STAGED = (*TENSORS, Array)
@@ -19,7 +19,7 @@ def is_staged(item: object) -> TypeGuard[Value | Array]:
     return isinstance(item, _STAGED)
 
 
-def predicate(item: Any) -> Any:
+def predicate(item: Value | Array) -> Value:
     """The truth of a staged value, as a bool value of one element."""
     if isinstance(item, Scalar):
         return cast(item.tensor, "bool")
@@ -37,11 +37,11 @@ def predicate(item: Any) -> Any:
     return run("greater_than", value, constant(0, dtype))  # A negative tensor is false in Paddle.
 
 
-def as_predicate(flag: Any) -> Any:
+def as_predicate(flag: object) -> Predicate:
     """The truth of a Python or run-time bool."""
     return predicate(flag) if is_staged(flag) else bool(flag)
 
 
-def negation(holds: Any) -> Any:
+def negation(holds: Predicate) -> Boolean:
     """`not holds`, as a Python or run-time bool."""
     return not holds if isinstance(holds, bool) else scalar(paddle.logical_not(holds), bool)

@@ -11,8 +11,9 @@ import numpy as np
 from ...errors import ConversionError
 from ...ir import dtypes
 from ...ir.dtypes import NUMBER_DTYPES
-from ..state.graph_value import Value
+from ..state.graph_value import Predicate, Value
 from ..state.pytree import tree_map
+from ..state.registry import Function
 from ..state.staged_strings import hole_for
 from .values import (
     TENSORS,
@@ -68,24 +69,24 @@ _KEEPS_SIGN = ("add", "mul", "truediv", "floordiv", "mod", "pow")
 _LONGEST_PRODUCT = 64
 
 
-def apply(name: str, left: Any, right: Any) -> Any:
+def apply(name: str, left: Value, right: Value) -> Value:
     """The op for one of Python's operators."""
     arithmetic_shift = [True] if name in _SHIFTS else []
     return run(OPERATORS[name], left, right, *arithmetic_shift)
 
 
-def python_operator(name: str) -> Callable[[Any, Any], Any]:
+def python_operator(name: str) -> Callable[[object, object], Any]:
     return getattr(operator, f"__{name}__")  # type: ignore[no-any-return]
 
 
-def define_operators(owner: type, binary: Callable[[str, Any, Any], Any], *more: str) -> None:
+def define_operators(owner: type, binary: Callable[[str, Any, Any], object], *more: str) -> None:
     """Give a class Python's binary operators, each a call of `binary(name, left, right)`."""
     for name, method in operator_methods(binary, *more).items():
         setattr(owner, name, method)
 
 
-def operator_methods(binary: Callable[[str, Any, Any], Any], *more: str) -> dict[str, Any]:
-    def pair(name: str) -> dict[str, Any]:
+def operator_methods(binary: Callable[[str, Any, Any], object], *more: str) -> dict[str, Function]:
+    def pair(name: str) -> dict[str, Function]:
         methods = {f"__{name}__": lambda self, other: binary(name, self, other)}
         if name not in COMPARISONS:
             methods[f"__r{name}__"] = lambda self, other: binary(name, other, self)
@@ -98,16 +99,16 @@ class Scalar(Value):
     """A `bool`, `int` or `float`, held in a 0-d value of 64 bits that nothing writes to."""
 
     __array_ufunc__ = None
-    candidates: tuple[Any, ...] = ()  # The Python numbers that it is one of, if that is known.
+    candidates: tuple[float, ...] = ()  # The Python numbers that it is one of, if that is known.
     positive = False  # Lets `step == 0` be decided in the iterations after a loop's first.
 
-    def __init__(self, value: Any, *, nonnegative: bool = False) -> None:
+    def __init__(self, value: Value, *, nonnegative: bool = False) -> None:
         super().__init__(value)
         self.kind: type = _KINDS[dtype_of(value)]
         self.nonnegative = nonnegative or self.kind is bool  # Saves run-time checks.
 
     @property
-    def tensor(self) -> Any:
+    def tensor(self) -> Value:
         """The same value, with a tensor's operators."""
         return Value(self)
 
@@ -124,10 +125,10 @@ class Scalar(Value):
         operator.invert(self.kind())
         return _binary("sub", -1, self)  # type: ignore[no-any-return]
 
-    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+    def __divmod__(self, other: Real) -> tuple[Scalar, Scalar]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+    def __rdivmod__(self, other: Real) -> tuple[Scalar, Scalar]:
         return other // self, other % self
 
     def __trunc__(self) -> Scalar:
@@ -151,12 +152,12 @@ class Scalar(Value):
             )
         return _round_to(self, 10.0**ndigits)
 
-    def _rounded(self, op: str, *attrs: Any) -> Scalar:
+    def _rounded(self, op: str, *attrs: object) -> Scalar:
         if self.kind is not float:
             return +self
         return scalar(Scalar(run(op, self, *attrs), nonnegative=self.nonnegative), int)
 
-    def is_integer(self) -> Any:
+    def is_integer(self) -> Scalar:
         return self % 1 == 0
 
     def __bool__(self) -> NoReturn:
@@ -170,7 +171,7 @@ class Scalar(Value):
     def __float__(self) -> NoReturn:
         refuse_python_value("float")
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         refuse_python_value("number for NumPy")
 
     def __hash__(self) -> NoReturn:
@@ -179,7 +180,7 @@ class Scalar(Value):
             "Index a list or a tensor with it, or compare it with each key in turn.",
         )
 
-    def _not_a_container(self, *args: Any) -> NoReturn:
+    def _not_a_container(self, *args: object) -> NoReturn:
         raise TypeError(f"'{self.kind.__name__}' object is not a sequence")
 
     __len__ = __iter__ = __getitem__ = __setitem__ = _not_a_container
@@ -187,7 +188,7 @@ class Scalar(Value):
     def __copy__(self) -> Scalar:
         return self
 
-    def __deepcopy__(self, memo: Any) -> Scalar:
+    def __deepcopy__(self, memo: object) -> Scalar:
         return self
 
     def __format__(self, spec: str) -> str:
@@ -201,6 +202,7 @@ class Scalar(Value):
 
 
 # A Python number, known now or only at run time.
+Boolean: TypeAlias = bool | Scalar
 Integer: TypeAlias = int | Scalar
 Real: TypeAlias = float | Scalar
 
@@ -210,7 +212,7 @@ def is_tensor(item: object) -> TypeGuard[Value]:
     return isinstance(item, TENSORS) and not isinstance(item, Scalar)
 
 
-def kind_of(item: Any) -> type | None:
+def kind_of(item: object) -> type | None:
     """The Python type of a number, staged or not, or of a real tensor's elements."""
     if isinstance(item, Scalar):
         return item.kind
@@ -250,7 +252,7 @@ def scalar(item: Any, kind: type | None = None) -> Scalar:
     )
 
 
-def as_dtype(number: Any, dtype: str) -> Any:
+def as_dtype(number: object, dtype: str) -> Value:
     """A number, staged or not, as a 0-d value."""
     return cast(number.tensor, dtype) if isinstance(number, Scalar) else constant(number, dtype)
 
@@ -264,15 +266,15 @@ def scalars_as_tensors(item: object) -> Any:
     )
 
 
-def is_nonnegative(number: Any) -> bool:
+def is_nonnegative(number: Real) -> bool:
     return number.nonnegative if isinstance(number, Scalar) else bool(number >= 0)
 
 
-def is_positive(number: Any) -> bool:
+def is_positive(number: Real) -> bool:
     return number.positive if isinstance(number, Scalar) else bool(number > 0)
 
 
-def check(condition: Any, error: BaseException) -> None:
+def check(condition: Predicate, error: BaseException) -> None:
     """Raise where a condition holds, whether that is known now or at run time."""
     if isinstance(condition, Value):
         raise_if(condition, error)
@@ -315,7 +317,7 @@ def _binary(name: str, left: Any, right: Any) -> Any:
     return made
 
 
-def _error_from(name: str, left: Any, right: Any) -> ZeroDivisionError:
+def _error_from(name: str, left: object, right: object) -> ZeroDivisionError:
     """Python's own error, whose text varies with the types and the version."""
     try:
         python_operator(name)(left, right)
@@ -345,7 +347,7 @@ def _power(base: Any, exponent: Any, kind: type) -> Scalar:
     return Scalar(value, nonnegative=is_nonnegative(base))
 
 
-def _check_both(first: Any, second: Any, error: BaseException) -> None:
+def _check_both(first: Boolean, second: Boolean, error: BaseException) -> None:
     staged = [test for test in (first, second) if isinstance(test, Scalar)]
     if all(test for test in (first, second) if not isinstance(test, Scalar)):
         check(first & second if len(staged) == 2 else staged[0], error)
@@ -359,7 +361,7 @@ def _product(base: Scalar, exponent: int) -> Scalar:
     return square * base if exponent % 2 else square
 
 
-def _round_to(number: Any, scale: float) -> Scalar:
+def _round_to(number: Scalar, scale: float) -> Scalar:
     """Python rounds the exact product, so what the float product lost must settle a tie."""
     scaled = number * scale
     spread = number * (2.0**27 + 1)

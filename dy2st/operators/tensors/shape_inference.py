@@ -6,7 +6,7 @@ Building the op on sample sizes shows which dimensions really are known.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ...bridge.ops import dtype_named, set_shape
@@ -15,9 +15,10 @@ from ...ir import Block, Shape
 from ...ir.dtypes import is_exact
 from ..state.graph_value import Value
 from ..state.pytree import leaves
+from ..state.registry import Function
 from .scalars import check
 from .shapes import dimension
-from .values import dims, dtype_of, recorder, retype, run, whole_view
+from .values import dims, dtype_of, recorder, retype, run, value_of, whole_view
 
 _SAMPLES = (720, 1440, 2, 3, 4, 1)  # The first two divide by almost anything.
 
@@ -36,7 +37,7 @@ _SETS_RANK = dict.fromkeys(("full", "empty", "gaussian", "uniform"), 0) | dict.f
 )
 
 # Results that are given a wrong dtype.
-_DTYPES: dict[str, Callable[[list[Any]], dict[int, Any]]] = {
+_DTYPES: dict[str, Callable[[list[Any]], dict[int, str]]] = {
     **dict.fromkeys(("equal_all", "any", "all"), lambda args: {0: "bool"}),
     **dict.fromkeys(
         ("exp", "expm1", "log", "log2", "log10", "log1p"),
@@ -61,23 +62,23 @@ _SHAPES: dict[str, Callable[[Shape], dict[int, Shape]]] = {
 }
 
 
-def _index_dtype(dtype: Any) -> str:
+def _index_dtype(dtype: object) -> str:
     return "int32" if dtype_named(dtype) == "int32" else "int64"
 
 
-def _count_dtype(weights: Any) -> str:
+def _count_dtype(weights: Value | None) -> str:
     if weights is None:
         return "int64"
     return "float32" if dtype_of(weights) == "float32" else "float64"
 
 
-def build(name: str, op: Callable[..., Any], args: list[Any]) -> Any:
+def build(name: str, op: Callable[..., Any], args: list[Any]) -> object:
     """Make an op, with the types that its results will have at run time."""
     is_dynamic = any(None in dims(value) for value in _values(args))
     if name == "squeeze" and (is_dynamic or _values(args[1:])):
         return _squeeze(*args)
     if is_dynamic and name not in _TRUSTED and not name.endswith("_"):
-        made = _build_dynamic(name, op, args)
+        made: Any = _build_dynamic(name, op, args)  # one value, or a list of results
     else:
         made = op(*args)
     if name in _GROWING and any(isinstance(arg, list) and _values(arg) for arg in args):
@@ -92,7 +93,7 @@ def build(name: str, op: Callable[..., Any], args: list[Any]) -> Any:
     return made
 
 
-def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> Any:
+def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> object:
     if name == "unbind" and dims(args[0])[args[1]] is None:
         _refuse(name)
     if name in _SETS_RANK and isinstance(shape := args[_SETS_RANK[name]], Value):
@@ -120,10 +121,10 @@ def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> Any:
     return made
 
 
-def _shape_for_any_sizes(op: Callable[..., Any], args: list[Any]) -> list[int | None]:
+def _shape_for_any_sizes(op: Callable[..., Value], args: list[object]) -> list[int | None]:
     """What is known of a result's shape, although a list of sizes holds run-time ones."""
 
-    def sample(arg: Any, size: int) -> Any:
+    def sample(arg: object, size: int) -> object:
         return [size if _values(n) else n for n in arg] if isinstance(arg, list) else arg
 
     with recorder().inside(Block()):
@@ -132,7 +133,7 @@ def _shape_for_any_sizes(op: Callable[..., Any], args: list[Any]) -> list[int | 
 
 
 def _sampled(
-    op: Callable[..., Any], args: list[Any], sizes: tuple[int, ...], wanted: int
+    op: Function, args: list[object], sizes: tuple[int, ...], wanted: int
 ) -> list[tuple[int, list[Shape]]]:
     """The shapes of the results, for the first few sample sizes that the op accepts."""
     found: list[tuple[int, list[Shape]]] = []
@@ -147,7 +148,7 @@ def _sampled(
     return found
 
 
-def _resized(item: Any, size: int) -> Any:
+def _resized(item: object, size: int) -> Any:
     if isinstance(item, list):
         return [_resized(part, size) for part in item]
     if isinstance(item, Value) and None in dims(item):
@@ -155,9 +156,9 @@ def _resized(item: Any, size: int) -> Any:
     return item
 
 
-def _seen_as(value: Any, shape: list[int | None]) -> Any:
+def _seen_as(value: Value, shape: list[int | None]) -> Value:
     """The same variable, with another shape in Paddle's eyes alone."""
-    other = recorder().value(recorder().var(value), stop_gradient=value.stop_gradient)
+    other = value_of(recorder().var(value), stop_gradient=value.stop_gradient)
     set_shape(other, shape)
     return other
 
@@ -168,7 +169,7 @@ def _values(item: object) -> list[Value]:
     return [value for value in values if value.initialized() and value.is_dense_tensor_type()]
 
 
-def _squeeze(x: Any, axes: Any) -> Any:
+def _squeeze(x: Value, axes: Sequence[int]) -> Value:
     """A graph has one rank: a named axis must go, and an unknown one that is not named stay."""
     if _values(axes):
         _refuse("squeeze")

@@ -9,30 +9,31 @@ from typing import Any
 
 import paddle
 
-from .scalars import Scalar
+from ..state.graph_value import Value
+from .scalars import Integer, Scalar
 from .values import TENSORS, constant, count, dims, lift, retype, run
 
 
-def _tensor(item: Any) -> Any:
+def _tensor(item: Any) -> Value:
     return lift(item) if isinstance(item, TENSORS) else item.value
 
 
-def dimension(value: Any, axis: int) -> Any:
+def dimension(value: Value, axis: int) -> Integer:
     if (size := value.shape[axis]) >= 0:
         return size
     axis %= value.ndim
-    size = run("slice", run("shape64", value), [0], [axis], [axis + 1], [1], [0])
-    return Scalar(size, nonnegative=True)
+    staged = run("slice", run("shape64", value), [0], [axis], [axis + 1], [1], [0])
+    return Scalar(staged, nonnegative=True)
 
 
-def shape_of(item: Any) -> list[Any]:
+def shape_of(item: Any) -> list[Integer]:
     """The shape of a tensor or an Array, in eager's kind of list."""
     value, shape = _tensor(item), paddle.Size([])
     shape.extend(dimension(value, axis) for axis in range(value.ndim))
     return shape  # type: ignore[no-any-return]
 
 
-def length_of(item: Any) -> Any:
+def length_of(item: object) -> Integer:
     """`len` of a staged value."""
     if isinstance(item, Scalar):
         raise TypeError(f"object of type '{item.kind.__name__}' has no len()")
@@ -44,23 +45,23 @@ def length_of(item: Any) -> Any:
     return dimension(value, 0)
 
 
-def size_of(value: Any) -> Any:
+def size_of(value: Value) -> Integer:
     size = count(value)
     return Scalar(run("numel", value), nonnegative=True) if size is None else size
 
 
-def product(sizes: Sequence[Any]) -> Any:
+def product(sizes: Sequence[Integer]) -> Integer:
     return functools.reduce(operator.mul, sizes) if sizes else 1
 
 
-def reshaped(value: Any, shape: Sequence[Any]) -> Any:
+def reshaped(value: Value, shape: Sequence[Integer]) -> Value:
     """`reshape` to a list of ints and Scalars."""
     if not any(isinstance(n, Scalar) for n in shape) and dims(value) == tuple(shape):
         return value
     return run("reshape", value, [n.tensor if isinstance(n, Scalar) else n for n in shape])
 
 
-def broadcast(values: Sequence[Any]) -> list[Any]:
+def broadcast(values: Sequence[Value]) -> list[Value]:
     """Expand values to their common shape, for the kernels that do not broadcast."""
     rank = max(value.ndim for value in values)
     shapes = [(1,) * (rank - value.ndim) + dims(value) for value in values]
@@ -74,7 +75,7 @@ def broadcast(values: Sequence[Any]) -> list[Any]:
     has_one_shape = len(shaping) == 1 and shaping[0].ndim == rank
     target = common if None not in common else _common_shape(shaping, rank)
 
-    def expanded(value: Any) -> Any:
+    def expanded(value: Value) -> Value:
         if dims(value) == tuple(common) and (None not in common or has_one_shape):
             return value
         return retype(run("expand", value, target), common)
@@ -82,7 +83,7 @@ def broadcast(values: Sequence[Any]) -> list[Any]:
     return [expanded(value) for value in values]
 
 
-def _common_shape(values: Sequence[Any], rank: int) -> Any:
+def _common_shape(values: Sequence[Value], rank: int) -> Value:
     common = None
     for value in values:
         padded = run("unsqueeze", value, [0] * (rank - value.ndim)) if value.ndim < rank else value
@@ -90,4 +91,5 @@ def _common_shape(values: Sequence[Any], rank: int) -> Any:
         if common is not None:
             shape = run("where", run("equal", common, constant(1)), shape, common)
         common = shape
+    assert common is not None
     return common

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn, TypeVar
 
 import numpy as np
 import paddle
@@ -50,15 +50,15 @@ def lift(item: _T) -> _T:
     return lifted
 
 
-def dtype_of(value: Any) -> str:
+def dtype_of(value: Value) -> str:
     return dtype_name(value.dtype)
 
 
-def dims(value: Any) -> Shape:
+def dims(value: Value) -> Shape:
     return tuple(None if n < 0 else n for n in value.shape)
 
 
-def count(value: Any) -> int | None:
+def count(value: Value) -> int | None:
     """The number of elements, if it is known."""
     shape = value.shape
     return None if min(shape, default=0) < 0 and 0 not in shape else math.prod(shape)
@@ -69,16 +69,16 @@ def cast(value: Value, dtype: str) -> Value:
     return value if dtype_of(value) == dtype else run("cast", value, getattr(paddle, dtype))
 
 
-def copy(value: Any, dtype: str | None = None) -> Any:
+def copy(value: Value, dtype: str | None = None) -> Value:
     """A value that later writes to `value` do not reach."""
     return run("assign", value) if dtype in (None, dtype_of(value)) else cast(value, str(dtype))
 
 
-def reshape(value: Any, shape: Sequence[int]) -> Any:
+def reshape(value: Value, shape: Sequence[int]) -> Value:
     return value if list(value.shape) == list(shape) else run("reshape", value, list(shape))
 
 
-def whole_view(value: Any) -> Any:
+def whole_view(value: Value) -> Value:
     """A new view of all of a value. `reshape` reads a 0 as "keep" only if there are elements."""
     if value.ndim < 2 or count(value):
         return run("reshape", value, [0] * value.ndim)
@@ -94,12 +94,12 @@ def constant(data: object, dtype: str | None = None) -> Value:
         return value_of(builder().constant(array if dtype is None else array.astype(dtype)))
 
 
-def detach(value: Any) -> Any:
+def detach(value: Value) -> Value:
     var = recorder().var(value)
     return value_of(builder().op("detach", [var], var.type))
 
 
-def retype(value: Any, shape: Sequence[int | None], dtype: str | None = None) -> Any:
+def retype(value: Value, shape: Sequence[int | None], dtype: str | None = None) -> Value:
     """Set the type of a new value, where we know it better than Paddle's inference does."""
     wanted = TensorType(dtype or dtype_of(value), tuple(shape))
     if type_of(value) != wanted:
@@ -109,7 +109,7 @@ def retype(value: Any, shape: Sequence[int | None], dtype: str | None = None) ->
     return value
 
 
-def as_view(value: Any) -> Any:
+def as_view(value: Value) -> Value:
     """Mark the op just made as one whose eager counterpart may share its operand's memory."""
     recorder().flush()
     recorder().block.ops[-1].attrs["view"] = True
@@ -121,7 +121,7 @@ def may_match(first: Shape, second: Shape) -> bool:
     return len(first) == len(second) and all(a == b or None in (a, b) for a, b in pairs)
 
 
-def overwrite(target: Any, new: Any) -> Any:
+def overwrite(target: Value, new: Value) -> Value:
     """Put `new` in the memory of `target`, where its views and aliases see it."""
     assert type_of(target).dtype == type_of(new).dtype and may_match(dims(target), dims(new))
     recorder().add("write", [recorder().var(target), recorder().var(new)])
@@ -130,13 +130,13 @@ def overwrite(target: Any, new: Any) -> Any:
     return target
 
 
-def become(target: Any, new: Any) -> Any:
+def become(target: Value, new: Value) -> Value:
     """Make `target` another tensor, of any shape and dtype, and leave its memory alone."""
     recorder().rebind(target, recorder().var(new))
     return target
 
 
-def raise_if(condition: Any, error: BaseException, *rarer: tuple[Any, BaseException]) -> None:
+def raise_if(condition: Value, error: BaseException, *rarer: tuple[Value, BaseException]) -> None:
     """Raise at run time. `rarer` tells other errors apart, at no cost unless `condition` holds."""
     if not rarer:
         return staged_effects.raise_if(condition, error)
@@ -145,7 +145,7 @@ def raise_if(condition: Any, error: BaseException, *rarer: tuple[Any, BaseExcept
             staged_effects.raise_if(*case)
 
 
-def only_element(value: Any, error: BaseException) -> Any:
+def only_element(value: Value, error: BaseException) -> Value:
     """Check that a tensor has one element, now if its size is known and else at run time."""
     size = count(value)
     if size == 1:
@@ -164,6 +164,6 @@ def refuse_python_value(wanted: str) -> NoReturn:
     )
 
 
-def index_put(x: Any, indices: Any, value: Any, accumulate: bool = False) -> Any:
+def index_put(x: Value, indices: Iterable[Value], value: Value, accumulate: bool = False) -> Value:
     """The out-of-place kernel starts from its last run's result, if that is still allocated."""
     return run("index_put_", copy(x), list(indices), value, accumulate)

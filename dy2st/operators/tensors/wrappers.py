@@ -7,6 +7,7 @@ unawares, so this -1 remembers what it stands for, and turns into that where it 
 from __future__ import annotations
 
 import contextvars
+import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -15,7 +16,7 @@ import paddle
 from ...errors import ConversionError
 from ..state.graph_value import Value
 from ..state.registry import REGISTRY, Function
-from .scalars import Scalar, python_operator
+from .scalars import Real, Scalar, python_operator
 from .shape_inference import build
 from .shapes import dimension
 from .values import lift
@@ -24,9 +25,9 @@ from .values import lift
 class Unknown(int):
     """What a sum or product of dimensions comes to if each unknown one is -1."""
 
-    staged: Callable[[], Scalar]
+    staged: Callable[[], Real]
 
-    def __new__(cls, number: int, staged: Callable[[], Scalar]) -> Unknown:
+    def __new__(cls, number: int, staged: Callable[[], Real]) -> Unknown:
         self = super().__new__(cls, number)
         self.staged = staged
         return self
@@ -39,17 +40,17 @@ class Unknown(int):
 
     __int__ = __float__
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> int:
         return self * -1
 
-    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+    def __divmod__(self, other: int) -> tuple[int, int]:
         return self // other, self % other
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Unknown, (self.real, self.staged)
 
 
-def _compute(name: str, left: Any, right: Any) -> Any:
+def _compute(name: str, left: object, right: object) -> object:
     if not (isinstance(left, int | float) and isinstance(right, int | float)):
         return NotImplemented
     operator = python_operator(name)
@@ -67,19 +68,19 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     setattr(Unknown, f"__r{_name}__", lambda a, b, name=_name: _compute(name, b, a))
 
 
-def real(number: Any) -> Any:
+def real(number: object) -> object:
     return number.staged() if isinstance(number, Unknown) else number
 
 
-def marked_shape(value: Any, shape: list[int]) -> list[int]:
+def marked_shape(value: Value, shape: list[int]) -> list[int]:
     """`Value.shape`, given what Paddle says it is."""
     for axis, size in enumerate(shape):
         if size < 0:
-            shape[axis] = Unknown(size, lambda axis=axis: dimension(value, axis))  # type: ignore[misc]
+            shape[axis] = Unknown(size, functools.partial(dimension, value, axis))
     return shape
 
 
-def operand(item: Any) -> Any:
+def operand(item: object) -> object:
     """An argument of an op, with graph values for all that is staged in it."""
     if isinstance(item, list | tuple):
         if not any(isinstance(part, Unknown | Value | paddle.Tensor) for part in item):
@@ -94,7 +95,7 @@ def operand(item: Any) -> Any:
 op_is_reading = contextvars.ContextVar("op_is_reading", default=False)
 
 
-def make_op(name: str, op: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
+def make_op(name: str, op: Function, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     """Make an op that Paddle's Python asks for, through its override if it has one."""
     if kwargs.pop("out", None) is not None:
         raise ConversionError(f"`{name}` cannot take `out` here", "Use the result of the call.")
