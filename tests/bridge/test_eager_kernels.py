@@ -11,9 +11,9 @@ from dy2st.bridge.eager_kernels import kernel_for
 from dy2st.bridge.recorder import recording
 from dy2st.ir import Block
 from tests.bridge.kernel_check import check_op, live_ops
-from tests.onnx.consistency import materialize, trace
-from tests.onnx.rows.gradients import gradient
-from tests.onnx.rows.samples import ints
+from tests.rows.cases import materialize, trace
+from tests.rows.gradients import gradient
+from tests.rows.samples import ints
 
 MATRIX, IMAGE = (3, 4), (2, 3, 4, 4)
 

@@ -5,8 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from dy2st.onnx.registry import COMPLEX_RULES, RULES
-
-from .rows import ROWS
+from tests.rows import ROWS
 
 PAGE = Path(__file__).parents[2] / "docs" / "onnx-ops.md"
 MARK = "<!-- `python -m tests.onnx.op_table` writes the rest of this page. -->"

@@ -7,8 +7,9 @@ from dy2st import ConversionError
 from dy2st.ir import Block, Graph, Input, Op, TensorType, Var
 from dy2st.onnx import lower
 from dy2st.tracing.snapshot import snapshot
+from tests.rows.cases import compare, trace
 
-from .consistency import compare, session, trace
+from .consistency import session
 
 FLAG, NUMBER = TensorType("bool", ()), TensorType("int64", ())
 

@@ -4,12 +4,13 @@ import paddle.nn.functional as F
 import pytest
 
 from dy2st.onnx.registry import COMPLEX_RULES, RULES
+from tests.rows import ROWS, complex, gradients
+from tests.rows.cases import trace
+from tests.rows.random import DRAWS
+from tests.rows.samples import ints
 
 from . import op_table
-from .consistency import differences, session, trace
-from .rows import ROWS, complex, gradients
-from .rows.random import DRAWS
-from .rows.samples import ints
+from .consistency import differences, session
 
 
 def names_in(graph):

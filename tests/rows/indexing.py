@@ -3,7 +3,7 @@
 import paddle
 import paddle.nn.functional as F
 
-from ..consistency import DTYPES, row
+from .cases import DTYPES, row
 from .samples import bools, ints, scalar
 
 CUBE = (3, 4, 5)

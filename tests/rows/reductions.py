@@ -5,7 +5,7 @@ from math import inf, nan
 import paddle
 from paddle import _C_ops
 
-from ..consistency import FLOATS, row
+from .cases import FLOATS, row
 from .samples import REALS, ints, scalar
 
 REDUCED = [(2, 3, 4)], [()], [(0, 3)], [(3, 0)], [[[1, nan, 3], [inf, -inf, 0], [2, 1, nan]]]

@@ -5,7 +5,7 @@ import paddle.nn.functional as F
 
 from dy2st.bridge.recorder import active
 
-from ..consistency import row
+from .cases import row
 from .samples import BINARY, REALS, bools, ints
 
 CUBE = (2, 3, 4)

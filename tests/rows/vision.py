@@ -7,7 +7,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle.vision import ops
 
-from ..consistency import row as any_row
+from .cases import row as any_row
 from .samples import REALS, scalar
 
 # ONNX Runtime has most of these kernels in float32 alone.

@@ -1,4 +1,4 @@
-"""The op table: sample inputs for every op that has a lowering."""
+"""The op table: sample inputs for every op that has a rule, which ONNX and native code share."""
 
 from . import complex, elementwise, gradients, indexing, networks, reductions, shapes, vision
 

@@ -7,7 +7,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import nn
 
-from ..consistency import row
+from .cases import row
 from .samples import SINGLE, ints
 
 IMAGE = (2, 4, 3, 5)

@@ -5,7 +5,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import _C_ops
 
-from ..consistency import row
+from .cases import row
 from .samples import REALS, SINGLE, UNARY, ints, scalar
 
 ANY = UNARY[:3]

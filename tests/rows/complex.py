@@ -3,7 +3,7 @@
 import numpy as np
 import paddle
 
-from ..consistency import row
+from .cases import row
 from .samples import BINARY, REALS, ints
 
 PAIR = [(2, 3, 4), (2, 3, 4)]
