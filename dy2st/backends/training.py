@@ -21,9 +21,10 @@ from .base import Backend, Executable, Fallback
 def compile_graph(
     graph: Graph, backend: Backend, overwritten: Sequence[int] = (), state: Sequence[int] = ()
 ) -> TrainingExecutable:
-    """`overwritten` are the inputs that the caller will write to straight after each call.
+    """Compile a graph whose results have gradients.
 
-    `state` are those that are not passed but kept, and may bring the history of an earlier step.
+    `overwritten` has the positions of the inputs that the caller writes to after each call. `state`
+    has those of the captured ones, which may bring the autograd history of an earlier step.
     """
     with without_auto_cast():
         return TrainingExecutable(graph, backend, overwritten, state)
@@ -36,9 +37,8 @@ class _Call(NamedTuple):
     versions: list[int]
     saved: list[Tensor]
     reached: list[int]  # the positions of the inputs that have a gradient
-    seed_types: list[
-        tuple[list[int], paddle.dtype]
-    ]  # if there are several, so that one may be missing
+    # The shape and dtype of each seed, if there are several, so that one may be missing.
+    seed_types: list[tuple[list[int], paddle.dtype]]
 
 
 class TrainingExecutable:
@@ -61,7 +61,7 @@ class TrainingExecutable:
 
     @property
     def left_to_paddle(self) -> Sequence[Fallback]:
-        """Those of both passes. Asking compiles the backward one."""
+        """The fallbacks of both passes. Reading this compiles the backward one."""
         backward = self._backward.left_to_paddle if self._split.targets else ()
         return [*self._forward.left_to_paddle, *backward]
 
@@ -142,7 +142,7 @@ class TrainingExecutable:
         ]
 
     def _recompute(self, call: _Call, seeds: Sequence[Tensor]) -> list[Tensor]:
-        """The gradients with a history of their own, which the saved values cannot give them."""
+        """Compute the gradients again from the inputs, so that they are differentiable."""
         self._check_unchanged(call, range(len(call.inputs)))
         given = {at: s for at, s in zip(self._split.seeded, seeds, strict=True) if s is not None}
         if (key := tuple(given)) not in self._higher_orders:

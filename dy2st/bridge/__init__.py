@@ -1,4 +1,7 @@
-"""Every private Paddle API and every patch, and nothing else."""
+"""Wrappers around Paddle's private APIs, and the means of patching Paddle.
+
+Only this package and `backends.paddle` may import those APIs.
+"""
 
 from .versions import refuse_if_too_old
 

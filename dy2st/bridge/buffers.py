@@ -11,6 +11,7 @@ from paddle import Tensor
 from paddle.base import core
 
 from ..ir import dtypes
+from . import recorder
 
 CPU = core.CPUPlace()
 empty = core.eager.ops.empty  # (shape, dtype, place)
@@ -34,7 +35,7 @@ def paddle_dtype(dtype: str) -> paddle.dtype:
 
 
 def dtype_name(tensor: Tensor) -> str:
-    return str(tensor.dtype).rpartition(".")[2]
+    return recorder.dtype_name(tensor.dtype)
 
 
 def contiguous_copy(tensor: Tensor) -> Tensor:

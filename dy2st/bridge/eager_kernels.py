@@ -8,20 +8,20 @@ kernel here, since a bad call can end the process.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import paddle
 from paddle.base import core, framework
 
-from dy2st.bridge.recorder import eager_mode
-from dy2st.bridge.signatures import (
+from ..ir import Op, Operand, Var
+from .recorder import eager_mode
+from .signatures import (
     EagerSignature,
     Parameter,
     PirSignature,
     eager_signature,
     pir_signature,
 )
-from dy2st.ir import Op, Operand, Var
 
 # What an operand or an output is at run time.
 Tensors: TypeAlias = "paddle.Tensor | Sequence[paddle.Tensor] | None"
@@ -103,7 +103,7 @@ def _matching_signature(op: Op, name: str, pir: PirSignature) -> EagerSignature 
     return None
 
 
-def _attribute(parameter: Parameter, value: Any) -> object:
+def _attribute(parameter: Parameter, value: object) -> object:
     if parameter.type == "DataType" and isinstance(value, str):
         return core.DataType.UNDEFINED if value == "undefined" else getattr(paddle, value)
     if parameter.type == "Place":
@@ -111,8 +111,8 @@ def _attribute(parameter: Parameter, value: Any) -> object:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _reader(parameter: Parameter, operand: Operand) -> Callable[[Any], object]:
-    """What gets an attribute's value from the operand that holds it."""
+def _reader(parameter: Parameter, operand: Operand) -> Callable[[paddle.Tensor], object]:
+    """Return a function that reads an attribute's value from the operand which holds it."""
     if not parameter.type.startswith(("IntArray", "vector")):
         return lambda tensor: tensor.item()
     if isinstance(operand, Var):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import paddle
+from paddle import Tensor
 from paddle.base import framework
 from paddle.jit.dy2static.program_translator import ProgramTranslator, StaticFunction
 from paddle.nn import decode
@@ -36,7 +37,7 @@ TRANSLATOR = ProgramTranslator()  # only for its flag, which `paddle.jit.enable_
 _OPTIONS = "___jit_transform_options___"
 
 
-def table_holding(owner: Any, name: str) -> str | None:
+def table_holding(owner: object, name: str) -> str | None:
     """Which of a Layer's tables has `name`, unless its own dict or its class does."""
     if isinstance(owner, paddle.nn.Layer) and name not in (own := owner.__dict__):
         for table in TABLES:
@@ -45,13 +46,13 @@ def table_holding(owner: Any, name: str) -> str | None:
     return None
 
 
-def settle(layer: Any) -> None:
+def normalize_data_format(layer: object) -> None:
     """Batch norm respells its data format on its first call, which would cost a second trace."""
     if isinstance(layer, norm._BatchNormBase) and type(layer).__module__ == norm.__name__:
         layer._check_data_format(layer._data_format)
 
 
-def is_marked_not_to_static(target: Any) -> bool:
+def is_marked_not_to_static(target: object) -> bool:
     """Whether `paddle.jit.not_to_static` was applied to a function or class."""
     options = getattr(target, _OPTIONS, None)
     return options is not None and not options.need_transform(options.ToStaticMode.AST)
@@ -62,15 +63,15 @@ def without_paddles_to_static(target: Any) -> Any:
     return target.dygraph_function if isinstance(target, StaticFunction) else target
 
 
-def paddles_input_spec(target: Any) -> Any:
+def paddles_input_spec(target: object) -> object:
     return target._input_spec if isinstance(target, StaticFunction) else None
 
 
-def shares_memory(first: Any, second: Any) -> bool:
+def shares_memory(first: Tensor, second: Tensor) -> bool:
     return first is second or bool(first._is_shared_buffer_with(second))
 
 
-def overwrite(target: Any, value: Any) -> None:
+def overwrite(target: Tensor, value: Tensor) -> None:
     """Write through to a tensor's memory, as an in-place op would, views and autograd included."""
     is_constant = value.stop_gradient or (target.is_leaf and not target.stop_gradient)
     with paddle.set_grad_enabled(paddle.is_grad_enabled() and not is_constant):

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import paddle
-from numpy.typing import NDArray
+from paddle import Tensor
 from paddle.base.framework import EagerParamBase
+
+from ..ir.constants import Array
 
 _CPU = paddle.CPUPlace()
 _allocate = paddle.Tensor.__new__
@@ -20,22 +22,22 @@ class _Storage:
 
     __slots__ = ("tensor",)
 
-    def __init__(self, tensor: Any) -> None:
+    def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
 
-    def __dlpack__(self, **_: Any) -> Any:
+    def __dlpack__(self, **_: object) -> Any:
         return self.tensor.get_tensor()._to_dlpack()
 
 
-def view_of(tensor: Any) -> NDArray[Any]:
+def view_of(tensor: Tensor) -> Array:
     """An array over a tensor's memory, which it keeps alive. A copy, off the CPU."""
     if tensor.place.is_cpu_place() and tensor.size and tensor.dtype != paddle.bfloat16:
         return np.from_dlpack(_Storage(tensor))
-    array: NDArray[Any] = tensor.numpy()
+    array: Array = tensor.numpy()
     return array
 
 
-def tensor_over(array: NDArray[Any]) -> Any:
+def tensor_over(array: Array) -> Tensor:
     """A CPU tensor over a contiguous array's memory, which it keeps alive."""
     tensor = _allocate(paddle.Tensor)
     _initialize(tensor)
@@ -43,10 +45,10 @@ def tensor_over(array: NDArray[Any]) -> Any:
     return tensor
 
 
-def is_parameter(tensor: Any) -> bool:
+def is_parameter(tensor: object) -> bool:
     return isinstance(tensor, EagerParamBase)
 
 
-def is_allocated(tensor: Any) -> bool:
+def is_allocated(tensor: Tensor) -> bool:
     """False for a placeholder, such as an LSTM's dropout state, on which any op would fail."""
     return bool(tensor._is_initialized()) or 0 in tensor.shape

@@ -17,7 +17,7 @@ from .recorder import Value, dtype_name
 _OPS = vars(_C_ops)  # Not the module itself, whose calls a trace intercepts.
 
 
-def run(name: str, *args: Any) -> Any:
+def run(name: str, *args: object) -> Any:
     """Make the op `pd_op.<name>`, from its operands and then its attributes."""
     return _OPS[name](*args)
 
@@ -26,13 +26,13 @@ def exists(name: str) -> bool:
     return callable(_OPS.get(name))
 
 
-def _legacy_argsort(x: Any, *attributes: Any) -> Any:
+def _legacy_argsort(x: Value, *attributes: object) -> tuple[Value, ...]:
     named = dict(zip(attributes[::2], attributes[1::2], strict=True))
     return tuple(run("argsort", x, named.get("axis", -1), named.get("descending", False), False))
 
 
 # Eager code that still calls ops of the old kind, and what makes the same ops in a graph.
-LEGACY: dict[Any, Callable[..., Any]] = {
+LEGACY: dict[object, Callable[..., object]] = {
     dygraph_utils._append_activation_in_dygraph: pir_utils.append_activation_in_pir,
     _legacy_C_ops.argsort: _legacy_argsort,
 }
@@ -43,17 +43,17 @@ def append_assertion(test: Value) -> None:
     Assert(test, [test])
 
 
-def set_shape(value: Any, shape: Sequence[int | None]) -> None:
+def set_shape(value: Value, shape: Sequence[int | None]) -> None:
     """Change what Paddle believes of a value's dimensions."""
     value.set_type(pir.create_shaped_type(value.type(), [-1 if n is None else n for n in shape]))
 
 
-def producer(value: Any) -> str:
+def producer(value: Value) -> str:
     """The name of the op that made a value."""
     return str(value.get_defining_op().name())
 
 
-def dtype_named(dtype: Any) -> str:
+def dtype_named(dtype: object) -> str:
     """Any spelling of a dtype that Paddle accepts, as the graph spells it."""
     if isinstance(dtype, core.VarDesc.VarType):
         dtype = vartype_to_datatype[dtype]
@@ -62,12 +62,12 @@ def dtype_named(dtype: Any) -> str:
     return dtype_name(dtype)
 
 
-def known_size(shape: Sequence[int]) -> Any:
+def known_size(shape: Sequence[int]) -> TensorSize:
     """Eager's `Tensor.size`: an int that can also be called, as in `x.size(0)`."""
     return TensorSize(list(shape))
 
 
-def current_place() -> Any:
+def current_place() -> core.Place:
     """The device that new tensors go to, in the form that `Tensor.place` has."""
     place = core.Place()
     place.set_place(framework._current_expected_place_())
@@ -75,7 +75,7 @@ def current_place() -> Any:
 
 
 def with_slice(
-    whole: Any, part: Any, bounds: Sequence[Any], axes: Sequence[int], dropped: Sequence[int]
-) -> Any:
+    whole: Value, part: Value, bounds: Sequence[object], axes: Sequence[int], dropped: Sequence[int]
+) -> Value:
     """`whole` with `part` in place of a slice. `bounds` holds its starts, ends and steps."""
     return _C_ops.set_value_with_tensor(whole, part, *bounds, list(axes), list(dropped), [])

@@ -1,4 +1,8 @@
-"""Changes to Paddle that hold during a trace, and only in the thread that is tracing."""
+"""Changes to Paddle that are installed for one trace, and undone afterwards.
+
+A patch is visible to the whole process. A *routed* one calls the original in every thread but the
+one that is recording.
+"""
 
 from __future__ import annotations
 
@@ -18,15 +22,15 @@ from .recorder import Value, active, eager_mode
 
 PARAMETER = framework.EagerParamBase
 
-_ABSENT: Any = object()
+_ABSENT = object()
 
 
 class Patch(NamedTuple):
     """A stand-in for a method of a class, or for a function of a module."""
 
-    owner: Any
+    owner: object
     name: str
-    replacement: Any
+    replacement: object
 
 
 @contextlib.contextmanager
@@ -46,11 +50,11 @@ def patched(patches: Iterable[Patch]) -> Iterator[None]:
                 setattr(owner, name, original)
 
 
-def routed(owner: Any, name: str, replacement: Callable[..., Any]) -> Patch:
+def routed(owner: Any, name: str, replacement: Callable[..., object]) -> Patch:
     """A patch that calls `replacement` in a thread that records, and the original elsewhere."""
     original = getattr(owner, name, None)
 
-    def route(*args: Any, **kwargs: Any) -> Any:
+    def route(*args: object, **kwargs: object) -> object:
         if active() is not None:
             return replacement(*args, **kwargs)
         if original is None:
@@ -61,7 +65,7 @@ def routed(owner: Any, name: str, replacement: Callable[..., Any]) -> Patch:
     return Patch(owner, name, route)
 
 
-def routed_property(owner: type, name: str, read: Callable[[Any], Any]) -> Patch:
+def routed_property(owner: type, name: str, read: Callable[[Value], object]) -> Patch:
     """Like `routed`, for a property that has no setter."""
     original = getattr(owner, name).fget
     return Patch(owner, name, property(lambda self: (read if active() else original)(self)))
@@ -73,11 +77,11 @@ class _Cell:
     def __init__(self, cell: types.CellType) -> None:
         object.__setattr__(self, "__dict__", {"cell": cell, "contents": cell.cell_contents})
 
-    def __setattr__(self, name: str, contents: Any) -> None:
+    def __setattr__(self, name: str, contents: object) -> None:
         self.__dict__[name] = self.__dict__["cell"].cell_contents = contents
 
 
-def rerouted(function: Any, replacement: Callable[..., Any]) -> list[Patch]:
+def rerouted(function: Any, replacement: Callable[..., object]) -> list[Patch]:
     """Like `routed`, for one of Paddle's decorated functions, whatever name it is called by."""
     while hasattr(function, "__wrapped__"):
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
@@ -92,7 +96,7 @@ def methods_of(owner: type) -> list[str]:
     return [name for name, member in vars(owner).items() if inspect.isroutine(member)]
 
 
-def library_patches(to_tensor: Callable[..., Any]) -> list[Patch]:
+def library_patches(to_tensor: Callable[..., object]) -> list[Patch]:
     """Make Paddle's wrappers decide as they do in eager mode."""
     amp = importlib.import_module("paddle.amp.auto_cast")
     creation = importlib.import_module("paddle.tensor.creation")
@@ -106,7 +110,9 @@ def library_patches(to_tensor: Callable[..., Any]) -> list[Patch]:
     ]
 
 
-def builder_patches(new_output: Callable[..., Any], append_op: Callable[..., Any]) -> list[Patch]:
+def builder_patches(
+    new_output: Callable[..., object], append_op: Callable[..., object]
+) -> list[Patch]:
     """Take over the building of ops by hand."""
     return [
         routed(LayerHelper, "create_variable_for_type_inference", new_output),
@@ -115,11 +121,13 @@ def builder_patches(new_output: Callable[..., Any], append_op: Callable[..., Any
 
 
 def initializer_patches(
-    fill: Callable[[Any, float], None], refuse: Callable[[], Any]
+    fill: Callable[[Value, float], None], refuse: Callable[[], object]
 ) -> list[Patch]:
     """In static mode an initializer makes a new value, and leaves its tensor as it was."""
 
-    def initialize(initializer: Any, tensor: Any, block: Any = None) -> None:
+    def initialize(
+        initializer: paddle.nn.initializer.Initializer, tensor: Value, block: object = None
+    ) -> None:
         if type(initializer) is not paddle.nn.initializer.Constant:
             refuse()
         fill(tensor, float(initializer._value))
@@ -131,13 +139,13 @@ def initializer_patches(
 
 
 def shape_patches(
-    mark: Callable[[Any, list[int]], list[int]], operand: Callable[[Any], Any], marker: type
+    mark: Callable[[Value, list[int]], list[int]], operand: Callable[[Any], Any], marker: type
 ) -> list[Patch]:
     """Let `mark` put `marker`s in shapes, and have `operand` turn them into graph values."""
     read = Value.shape.fget
     has_values, as_values = paddle.utils._contain_var, paddle.utils.get_int_tensor_list
 
-    def shape(value: Any) -> list[int]:
+    def shape(value: Value) -> list[int]:
         sizes: list[int] = read(value)
         return mark(value, sizes) if -1 in sizes and active() is not None else sizes
 
@@ -158,19 +166,19 @@ def shape_patches(
 
 
 @contextlib.contextmanager
-def intercepting_ops(intercept: Callable[..., Any]) -> Iterator[None]:
+def intercepting_ops(intercept: Callable[..., object]) -> Iterator[None]:
     """Send Paddle's calls of its ops to `intercept(name, op, args, kwargs)`.
 
     Changing the module's class does in one step what would take a thousand patches.
     """
 
     class Intercepting(types.ModuleType):
-        def __getattribute__(self, name: str) -> Any:
+        def __getattribute__(self, name: str) -> object:
             op = super().__getattribute__(name)
             if name[0] == "_" or active() is None or not callable(op):
                 return op
 
-            def call(*args: Any, **kwargs: Any) -> Any:
+            def call(*args: object, **kwargs: object) -> object:
                 return intercept(name, op, args, kwargs)
 
             call.__name__, call.__module__ = name, _C_ops.__name__
@@ -183,6 +191,6 @@ def intercepting_ops(intercept: Callable[..., Any]) -> Iterator[None]:
         _C_ops.__class__ = original
 
 
-def _eager_tracer() -> Any:
+def _eager_tracer() -> object:
     with eager_mode():
         return framework._dygraph_tracer()

@@ -11,8 +11,8 @@ import ctypes
 import sys
 import weakref
 from collections.abc import Callable
-from typing import Any
 
+from paddle import Tensor
 from paddle.base import core
 
 from .versions import is_tested
@@ -23,8 +23,11 @@ _PLACEHOLDER = object()
 _known: list[int] = []  # the pointer's place in a node, once found
 
 
-def mender(result: Any, context: Any, witness: object) -> Callable[[], None]:
-    """What the backward of `result`'s PyLayer must call. `witness` dies with its node."""
+def repair_hook(result: Tensor, context: object, witness: object) -> Callable[[], None]:
+    """Return a hook that has the null pointer in `result`'s grad node overwritten after backward.
+
+    The PyLayer's `backward` must call it. `witness` lives exactly as long as the node does.
+    """
     if not _IS_LAYOUT_KNOWN:
         return lambda: None
     node = result.grad_fn
@@ -38,9 +41,9 @@ def mender(result: Any, context: Any, witness: object) -> Callable[[], None]:
     _known[:] = [pointer]
     alive = weakref.ref(witness)
 
-    def mend() -> None:
+    def repair() -> None:
         if alive() is not None and words[pointer] == 0:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(_PLACEHOLDER))
             words[pointer] = id(_PLACEHOLDER)
 
-    return lambda: core.eager._add_backward_final_hook(mend)
+    return lambda: core.eager._add_backward_final_hook(repair)

@@ -11,7 +11,8 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import NamedTuple, TypeAlias
 
 import paddle
 from paddle import _C_ops
@@ -23,15 +24,14 @@ from ..ir import Block, Op, Operand, TensorType, Type, Var
 from ..ir.constants import frozen
 from .native_flags import ERRORS_ONLY, THRESHOLD
 
-Value = paddle.pir.Value
+Value: TypeAlias = paddle.pir.Value
 
 # Paddle keeps one current program for the whole process.
 RECORDING_LOCK = threading.RLock()
 
 _BOOKKEEPING = ("op_callstack", "stop_gradient", "persistable", "struct_name", "op_role")
-_ASKERS = frozenset(
-    {"extract_stack", "traceback"}
-)  # names in Python code that wants the real stack
+# Python code that asks for the real stack has one of these names in it. Paddle's C++ has no frame.
+_ASKERS = frozenset({"extract_stack", "traceback"})
 _thread = threading.local()
 
 
@@ -45,14 +45,14 @@ class Template(NamedTuple):
 
 
 class _Mark(NamedTuple):
-    """What holds for the ops of the scratch block since the last mark, up to `end`."""
+    """The line and grad mode of the scratch block's ops from the last mark up to `end`."""
 
     end: int
     location: Location | None
     differentiable: bool
 
 
-def dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: object) -> str:
     return str(dtype).removeprefix("paddle.")
 
 
@@ -72,7 +72,7 @@ def _plain(value: object) -> object:
     return value
 
 
-def type_of(tensor: Any) -> TensorType:
+def type_of(tensor: paddle.Tensor | Value) -> TensorType:
     """The type of an eager tensor or of a PIR value."""
     return TensorType(dtype_name(tensor.dtype), tuple(None if n < 0 else n for n in tensor.shape))
 
@@ -87,8 +87,10 @@ class Recorder:
 
     def __init__(self, block: Block) -> None:
         self.block = block
-        self.lift: Callable[[Any], Any] = self._lift_as_constant  # eager tensor -> value
-        self.before_rebind: Callable[[Any], None] = lambda value: None
+        self.lift: Callable[[paddle.Tensor], Value] = (
+            self._lift_as_constant
+        )  # eager tensor -> value
+        self.before_rebind: Callable[[Value], None] = lambda value: None
         self._archive = paddle.static.Program()
         self._scratch = paddle.static.Program()
         self._pending = self._scratch.global_block()
@@ -97,9 +99,9 @@ class Recorder:
         self._homes: dict[Var, Block] = {}
         self._open = {block}
 
-    def var(self, value: Any) -> Var:
+    def var(self, value: Value | paddle.Tensor) -> Var:
         """The variable that a PIR value, or an eager tensor, stands for."""
-        if not isinstance(value, Value):
+        if not isinstance(value, paddle.pir.Value):
             value = self.lift(value)
         if value.hash() not in self._vars:
             self.flush()
@@ -107,7 +109,7 @@ class Recorder:
         assert isinstance(var, Var)
         return var
 
-    def value(self, var: Var, *, stop_gradient: bool = True) -> Any:
+    def value(self, var: Var, *, stop_gradient: bool = True) -> Value:
         """A new PIR value that stands for a tensor variable, to hand to Paddle's functions."""
         shape = [-1 if n is None else n for n in var.tensor.shape]
         value = _C_ops.data("", shape, getattr(paddle, var.tensor.dtype), core.Place())
@@ -115,7 +117,7 @@ class Recorder:
         self._vars[value.hash()] = var
         return value
 
-    def rebind(self, value: Any, var: Var, *, quietly: bool = False) -> None:
+    def rebind(self, value: Value, var: Var, *, quietly: bool = False) -> None:
         """Make every reference to `value` stand for `var` from here on, shape included."""
         self.flush()
         if not quietly:
@@ -130,7 +132,7 @@ class Recorder:
         inputs: Sequence[Operand] = (),
         types: Sequence[Type] = (),
         blocks: Sequence[Block] = (),
-        **attrs: Any,
+        **attrs: object,
     ) -> list[Var]:
         """Append one of our own ops, and return its results."""
         self.flush()
@@ -140,7 +142,7 @@ class Recorder:
         self._append(op)
         return results
 
-    def constant(self, array: Any) -> Any:
+    def constant(self, array: object) -> Value:
         """A PIR value that holds a copy of a NumPy array, exactly."""
         array = frozen(array)
         kind = TensorType(array.dtype.name, array.shape)
@@ -185,7 +187,7 @@ class Recorder:
                 marks.pop()
             self._read(source, marks[-1])
 
-    def _read(self, source: Any, mark: _Mark) -> None:
+    def _read(self, source: pir.Operation, mark: _Mark) -> None:
         name, results = source.name(), source.results()
         if name == "pd_op.data" and results[0].hash() in self._vars:
             return
@@ -214,7 +216,7 @@ class Recorder:
             op.reuses = pir.get_op_inplace_info(source)
             self._spell_out_writes(op, results)
 
-    def _spell_out_writes(self, op: Op, results: list[Any]) -> None:
+    def _spell_out_writes(self, op: Op, results: list[Value]) -> None:
         """Follow an in-place op with a `write` to each operand that it changes."""
         if op.attrs.get("is_test") or op.attrs.get("use_global_stats"):
             return  # Normalisation names its running statistics as outputs even when it only reads.
@@ -231,7 +233,7 @@ class Recorder:
         for var in op.results:
             self._homes[var] = self.block
 
-    def _operand(self, value: Any) -> Operand:
+    def _operand(self, value: Value) -> Operand:
         if not value.initialized():
             return None
         try:
@@ -242,7 +244,7 @@ class Recorder:
                 "Code that is not converted must not keep the tensors that it is given.",
             ) from None
 
-    def _define(self, value: Any) -> Operand:
+    def _define(self, value: Value) -> Operand:
         defined: Operand
         if not value.initialized():
             return None
@@ -258,12 +260,12 @@ class Recorder:
         self._vars[value.hash()] = defined
         return defined
 
-    def _lift_as_constant(self, tensor: Any) -> Any:
+    def _lift_as_constant(self, tensor: paddle.Tensor) -> Value:
         with eager_mode():
             array = tensor.numpy()
         return self.constant(array)
 
-    def _cast_argument(self, argument: Any) -> Any:
+    def _cast_argument(self, argument: object) -> object:
         return self.lift(argument) if isinstance(argument, core.eager.Tensor) else argument
 
     def _note_op(self) -> None:
@@ -314,14 +316,14 @@ def eager_mode() -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def _thread_mode(tracer: Any, recorder: Recorder | None) -> Iterator[None]:
+def _thread_mode(tracer: object, recorder: Recorder | None) -> Iterator[None]:
     # Paddle's own switch also sets the mode that new threads start in. Its __dict__ does not.
     state = framework.global_var.__dict__
     previous = state["_dygraph_tracer_"], active()
     if previous[0] is not None:
         _thread.tracer = previous[0]
 
-    def switch(tracer: Any, recorder: Recorder | None) -> None:
+    def switch(tracer: object, recorder: Recorder | None) -> None:
         state["_dygraph_tracer_"], _thread.recorder = tracer, recorder
         core._switch_tracer(tracer)
 
@@ -341,7 +343,9 @@ def _stack_hook() -> Iterator[None]:
     """
     original = traceback.extract_stack
 
-    def extract_stack(f: Any = None, limit: int | None = None) -> traceback.StackSummary:
+    def extract_stack(
+        f: FrameType | None = None, limit: int | None = None
+    ) -> traceback.StackSummary:
         caller, recorder = sys._getframe(1), active()
         if recorder is None or f or not _ASKERS.isdisjoint(caller.f_code.co_names):
             return original(f or caller, limit)

@@ -1,4 +1,4 @@
-"""The PIR op that says what one of our ops says, for the writer to copy and for Paddle's rules.
+"""Give an op its *template*: an equivalent PIR op, for the writer and Paddle's gradient rules.
 
 The recorder leaves on each op the PIR op that it was read from. That is only a cache: an op that
 was built by hand, or whose name or attributes have changed since, is made again from its data.

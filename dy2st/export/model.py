@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
-from numpy.typing import NDArray
+from paddle import Tensor
 
 from ..bridge.recorder import dtype_name
+from ..ir.constants import Array
 from ..operators.state.pytree import leaves_with_paths
 from ..tracing.dimensions import NamedSizes
 from ..tracing.specs import is_nest
@@ -41,8 +42,8 @@ class Contents(NamedTuple):
     inputs: list[Port]
     outputs: list[Port]
     bounds: Bounds
-    params: Callable[[], dict[str, NDArray[Any]]]
-    run: Callable[[list[Any]], list[Any]]
+    params: Callable[[], dict[str, Array]]
+    run: Callable[[list[Tensor]], list[Tensor]]
 
 
 class Sizes:
@@ -88,14 +89,14 @@ class Model:
         self._contents = contents
 
     @functools.cached_property
-    def params(self) -> dict[str, NDArray[Any]]:
+    def params(self) -> dict[str, Array]:
         """The weights by name, as read-only arrays."""
         arrays = {name: array.view() for name, array in self._contents.params().items()}
         for array in arrays.values():
             array.flags.writeable = False
         return arrays
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         sizes, tensors = Sizes(self.bounds), []
         for port, value in zip(self.inputs, self._arrange(args, kwargs), strict=True):
             tensors.append(_as_tensor(port, value))
@@ -107,7 +108,7 @@ class Model:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
         return f"<{self.format} model {self.path.name} ({inputs}) -> ({outputs})>"
 
-    def _arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    def _arrange(self, args: tuple[object, ...], kwargs: dict[str, object]) -> list[object]:
         names, values = [port.name for port in self.inputs], [one for _, one in _leaves(args, "")]
         named = dict(leaf for key, value in kwargs.items() for leaf in _leaves(value, key))
         rest = names[len(values) :]
@@ -128,7 +129,7 @@ def _leaves(value: object, path: str) -> Iterator[tuple[str, object]]:
             yield name, leaf
 
 
-def _as_tensor(port: Port, value: Any) -> Any:
+def _as_tensor(port: Port, value: object) -> Tensor:
     if isinstance(value, np.ndarray | np.generic):
         value = paddle.to_tensor(value)
     if not isinstance(value, paddle.Tensor):
@@ -138,7 +139,7 @@ def _as_tensor(port: Port, value: Any) -> Any:
     return value
 
 
-def checked_bounds(recorded: Any) -> Bounds:
+def checked_bounds(recorded: object) -> Bounds:
     """The bounds that a file records, if they have the right form."""
     if not isinstance(recorded, dict) or not all(
         isinstance(one, dict) and all(isinstance(one.get(key, 0), int) for key in ("min", "max"))
@@ -167,7 +168,7 @@ def bind(contents: Contents, shapes: Mapping[str, Sequence[int | None]]) -> Cont
     )
 
 
-def _is_size(value: Any) -> bool:
+def _is_size(value: object) -> bool:
     return value is None or (isinstance(value, numbers.Integral) and int(value) >= -1)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import paddle
 
@@ -28,7 +28,7 @@ def unique(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
 
 
 def input_labels(
-    graph: Graph, subject: Any, given: Sequence[str] = (), taken: Sequence[str] = ()
+    graph: Graph, subject: object, given: Sequence[str] = (), taken: Sequence[str] = ()
 ) -> list[str]:
     """A distinct name for each input of a graph. A Layer's weights get their `state_dict` keys."""
     layer = getattr(subject, "__self__", subject)

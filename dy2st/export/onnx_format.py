@@ -7,15 +7,15 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import paddle
-from numpy.typing import NDArray
 
 from ..backends.onnxruntime.session import locations, open_session, reason, require, write_model
 from ..bridge.memory import view_of
 from ..graph.simplify.pipeline import optimize
+from ..ir.constants import Array
 from ..tracing import snapshot as tracing
 from ..tracing.specs import Dim
 from . import naming
@@ -23,6 +23,9 @@ from .files import replacing
 from .layout import CHANNEL_AXES, relayout
 from .model import Contents, Port, checked_bounds
 from .verification import verify_file
+
+if TYPE_CHECKING:  # These packages are an extra.
+    from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
 _BOUNDS_KEY = "dy2st.bounds"
 _CONSTANT = "dy2st.constant"  # describes an initializer that is not one of the user's weights
@@ -105,13 +108,13 @@ def export_onnx(
             verify_file(draft, model, snapshot, orders, locations(graph))
 
 
-def _mark_constants(model: Any, weights: set[str]) -> None:
+def _mark_constants(model: ModelProto, weights: set[str]) -> None:
     for tensor in model.graph.initializer:
         if tensor.name not in weights:
             tensor.doc_string = _CONSTANT
 
 
-def _pass_names_on(model: Any) -> None:
+def _pass_names_on(model: ModelProto) -> None:
     """Give a dimension of an output the name of the input's dimension that it provably equals."""
     onnx, graph = require("onnx"), model.graph
     names = {dim.dim_param for value in graph.input for dim in _dims(value) if dim.dim_param}
@@ -134,11 +137,11 @@ def _pass_names_on(model: Any) -> None:
                 dim.dim_param = known.dim_param
 
 
-def _dims(value: Any) -> Any:
-    return value.type.tensor_type.shape.dim
+def _dims(value: ValueInfoProto) -> list[TensorShapeProto.Dimension]:
+    return list(value.type.tensor_type.shape.dim)
 
 
-def _name_axes(output: Any, dims: Mapping[int, Dim]) -> None:
+def _name_axes(output: ValueInfoProto, dims: Mapping[int, Dim]) -> None:
     shape = _dims(output)
     for axis, dim in dims.items():
         if not -len(shape) <= axis < len(shape):
@@ -173,10 +176,10 @@ def read(path: Path) -> Contents:
     weights = [tensor for tensor in model.graph.initializer if tensor.doc_string != _CONSTANT]
     folder = str(path.absolute().parent)
 
-    def params() -> dict[str, NDArray[Any]]:
+    def params() -> dict[str, Array]:
         return {tensor.name: onnx.numpy_helper.to_array(tensor, folder) for tensor in weights}
 
-    def run(tensors: list[Any]) -> list[Any]:
+    def run(tensors: list[paddle.Tensor]) -> list[paddle.Tensor]:
         feed = {port.name: view_of(one) for port, one in zip(inputs, tensors, strict=True)}
         try:
             return list(map(_to_tensors, session.run(None, feed)))
@@ -186,7 +189,7 @@ def read(path: Path) -> Contents:
     return Contents(inputs, outputs, bounds, params, run)
 
 
-def _port(value: Any) -> Port:
+def _port(value: ValueInfoProto) -> Port:
     if not value.type.HasField("tensor_type"):
         return Port(value.name, str(value.type.WhichOneof("value")).removesuffix("_type"), None)
     tensor = value.type.tensor_type
@@ -195,13 +198,13 @@ def _port(value: Any) -> Port:
     return Port(value.name, dtype, shape)
 
 
-def _size(dim: Any) -> int | str | None:
+def _size(dim: TensorShapeProto.Dimension) -> int | str | None:
     if dim.HasField("dim_value") and dim.dim_value >= 0:
         return int(dim.dim_value)
     return None if dim.dim_param in _NAMELESS else str(dim.dim_param)
 
 
-def _to_tensors(value: Any) -> Any:
+def _to_tensors(value: object) -> object:
     """A result as tensors. Strings and maps, which Paddle cannot hold, stay as they are."""
     if isinstance(value, list):
         return list(map(_to_tensors, value))

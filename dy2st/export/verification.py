@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from paddle import Tensor
 
 from ..backends.onnxruntime.session import blame, open_session, reason
 from ..errors import ConversionError, Location, Site
+from ..ir.constants import Array
+from ..ir.ops import is_random
 from ..tracing.snapshot import Snapshot
+
+if TYPE_CHECKING:  # These packages are an extra.
+    from onnx import ModelProto
 
 _REMEDY = "No file was written. Pass verify=False (--no-verify in a shell) to write it anyway."
 # Fused kernels round differently, by an amount that follows the size of a result's values.
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-5}
-_RANDOM_OPS = ("Random", "Multinomial", "Bernoulli", "Dropout")
 
 
 def verify_file(
     path: Path,
-    model: Any,
+    model: ModelProto,
     snapshot: Snapshot,
     orders: Mapping[int, list[int]],
     locations: Iterable[Location],
@@ -41,7 +45,7 @@ def verify_file(
         raise failure("open", error) from None
     if any(example is None for example in snapshot.examples):
         return
-    examples: list[Any] = snapshot.examples
+    examples: list[Tensor] = snapshot.examples
     feed = {
         value.name: example.numpy().transpose(orders[position])
         if position in orders
@@ -53,7 +57,7 @@ def verify_file(
         actual = session.run(None, feed)
     except Exception as error:
         raise failure("run", error) from None
-    if any(node.op_type.startswith(_RANDOM_OPS) for node in _nodes(model.graph)):
+    if any(map(is_random, snapshot.graph.body.walk())):
         return  # The two draw different numbers, and even a shape may follow from them.
     for output, want, got in zip(model.graph.output, expected, actual, strict=True):
         if found := _difference(want, got):
@@ -61,7 +65,7 @@ def verify_file(
             raise ConversionError(rule, _REMEDY, sites=())
 
 
-def _difference(want: NDArray[Any], got: NDArray[Any]) -> str | None:
+def _difference(want: Array, got: Array) -> str | None:
     # One element may have shape [] on one path and [1] on another, and a file has only one rank.
     same_shape = want.shape == got.shape or {want.shape, got.shape} == {(), (1,)}
     if want.dtype != got.dtype or not same_shape:
@@ -81,11 +85,3 @@ def _difference(want: NDArray[Any], got: NDArray[Any]) -> str | None:
         f"is {got[index]} at {list(index)}, not {want[index]} "
         f"({wrong.sum()} of {want.size} elements differ)"
     )
-
-
-def _nodes(graph: Any) -> Iterator[Any]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _nodes(attribute.g)

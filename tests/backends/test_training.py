@@ -245,14 +245,14 @@ def test_model_fit_ends_with_the_weights_of_eager():
     assert_like_eager(Experts, scenario)
 
 
-def test_a_spent_node_is_mended_only_while_it_lives(monkeypatch):
+def test_a_spent_node_is_repaired_only_while_it_lives(monkeypatch):
     witnesses = []
 
-    def mender(result, context, witness, original=bridge.mender):
+    def repair_hook(result, context, witness, original=bridge.repair_hook):
         witnesses.append(weakref.ref(witness))
         return original(result, context, witness)
 
-    monkeypatch.setattr(bridge, "mender", mender)
+    monkeypatch.setattr(bridge, "repair_hook", repair_hook)
     out = dy2st.to_static(lambda x: x.sin())(leaf()).sum()
     out.backward()
     assert witnesses[0]() is not None

@@ -7,17 +7,23 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
 
+import numpy as np
 import paddle
+from paddle import Tensor
 
 from ...bridge.memory import is_parameter, tensor_over, view_of
 from ...errors import ConversionError, Site
 from ...graph.lower.effects import EffectLog
 from ...graph.simplify.pipeline import optimize
 from ...ir import Graph, TensorType
+from ...ir.constants import Array
 from ..base import Backend
-from .session import blame, failed_check, locations, open_in_memory, reason, require
+from .session import blame, failed_check, is_index_error, locations, open_in_memory, reason, require
+
+_Reader: TypeAlias = Callable[[Tensor], Array]
+_Run: TypeAlias = Callable[..., list[Any]]  # It gives an array, or a list of them, for each output.
 
 # Up to this many elements, copying a tensor is quicker than making a view of it.
 _COPY_ELEMENTS = 8192
@@ -49,7 +55,7 @@ class Executable:
         self._trainable = [i for i, one in enumerate(graph.inputs) if one.requires_grad]
         self._options = require("onnxruntime").RunOptions()  # or each run makes its own
         on_cpu = paddle.get_device() == "cpu"
-        self._to_tensor: Callable[[Any], Any] = tensor_over if on_cpu else paddle.to_tensor
+        self._to_tensor: Callable[[Array], Tensor] = tensor_over if on_cpu else paddle.to_tensor
 
         weights = [one.weight for one in graph.inputs]
         self._frozen = [i for i, w in enumerate(weights) if freeze_params and is_parameter(w)]
@@ -62,7 +68,7 @@ class Executable:
         )
         self._current = self._session_for(weights)
 
-    def __call__(self, tensors: list[Any]) -> list[Any]:
+    def __call__(self, tensors: list[Tensor]) -> list[Tensor]:
         frozen, run = self._current
         if frozen and not all(map(operator.is_, frozen, map(tensors.__getitem__, self._frozen))):
             frozen, run = self._current = self._session_for(tensors)
@@ -81,7 +87,7 @@ class Executable:
             return _refuse_gradients(results, [tensors[i] for i in self._trainable])
         return results
 
-    def _session_for(self, tensors: Sequence[Any]) -> tuple[list[Any], Callable[..., list[Any]]]:
+    def _session_for(self, tensors: Sequence[Tensor]) -> tuple[list[Tensor], _Run]:
         frozen = [tensors[i] for i in self._frozen]
         return frozen, self._open(*map(_Identity, frozen))
 
@@ -91,15 +97,15 @@ class Executable:
         if (check := failed_check(error)) and (kind := getattr(builtins, check[0], None)):
             own: Exception = kind(f"{check[1]}{where}")
             return own
-        cause = reason(error)
-        is_index = "out of data bounds" in cause or "invalid index" in cause
-        return (IndexError if is_index else RuntimeError)(f"ONNX Runtime failed: {cause}{where}")
+        kind = IndexError if is_index_error(error) else RuntimeError
+        failure: Exception = kind(f"ONNX Runtime failed: {reason(error)}{where}")
+        return failure
 
 
 class _Identity:
     """A tensor as a cache key. Its own `==` compares elements."""
 
-    def __init__(self, tensor: Any) -> None:
+    def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
 
     def __hash__(self) -> int:
@@ -111,7 +117,7 @@ class _Identity:
 
 def _open(
     graph: Graph, inputs: list[str], outputs: list[str], positions: list[int], *frozen: _Identity
-) -> Callable[..., list[Any]]:
+) -> _Run:
     from ...onnx import lower
 
     if not outputs:
@@ -127,24 +133,24 @@ def _open(
             [Site(blame(error, locations(graph)))],
         ) from None
     # The Python wrapper repeats, on every call, checks that the session makes itself.
-    run: Callable[..., list[Any]] = getattr(session, "_sess", session).run
+    run: _Run = getattr(session, "_sess", session).run
     return run
 
 
-def _reader(kind: TensorType, weight: Any) -> Callable[[Any], Any]:
+def _reader(kind: TensorType, weight: Tensor | None) -> _Reader:
     """The quickest way to get an array from the tensors that one input will be given."""
-    if weight is not None and None not in kind.shape and weight.place.is_cpu_place():
+    if weight is not None and kind.is_static and weight.place.is_cpu_place():
         return _lasting_view()
     size = math.prod(math.inf if n is None else n for n in kind.shape)
-    copy: Callable[[Any], Any] = paddle.Tensor.numpy
+    copy: _Reader = paddle.Tensor.numpy
     return copy if size <= _COPY_ELEMENTS else view_of
 
 
-def _lasting_view() -> Callable[[Any], Any]:
+def _lasting_view() -> _Reader:
     """`view_of` for a weight, which stays at one address while it is updated."""
-    last: tuple[int | None, Any] = (None, None)
+    last: tuple[int | None, Array] = (None, np.empty(0))
 
-    def read(tensor: Any) -> Any:
+    def read(tensor: Tensor) -> Array:
         nonlocal last
         # The view keeps its memory alive, so no other tensor can be given the same address.
         address, array = last
@@ -158,18 +164,20 @@ def _lasting_view() -> Callable[[Any], Any]:
 
 class _NoGradient(paddle.autograd.PyLayer):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, *sources: Any, results: Callable[[], Any]) -> Any:
+    def forward(
+        context: object, *sources: Tensor, results: Callable[[], list[Tensor]]
+    ) -> list[Tensor]:
         return results()
 
     @staticmethod
-    def backward(context: Any, *gradients: Any) -> Any:
+    def backward(context: object, *gradients: Tensor) -> NoReturn:
         raise RuntimeError(
             'cannot backpropagate through a function converted with backend="onnxruntime", which '
             "is for inference. Use the default backend to train, or detach() its results."
         )
 
 
-def _refuse_gradients(results: list[Any], sources: list[Any]) -> list[Any]:
+def _refuse_gradients(results: list[Tensor], sources: list[Tensor]) -> list[Tensor]:
     """Tie float results to their sources, so that a gradient is an error and not a silent zero."""
     floats = [tensor for tensor in results if tensor.is_floating_point()]
     if not floats:

@@ -8,10 +8,15 @@ import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from ...errors import Location
 from ...ir import Graph
+
+if TYPE_CHECKING:  # These packages are an extra.
+    from onnx import ModelProto
+    from onnxruntime import InferenceSession
 
 # Protobuf cannot hold more than 2 GiB in one message. The rest is room for the nodes.
 INLINE_BYTES = 2_000_000_000
@@ -19,9 +24,13 @@ INLINE_BYTES = 2_000_000_000
 _SMALL_BYTES = 1024
 # A runtime can map a tensor from the file, on any system, if it starts at a multiple of this.
 _PAGE_BYTES = 1 << 16
+_INDEXING_NODES = (
+    *("Gather", "GatherElements", "GatherND"),
+    *("ScatterElements", "ScatterND"),
+)
 
 
-def require(package: str) -> Any:
+def require(package: str) -> ModuleType:
     """Import a package of the `[onnx]` extra."""
     try:
         return importlib.import_module(package)
@@ -34,7 +43,7 @@ def require(package: str) -> Any:
         ) from error
 
 
-def open_session(model: bytes | Path, *, arena: bool = True) -> Any:
+def open_session(model: bytes | Path, *, arena: bool = True) -> InferenceSession:
     """A CPU session for a serialised model or a file."""
     runtime = require("onnxruntime")
     options = runtime.SessionOptions()
@@ -47,7 +56,7 @@ def open_session(model: bytes | Path, *, arena: bool = True) -> Any:
     return runtime.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=0)
 
 
-def open_in_memory(model: Any) -> Any:
+def open_in_memory(model: ModelProto) -> InferenceSession:
     """A session for a `ModelProto` of any size. A large one loses its weights."""
     if not _is_large(model):
         # A loop makes many small tensors, which `malloc` serves quicker than the arena does.
@@ -64,7 +73,7 @@ def thread_count() -> int:
     return int(outermost) if outermost.isdecimal() else 0
 
 
-def write_model(model: Any, path: Path) -> None:
+def write_model(model: ModelProto, path: Path) -> None:
     """Write a `ModelProto`, moving the weights of a large one out to `<path>.data`."""
     if _is_large(model):
         with open(f"{path}.data", "wb") as file:
@@ -80,7 +89,7 @@ def write_model(model: Any, path: Path) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def _is_large(model: Any) -> bool:
+def _is_large(model: ModelProto) -> bool:
     return sum(len(tensor.raw_data) for tensor in model.graph.initializer) > INLINE_BYTES
 
 
@@ -103,6 +112,12 @@ def failed_check(error: Exception) -> tuple[str, str] | None:
     """The type and text of the exception that the failing node stands for, if it is a `raise`."""
     found = re.search(r"Name:'raise (\w+): (.*?)(?: \([^()]*:\d+\))? #\d+' ", str(error), re.DOTALL)
     return (found[1], found[2]) if found else None
+
+
+def is_index_error(error: Exception) -> bool:
+    """Whether a node that indexes rejected its operands. Only the text says which node failed."""
+    nodes = re.findall(r"while running (\w+) node\. Name:", str(error))
+    return bool(nodes) and nodes[-1] in _INDEXING_NODES
 
 
 def reason(error: Exception) -> str:

@@ -11,15 +11,15 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import paddle
-from paddle import _C_ops
+from paddle import Tensor, _C_ops
 from paddle.base import core, libpaddle
 from paddle.base.libpaddle import pir
 
 from ...bridge.native_flags import BRIEF, ERROR_DETAIL, FULL
+from ...bridge.recorder import Value
 
 SIGNAL_FLAG = "signal_check_is_due"  # the name under which a scope must hold `signal_flag()`
 _SIGNAL_INTERVAL = 0.25  # seconds
@@ -43,14 +43,14 @@ class Callback:
         _callbacks[self.number] = self
 
 
-def append_call(number: Any, values: Sequence[Any]) -> None:
+def append_call(number: Value, values: Sequence[Value]) -> None:
     """Append an op that calls the callback whose number is in a PIR value."""
     succeeded = _python_op(f"callback_{len(values)}", _call, [number, *values])
     # Paddle would print the traceback of an exception, so an assertion stops the program instead.
     pir.build_assert_op(succeeded, [], 0)
 
 
-def append_signal_check(flag: Any) -> None:
+def append_signal_check(flag: Value) -> None:
     """Append `while flag: enter Python`, which is where signal handlers get to run.
 
     A timer raises the flag a few times a second. In between, a loop that is not entered is the
@@ -62,7 +62,7 @@ def append_signal_check(flag: Any) -> None:
 
 
 @functools.cache
-def signal_flag() -> Any:
+def signal_flag() -> Tensor:
     return core.eager.Tensor(value=_signal_check_is_due, place=core.CPUPlace(), zero_copy=True)
 
 
@@ -76,7 +76,7 @@ def take_exception(failure: Exception) -> BaseException | None:
     return error
 
 
-def _python_op(name: str, function: Callable[..., Any], values: Sequence[Any]) -> Any:
+def _python_op(name: str, function: Callable[..., Tensor], values: Sequence[Value]) -> Value:
     _forestall_inference()
     [result] = _C_ops._run_python_op(
         *values,
@@ -105,7 +105,7 @@ def _forestall_inference() -> None:
         paddle.inference.create_predictor(config)
 
 
-def _check_signals(flag: Any) -> Any:
+def _check_signals(flag: Tensor) -> Tensor:
     _signal_check_is_due[()] = False
     timer = threading.Timer(_SIGNAL_INTERVAL, _raise_flag)
     timer.daemon = True
@@ -117,11 +117,11 @@ def _raise_flag() -> None:
     _signal_check_is_due[()] = True
 
 
-def _infer_meta(*values: Any) -> Any:
+def _infer_meta(*values: object) -> paddle.static.MetaTensor:
     return paddle.static.MetaTensor(shape=[1], dtype=paddle.bool)
 
 
-def _call(number: Any, *values: Any) -> Any:
+def _call(number: Tensor, *values: Tensor) -> Tensor:
     ERROR_DETAIL.value = BRIEF  # A C++ stack is slow to make, and not wanted for a `raise`.
     try:
         callback = _callbacks[int(number)]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import paddle
-from paddle import _C_ops
+from paddle import Tensor, _C_ops
 from paddle.base import core
 
 from ...bridge.native_flags import ERROR_DETAIL, ERRORS_ONLY, FULL, THRESHOLD
 from ...errors import Location
+from ...ir.constants import Array
 from . import callbacks
 from .interpreters import INTERPRETERS
 from .writer import Written, building
@@ -56,13 +56,13 @@ class Executable:
         self._idle: _Workspace | None = None  # None while a call is using it
         self._is_new = True
 
-    def __call__(self, tensors: list[Any]) -> list[Any]:
+    def __call__(self, tensors: list[Tensor]) -> list[Tensor]:
         if self._used is not None:
             tensors = list(itertools.compress(tensors, self._used))
-        results: list[Any]
+        results: list[Tensor]
         with INTERPRETERS.lock:
             space, self._idle = self._idle, None
-            is_built = space is not None and space.era == INTERPRETERS.era
+            is_built = space is not None and space.generation == INTERPRETERS.generation
             if space is None or not is_built:
                 space = self._new_workspace()
             run = _run_program if is_built else self._build_and_run
@@ -82,7 +82,7 @@ class Executable:
             del space
         raise failures.pop()  # Not from a variable: the traceback holds this frame.
 
-    def _build_and_run(self, *args: Any) -> Any:
+    def _build_and_run(self, *args: object) -> list[Tensor]:
         flags = {
             # That pass overwrites operands without seeing what `if` and `while` share.
             "FLAGS_pir_apply_inplace_pass": False,
@@ -91,7 +91,7 @@ class Executable:
         before = paddle.get_flags(list(flags))
         paddle.set_flags(flags)
         try:
-            return _run_program(*args)
+            return list(_run_program(*args))
         finally:
             paddle.set_flags(before)
 
@@ -108,22 +108,22 @@ class _Workspace:
     A run empties the scope that it is given, so constants and kept buffers are in its parent.
     """
 
-    def __init__(self, constants: Mapping[str, Any], programs: object) -> None:
+    def __init__(self, constants: Mapping[str, Tensor], programs: object) -> None:
         root = core.Scope()
         for name, tensor in constants.items():
             root.var(name).get_tensor()._share_data_with(tensor.get_tensor())
         self.scopes = [root.new_scope()]
-        self.era = INTERPRETERS.era
+        self.generation = INTERPRETERS.generation
         INTERPRETERS.keep(self, root, programs)
 
 
-def _tensor(array: Any) -> Any:
+def _tensor(array: Array) -> Tensor:
     place = paddle.framework._current_expected_place_()
     return core.eager.Tensor(value=array.copy(), place=place, zero_copy=False)
 
 
 def _explained(error: Exception, locations: Mapping[str, Location]) -> BaseException:
-    """The exception to raise for one that came out of `run_program`."""
+    """Turn an error from `run_program` into the user's own exception, or add the user's line."""
     if (own := callbacks.take_exception(error)) is not None:
         return own
     text = str(error)

@@ -1,4 +1,4 @@
-"""The life of Paddle's interpreters.
+"""Decide when Paddle's cache of interpreters is emptied.
 
 `run_program` builds one for each program and scope, with a thread for each block that has run, and
 keeps it in a table for the whole process. The table points into the program and the scope, has no
@@ -21,7 +21,7 @@ class Interpreters:
     def __init__(self) -> None:
         self.lock = threading.RLock()  # held for each run
         self.running = 0  # more than 1 when a callback calls a program
-        self.era = 0  # Interpreters that were built in an earlier era are gone.
+        self.generation = 0  # Each emptying starts a new one.
         self._is_forked = False
         self._built = 0
         self._new_threads = 0
@@ -30,25 +30,25 @@ class Interpreters:
     def make_room(self, threads: int) -> None:
         """Call, with the lock, before the first run of a new program.
 
-        Programs that are built again do not count, or a large working set would never settle.
+        Programs that are built again do not count, or a large working set would be cleared forever.
         """
-        if self._new_threads > _SPARE_THREADS or self._is_littered():
+        if self._new_threads > _SPARE_THREADS or self._has_many_dropped():
             self._clear()
         self._new_threads += threads
 
     def keep(self, owner: object, *parts: object) -> None:
         """Keep what a new interpreter points to, until `owner` and the interpreter are gone."""
         self._built += 1
-        weakref.finalize(owner, self._drop, self.era, parts).atexit = False
+        weakref.finalize(owner, self._drop, self.generation, parts).atexit = False
 
-    def _drop(self, era: int, parts: object) -> None:
-        if era != self.era and not self._is_forked:
+    def _drop(self, generation: int, parts: object) -> None:
+        if generation != self.generation and not self._is_forked:
             return
         self._dropped.append(parts)
         # The garbage collector may call this anywhere, so it must not wait.
         if self.lock.acquire(blocking=False):
             try:
-                if self._is_littered():
+                if self._has_many_dropped():
                     self._clear()
             finally:
                 self.lock.release()
@@ -57,15 +57,15 @@ class Interpreters:
         """A child has the interpreters without their threads, and can neither use nor free them."""
         self.lock, self.running = threading.RLock(), 0
         self._is_forked |= self._built > 0
-        self.era += 1
+        self.generation += 1
 
-    def _is_littered(self) -> bool:
+    def _has_many_dropped(self) -> bool:
         return 4 * len(self._dropped) > self._built
 
     def _clear(self) -> None:
         if not self.running and not self._is_forked:
             core.clear_executor_cache()
-            self.era += 1
+            self.generation += 1
             self._built = self._new_threads = 0
             self._dropped.clear()
 

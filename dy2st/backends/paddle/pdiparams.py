@@ -9,14 +9,13 @@ import math
 import struct
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from numpy.typing import NDArray
 from paddle.base.proto.framework_pb2 import VarType
 
 from ...ir import TensorType, dtypes
+from ...ir.constants import Array
 
 # A version, the number of LoD levels, another version, then the length of the description.
 _HEADER = struct.Struct("<IQIi")
@@ -37,7 +36,7 @@ _CODES = {
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
 
 
-def write_params(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+def write_params(path: Path, arrays: Mapping[str, Array]) -> None:
     """Write arrays as `Tensor.numpy` gives them, with bfloat16 as uint16."""
     with path.open("wb") as file:
         for name in sorted(arrays):
@@ -50,7 +49,7 @@ def write_params(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
             file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
-def read_params(path: Path, types: Mapping[str, TensorType]) -> dict[str, NDArray[Any]]:
+def read_params(path: Path, types: Mapping[str, TensorType]) -> dict[str, Array]:
     """Read the tensors that a program declares, or raise ValueError."""
     arrays, size = {}, path.stat().st_size
     with path.open("rb") as file:

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import paddle
-from numpy.typing import NDArray
 from paddle import _C_ops
 from paddle.base import core
 from paddle.base.libpaddle import pir
 
-from ...bridge.recorder import type_of
+from ...bridge.recorder import Value, type_of
 from ...ir import Graph, TensorType
+from ...ir.constants import Array
 from .executor import Executable
 from .writer import Written, building, write
 
@@ -27,7 +27,7 @@ _PLACEHOLDER = f"{OWN_PREFIX}placeholder"
 
 def serialize(
     graph: Graph, input_names: Sequence[str], output_names: Sequence[str]
-) -> tuple[Any, dict[str, NDArray[Any]]]:
+) -> tuple[dict[str, Any], dict[str, Array]]:
     """The JSON of a program that stock Paddle runs, and the constants among its parameters.
 
     Captured inputs become parameters of their own names.
@@ -63,16 +63,16 @@ def serialize(
 class SavedProgram:
     """A program read from a file. Paddle trusts the file, so check its structure first."""
 
-    def __init__(self, document: Any) -> None:
+    def __init__(self, document: Mapping[str, object]) -> None:
         self._program = paddle.static.Program()
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "program.json")
             path.write_text(json.dumps(document))
             core.deserialize_pir_program(str(path), self._program)
         _verify(self._program)
-        self._stored: dict[str, Any] = {}
-        self._passed: dict[str, Any] = {}
-        self._fetches: list[Any] = []
+        self._stored: dict[str, Value] = {}
+        self._passed: dict[str, Value] = {}
+        self._fetches: list[pir.Operation] = []
         for op in self._program.global_block().ops:
             if op.name() == "builtin.parameter":
                 self._stored[op.str_attr("parameter_name")] = op.result(0)
@@ -87,7 +87,7 @@ class SavedProgram:
             (op.str_attr("name"), type_of(op.operand_source(0))) for op in self._fetches
         ]
 
-    def compile(self, arrays: Mapping[str, NDArray[Any]]) -> Executable:
+    def compile(self, arrays: Mapping[str, Array]) -> Executable:
         """Bind the parameters. This uses the program up."""
         written = Written(self._program)
         with building(self._program):
@@ -105,7 +105,7 @@ class SavedProgram:
         return Executable(written)
 
 
-def _verify(program: Any) -> None:
+def _verify(program: paddle.static.Program) -> None:
     """Find now what would otherwise fail on the first call."""
     blocks = [program.global_block()]
     while blocks:
@@ -118,11 +118,11 @@ def _verify(program: Any) -> None:
     passes.run(program.clone())
 
 
-def _types(values: Mapping[str, Any]) -> dict[str, TensorType]:
+def _types(values: Mapping[str, Value]) -> dict[str, TensorType]:
     return {name: type_of(value) for name, value in values.items()}
 
 
-def _parameter(name: str, like: Any = None) -> Any:
+def _parameter(name: str, like: Value | None = None) -> Value:
     zero = paddle.nn.initializer.Constant()
     value = paddle.pir.core.create_parameter("float32", [], name, initializer=zero, trainable=False)
     if like is not None:
@@ -130,7 +130,7 @@ def _parameter(name: str, like: Any = None) -> Any:
     return value
 
 
-def _replace(old: Any, new: Any) -> Any:
+def _replace(old: Value, new: Value) -> Value:
     old.replace_all_uses_with(new)
     old.get_defining_op().erase()
     return new

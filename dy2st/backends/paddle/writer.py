@@ -6,25 +6,29 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import paddle
 from paddle import _C_ops
 from paddle.base import core
 from paddle.base.libpaddle import pir
+from paddle.static import Program
 
 from ...bridge.native_flags import ERRORS_ONLY, THRESHOLD
-from ...bridge.recorder import recording
+from ...bridge.recorder import Value, recording
 from ...bridge.templates import template_of
 from ...errors import Location
 from ...ir import FLAG, Block, Graph, ListType, Op, Operand, TensorType, Type, Var, dtypes, flat
+from ...ir.constants import Array
 from ...ir.ops import fills, info, is_kernel
 from . import callbacks
 from .copy_insertion import overwritten, plan_copies
 from .empties import with_empties_backed
 from .kept_buffers import garbage_batch, kept_buffers
 from .ragged_concat import without_ragged_concats
+
+_Item = TypeVar("_Item")
 
 _WITH_OPERANDS = pir.CloneOptions(False, True, False)
 # Tensor arrays have no kernels for these dtypes, so they hold a wider one.
@@ -36,10 +40,10 @@ _SHAREABLE = ("bool", "int32", "int64", "float16", "float32", "float64")
 class Written:
     """A program without fetch ops, and what must be kept beside it."""
 
-    program: Any
-    inputs: list[Any] = field(default_factory=list)  # a PIR value for each graph input
-    results: list[Any] = field(default_factory=list)  # distinct, and sharing memory with nothing
-    constants: dict[str, Any] = field(default_factory=dict)  # arrays, by `builtin.parameter` name
+    program: Program
+    inputs: list[Value] = field(default_factory=list)  # a PIR value for each graph input
+    results: list[Value] = field(default_factory=list)  # distinct, and sharing memory with nothing
+    constants: dict[str, Array] = field(default_factory=dict)  # by `builtin.parameter` name
     # A failed run leaves its arrays full, and buffers in variables that should have none.
     survives_failure: bool = True
     block_count: int = 1
@@ -52,20 +56,20 @@ def write(graph: Graph, *, portable: bool = False) -> Written:
     """Input `i` is a `pd_op.data` named `x{i}`.
 
     The program never overwrites an input. A `portable` one needs no Python and survives Paddle's
-    own passes: `raise` is an assertion, and `print` is left out. Any other is for `Executable`.
+    own passes: `raise` is an assertion, and `print` is left out. Value other is for `Executable`.
     """
-    with building(paddle.static.Program()) as program:
+    with building(Program()) as program:
         graph = with_empties_backed(without_ragged_concats(graph))
         return _Writer(graph, Written(program), portable).write()
 
 
 @contextlib.contextmanager
-def building(program: Any) -> Iterator[Any]:
+def building(program: Program) -> Iterator[Program]:
     """Make Paddle's functions append to `program`."""
     with (
         paddle.amp.auto_cast(enable=False),
         recording(Block()),
-        paddle.static.program_guard(program, paddle.static.Program()),
+        paddle.static.program_guard(program, Program()),
     ):
         level, THRESHOLD.value = THRESHOLD.value, ERRORS_ONLY
         try:
@@ -79,10 +83,10 @@ class _Writer:
         self._body, self._written, self._portable = graph.body, written, portable
         self._plan = plan_copies(graph.body, exclusive=portable)
         self._kept = set() if portable else kept_buffers(graph.body, self._plan)
-        self._values: dict[Var, Any] = {}
-        self._types: dict[Type, Any] = {}
-        self._samples = paddle.static.Program()  # holds ops that are made only to be copied
-        self._parameter_op: Any = None
+        self._values: dict[Var, Value] = {}
+        self._types: dict[Type, pir.Type] = {}
+        self._samples = Program()  # holds ops that are made only to be copied
+        self._parameter_op: pir.Operation | None = None
 
     def write(self) -> Written:
         for position, var in enumerate(self._body.args):
@@ -93,7 +97,7 @@ class _Writer:
         self._written.garbage_batch = garbage_batch(self._body, self._kept)
         return self._written
 
-    def _block(self, block: Block) -> list[Any]:
+    def _block(self, block: Block) -> list[Value]:
         """Append a block's ops, and return its results."""
         for op in block.ops:
             if op.name == "if":
@@ -106,7 +110,7 @@ class _Writer:
                 self._values.update(zip(op.results, self._own_op(op), strict=True))
         return [self._take(block, position, var) for position, var in enumerate(block.results)]
 
-    def _take(self, user: Op | Block, position: int, var: Var) -> Any:
+    def _take(self, user: Op | Block, position: int, var: Var) -> Value:
         value = self._values[var]
         return _C_ops.assign(value) if (user, position) in self._plan.copies else value
 
@@ -134,14 +138,14 @@ class _Writer:
                 value.set_type(pir.create_vec_type([self._type(var.type) for var in output]))
                 self._values.update(zip(output, _C_ops.builtin_split(value), strict=True))
 
-    def _operand(self, op: Op, position: int, operand: Operand) -> Any:
+    def _operand(self, op: Op, position: int, operand: Operand) -> Value | None:
         if isinstance(operand, Var):
             return self._take(op, position, operand)
         if operand is None:
             return None
         return _C_ops.builtin_combine([self._take(op, position, var) for var in operand])
 
-    def _locate(self, made: Any, op: Op) -> None:
+    def _locate(self, made: pir.Operation, op: Op) -> None:
         """Paddle quotes an op's call stack when its kernel fails."""
         if op.location is not None and not self._portable:
             label = f"<dy2st {hash(op.location):x}>"
@@ -191,19 +195,19 @@ class _Writer:
         self._bind(results, made.as_operation().results())
 
     @functools.cached_property
-    def _signal_flag(self) -> Any:
+    def _signal_flag(self) -> Value:
         return self._parameter(callbacks.SIGNAL_FLAG, FLAG, is_global=True)
 
-    def _as(self, value: Any, var: Var) -> Any:
+    def _as(self, value: Value, var: Var) -> Value:
         """`value`, with the type of the variable that it lands in if Paddle would check that."""
         return self._typed(value, var.type) if self._portable else value
 
-    def _bind(self, variables: Sequence[Var], values: Sequence[Any]) -> None:
+    def _bind(self, variables: Sequence[Var], values: Sequence[Value]) -> None:
         for var, value in zip(variables, values, strict=True):
             self._values[var] = self._typed(value, var.type)
 
     @contextlib.contextmanager
-    def _retyped(self, values: Sequence[Any], kind: Type) -> Iterator[None]:
+    def _retyped(self, values: Sequence[Value], kind: Type) -> Iterator[None]:
         before = [value.type() for value in values]
         for value in values:
             self._typed(value, kind)
@@ -213,7 +217,7 @@ class _Writer:
 
     # Our other ops
 
-    def _own_op(self, op: Op) -> list[Any]:
+    def _own_op(self, op: Op) -> list[Value]:
         if info(op).on_lists:
             return [self._typed(self._list_op(op), op.results[0].type)]
         match op.name:
@@ -237,7 +241,7 @@ class _Writer:
                 raise ValueError(f"`{op.name}` has no place in a pure graph")
         return []
 
-    def _list_op(self, op: Op) -> Any:
+    def _list_op(self, op: Op) -> Value:
         if op.name == "list.new":
             array = self._undefined(op.results[0].type)
             for var in op.uses:
@@ -260,7 +264,7 @@ class _Writer:
                 joined, _ = _C_ops.array_to_tensor(array, op.attrs["axis"], op.name == "list.stack")
                 return self._loaded(joined, op)
 
-    def _store(self, array: Any, item: Var, index: Any) -> Any:
+    def _store(self, array: Value, item: Var, index: Value) -> Value:
         value, dtype = self._values[item], item.tensor.dtype
         if dtype in _WIDER:
             value = _C_ops.cast(value, getattr(paddle, _WIDER[dtype]))
@@ -269,18 +273,18 @@ class _Writer:
         array.set_type(kind)  # Paddle narrows it to this item's shape.
         return self._updated(array, changed)
 
-    def _updated(self, array: Any, changed: Any) -> Any:
-        """Both are one array. Paddle's passes would merge equal reads of the first name."""
+    def _updated(self, array: Value, changed: Value) -> Value:
+        """Pick the name for an array after a write. Paddle's passes merge reads of the old one."""
         changed.set_type(array.type())
         changed.stop_gradient = True  # The next op reads this attribute without looking for it.
         return changed if self._portable else array
 
-    def _loaded(self, value: Any, op: Op) -> Any:
+    def _loaded(self, value: Value, op: Op) -> Value:
         self._locate(value.get_defining_op(), op)
         dtype = op.results[0].tensor.dtype
         return _C_ops.cast(value, getattr(paddle, dtype)) if dtype in _WIDER else value
 
-    def _undefined(self, kind: Type) -> Any:
+    def _undefined(self, kind: Type) -> Value:
         if isinstance(kind, ListType):
             self._written.survives_failure = False
             return self._typed(_new_array(kind), kind)
@@ -289,7 +293,7 @@ class _Writer:
             return _C_ops.full(shape, 0, getattr(paddle, kind.dtype), core.Place())
         return self._constant(np.zeros(shape, dtypes.numpy_dtype(kind.dtype)), kind.dtype)
 
-    def _constant(self, array: Any, dtype: str) -> Any:
+    def _constant(self, array: Array, dtype: str) -> Value:
         kind = TensorType(dtype, array.shape)
         if self._portable and array.size == 1 and array.dtype.kind in "bif":
             number = array.item()
@@ -299,7 +303,7 @@ class _Writer:
         self._written.constants[name] = array
         return self._parameter(name, kind, is_global=self._portable)
 
-    def _parameter(self, name: str, kind: Type, *, is_global: bool) -> Any:
+    def _parameter(self, name: str, kind: Type, *, is_global: bool) -> Value:
         """A value that the executor finds by name in its scope, at no cost to a call."""
         if self._parameter_op is None:
             with self._sampling():
@@ -316,11 +320,11 @@ class _Writer:
 
     # Types
 
-    def _typed(self, value: Any, kind: Type) -> Any:
+    def _typed(self, value: Value, kind: Type) -> Value:
         value.set_type(self._type(kind))
         return value
 
-    def _type(self, kind: Type) -> Any:
+    def _type(self, kind: Type) -> pir.Type:
         if kind not in self._types:
             with self._sampling():
                 if isinstance(kind, ListType):
@@ -335,12 +339,12 @@ class _Writer:
     @contextlib.contextmanager
     def _sampling(self) -> Iterator[None]:
         point = pir.get_current_insertion_point()
-        with paddle.static.program_guard(self._samples, paddle.static.Program()):
+        with paddle.static.program_guard(self._samples, Program()):
             yield
         pir.set_insertion_point(point)
 
 
-def _data(name: str, kind: Type) -> Any:
+def _data(name: str, kind: Type) -> Value:
     assert isinstance(kind, TensorType)
     shape = [-1 if n is None else n for n in kind.shape]
     return _C_ops.data(name, shape, getattr(paddle, kind.dtype), core.Place())
@@ -350,9 +354,9 @@ def _stored_dtype(kind: ListType) -> str:
     return _WIDER.get(kind.item.dtype, kind.item.dtype)
 
 
-def _new_array(kind: ListType) -> Any:
+def _new_array(kind: ListType) -> Value:
     return _C_ops.create_array(getattr(paddle, _stored_dtype(kind)))
 
 
-def _chosen(items: Sequence[Any], flags: Sequence[bool]) -> list[Any]:
+def _chosen(items: Sequence[_Item], flags: Sequence[bool]) -> list[_Item]:
     return [item for item, flag in zip(items, flags, strict=True) if flag]

@@ -56,11 +56,11 @@ class _Simplifier(Rewriter):
 
     def block(self, block: Block) -> None:
         test, truth = self._assumptions.pop(block, (None, False))
-        is_news = test is not None and test not in self._truths
-        if test and is_news:
+        is_new = test is not None and test not in self._truths
+        if test and is_new:
             self._truths[test] = truth
         super().block(block)
-        if test and is_news:
+        if test and is_new:
             del self._truths[test]
 
     def rewrite(self, op: Op) -> Sequence[Var] | None:

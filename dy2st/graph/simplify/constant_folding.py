@@ -48,7 +48,8 @@ class _Folder(Rewriter):
             array = self._evaluate(op, result)
         if array is None or array.size != count:
             return None
-        return [self.constant(array.astype(result.tensor.dtype).reshape(result.tensor.shape))]
+        shape = [n or 0 for n in result.tensor.shape]
+        return [self.constant(array.astype(result.tensor.dtype).reshape(shape))]
 
     def _from_shapes(self, op: Op) -> Array | None:
         """The value of an op that reads only dimensions, if those are known."""

@@ -32,7 +32,7 @@ OVERRIDES.call(Layer.__setattr__, Layer.__delattr__)(attributes.put)
 
 @OVERRIDES.call(Layer.__call__)
 def _call_layer(layer: paddle.nn.Layer, /, *args: object, **kwargs: object) -> object:
-    layers.settle(layer)
+    layers.normalize_data_format(layer)
     for number, hook in _table(layer, layers.PRE_HOOKS):
         if number in dict(_table(layer, layers.PRE_HOOKS_WITH_KWARGS)):
             args, kwargs = callee(hook)(layer, args, kwargs) or (args, kwargs)
