@@ -30,21 +30,27 @@ GENERATORS = {"control-flow": control_flow.write_program, "chains": chains.write
 judge_for = functools.cache(Judge)  # one for each job
 
 
+def write(options, number):
+    """The source of one random program. It depends on the seed and its number alone."""
+    choices = random.Random(f"{options.seed} {number}")
+    grad, large, guarded = (
+        choices.random() < share for share in (options.grad, options.large, options.guards)
+    )
+    generator = GENERATORS[options.kind[number % len(options.kind)]]
+    source = generator(choices, grad, options.without, large)
+    return f"GUARD_PAGES = {guarded}\n{source}" if options.backend == "native" else source
+
+
 def trial(options, number):
     """The source of one program, and the verdict on it."""
     judge = judge_for(options.backend)
     if options.files:
         source = options.files[number].read_text()
     else:
-        generator = GENERATORS[options.kind[number % len(options.kind)]]
-        choices = random.Random(f"{options.seed} {number}")
         try:
-            source = judge.eager.run(generator, choices, options.grad, options.without)
+            source = judge.eager.run(write, options, number)
         except CrashError:
             return "", Verdict("unusable", "eager crashed")
-        if options.backend == "native":  # Guard pages change the memory plan, so both are tried.
-            guarded = choices.random() < 0.5 if options.guards is None else options.guards
-            source = f"GUARD_PAGES = {guarded}\n{source}"
     return source, judge.judge(source)
 
 
@@ -58,10 +64,15 @@ def symptom(verdict):
 
 
 def shrink(options, source, verdict):
+    """A smaller program with the same symptom, and the verdict on it."""
     judge = judge_for(options.backend).judge
-    small = reduce(source, lambda text: symptom(judge(text)) == symptom(verdict))
-    again = judge(small)
-    return (small, again) if again.failed else (source, verdict)
+    small = reduce(source, lambda text: symptom(judge(text)) == symptom(verdict), options.tries)
+    if (again := judge(small)).failed:
+        source, verdict = small, again
+    if options.backend != "paddle":
+        default = judge_for("paddle").judge(source).kind
+        verdict = verdict._replace(detail=f"{verdict.detail}\nOn the default backend: {default}")
+    return source, verdict
 
 
 def record(folder, source, verdict):
@@ -79,20 +90,19 @@ def parse_options():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="how many to try at a time")
     parser.add_argument("--kind", nargs="+", choices=GENERATORS, default=list(GENERATORS))
-    parser.add_argument("--grad", action=argparse.BooleanOptionalAction, help="default: a mix")
-    parser.add_argument(
-        "--guards", action=argparse.BooleanOptionalAction, help="native guard pages; default: a mix"
-    )
-    parser.add_argument("--backend", choices=["paddle", "onnxruntime", "native"])
+    shares = parser.add_argument_group("shares of the programs, from 0 to 1")
+    shares.add_argument("--grad", type=float, default=0.15, help="whose gradients are compared")
+    shares.add_argument("--large", type=float, default=0.1, help="that are long and deeply nested")
+    shares.add_argument("--guards", type=float, default=0.5, help="with native guard pages")
+    parser.add_argument("--backend", choices=["paddle", "onnxruntime", "native"], default="paddle")
     features = sorted({*control_flow.FEATURES, *chains.FEATURES})
     parser.add_argument("--without", nargs="+", default=[], choices=features)
     parser.add_argument("--reduce", type=int, default=2, help="failures to shrink, by symptom")
+    parser.add_argument("--tries", type=int, default=100, help="variants to try in shrinking one")
     parser.add_argument("--out", type=Path, default=Path(tempfile.gettempdir(), "dy2st-fuzz"))
     options = parser.parse_args()
     if options.backend == "onnxruntime":
-        if options.grad:
-            parser.error("ONNX Runtime does not train")
-        options.grad = False
+        options.grad = 0  # It does not train.
     return options
 
 

@@ -13,6 +13,7 @@ A backend may reorder sums and fuse multiply-adds. The name of a variable says w
 
 import contextlib
 import itertools
+import math
 import re
 
 import numpy as np
@@ -32,6 +33,7 @@ import paddle
 import paddle.nn.functional as F
 from tests.fuzz.operands import Operand
 """
+DTYPES = {getattr(paddle, name): name for name in ops.ANY}
 VARIABLE = re.compile(r"\b[trl]\d+\b")
 
 
@@ -52,19 +54,19 @@ class Variables(dict):
 
     def __setitem__(self, name, value):
         if name[0] in "tr":
-            require(value.size or self.may_be_empty)
+            require(self.may_be_empty or all(value.shape))
             check(name, value)
         super().__setitem__(name, value)
 
 
 def check(name, tensor):
-    require(tensor.size <= MOST_ELEMENTS and tensor.ndim <= MOST_AXES)
+    require(math.prod(tensor.shape) <= MOST_ELEMENTS and tensor.ndim <= MOST_AXES)
+    require(DTYPES.get(tensor.dtype) in (ops.FLOAT if name[0] == "r" else ops.ANY))
     values = tensor.numpy()
-    require(values.dtype.name in (ops.FLOAT if name[0] == "r" else ops.ANY))
     finite = values[np.isfinite(values)]
     if name[0] == "r":
         require(finite.size == values.size and (abs(finite) <= LARGEST).all())
-    elif (abs(finite) > LARGEST).any() or (finite * 2 % 1).any():
+    elif (abs(finite) > LARGEST).any() or (finite * 2 != np.rint(finite * 2)).any():
         raise RangeError
 
 
@@ -92,10 +94,13 @@ class Author:
             raise MisfitError from error
 
     def dtype(self, name):
-        return self.calls[0][name].dtype.name.lower().replace("fp", "float")
+        return DTYPES[self.calls[0][name].dtype]
 
     def is_exact(self, name):
         return name[0] == "t"
+
+    def is_contiguous(self, name):
+        return all(variables[name].is_contiguous() for variables in self.calls)
 
     def is_finite(self, name):
         return all(np.isfinite(variables[name].numpy()).all() for variables in self.calls)
@@ -119,7 +124,7 @@ class Author:
         return self.random.choice(self.dimensions)
 
     def argument(self, dtype, shapes, below=None):
-        require(max(map(np.prod, shapes)) <= MOST_ELEMENTS)
+        require(max(map(math.prod, shapes)) <= MOST_ELEMENTS)
         require(self.empty or all(map(all, shapes)))
         varying = [len(set(sizes)) > 1 for sizes in zip(*shapes, strict=True)]
         hidden = [varies or self.random.random() < 0.15 * self.dynamic for varies in varying]
@@ -351,12 +356,12 @@ class Author:
         self.scope.append(self.argument(dtype, shapes))
         return self.scope[-1:]
 
-    def function(self):
+    def function(self, longest):
         usual = self.random.choice(["float32", "float32", "float64"])
         for dtype in usual, usual, self.random.choice(ops.ANY):
             self.attempt(lambda dtype=dtype: self.first_argument(dtype))
         given = len(self.scope)
-        body = self.statements(self.random.randint(3, 12), depth=2)
+        body = self.statements(self.random.randint(2, longest), depth=2)
         for name in self.unread & self.lists.keys() and self.lists:
             body += self.attempt(
                 lambda name=name: self.assign(self.use_list(ops.LIST_READS, name), False)
@@ -374,9 +379,8 @@ class Author:
         return [f"def main({', '.join([*self.operands, 'n'])}):", *indented(body)]
 
 
-def write_chain(random, grad=None, without=()):
+def write_chain(random, grad=False, without=(), large=False):
     """The source of a module with `main`, and the description of its arguments."""
-    grad = random.random() < 0.3 if grad is None else grad
     chances = {"arithmetic": 0.9, "views": 0.7, "blocks": 0.6, "rare": 0.15, "lists": 0.25}
     chances |= {"empty": 0.25, "special": 0 if grad else 0.25, "faults": 0 if grad else 0.15}
     features = {name for name in FEATURES if random.random() < chances.get(name, 0.4)}
@@ -385,9 +389,9 @@ def write_chain(random, grad=None, without=()):
         features.add("arithmetic")
     author = Author(random, features, grad)
     try:
-        function = author.function()
+        function = author.function(12 if large else 5)
     except ReplayError:
-        return write_chain(random, grad, without)
+        return write_chain(random, grad, without, large)
     operands = [f"{name!r}: {one}," for name, one in author.operands.items()]
     settings = [f"GRAD = {grad}", f"SHARED_DIMS = {random.random() < 0.5}"]
     settings += [f"FAULTS = {'faults' in features}", "OPERANDS = {", *indented(operands), "}"]

@@ -317,7 +317,7 @@ class Author:
         return ["def nudge():", *indented(shared + body)]
 
 
-def write_program(random, grad=None, without=()):
+def write_program(random, grad=False, without=(), large=False):
     """The source of a module with `main`, and options for the oracle."""
     features = {name for name in FEATURES if random.randint(0, 4) > 2}
     features |= {"writes"} if "views" in features else set()
@@ -332,7 +332,7 @@ def write_program(random, grad=None, without=()):
         "optional": "best, extras.get('u', x)",
     }
     results += [text for feature, text in shown.items() if feature in features]
-    depth = random.choice([2, 2, 2, 3])  # The deeper ones cost several times as much.
+    depth = random.choice([2, 3] if large else [1, 2])  # Each level costs several times as much.
     lines = Author(random, features).function(f"def main({ARGUMENTS}):", depth, ", ".join(results))
     if any("helper(" in line for line in lines):
         author = Author(random, features - {"calls", "closures"})
@@ -342,7 +342,7 @@ def write_program(random, grad=None, without=()):
     header = [
         "import types",
         "import paddle",
-        f"GRAD = {random.choice([False, True]) if grad is None else grad}",
+        f"GRAD = {grad}",
         f"ON = {random.choice([False, True])}",
         f"DYNAMIC = {'shapes' in features}",
         "box = types.SimpleNamespace(total=paddle.ones([3]), count=0)",

@@ -5,15 +5,16 @@ Each try costs a whole conversion, so the edits that drop the most come first.
 
 import ast
 import copy
+import math
 
 
-def reduce(source, still_fails):
+def reduce(source, still_fails, tries=math.inf):
     """The smallest variant of `source` found for which `still_fails` holds."""
     tree, tried, position, progress = ast.parse(source), set(), 0, False
-    while True:
+    while len(tried) < tries:
         if position >= len(nodes(tree)):
             if not progress:
-                return ast.unparse(without_unused_operands(tree, still_fails)) + "\n"
+                break
             position, progress = 0, False
         for variant in variants(tree, position):
             text = ast.unparse(variant) + "\n"
@@ -24,6 +25,24 @@ def reduce(source, still_fails):
                     break
         else:
             position += 1
+    return ast.unparse(without_unused_operands(tree, still_fails)) + "\n"
+
+
+def without_dead_assignments(tree):
+    """The tree without the assignments to names that nothing reads."""
+    while True:
+        names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+        unread = {name.id for name in names}
+        unread -= {name.id for name in names if isinstance(name.ctx, ast.Load)}
+        dead = [
+            node
+            for node in nodes(tree)
+            if isinstance(node, ast.Assign) and ast.unparse(node.targets) in unread
+        ]
+        if not dead:
+            return tree
+        for node in dead:
+            tree = Replace(node, []).visit(tree)
 
 
 def without_unused_operands(tree, still_fails):
@@ -55,7 +74,10 @@ def variants(tree, position):
     for choice in range(len(replacements(nodes(tree)[position]))):
         variant = copy.deepcopy(tree)
         node = nodes(variant)[position]
-        yield ast.fix_missing_locations(Replace(node, replacements(node)[choice]).visit(variant))
+        variant = Replace(node, replacements(node)[choice]).visit(variant)
+        variant = ast.fix_missing_locations(variant)
+        yield without_dead_assignments(copy.deepcopy(variant))
+        yield variant
 
 
 def replacements(node):
