@@ -38,7 +38,8 @@ def to_static(
         input_spec: A list by position, or a dict by parameter name, that nests like the
             arguments. A dimension that an `InputSpec` gives as None may have any size.
         build_strategy: Accepted for Paddle's callers, and not used.
-        backend: None (also "paddle" or "CINN") for eager's own kernels, or "onnxruntime".
+        backend: "paddle" (also "CINN") for eager's own kernels, "native" for machine code, or
+            "onnxruntime". None means the one that `DY2ST_BACKEND` names, or else "paddle".
         dynamic_shapes: Nests like `input_spec`, with `{axis: Dim}` or None for each tensor.
         freeze_params: On ONNX Runtime, fold the parameters into the program.
         full_graph: If False, warn once and run eagerly where conversion is refused.

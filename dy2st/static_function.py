@@ -24,10 +24,10 @@ from .compilation import Options, compile_call, guard_for
 from .errors import ConversionError, is_users
 from .operators.python import calls
 from .operators.state import conversions, logs
+from .operators.state.staged_effects import Raised
 from .operators.state.trace import this_thread
 from .tracing import arguments, switch
-from .tracing.cache import CacheEntry
-from .tracing.guards import Guard
+from .tracing.cache import CacheEntry, Refused
 from .tracing.program import Program
 from .tracing.specs import map_tensors, tensors_in
 from .tracing.subject import Description, State, Subject, Wrapper, name_of
@@ -37,22 +37,10 @@ from .tracing.subject import Description, State, Subject, Wrapper, name_of
 class ConcreteProgram:
     """One program of a static function."""
 
-    main_program: paddle.static.Program | None  # the PIR program; None on ONNX Runtime
+    main_program: paddle.static.Program | None  # the PIR program; None on other backends
     inputs: list[InputSpec]  # an InputSpec for each tensor that is passed
     parameters: list[paddle.Tensor]  # the tensors that it captured when it was traced
     function: Callable[..., Any]
-
-
-class _Refused:
-    """In the cache, for calls that `full_graph=False` leaves to Python."""
-
-    is_stateful = False
-
-    def __init__(self, guard: Guard) -> None:
-        self.guard, self.check, self.written = guard, guard.check, set[str]()
-
-    def run(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object:
-        return self
 
 
 class StaticFunction(Wrapper):
@@ -75,28 +63,34 @@ class StaticFunction(Wrapper):
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if this_thread.trace or not (switch.state.is_on and layers.TRANSLATOR.enable_to_static):
             return calls.callee(self.__wrapped__)(*args, **kwargs)
-        # Every call comes this way, so it is written for speed.
+        # Every call comes this way, so a hit on a program that only computes adds no frame.
         given, named = self._instance + args, kwargs
         if kwargs or len(given) != self._arity:
             given, named = arguments.normalise(self._function, given, kwargs)
-        cache = self._state.cache
-        for entry in (entries := cache.entries):
+        for entry in (entries := self._state.cache.entries):
             found = entry.check(given, named)
-            if type(found) is tuple:
-                if entry is not entries[0]:
-                    cache.promote(entry)
-                if entry.is_stateful:
-                    break
-                result = entry.run(found[0], found[1])
-                return self.__wrapped__(*args, **kwargs) if result is entry else result
+            if type(found) is not tuple:
+                continue
+            if entry is not entries[0]:
+                self._state.cache.promote(entry)
+            if entry.pick is not None:
+                try:
+                    return entry.pick(entry.execute(found[0]))
+                except Raised as raised:
+                    caught = raised
+                entry.raise_error(caught, *found)
+            if entry.is_stateful:
+                break
+            if type(entry) is Program:
+                return entry.run(found[0], found[1])
+            return self.__wrapped__(*args, **kwargs)
         if not paddle.in_dynamic_mode():  # Part of a program that is being built by hand.
             return self.__wrapped__(*args, **kwargs)
         with RECORDING_LOCK:
             entry, found = self._find(given, named)
-            if entry.is_stateful:
+            if type(entry) is Program and entry.is_stateful:
                 return entry.run(*found)
-        result = entry.run(*found)
-        return self.__wrapped__(*args, **kwargs) if result is entry else result
+        return entry.run(*found) if type(entry) is Program else self.__wrapped__(*args, **kwargs)
 
     def _find(self, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[CacheEntry, Any]:
         """The program for a call, traced now if need be, and what its guard fetches."""
@@ -132,7 +126,7 @@ class StaticFunction(Wrapper):
             if not self._state.has_warned:
                 self._state.has_warned = True
                 warnings.warn(f"`{self._name}` runs eagerly, because {refusal}", stacklevel=4)
-            return _Refused(guard_for(tracer, args, kwargs)), True
+            return Refused(guard_for(tracer, args, kwargs)), True
         passed = [graph_input for graph_input in traced.inputs if graph_input.is_passed]
         input_specs = [
             InputSpec([*f.type.shape], f.type.dtype, f.spec.name or f.path.label) for f in passed
@@ -210,7 +204,9 @@ class StaticFunction(Wrapper):
     def _describe(self, program: Program) -> ConcreteProgram:
         input_specs, captured, _ = self._state.descriptions[program]
         alive = [tensor for reference in captured if (tensor := reference()) is not None]
-        return ConcreteProgram(program.engine.program, list(input_specs), alive, self.__wrapped__)
+        return ConcreteProgram(
+            program.executable.program, list(input_specs), alive, self.__wrapped__
+        )
 
     def get_traced_count(self) -> int:
         """The number of programs in the cache."""
@@ -303,9 +299,11 @@ def _unpickle(
     return StaticFunction(plain, Options(**options), instance)
 
 
-def options_of(static: StaticFunction) -> Options:
-    """The options that `to_static` was given."""
-    return static._options
+def options_of(static: StaticFunction, backend: str | None = None) -> Options:
+    """The options that `to_static` was given, moved to another backend if one is named."""
+    if backend in (None, static._options.backend):
+        return static._options
+    return dataclasses.replace(static._options, backend=backend, freeze_params=False)
 
 
 def source_function(subject: object) -> types.FunctionType:

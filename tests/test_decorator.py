@@ -119,6 +119,23 @@ def test_a_copy_of_a_layer_is_static_and_has_its_own_weights(make, clone):
     assert list(twin.state_dict()) == ["mix.weight", "mix.bias"]
 
 
+# Version 0.1.0 wrote this for `to_static(F.relu, dynamic_shapes=[{0: Dim("n", max=9)}])`.
+OLD_PICKLE = (
+    b"cdy2st.static_function\n_unpickle\np0\n(cpaddle.nn.functional.activation\nrelu\np1\n(dp2\n"
+    b"Vinput_spec\np3\nNsVdynamic_shapes\np4\n(lp5\n(dp6\nI0\nccopy_reg\n_reconstructor\np7\n"
+    b"(cdy2st.tracing.specs\nDim\np8\nc__builtin__\nobject\np9\nNtp10\nRp11\n(dp12\nVname\np13\n"
+    b"Vn\np14\nsVmin\np15\nNsVmax\np16\nI9\nsbsasVbackend\np17\nNsVfreeze_params\np18\nI00\n"
+    b"sVfull_graph\np19\nI01\ns(ttp20\nRp21\n."
+)
+
+
+def test_a_pickle_of_an_earlier_release_loads_with_its_options():
+    static = pickle.loads(OLD_PICKLE)
+    assert static(paddle.to_tensor([-1.0, 2.0])).tolist() == [0.0, 2.0]
+    with pytest.raises(ValueError, match="above its max of 9"):
+        static(paddle.ones([10]))
+
+
 def test_functions_pickle():
     assert pickle.loads(pickle.dumps(decorated_flip)) is decorated_flip
     assert pickle.loads(pickle.dumps(dy2st.to_static(flip))).dygraph_function is flip

@@ -1,4 +1,4 @@
-"""Run a check in a child process, so that a native crash fails one test instead of ending all."""
+"""Run a check in a child process, so that a segfault fails one test instead of ending all."""
 
 from __future__ import annotations
 

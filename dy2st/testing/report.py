@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import platform
 import re
 import textwrap
@@ -19,7 +20,7 @@ from ..errors import ConversionError
 from ..export.files import replacing
 from ..static_function import source_function
 
-_PACKAGES = ("dy2st", "numpy", "onnx", "onnxruntime")
+_PACKAGES = ("dy2st", "llvmlite", "numpy", "onnx", "onnxruntime")
 _LARGEST_LITERAL = 256
 
 
@@ -54,6 +55,8 @@ def _versions() -> str:
     lines = [f"Python {platform.python_version()} on {platform.platform()}"]
     lines.append(f"paddle {paddle.__version__} on {paddle.get_device()}")
     lines += [f"{p} {found.version}" for p in _PACKAGES for found in metadata.distributions(name=p)]
+    if backend := os.environ.get("DY2ST_BACKEND"):
+        lines.append(f"DY2ST_BACKEND={backend}")
     return "\n".join(dict.fromkeys(lines))
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import os
 import warnings
@@ -58,10 +57,11 @@ def assert_same(
         inputs: One tuple of arguments for each call.
         grad: Also compare the gradients of float arguments and of parameters. Without it, the
             calls run under `paddle.no_grad()`.
-        backend: The backend to check. The default is a converted subject's own, else Paddle's.
+        backend: The backend to check: "paddle", "native" or "onnxruntime". The default is a
+            converted subject's own, or else the one that `to_static` would choose.
         rtol: The relative tolerance for floats. The default follows the dtype: 1e-5 for float32.
         atol: The absolute tolerance, with the same default.
-        isolate: Run in a forked process, so that a native crash is an `AssertionError`.
+        isolate: Run in a forked process, so that a crash of the process is an `AssertionError`.
         report: Where to write a Markdown report that reproduces a mismatch, if there is one.
         all_branches: Also fail if the inputs leave a tensor-dependent branch or loop untaken.
 
@@ -156,11 +156,9 @@ def _converted(subject: Callable[..., object], backend: str | None) -> Callable[
     """The subject converted afresh with its own options, so that its cache is left alone."""
     is_layer = isinstance(subject, paddle.nn.Layer)
     function = subject.forward if isinstance(subject, paddle.nn.Layer) else subject
-    options = Options()
+    options = Options(backend=backend)
     if isinstance(function, StaticFunction):
-        options, function = options_of(function), function.dygraph_function
-    if backend not in (None, options.backend):
-        options = dataclasses.replace(options, backend=backend, freeze_params=False)
+        options, function = options_of(function, backend), function.dygraph_function
     static: StaticFunction = to_static(function, **vars(options))
     if is_layer:
         vars(subject)["forward"] = static

@@ -20,6 +20,7 @@ from .targets import UsageError
 from .terminal import Style
 
 _TARGET = "FILE.py:NAME or module:NAME. NAME is a function or a Layer, or makes one: 'Net(8)'"
+_BACKEND = "the default is the subject's own, then $DY2ST_BACKEND, then paddle"
 _INPUTS = """\
 inputs:
   x:float32[batch,3,224,224]   random numbers; a named dimension may have any size
@@ -140,11 +141,12 @@ def _parser() -> _Parser:
     add = command(commands.explain, "show what became of each `if` and loop", takes_inputs=True)
     add("--html", metavar="FILE", help="also write the report as a page")
     add("--full", action="store_true", help="list every guard")
+    add("--backend", choices=BACKEND_NAMES, help=_BACKEND)
 
     add = command(commands.check, "compare the converted code with eager", takes_inputs=True)
     add("--trials", type=_at_least(1), default=3, metavar="N", help="calls to make (default 3)")
     add("--grad", action="store_true", help="compare gradients too")
-    add("--backend", choices=BACKEND_NAMES)
+    add("--backend", choices=BACKEND_NAMES, help=_BACKEND)
     add("--rtol", type=float, help="relative tolerance (default by dtype)")
     add("--atol", type=float, help="absolute tolerance (default by dtype)")
     add("--all-branches", action="store_true", help="fail if a staged branch is never taken")

@@ -50,7 +50,7 @@ def code(options: Namespace, style: Style) -> Exit:
 
 
 def explain(options: Namespace, style: Style) -> Exit:
-    subject, calls = _prepare(options)
+    subject, calls = _prepare(options, options.backend)
     args, kwargs = calls.arguments()
     with progress(f"Tracing {options.target}"):
         report = explanation.explain(subject, *args, **kwargs)
@@ -124,7 +124,7 @@ def inspect(options: Namespace, style: Style) -> Exit:
     return Exit.OK
 
 
-def _prepare(options: Namespace) -> tuple[Any, Calls]:
+def _prepare(options: Namespace, backend: str | None = None) -> tuple[Any, Calls]:
     """The subject, converted with its own options and the named dimensions, and its calls."""
     paddle.seed(options.seed)
     with progress(f"Loading {options.target}"):
@@ -137,7 +137,7 @@ def _prepare(options: Namespace) -> tuple[Any, Calls]:
     static: StaticFunction = to_static(subject.forward if is_layer else subject)
     calls = Calls(static, options.input, options.dim, options.seed)
     # Running eagerly after a refusal would prove nothing here.
-    own = dataclasses.replace(options_of(static), full_graph=True)
+    own = dataclasses.replace(options_of(static, backend), full_graph=True)
     if dynamic_shapes := calls.dynamic_shapes:
         own = dataclasses.replace(own, dynamic_shapes=dynamic_shapes)
     static = to_static(static.dygraph_function, **vars(own))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import paddle
 from paddle.static import InputSpec
 
+from ..backends.base import DEFAULT, Fallback, backend_named
 from ..bridge import layers
 from ..bridge.recorder import RECORDING_LOCK
 from ..compilation import Options, compile_call, guard_for
@@ -25,17 +27,35 @@ from ..tracing.specs import Specs, tensors_in
 from ..tracing.subject import Subject, subject_of
 from ..tracing.tracer import Tracer, workspace
 from .listings import Evidence, Fate, Listing, counted, listing
-from .outline import Region, op_name, outline
+from .outline import Region, outline, short_name
+
+
+class FallbackLine(NamedTuple):
+    """A source line with ops that the backend has no code for, and runs with Paddle's kernels."""
+
+    location: Location | None
+    ops: str  # such as "2 conv2d, 1 pool2d"
+
+    @property
+    def where(self) -> str:
+        return str(self.location or "no line")
+
+    @property
+    def source(self) -> str:
+        return self.location.text.strip() if self.location else ""
 
 
 @dataclass
 class Findings:
+    """All that a report says. It is plain data, and keeps no tensor or program alive."""
+
     name: str
     arguments: list[str] = field(default_factory=list)
     listings: list[Listing] = field(default_factory=list)  # the subject's own comes first
     callees: list[Callee] = field(default_factory=list)
     graph: Region | None = None
     op_counts: dict[str, int] = field(default_factory=dict)  # most frequent first
+    fallbacks: list[FallbackLine] = field(default_factory=list)
     main_guards: list[str] = field(default_factory=list)
     other_guards: list[str] = field(default_factory=list)
     retraces: list[str] = field(default_factory=list)
@@ -89,7 +109,9 @@ def investigate(subject: Any, args: tuple[object, ...], kwargs: dict[str, object
         with workspace():
             optimize(graph, training=True)  # which keeps every staged `if` a branch
             findings.graph = outline(graph)
-        findings.op_counts = dict(Counter(map(op_name, graph.body.walk())).most_common())
+        findings.op_counts = dict(
+            Counter(short_name(op.name) for op in graph.body.walk()).most_common()
+        )
     if findings.refusal:
         findings.refusal.__traceback__ = None  # Its frames hold graph values.
     return findings
@@ -125,7 +147,10 @@ def _trace(findings: Findings, options: Options, tracer: Tracer, call: Arguments
         with workspace():
             graph = traced.graph.copy()
         # The backend may refuse too. Its program is dropped without being run.
-        guard = compile_call(tracer, traced, *call, options).guard
+        program = compile_call(tracer, traced, *call, options)
+        guard = program.guard
+        if backend_named(options.backend) is not backend_named(DEFAULT):  # Asking compiles more.
+            findings.fallbacks = _by_line(program.executable.left_to_paddle)
         if traced.error:
             findings.notes.append(f"Every path raises {traced.error!r}.")
     except ConversionError as refusal:
@@ -140,6 +165,16 @@ def _trace(findings: Findings, options: Options, tracer: Tracer, call: Arguments
         is_minor = condition.path in weights or condition.is_structural
         (findings.other_guards if is_minor else findings.main_guards).append(str(condition))
     return graph
+
+
+def _by_line(fallbacks: Iterable[Fallback]) -> list[FallbackLine]:
+    counts = defaultdict[Location | None, Counter[str]](Counter)
+    for name, location in fallbacks:
+        counts[location][short_name(name)] += 1
+    return [
+        FallbackLine(at, ", ".join(f"{count} {name}" for name, count in counts[at].items()))
+        for at in sorted(counts, key=lambda at: (at is None, at or ()))
+    ]
 
 
 def _definition(subject: object) -> Location | None:

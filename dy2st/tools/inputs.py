@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from paddle.static import InputSpec
 
 from ..bridge.recorder import type_of
+from ..ir.dtypes import is_exact, is_integer
 from ..static_function import StaticFunction
 from ..tracing.arguments import Arguments
 from ..tracing.specs import Dim, Specs, map_tensors
@@ -46,7 +47,7 @@ class TensorInput:
             return paddle.to_tensor(self.array)
         shape = [sizes.get(n, _FIRST_SIZE + trial) if isinstance(n, str) else n for n in self.shape]
         values: Any
-        if self.dtype == "bool" or "int" in self.dtype:
+        if is_exact(self.dtype):
             low, high = self.bounds or ((0, 1) if self.dtype == "bool" else (1, 9))
             values = random.integers(int(low), int(high), shape, endpoint=True)
         elif self.bounds:
@@ -182,7 +183,10 @@ def _bounds(text: str, dtype: str) -> tuple[float, float]:
         raise ValueError("after = comes a number, LOW..HIGH or a .npy file") from None
     if not np.isfinite(bounds).all() or bounds[0] > bounds[1]:
         raise ValueError("the range must be finite, with its low end first")
-    if "int" in dtype and not np.iinfo(dtype).min <= bounds[0] <= bounds[1] <= np.iinfo(dtype).max:
+    if (
+        is_integer(dtype)
+        and not np.iinfo(dtype).min <= bounds[0] <= bounds[1] <= np.iinfo(dtype).max
+    ):
         raise ValueError(f"{dtype} cannot hold that")
     return bounds
 

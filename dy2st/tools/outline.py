@@ -37,8 +37,8 @@ class Region(NamedTuple):
     gives: str
 
 
-def op_name(op: Op) -> str:
-    return op.name.removeprefix("pd_op.")
+def short_name(op: str) -> str:
+    return op.removeprefix("pd_op.")
 
 
 def outline(graph: Graph) -> Region:
@@ -68,7 +68,9 @@ def outline(graph: Graph) -> Region:
                 continue
             operands, titles = labels(op.inputs), _TITLES.get(op.name, ())
             regions = list(map(region, titles, op.blocks))
-            steps.append(Step(op_name(op), operands, values(op.results), op.location, regions))
+            steps.append(
+                Step(short_name(op.name), operands, values(op.results), op.location, regions)
+            )
         return Region(title, takes, steps, labels(block.results))
 
     return region("inputs", graph.body)

@@ -62,7 +62,9 @@ class _Page:
             rows = [*findings.retraces]
             rows += [f"This call needs a new trace: {findings.miss}"] if findings.miss else []
             yield element("section.card.notice", element("h2", "Traced again"), _list(rows))
-        facts = element("div.facts", self._callees(), self._ops(), self._guards())
+        facts = element(
+            "div.facts", self._callees(), self._ops(), self._fallbacks(), self._guards()
+        )
         functions = element("div.functions", map(self._function, findings.listings), facts)
         yield element("main", functions, findings.graph and self._graph(findings.graph))
 
@@ -200,6 +202,20 @@ class _Page:
             for name, count in counts.items()
         ]
         return rows and element("section.card", element("h2", "Ops"), element("ul.bars", rows))
+
+    def _fallbacks(self) -> Content:
+        rows = [
+            element(
+                "li",
+                element("span.where", line.where),
+                element("code", line.source),
+                element("span.tag.python", line.ops),
+                data_at=self._key(line.location),
+            )
+            for line in self._findings.fallbacks
+        ]
+        title = element("h2", "Left to Paddle's kernels")
+        return rows and element("section.card", title, element("ul.fallbacks", rows))
 
     def _guards(self) -> Content:
         values, structure = self._findings.main_guards, self._findings.other_guards

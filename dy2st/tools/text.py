@@ -20,6 +20,7 @@ def render(findings: Findings, style: Style, full: bool) -> str:
         _section("Traced again", _retraces(findings, style), style),
         _section("Callees", _callees(findings, style), style),
         _section("Ops", _ops(findings), style),
+        _section("Left to Paddle's kernels", _fallbacks(findings, style), style),
         _section("Guards", _guards(findings, style, full), style),
         _refusal(findings, style),
     ]
@@ -78,6 +79,13 @@ def _ops(findings: Findings) -> Iterator[str]:
     # `~` keeps a count and its name on one line.
     counts = ", ".join(f"{count}~{name}" for name, count in findings.op_counts.items())
     return (line.replace("~", " ") for line in textwrap.wrap(counts, 96))
+
+
+def _fallbacks(findings: Findings, style: Style) -> Iterator[str]:
+    width = max((len(line.where) for line in findings.fallbacks), default=0)
+    for line in findings.fallbacks:
+        where, source = style("faint", line.where.ljust(width)), style("", line.source)
+        yield f"{where}  {source}  {style('python', f'<- {line.ops}')}"
 
 
 def _guards(findings: Findings, style: Style, full: bool) -> Iterator[str]:

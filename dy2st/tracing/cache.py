@@ -5,22 +5,25 @@ from __future__ import annotations
 import collections
 import os
 import warnings
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-import paddle
-
-from .guards import Check, Guard
+from .guards import Guard
+from .program import Program
 
 _RETRACES_BEFORE_WARNING = 8
 
 
-class CacheEntry(Protocol):
-    guard: Guard
-    check: Check
-    is_stateful: bool
-    written: set[str]  # the labels of the places that a run changes, and of their containers
+class Refused:
+    """The cache's entry for calls that `full_graph=False` leaves to Python."""
 
-    def run(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object: ...
+    is_stateful = False
+    pick = None
+
+    def __init__(self, guard: Guard) -> None:
+        self.guard, self.check, self.written = guard, guard.check, set[str]()
+
+
+CacheEntry = Program | Refused
 
 
 class Miss(NamedTuple):

@@ -18,9 +18,10 @@ from .tracer import Traced, overlap
 
 class Program:
     def __init__(
-        self, traced: Traced, guard: Guard, engine: Executable, *, needs_grad: bool
+        self, traced: Traced, guard: Guard, executable: Executable, *, needs_grad: bool
     ) -> None:
-        self.guard, self.check, self.engine = guard, guard.check, engine
+        self.guard, self.check, self.executable = guard, guard.check, executable
+        self.execute = executable.__call__  # Python calls a bound method faster than an object.
         self._result, self._writes = traced.result, traced.writes
         self._overwritten, self._needs_grad = traced.overwritten, needs_grad
         self.written = {label for write in traced.writes for label in (write.label, *write.within)}
@@ -38,7 +39,7 @@ class Program:
         self.is_stateful = bool(traced.writes or traced.overwritten or traced.preludes)
         self._is_simple = not (self.is_stateful or self._flags or self._check_dimensions)
         self._is_simple &= not needs_grad or paddle.is_grad_enabled()
-        self._pick = (
+        self.pick = (
             traced.result.pick
             if self._is_simple and isinstance(traced.result, FromTensors)
             else None
@@ -46,18 +47,22 @@ class Program:
 
     def run(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object:
         try:
-            if (pick := self._pick) is not None:
-                return pick(self.engine(inputs))
             if self._is_simple:
-                return self._result(RunValues(self.engine(inputs), objects))
+                return self._result(RunValues(self.execute(inputs), objects))
             return self._run_with_care(inputs, objects)
         except Raised as raised:
-            caught = raised
-        call = RunValues(caught.values, objects)
-        self._overwrite(inputs, caught.updates)
-        error = caught.error(call)
-        write_back(caught.writes, call)
-        _raise_at(error, caught.location)
+            caught = raised  # Raised from here, the user's error would have it as its context.
+        self.raise_error(caught, inputs, objects)
+
+    def raise_error(
+        self, raised: Raised, inputs: list[paddle.Tensor], objects: tuple[object, ...]
+    ) -> NoReturn:
+        """Apply the writes that came before a staged `raise`, and then raise the user's error."""
+        call = RunValues(raised.values, objects)
+        self._overwrite(inputs, raised.updates)
+        error = raised.error(call)
+        write_back(raised.writes, call)
+        _raise_at(error, raised.location)
 
     def _run_with_care(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object:
         if self._check_dimensions:
@@ -68,7 +73,7 @@ class Program:
         for position, stops in self._flags:
             inputs[position].stop_gradient &= stops
         with paddle.set_grad_enabled(self._needs_grad or paddle.is_grad_enabled()):
-            values = self.engine(inputs)
+            values = self.execute(inputs)
         call = RunValues(values, objects)
         self._overwrite(inputs, values[len(values) - len(self._overwritten) :])
         for position, stops in self._flags:

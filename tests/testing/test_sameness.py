@@ -35,7 +35,7 @@ def fails(subject, message, **options):
         assert_same(subject, signs(), **options)
 
 
-@pytest.mark.parametrize("backend", [None, "onnxruntime"])
+@pytest.mark.parametrize("backend", [None, "native", "onnxruntime"])
 def test_faithful_conversion_passes(backend):
     assert_same(magnitude, signs(), backend=backend, all_branches=True)
 

@@ -116,6 +116,7 @@ def test_explain_prints_the_report_and_writes_the_page(run):
     [
         "model.py:Net -i x:float32[batch,3] --grad",
         "model.py:Net -i x:float32[?,3] --backend onnxruntime",
+        "model.py:Net -i x:float32[?,3] --backend native --grad",
         "model.py:settle -i x:float64[2] -i floor=1",
         "model.py:described",
     ],
@@ -123,6 +124,13 @@ def test_explain_prints_the_report_and_writes_the_page(run):
 def test_check_passes_what_matches(run, arguments):
     code, out, err = run(f"check {arguments}")
     assert (code, err) == (0, "") and out.startswith("Same as eager")
+
+
+def test_explain_takes_a_backend(run):
+    Path("inverse.py").write_text("def f(x):\n    return x.inverse()\n")
+    assert "Left to Paddle" not in run("explain inverse.py:f -i float32[2,2]")[1]
+    code, out, _ = run("explain inverse.py:f -i float32[2,2] --backend native")
+    assert code == 0 and "inverse.py:2  return x.inverse()  <- 1 inverse" in out
 
 
 def test_check_names_what_differs(run):
@@ -186,6 +194,7 @@ def test_an_exported_model_has_its_weights_and_can_be_inspected(run, file):
         ("check model.py:settle -i x:float32[1] --dim n=1", 2, "called 'n'"),
         ("check model.py:settle -i x:float32[1] --trials 0", 2, "from 1 up"),
         ("check model.py:Net -i x:float32[1,3] --weights model.py", 2, "no state dict"),
+        ("explain model.py:settle -i x:float32[1] --backend llvm", 2, "'native'"),
         ("export model.py:settle -i x:float32[1] -o net.pt", 2, "must end in .onnx"),
         ("inspect absent.onnx", 2, "absent.onnx: No such file"),
         ("inspect model.py", 2, "cannot load model.py"),

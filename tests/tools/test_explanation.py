@@ -235,3 +235,26 @@ def test_colour_changes_nothing_but_the_colour():
     report = dy2st.explain(mixed, X)
     coloured = report.text(color=True)
     assert re.sub(r"\x1b\[[\d;]+m", "", coloured) == str(report) != coloured
+
+
+def solved(a):
+    b = a * 2 + 1
+    while b.sum() > 1:
+        b = b.inverse().inverse() / 2
+    return paddle.linalg.det(b)
+
+
+def test_what_the_native_backend_leaves_to_paddle_is_listed_by_line():
+    report = dy2st.explain(dy2st.to_static(solved, backend="native"), paddle.eye(2))
+    line = solved.__code__.co_firstlineno
+    assert str(report).partition("Left to Paddle's kernels\n")[2].split("\n\n")[0].split("\n") == [
+        f"  test_explanation.py:{line + 3}  b = b.inverse().inverse() / 2  <- 2 inverse",
+        f"  test_explanation.py:{line + 4}  return paddle.linalg.det(b)  <- 1 det",
+    ]
+    assert re.search(rf'<li data-at="0:{line + 3}">.*?>2 inverse<', report.html())
+
+
+def test_the_variable_chooses_the_backend_that_is_explained(monkeypatch):
+    monkeypatch.setenv("DY2ST_BACKEND", "native")
+    assert "Left to Paddle" in str(dy2st.explain(solved, paddle.eye(2)))
+    assert "Left to Paddle" not in str(dy2st.explain(clip, X))
