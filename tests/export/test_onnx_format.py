@@ -187,3 +187,18 @@ def test_an_output_takes_the_name_of_a_dimension_that_it_provably_shares(path):
     dy2st.export_onnx(split, path, [paddle.rand([2, 3])], dynamic_shapes=[{0: Dim("batch")}])
     shapes = [port.shape for port in dy2st.load(path).outputs]
     assert shapes == [(4, "batch"), (None, 3), (None, 3)]
+
+
+def test_a_raise_comes_before_a_loop_that_is_nested_in_a_later_branch(path):
+    def count_down(n):
+        assert n >= 0
+        if n != 1:
+            while n != 0:
+                n = n - 1
+        return n
+
+    dy2st.export_onnx(count_down, path, [InputSpec([], "int64")])
+    model = dy2st.load(path)
+    assert [model(paddle.to_tensor(n)).item() for n in (1, 3)] == [1, 0]
+    with pytest.raises(RuntimeError, match="AssertionError"):
+        model(paddle.to_tensor(-1))

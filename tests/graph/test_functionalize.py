@@ -51,6 +51,40 @@ def test_a_view_and_its_base_see_each_others_writes(view):
     assert_same(both_ways, signs(), grad=True)
 
 
+ONE_ELEMENT_VIEWS = {
+    "item": lambda y: y[1, 2],
+    "unsqueezed item": lambda y: y[1, 2].unsqueeze(0),
+    "item reshaped to no axes": lambda y: y[1, 2].reshape([]),
+    "reshaped item copies": lambda y: y[1, 2].reshape([-1, 1]),
+    "flattened item copies": lambda y: y[1, 2].flatten(),
+    "item reshaped in place": lambda y: y[1, 2].reshape_([1]),
+    "contiguous item of a column": lambda y: y[:, 2][1].unsqueeze(0).contiguous(),
+    "contiguous part of a row": lambda y: y[1, 2:3].contiguous(),
+    "contiguous part of a column copies": lambda y: y[1:2, 2].contiguous(),
+}
+
+
+@pytest.mark.parametrize("view", ONE_ELEMENT_VIEWS.values(), ids=ONE_ELEMENT_VIEWS)
+def test_a_view_of_one_element_shares_memory_only_where_eagers_does(view):
+    def bump(x):
+        y = x * 2
+        part = view(y)
+        part.add_(x[0, 0])
+        return y + 0, part + 0
+
+    assert_same(bump, signs())
+
+
+def test_a_whole_slice_of_a_strided_view_of_unknown_size_is_a_view():
+    def bump(x):
+        y = x * 2
+        y.T[:].add_(x[0, 0])
+        return y
+
+    static = dy2st.to_static(bump, [dy2st.InputSpec([None, 4])])
+    assert static(grid()).tolist() == bump(grid()).tolist()
+
+
 def test_a_write_through_a_view_reaches_the_caller():
     def poke(x):
         x[1][2] = 50.0

@@ -29,6 +29,7 @@ _SELECTIONS = (
     ViewKind.DIAGONAL,
 )
 _IDENTITIES = (ViewKind.IDENTITY, ViewKind.CONTIGUOUS)
+_UNKNOWN_STRIDE = 0  # of an axis of size 1. Eager's views have no stride of 0.
 
 
 class View(NamedTuple):
@@ -109,7 +110,9 @@ class Views:
         base = op.uses[position - len(op.results)] if op.blocks else op.uses[0]
         self.of.pop(var, None)  # A loop's body is visited again when its layouts change.
         shared: bool | None = None if kind is ViewKind.OPAQUE else True
-        if kind is ViewKind.RESHAPE and base in self._scattered and not self._is_whole(op):
+        if kind is ViewKind.RESHAPE and base.tensor.rank == 0 < var.tensor.rank:
+            shared = False  # Eager finds no strides for these axes, and copies.
+        elif kind is ViewKind.RESHAPE and base in self._scattered and not self._is_whole(op):
             shared = _can_restride(base, self._strides.get(base), var)
         elif kind is ViewKind.CONTIGUOUS and base in self._scattered:
             shared = _is_dense(base, self._strides.get(base))
@@ -119,7 +122,10 @@ class Views:
             self.of[var] = View(op, position, base, self.root(base), self._dropped_axes(op))
         else:
             self.opaque[var] = base
-        if base in self._scattered or not _keeps_contiguity(op, self._dropped_axes(op)):
+        is_contiguous = base not in self._scattered and _keeps_contiguity(
+            op, self._dropped_axes(op)
+        )
+        if var.tensor.rank and not is_contiguous:
             self._scattered.add(var)
             self._strides[var] = self._strides_after(op, base, var) if shared else None
 
@@ -160,7 +166,7 @@ class Views:
             return [stride * steps.get(axis, 1) for axis, stride in enumerate(strides)]
         if kind is ViewKind.UNIT_RESHAPE and _static_shape(var) is not None:
             kept = (stride for n, stride in zip(shape, strides, strict=True) if n != 1)
-            return [1 if n == 1 else next(kept) for n in var.tensor.shape]
+            return [_UNKNOWN_STRIDE if n == 1 else next(kept) for n in var.tensor.shape]
         return None
 
 
@@ -186,12 +192,14 @@ def _keeps_contiguity(op: Op, dropped: list[int]) -> bool:
 
 
 def _is_dense(var: Var, strides: list[int] | None) -> bool | None:
+    """Eager's `is_contiguous`, which compares the strides of axes of size 1 as well."""
     shape = _static_shape(var)
     if strides is None or shape is None:
         return None
-    return all(
-        n == 1 or a == b for n, a, b in zip(shape, strides, _dense_strides(shape), strict=True)
-    )
+    pairs = zip(strides, _dense_strides(shape), strict=True)
+    if any(stride not in (dense, _UNKNOWN_STRIDE) for stride, dense in pairs):
+        return False
+    return None if _UNKNOWN_STRIDE in strides else True
 
 
 def _can_restride(base: Var, strides: list[int] | None, result: Var) -> bool | None:
