@@ -1,4 +1,4 @@
-"""Convert a small decoder whose loop depends on the data, check it against eager, and time it."""
+"""Compile a decoder whose loop depends on the data, check it against eager, and time it."""
 
 import copy
 import importlib.util
@@ -12,6 +12,7 @@ import dy2st
 from dy2st.testing import assert_same
 
 END = 0
+BACKENDS = ["native", "paddle", *["onnxruntime"] * bool(importlib.util.find_spec("onnxruntime"))]
 
 
 class Decoder(nn.Layer):
@@ -57,24 +58,22 @@ def main():
         for token, limit in [(7, 32), (42, 8), (99, 1)]
     ]
 
-    static = dy2st.to_static(copy.deepcopy(eager))
-    print(f"The transformed code of Decoder.forward:\n\n{static.forward.code}")
+    native = dy2st.to_static(copy.deepcopy(eager), backend="native")
+    print('A decoder, loop and all, as machine code: dy2st.to_static(model, backend="native")\n')
     for token, limit in prompts:
-        print(f"start {token.item():2}, limit {limit.item():2}: {static(token, limit).tolist()}")
-    print(f"Programs traced for these calls: {static.forward.get_traced_count()}\n")
-
-    backends = ["paddle"]
-    if importlib.util.find_spec("onnxruntime"):
-        backends.append("onnxruntime")
-    else:
-        print("Install the extra `dy2st[onnx]` to see the ONNX Runtime backend too.\n")
+        print(f"start {token.item():2}, limit {limit.item():2}: {native(token, limit).tolist()}")
+    print(f"Programs compiled for these calls: {native.forward.get_traced_count()}\n")
 
     baseline = milliseconds(eager, prompts[0])
     print(f"{'eager':12}{baseline:6.2f} ms")
-    for backend in backends:
+    for backend in BACKENDS:
         assert_same(eager, prompts, backend=backend)
         taken = milliseconds(dy2st.to_static(copy.deepcopy(eager), backend=backend), prompts[0])
-        print(f"{backend:12}{taken:6.2f} ms  {baseline / taken:4.1f}x eager's speed, same tokens")
+        print(f"{backend:12}{taken:6.2f} ms  {baseline / taken:5.1f}x eager's speed, same tokens")
+    if "onnxruntime" not in BACKENDS:
+        print("Install the extra `dy2st[onnx]` to see the ONNX Runtime backend too.")
+
+    print(f"\nThe loop reaches the compiler as this code:\n\n{native.forward.code}")
 
 
 if __name__ == "__main__":

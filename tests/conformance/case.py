@@ -28,7 +28,7 @@ class Case:
     grad: bool = False  # compare the gradients of float arguments and parameters too
     train: bool = False  # a Layer stays in train mode
     tol: float = 1e-5
-    retraces: int = 0  # how often the state changes form, in shape say, and so is traced again
+    retraces: int = 0  # how often its state changes in shape or type, so that it is traced again
     raises: bool = False  # eager raises on some inputs
     prints: bool = False  # what `print` writes is compared too
     may_refuse: bool = False  # no graph need express it, so a conversion error is right too

@@ -1,4 +1,4 @@
-"""Every conformance program does the same converted, saved and exported as it does eagerly."""
+"""Every conformance program does what it does eagerly, on each backend and as each file."""
 
 import dataclasses
 import functools
@@ -17,7 +17,7 @@ def each(cases):
 EXPORTABLE = [item for item in all_cases() if item.is_exportable]
 
 
-@pytest.mark.parametrize("backend", ["paddle"])
+@pytest.mark.parametrize("backend", ["paddle", "native"])
 @each(all_cases())
 def test_converts_to_one_program_that_matches_eager(item, backend):
     judge.judge_conversion(item, functools.partial(dy2st.to_static, backend=backend))
