@@ -18,7 +18,7 @@ def paddle_ops(rules):
 def page():
     families = defaultdict(list)
     for name in sorted(paddle_ops(RULES)):
-        families[RULES[f"pd_op.{name}"].family].append(f"`{name}`")
+        families[RULES[f"pd_op.{name}"].family.replace("_", " ")].append(f"`{name}`")
     families["complex"] = [f"`{name}`" for name in sorted(paddle_ops(COMPLEX_RULES))]
     known = sorted({(row.op, reason) for row in ROWS for reason in row.fails.values()})
     lines = [

@@ -33,6 +33,7 @@ class Row:
     dtypes: tuple = DTYPES
     tolerance: float = 0.0  # for every dtype whose own is tighter
     any_size: bool = True  # also try float32, or the first dtype, with unknown dimensions
+    native: bool = True  # whether native code takes this form of an op that has a shared rule
     fails: dict = dataclasses.field(default_factory=dict)  # in ONNX: text in a label -> reason
 
 

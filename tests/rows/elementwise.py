@@ -30,6 +30,7 @@ ROWS = [
     row("add", paddle.add, [(3,), np.array([0.1], "float64")], dtypes=REALS),
     row("bitwise_left_shift", paddle.bitwise_left_shift, [(4,), [0, 1, 5, 20]]),
     row("bitwise_right_shift", paddle.bitwise_right_shift, [(4,), [0, 1, 5, 20]]),
+    row("bitwise_right_shift", lambda x, n: x.bitwise_right_shift(n, False), [[-8], [0, 1, 5, 20]]),
     *(
         row(name, getattr(paddle, name), *UNARY)
         for name in """abs exp expm1 log log2 log10 log1p rsqrt reciprocal sin cos tan asin

@@ -120,6 +120,12 @@ ROWS = [
         [(2, 4), ints([3, 0], [1, 1]), (2, 2)],
         dtypes=("float32",),
     ),
+    row(
+        "fill_diagonal_tensor",
+        lambda x, v: x.fill_diagonal_tensor(v, 1, 2, 0),
+        [(3, 2, 4), (2, 2)],
+    ),
+    row("fill_diagonal_tensor", lambda x, v: x.fill_diagonal_tensor(v, -1), [(3, 4), (2,)]),
     row("fill_diagonal", lambda x: paddle._C_ops.fill_diagonal(x, 1, 1, False), [(3, 4)], [(5, 3)]),
     *(
         row(
@@ -133,6 +139,7 @@ ROWS = [
         [(2, 2, 4, 6)],
         dtypes=("float32",),
         any_size=False,
+        native=False,
     ),
     row(
         "frame",

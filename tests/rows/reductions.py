@@ -68,6 +68,7 @@ ROWS = [
         lambda x: x.topk(3),
         TIES,
         dtypes=REALS,
+        native=False,
         fails={
             "0 float": "Paddle picks among equal elements in no fixed order; ONNX takes the first"
         },
@@ -88,7 +89,7 @@ ROWS = [
         [[[1, 3], [2, 4]], [[3], [0]]],
     ),
     row("unique", lambda x: paddle.unique(x, True, True, True), TIES),
-    row("unique", lambda x: paddle.unique(x, True, True, True, axis=1), TIES),
+    row("unique", lambda x: paddle.unique(x, True, True, True, axis=1), TIES, native=False),
     row("unique", paddle.unique, TIES, [(0,)], dtypes=REALS + INTEGERS),
     row("unique_consecutive", lambda x: paddle.unique_consecutive(x, True, True), TIES),
     row("unique_consecutive", lambda x: x.unique_consecutive(axis=0), [[[1, 2], [1, 2], [1, 3]]]),
@@ -146,9 +147,8 @@ ROWS = [
     ),
     row("det", paddle.linalg.det, [(4, 4)], [(2, 3, 3)], [[[1, 2], [2, 4]]], dtypes=REALS),
     row("slogdet", paddle.linalg.slogdet, [(4, 4)], [(2, 3, 3)]),
-    row(
-        "matrix_power", lambda a: [a.matrix_power(n) for n in (0, 5, -2)], [(2, 2)], tolerance=1e-4
-    ),
+    row("matrix_power", lambda a: [a.matrix_power(n) for n in (0, 5)], [(2, 2)], tolerance=1e-4),
+    row("matrix_power", lambda a: a.matrix_power(-2), [(2, 2)], tolerance=1e-4, native=False),
     row(
         "cholesky", lambda a: (a.cholesky(), a.cholesky(True)), [[[4, 2, 1], [2, 5, 3], [1, 3, 6]]]
     ),

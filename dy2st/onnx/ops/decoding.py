@@ -57,14 +57,3 @@ def viterbi_decode(
     (path,) = graph.loop(step_back, [graph.ArgMax(scores, axis=1)], trips=steps - 1)
     best = squeeze(reduce("ReduceMaxNum", scores, [1], True), 1)
     return best, graph.Where(arrays.arange(steps) < lengths, path, 0)
-
-
-@lowers("pd_op.sequence_mask")
-def sequence_mask(graph: Builder, lengths: Value, longest: Value) -> Value:
-    lengths, longest = lengths.to("int64"), arrays.scalar(longest.to("int64"))
-    found = reduce("ReduceMaxNum", arrays.vector(graph, [lengths, 0]), [0])
-    known = arrays.number(longest)
-    width = (
-        longest if known is not None and known >= 0 else graph.Where(longest < 0, found, longest)
-    )
-    return arrays.arange(width) < unsqueeze(lengths, -1)

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from ...graph.lower.decompose import Unsupported, Value, arrays
 from ...graph.lower.decompose.arrays import arange, concat, narrow, size, squeeze, take, unsqueeze
+from ...graph.lower.decompose.rules import linear
 from ...graph.lower.decompose.rules.linear import swapped
 from ..builder import Builder, builder_of
 from ..idioms import fail
 from ..registry import lowers
-
-
-def _identity(a: Value) -> Value:
-    index = arange(size(a, -1))
-    return arrays.expand_like(a.graph.Equal(unsqueeze(index, 1), index).to(a.dtype), a)
 
 
 def _eliminate(a: Value, b: Value) -> tuple[Value, Value]:
@@ -46,7 +42,7 @@ def _solved(a: Value, b: Value) -> Value:
 
 @lowers("pd_op.inverse")
 def inverse(graph: Builder, a: Value) -> Value:
-    return _solved(a, _identity(a))
+    return _solved(a, linear.identity_like(a))
 
 
 @lowers("pd_op.solve")
@@ -62,7 +58,7 @@ def triangular_solve(
     graph: Builder, a: Value, b: Value, *, upper: bool, transpose: bool, unitriangular: bool
 ) -> Value:
     a = graph.Trilu(a, unitriangular * (1 if upper else -1), upper=int(upper))
-    a = a + _identity(a) if unitriangular else a
+    a = a + linear.identity_like(a) if unitriangular else a
     return _solved(swapped(a) if transpose else a, b)
 
 
@@ -80,10 +76,7 @@ def slogdet(graph: Builder, a: Value) -> Value:
 
 @lowers("pd_op.matrix_power")
 def matrix_power(graph: Builder, a: Value, *, n: int) -> Value:
-    base, power = inverse(graph, a) if n < 0 else a, _identity(a)
-    for bit in f"{abs(n):b}":
-        power = power @ power @ base if bit == "1" else power @ power
-    return power
+    return linear.matrix_power(graph, inverse(graph, a) if n < 0 else a, n=abs(n))
 
 
 @lowers("pd_op.cholesky")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...graph.lower.decompose import Value, arrays
 from ...graph.lower.decompose.arrays import Integers, number, scalar, shape_of
+from ...graph.lower.decompose.rules import activations
 from ...ir import TensorType
 from ..builder import Builder, builder_of
 from ..idioms import top
@@ -97,7 +98,7 @@ def dropout(
 ) -> tuple[Value, Value]:
     upscale, keep = mode == "upscale_in_train", 1 - scalar(p.to("float32"))
     if is_test or number(keep) == 1:
-        return x if upscale else x * keep.to(x.dtype), arrays.full_like(x, 1, "uint8")
+        return activations.dropout(graph, x, seed, p, is_test=True, mode=mode)
     mask = _draw(graph, "Uniform", shape_of(x)) < keep
     return graph.Where(mask, x / keep.to(x.dtype) if upscale else x, 0), mask
 

@@ -32,6 +32,12 @@ for _op in ("Div", "Mod"):
     spells(_op)(functools.partial(_divide, _op))
 
 
+@spells("AddZero")
+def add_zero(graph: Builder, x: Value) -> Value:
+    """The sign of a zero is not worth a node, which would also stop the runtime's fusions."""
+    return x
+
+
 def _sign_bit(x: Value) -> Value:
     return (x < 0) | (1 / x < 0) if x.is_float else x < 0
 

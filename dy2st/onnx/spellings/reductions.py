@@ -116,3 +116,11 @@ def top_k(graph: Builder, x: Value, k: Value, *, axis: int, largest: int) -> lis
         key = graph.Where(graph.IsNaN(x), math.inf, graph.Min(x.to("float64"), sys.float_info.max))
     index = top(graph, key, k, axis, largest=bool(largest))[1]
     return [graph.GatherElements(x, index, axis=axis), index]
+
+
+@spells("SearchSorted")
+def search_sorted(graph: Builder, edges: Value, x: Value, *, right: bool) -> Value:
+    """Count the edges before each value, which takes few nodes however many there are."""
+    edges = arrays.unsqueeze(edges, -2) if edges.rank > 1 else edges
+    x = arrays.unsqueeze(x, -1)
+    return arrays.total((edges <= x if right else edges < x).to("int64"), [-1])

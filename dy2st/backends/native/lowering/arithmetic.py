@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ....graph.lower.decompose import Unsupported, Value
+from ....graph.lower.decompose.arrays import number
 from ....ir.sizes import Size, Sizes, product, quotient, terms
 from ..array_ops import BIT, INTEGER, LENGTH, axes
 from .builder import ArrayBuilder, Implementation
@@ -23,9 +24,8 @@ _NAMES = """Add Sub Mul Div Pow Max Min Mod Neg Abs Floor Ceil Round Sqrt CopySi
 
 def elementwise(op: str, graph: ArrayBuilder, *xs: Value, **attrs: int | str) -> Value:
     sizes = broadcast_sizes(graph, [graph.sizes(x) for x in xs])
-    if op == "Mod" and xs[0].is_float and not attrs["fmod"]:
-        rest, y = graph.Mod(*xs, fmod=1), xs[1]
-        return graph.Where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest + y, rest)
+    if op == "Pow" and xs[0].is_float and (power := _simple_power(graph, *xs)):
+        return broadcast_to(graph, power, sizes)
     if not sizes and (simpler := _simplified(graph, op, xs)):
         return simpler
     if sizes and (by_scalars := _on_scalars(graph, op, xs, sizes, attrs)):
@@ -33,6 +33,7 @@ def elementwise(op: str, graph: ArrayBuilder, *xs: Value, **attrs: int | str) ->
     if op in ("Div", "Mod") and not xs[1].is_float:
         is_empty = graph.Equal(graph.scalar(product(sizes)), 0)
         is_safe = everywhere(~graph.Equal(xs[1], 0)) | is_empty
+        # Paddle raises a class that it does not export, so that only `Exception` catches it.
         graph.check(is_safe, ValueError, "integer division by zero")
     dtype = "bool" if op in _TESTS else str(attrs.get("to", xs[-1].dtype))
     operands = [broadcast_to(graph, x, sizes) for x in xs]
@@ -43,6 +44,27 @@ def elementwise(op: str, graph: ArrayBuilder, *xs: Value, **attrs: int | str) ->
 IMPLEMENTATIONS: dict[str, Implementation] = {
     name: functools.partial(elementwise, name) for name in (*_NAMES, *_TESTS)
 }
+
+
+# The exponents that take a few instructions. Each formula is given `x` and the root of `abs(x)`.
+_POWERS: dict[float, Callable[[Value, Value], Value]] = {
+    2: lambda x, root: x * x,
+    4: lambda x, root: (x * x) * (x * x),
+    -1: lambda x, root: 1 / x,
+    -2: lambda x, root: 1 / x / x,
+    0.5: lambda x, root: root,
+    1.5: lambda x, root: x.graph.Abs(x) * root,
+    -0.5: lambda x, root: 1 / root,
+    -1.5: lambda x, root: 1 / x.graph.Abs(x) / root,
+}
+
+
+def _simple_power(graph: ArrayBuilder, x: Value, y: Value) -> Value | None:
+    exponent = number(graph.uniform(y) or y)
+    if exponent is None or exponent not in _POWERS:
+        return None
+    power = _POWERS[exponent](x, graph.Sqrt(graph.Abs(x)))
+    return graph.Where((x < 0) & (x > -math.inf), math.nan, power) if exponent % 1 else power
 
 
 def _on_scalars(

@@ -1,4 +1,4 @@
-"""The primitives that read and write by slices and indices. Every index is checked first."""
+"""The primitives that read and write by slices and indices. Indices are checked first."""
 
 from __future__ import annotations
 
@@ -9,10 +9,13 @@ from ....ir.sizes import Size, Sizes, product
 from ..array_ops import LENGTH, axes, index_operand
 from .arithmetic import broadcast_to, conform, everywhere, is_packed, items_of, pack, spell
 from .builder import ArrayBuilder, Implementation
-from .shapes import constant_axes, joined, reshaped, steps_between
+from .shapes import constant_axes, joined, reshaped, steps_between, transpose
 
 # For each axis of a tensor: a size, or a tensor of int64 that is broadcast over all positions.
 Index = Sequence[Size | Value]
+
+# What an index out of range raises, or None if the rule vouches for it.
+Error = type[Exception] | None
 
 _COMBINE = {"none": None, "add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
@@ -27,6 +30,10 @@ def read(graph: ArrayBuilder, x: Value, sizes: Sequence[Size], index: Index) -> 
 def write(
     graph: ArrayBuilder, x: Value, values: Value, index: Index, combine: str | None = None
 ) -> Value:
+    if (order := graph.permutation(x)) and order != sorted(order):  # Storing it would copy it all.
+        source = graph.value(graph.as_view(x).source)
+        written = write(graph, source, values, [index[axis] for axis in order], combine)
+        return transpose(graph, written, perm=[order.index(axis) for axis in range(x.rank)])
     position, operands = _resolved(graph, graph.sizes(values), index)
     inputs, sizes = [x, values, *operands], graph.sizes(x)
     return graph.emit("array.scatter", inputs, x.dtype, sizes, index=position, combine=combine)
@@ -47,11 +54,11 @@ def _resolved(
     return tuple(position), operands
 
 
-def checked(
-    graph: ArrayBuilder, index: Value, size: Size, error: type[Exception] = IndexError
-) -> Value:
+def checked(graph: ArrayBuilder, index: Value, size: Size, error: Error) -> Value:
     """Indices into an axis, counted from its start."""
     index, end = index.to("int64"), graph.scalar(size)
+    if error is None:
+        return index
     wrapped = graph.Where(index < 0, index + end, index)
     fits = everywhere((wrapped >= 0) & (wrapped < end))
     if product(graph.sizes(index)) == 1:
@@ -117,9 +124,7 @@ def update_slice(
 # Indices
 
 
-def gather(
-    graph: ArrayBuilder, x: Value, index: Value, *, axis: int, error: type[Exception]
-) -> Value:
+def gather(graph: ArrayBuilder, x: Value, index: Value, *, axis: int, error: Error) -> Value:
     if not x.rank:
         raise Unsupported("on a tensor with no dimensions")
     axis, sizes = axis % x.rank, graph.sizes(x)
@@ -133,7 +138,7 @@ def gather(
     return read(graph, x, result, position)
 
 
-def _along(graph: ArrayBuilder, x: Value, index: Value, axis: int, error: type[Exception]) -> Index:
+def _along(graph: ArrayBuilder, x: Value, index: Value, axis: int, error: Error) -> Index:
     """Each element's own position, but along one axis."""
     if index.rank != x.rank or not x.rank:
         raise Unsupported("on operands of these ranks")
@@ -148,7 +153,7 @@ def _along(graph: ArrayBuilder, x: Value, index: Value, axis: int, error: type[E
 
 
 def gather_elements(
-    graph: ArrayBuilder, x: Value, index: Value, *, axis: int, error: type[Exception]
+    graph: ArrayBuilder, x: Value, index: Value, *, axis: int, error: Error
 ) -> Value:
     return read(graph, x, graph.sizes(index), _along(graph, x, index, axis, error))
 
@@ -161,16 +166,14 @@ def scatter_elements(
     *,
     axis: int,
     reduction: str,
-    error: type[Exception],
+    error: Error,
 ) -> Value:
     position = _along(graph, x, index, axis, error)
     values = conform(graph, values, graph.sizes(index))
     return write(graph, x, values, position, _COMBINE[reduction])
 
 
-def _by_rows(
-    graph: ArrayBuilder, x: Value, index: Value, error: type[Exception]
-) -> tuple[Sizes, Index]:
+def _by_rows(graph: ArrayBuilder, x: Value, index: Value, error: Error) -> tuple[Sizes, Index]:
     """The sizes of what the rows of `index` pick from `x`, and the position of each element."""
     *batch, depth = graph.sizes(index)
     if not isinstance(depth, int) or depth > x.rank:
@@ -184,7 +187,7 @@ def _by_rows(
     return sizes, [*picked, *axes(len(sizes))[len(batch) :]]
 
 
-def gather_nd(graph: ArrayBuilder, x: Value, index: Value, *, error: type[Exception]) -> Value:
+def gather_nd(graph: ArrayBuilder, x: Value, index: Value, *, error: Error) -> Value:
     return read(graph, x, *_by_rows(graph, x, index, error))
 
 
@@ -195,7 +198,7 @@ def scatter_nd(
     values: Value,
     *,
     reduction: str,
-    error: type[Exception],
+    error: Error,
 ) -> Value:
     sizes, position = _by_rows(graph, x, index, error)
     return write(graph, x, conform(graph, values, sizes), position, _COMBINE[reduction])

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+import numpy as np
+
 from ....graph.lower.decompose import Value
 from ....ir.sizes import Size, coefficient, linear_index, product, sizes_of
 from ..array_ops import LENGTH, axes
@@ -41,6 +43,10 @@ def reduce(combine: str, graph: ArrayBuilder, x: Value, over: Value, *, keepdims
 
 
 def arg_reduce(combine: str, graph: ArrayBuilder, x: Value, *, axis: int, keepdims: int) -> Value:
+    if x.is_float:  # A NaN fails the comparison, and so gives way too.
+        limit = float(np.finfo(x.dtype).max)
+        is_max = combine == "ArgMax"
+        x = graph.Where(x > -limit, x, -limit) if is_max else graph.Where(x < limit, x, limit)
     return _reduced(graph, combine, x, [axis % x.rank], keepdims)
 
 

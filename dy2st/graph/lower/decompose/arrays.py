@@ -131,7 +131,10 @@ def stack(parts: Sequence[Value], axis: int) -> Value:
 
 
 def take(
-    x: Value, index: Value | int | Sequence[int], axis: int = 0, error: type[Exception] = IndexError
+    x: Value,
+    index: Value | int | Sequence[int],
+    axis: int = 0,
+    error: type[Exception] | None = IndexError,
 ) -> Value:
     return x.graph.Gather(x, index, axis=axis, error=error)
 
@@ -176,6 +179,14 @@ def expand(x: Value, shape: Integers) -> Value:
     return x.graph.Expand(x, target)
 
 
+def broadcast_to(x: Value, shape: Integers) -> Value:
+    """Unlike `expand`, it fails if `x` is longer than `shape` along an axis."""
+    target = vector(x.graph, shape)
+    y = expand(x, target)
+    x.graph.require(x.graph.Equal(shape_of(y), target), "a tensor does not fit the target shape")
+    return y
+
+
 def expand_like(x: Value, other: Value) -> Value:
     return expand(x, shape_of(other))
 
@@ -201,6 +212,22 @@ def full_like(x: Value, fill: float, dtype: str | None = None) -> Value:
 
 def arange(end: Value) -> Value:
     return end.graph.Range(0, end, 1)
+
+
+def diagonal(x: Value, axis1: int, axis2: int, offset: int = 0) -> Value:
+    """The two axes are dropped, and their diagonal becomes the last axis."""
+    others = [i for i in range(x.rank) if i not in (axis1 % x.rank, axis2 % x.rank)]
+    x = transpose(x, [*others, axis1, axis2])
+    rows, columns = diagonal_positions(x, offset)
+    flat = reshape(x, [shape_of(x, 0, -2), count(x, [-2, -1])])
+    return take(flat, rows * size(x, -1) + columns, -1, error=None)
+
+
+def diagonal_positions(x: Value, offset: int) -> tuple[Value, Value]:
+    """The row and the column of each element on a diagonal of the last two axes."""
+    down, right = max(-offset, 0), max(offset, 0)
+    steps = arange(x.graph.Min(size(x, -2) - down, size(x, -1) - right))
+    return steps + down, steps + right
 
 
 def positions(x: Value, axis: int) -> Value:
@@ -243,10 +270,17 @@ def put_along(x: Value, index: Value, values: Value, axis: int, reduction: str =
     return x.graph.ScatterElements(x, index, values.to(x.dtype), axis=axis, reduction=reduction)
 
 
-def put_slices(x: Value, index: Value, values: Value, axis: int, reduction: str = "none") -> Value:
+def put_slices(
+    x: Value,
+    index: Value,
+    values: Value,
+    axis: int,
+    reduction: str = "none",
+    error: type[Exception] = IndexError,
+) -> Value:
     """Write whole slices along an axis. Of those whose index repeats, the last is written last."""
     index, values = flatten(index), values.to(x.dtype)
-    return x.graph.ScatterSlices(x, index, values, axis=axis, reduction=reduction)
+    return x.graph.ScatterSlices(x, index, values, axis=axis, reduction=reduction, error=error)
 
 
 def not_negative(index: Value, error: type[Exception] = ValueError) -> Value:

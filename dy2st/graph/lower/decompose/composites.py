@@ -14,6 +14,7 @@ from . import arrays, einsum
 from .arrays import along, integers, narrow, positions, reduce, size, take, total, vector
 from .builder import COMPOSITES, Builder, Composite, Value
 from .folding import Array
+from .registry import Unsupported
 
 _Formula = TypeVar("_Formula", bound=Callable[..., Value | list[Value]])
 
@@ -40,6 +41,12 @@ def sign(graph: Builder, x: Value) -> Value:
 @composite("IsInf")
 def is_inf(graph: Builder, x: Value) -> Value:
     return graph.Equal(graph.Abs(x), math.inf)
+
+
+@composite("AddZero")
+def add_zero(graph: Builder, x: Value) -> Value:
+    """It turns -0.0 into 0.0, as Paddle's `scale` does when it adds a bias of 0."""
+    return x + 0 if x.is_float else x
 
 
 @composite("Reciprocal")
@@ -220,6 +227,36 @@ def pad_from_edges(graph: Builder, x: Value, pads: Value, axes: Value, *, mode: 
             index = index % length if mode == "wrap" else graph.Clip(index, 0, length - 1)
         x = take(x, index, axis, ValueError)
     return x
+
+
+@composite("DepthToSpace")
+def depth_to_space(graph: Builder, x: Value, *, blocksize: int, mode: str) -> Value:
+    assert mode == "CRD"
+    batch, channels, height, width = (size(x, axis) for axis in range(4))
+    channels = channels / blocksize**2
+    blocks = arrays.reshape(x, [batch, channels, blocksize, blocksize, height, width])
+    pixels = arrays.transpose(blocks, [0, 1, 4, 2, 5, 3])
+    return arrays.reshape(pixels, [batch, channels, height * blocksize, width * blocksize])
+
+
+@composite("SearchSorted")
+def search_sorted(graph: Builder, edges: Value, x: Value, *, right: bool) -> Value:
+    """A binary search along the last axis of `edges`, with its steps written out."""
+    length = edges.shape[-1]
+    if length is None:
+        raise Unsupported("along a dimension known only at run time")
+    first, remaining = (arrays.full_like(x, n, "int64") for n in (0, length))
+    for _ in range(length.bit_length()):
+        half = graph.ShiftRight(remaining, 1)
+        middle = graph.Min(first + half, length - 1)
+        if edges.rank == 1:
+            edge = take(edges, middle, error=None)
+        else:
+            edge = graph.GatherElements(edges, middle, axis=-1, error=None)
+        is_beyond = (remaining > 0) & (~(x < edge) if right else edge < x)
+        first = graph.Where(is_beyond, middle + 1, first)
+        remaining = graph.Where(is_beyond, remaining - half - 1, half)
+    return first
 
 
 @composite("NotNegative")

@@ -21,16 +21,23 @@ class _Term(NamedTuple):
         left = [label for label in self.labels if label in labels]
         return arrays.transpose(arrays.total(self.value, dropped), map(left.index, labels))
 
+    def diagonals(self) -> _Term:
+        """The term with one axis for each label, which is the diagonal of those that share it."""
+        for axis, label in enumerate(self.labels):
+            if (earlier := self.labels.index(label)) < axis:
+                value = arrays.diagonal(self.value, earlier, axis)
+                return _Term(value, self.labels.replace(label, "", 2) + label).diagonals()
+        return self
+
     def sizes(self, labels: str) -> list[Value]:
         return [arrays.size(self.value, self.labels.index(label)) for label in labels]
 
 
 def contract(graph: Builder, *xs: Value, equation: str) -> Value:
     inputs, arrow, output = equation.replace(" ", "").partition("->")
-    terms = [_Term(*pair) for pair in zip(xs, inputs.split(","), strict=True)]
-    if not arrow or "." in equation or any(len(set(t.labels)) < len(t.labels) for t in terms):
-        raise Unsupported("with an ellipsis, a repeated label or an implicit result")
-    product, *rest = terms
+    if not arrow or "." in equation:  # `paddle.einsum` writes both out.
+        raise Unsupported("with an ellipsis or an implicit result")
+    product, *rest = (_Term(*pair).diagonals() for pair in zip(xs, inputs.split(","), strict=True))
     for i, term in enumerate(rest):
         product = _multiply(product, term, output + "".join(t.labels for t in rest[i + 1 :]))
     return product.arranged(output)

@@ -29,7 +29,8 @@ PRIMITIVES: dict[str, Signature] = {
     # Integers wrap around. `Div` truncates them, and it and `Mod` fail on an integer 0.
     # `Max` and `Min` give NaN if either operand is NaN.
     **_family("Add Sub Mul Div Pow Max Min", "T T"),
-    **_family("Mod", "T T", fmod=0),  # with the sign of the divisor, or for `fmod` of the dividend
+    # It has the sign of the divisor, or with `fmod`, which floats need, that of the dividend.
+    **_family("Mod", "T T", fmod=0),
     **_family("Neg Abs Floor Ceil Round Sqrt IsNaN", "T"),  # `Round` takes a half to the even side
     **_family("CopySign", "T T"),  # the magnitude of the first, with the sign bit of the second
     **_family("Equal Less LessOrEqual Greater GreaterOrEqual", "T T"),
@@ -55,6 +56,7 @@ PRIMITIVES: dict[str, Signature] = {
     **_family("Range", "T"),  # (start, end, step)
     **_family("Pad", "T int T int"),  # (x, all leading then all trailing pads, [fill], [axes])
     # (x, indices). A negative index counts from the end, and one out of range raises `error`.
+    # With None for `error`, the rule vouches that each index is in `range(size)`.
     **_family("Gather GatherElements", "T int", axis=0, error=IndexError),
     **_family("GatherND", "T int", error=IndexError),
     # (x, indices, values), applied in order. `reduction` may also be add, mul, max or min.
@@ -67,7 +69,8 @@ PRIMITIVES: dict[str, Signature] = {
     # (x, axes), with at least one axis. Integers are exact, a NaN spreads, and no elements give
     # the identity. On booleans, `ReduceMax` is `any` and `ReduceMin` is `all`.
     **_family("ReduceSum ReduceProd ReduceMax ReduceMin", "T int", keepdims=1),
-    **_family("ArgMax ArgMin", "T", axis=0, keepdims=1),  # the first of equals; a NaN wins
+    # The first of equals. To `ArgMax`, NaN and -inf equal the lowest finite number, and vice versa.
+    **_family("ArgMax ArgMin", "T", axis=0, keepdims=1),
     # The inclusive running result of `combine`, which may also be Mul, Max, Min or LogAddExp.
     **_family("Scan", "T", axis=0, combine="Add"),
     # (x, k as int64[1]) -> (values, indices), sorted. It is stable, and NaN is the largest.

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from .. import arrays
 from ..arrays import Integers, along, flatten, reduce, reshape, scalar, shape_of, size, split_evenly
 from ..builder import Builder, Value
-from ..registry import lowers
+from ..registry import Unsupported, lowers
 
 
 @lowers("pd_op.relu", elementwise=True)
@@ -145,3 +146,13 @@ def maxout(graph: Builder, x: Value, *, groups: int, axis: int) -> Value:
     axis %= x.rank
     shape: Integers = [shape_of(x, 0, axis), size(x, axis) / groups, groups, shape_of(x, axis + 1)]
     return reduce("ReduceMaxNum", reshape(x, shape), [axis + 1])
+
+
+@lowers("pd_op.dropout")
+def dropout(
+    graph: Builder, x: Value, seed: Value | None, p: Value, *, is_test: bool, mode: str
+) -> tuple[Value, Value]:
+    if not is_test:
+        raise Unsupported("in training")  # Each backend draws in its own way.
+    y = x if mode == "upscale_in_train" else x * (1 - scalar(p.to("float32"))).to(x.dtype)
+    return y, arrays.full_like(x, 1, "uint8")

@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .....ir import TensorType
-from ..arrays import expand_like, number, scalar
+from ..arrays import number, scalar
 from ..builder import Builder, Value
-from ..registry import Unsupported, lowers
+from ..registry import lowers
 
 
 def promoted(x: Value, y: Value) -> tuple[Value, Value]:
@@ -22,17 +22,25 @@ def promoted(x: Value, y: Value) -> tuple[Value, Value]:
     return x.to(dtype), y.to(dtype)
 
 
+def _is_opposite(rest: Value, y: Value) -> Value:
+    """True where a truncating division leaves a remainder with the other sign than its divisor."""
+    return ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0))
+
+
 def _floor_divide(g: Builder, x: Value, y: Value) -> Value:
-    if x.is_float:
-        return g.Where(g.Equal(y, 0), x / y, g.Round((x - _remainder(g, x, y)) / y))
-    return (x - x % y) / y
+    quotient = x / y
+    if not x.is_float:
+        return quotient - _is_opposite(x - quotient * y, y).to(x.dtype)
+    rest = g.Mod(x, y, fmod=1)
+    whole = g.Round((x - rest) / y) - _is_opposite(rest, y).to(x.dtype)
+    return g.Where(g.Equal(y, 0), quotient, g.CopySign(whole, quotient))
 
 
 def _remainder(g: Builder, x: Value, y: Value) -> Value:
     if not x.is_float:
         return x % y
     rest = g.Mod(x, y, fmod=1)
-    return g.Where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest + y, rest)
+    return g.Where(_is_opposite(rest, y), rest + y, rest)
 
 
 def trunc(g: Builder, x: Value) -> Value:
@@ -106,9 +114,12 @@ def divide(graph: Builder, x: Value, y: Value, *, result: TensorType) -> Value:
 
 @lowers("pd_op.bitwise_right_shift", elementwise=True)
 def bitwise_right_shift(graph: Builder, x: Value, y: Value, *, is_arithmetic: bool) -> Value:
-    if not is_arithmetic:
-        raise Unsupported("with `is_arithmetic=False`")
-    return graph.ShiftRight(*promoted(x, y))
+    x, y = promoted(x, y)
+    shifted = graph.ShiftRight(x, y)
+    if is_arithmetic or x.dtype == "uint8":
+        return shifted
+    kept = graph.Where(y < 0, 0, graph.ShiftRight(np.iinfo(x.dtype).max, graph.Max(y, 1) - 1))
+    return graph.Where(graph.Equal(y, 0), x, graph.BitwiseAnd(shifted, kept))
 
 
 @lowers("pd_op.cast", elementwise=True)
@@ -128,12 +139,13 @@ def assign_out(graph: Builder, x: Value, overwritten: Value) -> Value:
 
 @lowers("pd_op.scale", elementwise=True)
 def scale(graph: Builder, x: Value, factor: Value, *, bias: float, bias_after_scale: bool) -> Value:
-    factor, offset = scalar(factor.to(x.dtype)), graph.constant(bias).to(x.dtype)
-    if bias and not bias_after_scale:
-        x = x + offset
-    if number(factor) != 1:
-        x = x * factor
-    return x + offset if bias and bias_after_scale else x
+    def shifted(y: Value) -> Value:
+        return y + graph.constant(bias).to(y.dtype) if bias else graph.AddZero(y)
+
+    def scaled(y: Value) -> Value:
+        return y if number(factor) == 1 else y * scalar(factor.to(y.dtype))
+
+    return shifted(scaled(x)) if bias_after_scale else scaled(shifted(x))
 
 
 @lowers("pd_op.increment", elementwise=True)
@@ -163,7 +175,9 @@ def clip(graph: Builder, x: Value, low: Value, high: Value) -> Value:
             else bound
             for bound in (low, high)
         )
-    return graph.Clip(x, scalar(low.to(x.dtype)), scalar(high.to(x.dtype)))
+    low, high = scalar(low.to(x.dtype)), scalar(high.to(x.dtype))
+    graph.require(low <= high, "the `min` of `clip` is above its `max`")
+    return graph.Clip(x, low, high)
 
 
 @lowers("pd_op.lerp", elementwise=True)
@@ -188,8 +202,3 @@ def isclose(
     x, y, rtol, atol = (one.to("float64") for one in (x, y, scalar(rtol), scalar(atol)))
     close = graph.Equal(x, y) | (graph.Abs(x - y) <= atol + rtol * graph.Abs(y))
     return close | (graph.IsNaN(x) & graph.IsNaN(y)) if equal_nan else close
-
-
-@lowers("pd_op.expand_as")
-def expand_as(graph: Builder, x: Value, y: Value | None, *, target_shape: list[int]) -> Value:
-    return expand_like(x, y) if y else graph.Expand(x, target_shape)

@@ -48,7 +48,8 @@ def assign_value(
 
 @lowers("pd_op.full_with_tensor")
 def full_with_tensor(graph: Builder, value: Value, shape: Integers, *, result: TensorType) -> Value:
-    value = scalar(value.to(result.dtype))
+    value, shape = scalar(value.to(result.dtype)), arrays.vector(graph, shape)
+    graph.require(shape >= 0, "a dimension is negative", RuntimeError)
     fill = number(value)
     return expand(value, shape) if fill is None else arrays.full(graph, shape, fill, result.dtype)
 
@@ -101,7 +102,7 @@ def eye(graph: Builder, rows: Value, columns: Value) -> Value:
 @lowers("pd_op.one_hot")
 def one_hot(graph: Builder, x: Value, classes: Value) -> Value:
     labels = arange(scalar(classes.to("int64")))
-    checked = arrays.take(labels, arrays.not_negative(x))
+    checked = arrays.take(labels, arrays.not_negative(x), error=ValueError)
     return graph.Equal(unsqueeze(checked, -1), labels)
 
 
@@ -120,3 +121,14 @@ def tril_indices(graph: Builder, *, rows: int, cols: int, offset: int) -> Value:
 @lowers("pd_op.triu_indices")
 def triu_indices(graph: Builder, *, row: int, col: int, offset: int) -> Value:
     return stack([graph.constant(x) for x in np.triu_indices(row, offset, col)], 0)
+
+
+@lowers("pd_op.sequence_mask")
+def sequence_mask(graph: Builder, lengths: Value, longest: Value) -> Value:
+    lengths, longest = lengths.to("int64"), scalar(longest.to("int64"))
+    found = arrays.reduce("ReduceMaxNum", arrays.vector(graph, [lengths, 0]), [0])
+    known = number(longest)
+    width = (
+        longest if known is not None and known >= 0 else graph.Where(longest < 0, found, longest)
+    )
+    return arange(width) < unsqueeze(lengths, -1)

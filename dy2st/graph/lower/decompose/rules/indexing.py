@@ -50,16 +50,16 @@ def gather(graph: Builder, x: Value, index: Value, axis: Value) -> Value:
 
 @lowers("pd_op.index_select")
 def index_select(graph: Builder, x: Value, index: Value, *, axis: int) -> Value:
-    return take(x, flatten(index), axis)
+    return take(x, flatten(index), axis, ValueError)
 
 
 @lowers("pd_op.gather_nd")
 def gather_nd(graph: Builder, x: Value, index: Value) -> Value:
     if index.shape[-1] == 1:
-        return take(x, arrays.squeeze(index, -1))
+        return take(x, arrays.squeeze(index, -1), error=ValueError)
     if index.shape[-1] is None:
         raise Unsupported("with an index whose depth is known only at run time")
-    return graph.GatherND(x, index.to("int64"))
+    return graph.GatherND(x, index.to("int64"), error=ValueError)
 
 
 @lowers("pd_op.take_along_axis")
@@ -69,12 +69,12 @@ def take_along_axis(graph: Builder, x: Value, index: Value, *, axis: int) -> Val
 
 @lowers("pd_op.index_sample")
 def index_sample(graph: Builder, x: Value, index: Value) -> Value:
-    return graph.GatherElements(x, not_negative(index), axis=1)
+    return graph.GatherElements(x, not_negative(index), axis=1, error=ValueError)
 
 
 @lowers("pd_op.embedding")
 def embedding(graph: Builder, index: Value, table: Value, *, padding_idx: int) -> Value:
-    rows = take(table, not_negative(index))
+    rows = take(table, not_negative(index), error=ValueError)
     if padding_idx < 0:
         return rows
     return graph.Where(unsqueeze(graph.Equal(index, padding_idx), -1), 0, rows)

@@ -7,12 +7,17 @@ import functools
 from .. import arrays
 from ..arrays import move_axis, reshape, shape_of, size, take, total, unsqueeze
 from ..builder import Builder, Value
-from ..registry import lowers
+from ..registry import Unsupported, lowers
 from .arithmetic import promoted
 
 
 def swapped(x: Value) -> Value:
     return move_axis(x, -1, -2) if x.rank > 1 else x
+
+
+def identity_like(a: Value) -> Value:
+    index = arrays.arange(size(a, -1))
+    return arrays.expand_like(a.graph.Equal(unsqueeze(index, 1), index).to(a.dtype), a)
 
 
 @lowers("pd_op.matmul", "pd_op.bmm", "pd_op.mv")
@@ -37,12 +42,27 @@ def addmm(graph: Builder, base: Value, x: Value, y: Value, *, beta: float, alpha
 
 @lowers("pd_op.dot")
 def dot(graph: Builder, x: Value, y: Value) -> Value:
+    is_alike = graph.Equal(shape_of(x), shape_of(y))
+    graph.require(is_alike, "the operands of `dot` differ in shape", RuntimeError)
     return total(x * y, [-1])
 
 
 @lowers("pd_op.multi_dot")
 def multi_dot(graph: Builder, xs: list[Value]) -> Value:
     return functools.reduce(graph.MatMul, xs)
+
+
+@lowers("pd_op.matrix_power")
+def matrix_power(graph: Builder, x: Value, *, n: int) -> Value:
+    if n < 0:
+        raise Unsupported("with a negative power")
+    if n == 0:
+        return identity_like(x)
+    graph.require(graph.Equal(size(x, -2), size(x, -1)), "`matrix_power` needs square matrices")
+    power = x
+    for bit in f"{n:b}"[1:]:
+        power = power @ power @ x if bit == "1" else power @ power
+    return power
 
 
 @lowers("pd_op.einsum")
@@ -74,12 +94,7 @@ def kron(graph: Builder, x: Value, y: Value) -> Value:
 
 @lowers("pd_op.diagonal")
 def diagonal(graph: Builder, x: Value, *, offset: int, axis1: int, axis2: int) -> Value:
-    others = [i for i in range(x.rank) if i not in (axis1 % x.rank, axis2 % x.rank)]
-    x = arrays.transpose(x, [*others, axis1, axis2])
-    rows, columns, down, right = size(x, -2), size(x, -1), max(-offset, 0), max(offset, 0)
-    steps = arrays.arange(graph.Min(rows - down, columns - right))
-    flat = reshape(x, [shape_of(x, 0, -2), rows * columns])
-    return take(flat, (steps + down) * columns + steps + right, -1)
+    return arrays.diagonal(x, axis1, axis2, offset)
 
 
 @lowers("pd_op.trace")

@@ -7,11 +7,13 @@ from ..builder import Builder, Value
 from ..registry import lowers
 
 
-def picked(x: Value, label: Value, axis: int, ignore_index: int) -> Value:
+def picked(
+    x: Value, label: Value, axis: int, ignore_index: int, error: type[Exception] = IndexError
+) -> Value:
     """Each label's element of `x`, or 0 where it is ignored."""
     graph, ignored = x.graph, x.graph.Equal(label, ignore_index)
-    index = not_negative(graph.Where(ignored, 0, label))
-    return graph.Where(ignored, 0, graph.GatherElements(x, index, axis=axis))
+    index = not_negative(graph.Where(ignored, 0, label), error)
+    return graph.Where(ignored, 0, graph.GatherElements(x, index, axis=axis, error=error))
 
 
 @lowers("pd_op.cross_entropy_with_softmax")
@@ -45,11 +47,10 @@ def nll_loss(
 ) -> tuple[Value, Value]:
     counted = ~graph.Equal(label, ignore_index)
     weights = counted.to(x.dtype)
-    weights = weights * take(weight, graph.Where(counted, label, 0)) if weight else weights
-    losses, mass = (
-        -squeeze(picked(x, unsqueeze(label, 1), 1, ignore_index), 1) * weights,
-        total(weights),
-    )
+    if weight:
+        weights = weights * take(weight, graph.Where(counted, label, 0), error=ValueError)
+    losses = -squeeze(picked(x, unsqueeze(label, 1), 1, ignore_index, ValueError), 1) * weights
+    mass = total(weights)
     if reduction == "mean":
         return total(losses) / graph.Where(graph.Equal(mass, 0), 1, mass), mass
     return total(losses) if reduction == "sum" else losses, mass

@@ -101,7 +101,14 @@ def split_with_num(graph: Builder, x: Value, axis: Value, *, num: int) -> list[V
 
 @lowers("pd_op.expand")
 def expand(graph: Builder, x: Value, shape: Integers) -> Value:
-    return arrays.expand(x, graph.Abs(vector(graph, shape)))  # -1 keeps a dimension, as 1 does
+    target = vector(graph, shape)
+    own = vector(graph, [*[-1] * ((target.shape[0] or 0) - x.rank), shape_of(x)])
+    return arrays.broadcast_to(x, graph.Where(graph.Equal(target, -1), own, target))
+
+
+@lowers("pd_op.expand_as")
+def expand_as(graph: Builder, x: Value, y: Value | None, *, target_shape: list[int]) -> Value:
+    return arrays.broadcast_to(x, shape_of(y) if y else target_shape)
 
 
 @lowers("pd_op.broadcast_tensors")
@@ -134,7 +141,7 @@ def roll(graph: Builder, x: Value, shifts: Integers, *, axis: list[int]) -> Valu
 
 @lowers("pd_op.repeat_interleave")
 def repeat_interleave(graph: Builder, x: Value, *, repeats: int, axis: int) -> Value:
-    return take(x, arange(size(x, axis) * repeats) / max(repeats, 1), axis)
+    return take(x, arange(size(x, axis) * repeats) / max(repeats, 1), axis, error=None)
 
 
 @lowers("pd_op.repeat_interleave_with_tensor_index")

@@ -1,4 +1,4 @@
-"""Sorting, searching and counting. NaN sorts after every number, as it does in Paddle."""
+"""Sorting and searching. NaN sorts after every number, as it does in Paddle."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ import math
 
 from .. import arrays
 from ..arrays import (
-    arange,
     axis_of,
     flatten,
-    narrow,
-    put_along,
     size,
     take,
     total,
@@ -43,6 +40,7 @@ def _ordered(x: Value, k: Value, axis: int, largest: bool) -> tuple[Value, Value
 
 @lowers("pd_op.topk")
 def topk(graph: Builder, x: Value, k: Value, *, axis: int, largest: bool) -> tuple[Value, Value]:
+    graph.require(k >= 0, "the `k` of `topk` is negative", RuntimeError)
     return _ordered(x if x.rank else flatten(x), k, axis, largest)
 
 
@@ -60,25 +58,13 @@ def kthvalue(graph: Builder, x: Value, *, k: int, axis: int, keepdim: bool) -> t
     return tuple(take(one, [k - 1] if keepdim else k - 1, axis) for one in ordered)
 
 
-@lowers("pd_op.unique_consecutive")
-def unique_consecutive(graph: Builder, x: Value, *, axis: list[int]) -> tuple[Value, ...]:
-    x, along = (x, axis_of(x, axis[0])) if axis else (flatten(x), 0)
-    index = arange(size(x, along))
-    differs = ~graph.Equal(x, take(x, index - 1, along))
-    if x.rank > 1:
-        differs = any_(graph, differs, axis=[i for i in range(x.rank) if i != along])
-    is_first = differs | graph.Equal(index, 0)
-    starts = arrays.nonzero(is_first)
-    ends = narrow(arrays.vector(graph, [starts, size(x, along)]), 0, 1)
-    return take(x, starts, along), graph.CumSum(is_first.to("int64"), 0) - 1, ends - starts
-
-
-@lowers("pd_op.bincount")
-def bincount(graph: Builder, x: Value, weights: Value | None, minlength: Value) -> Value:
-    largest = arrays.reduce("ReduceMax", arrays.vector(graph, [x, -1]), [0])
-    weights = weights or arrays.full_like(x, 1, "int64")
-    bins = arrays.full(graph, [graph.Max(largest + 1, minlength.to("int64"))], 0, weights.dtype)
-    return put_along(bins, arrays.not_negative(x), weights, 0, "add")
+@lowers("pd_op.searchsorted")
+def searchsorted(graph: Builder, edges: Value, x: Value, *, right: bool) -> Value:
+    if edges.dtype != x.dtype:
+        edges, x = edges.to("float64"), x.to("float64")
+    found = graph.SearchSorted(edges, x, right=right)
+    # Paddle puts whatever is not finite last, even -inf.
+    return graph.Where(graph.Abs(x) < math.inf, found, size(edges, -1)) if x.is_float else found
 
 
 @lowers("pd_op.nanmedian")

@@ -7,7 +7,6 @@ from .. import arrays
 from ..arrays import (
     Integers,
     arange,
-    expand,
     expand_like,
     flatten,
     put_along,
@@ -27,7 +26,19 @@ from .creation import assign_value
 
 def _fitted(values: Value, shape: Value) -> Value:
     """Broadcast to a shape, which may have fewer leading ones than `values`."""
-    return expand(arrays.squeeze(values, *range(values.rank - (shape.shape[0] or 0))), shape)
+    extra = range(values.rank - (shape.shape[0] or 0))
+    return arrays.broadcast_to(arrays.squeeze(values, *extra), shape)
+
+
+def lined_up(values: Value, x: Value, decrease_axes: list[int], none_axes: list[int]) -> Value:
+    """Give the rank of `x` to values for `x[...]`, which drops some axes and gains others."""
+    if not values.rank:
+        return unsqueeze(values, *range(x.rank))
+    rank = x.rank - len(decrease_axes) + len(none_axes)
+    values = arrays.squeeze(values, *range(values.rank - rank))
+    values = unsqueeze(values, *range(rank - values.rank))
+    gained = [axis - sum(dropped < axis for dropped in decrease_axes) for axis in none_axes]
+    return unsqueeze(arrays.squeeze(values, *gained), *decrease_axes)
 
 
 @lowers("pd_op.set_value_with_tensor")
@@ -46,14 +57,7 @@ def set_slice(
     values = values.to(x.dtype)
     if not axes:
         return _fitted(values, shape_of(x))
-    if values.rank:  # They line up with `x[...]`, which has dropped some axes and gained others.
-        rank = x.rank - len(decrease_axes) + len(none_axes)
-        values = arrays.squeeze(values, *range(values.rank - rank))
-        values = unsqueeze(values, *range(rank - values.rank))
-        gained = [axis - sum(dropped < axis for dropped in decrease_axes) for axis in none_axes]
-        values = unsqueeze(arrays.squeeze(values, *gained), *decrease_axes)
-    else:
-        values = unsqueeze(values, *range(x.rank))
+    values = lined_up(values, x, decrease_axes, none_axes)
     starts, ends, steps = (vector(graph, one) for one in (starts, ends, steps))
     return graph.UpdateItems(x, values, starts, ends, axes, steps, indexed=decrease_axes)
 
@@ -84,13 +88,19 @@ def index_put(
     if len(indices) == 1 and mask.dtype == "bool" and set(values.shape) <= {1}:
         mask, values = unsqueeze(mask, *range(mask.rank, x.rank)), arrays.scalar(values)
         return graph.Where(mask, x + values if accumulate else values, x)
+    index = points(indices)
+    shape = vector(graph, [shape_of(index, 0, -1), shape_of(x, index.shape[-1] or 0)])
+    reduction = "add" if accumulate else "none"
+    return graph.ScatterND(x, index, _fitted(values, shape), reduction=reduction)
+
+
+def points(indices: list[Value]) -> Value:
+    """Masks and indices for the leading axes, as one tensor with a position in each row."""
     columns = []
     for index in indices:
         is_mask = index.dtype == "bool"
-        columns += arrays.unstack(graph.NonZero(index), 0) if is_mask else [index.to("int64")]
-    index = arrays.stack(arrays.broadcast(columns), -1)
-    values = _fitted(values, vector(graph, [shape_of(index, 0, -1), shape_of(x, len(columns))]))
-    return graph.ScatterND(x, index, values, reduction="add" if accumulate else "none")
+        columns += arrays.unstack(index.graph.NonZero(index), 0) if is_mask else [index.to("int64")]
+    return arrays.stack(arrays.broadcast(columns), -1)
 
 
 @lowers("pd_op.scatter_nd_add")
@@ -112,7 +122,7 @@ def scatter(graph: Builder, x: Value, index: Value, values: Value, *, overwrite:
 
 @lowers("pd_op.index_add")
 def index_add(graph: Builder, x: Value, index: Value, values: Value, *, axis: int) -> Value:
-    return put_slices(x, index, values, axis, "add")
+    return put_slices(x, index, values, axis, "add", ValueError)
 
 
 @lowers("pd_op.put_along_axis")
@@ -147,6 +157,19 @@ def fill_diagonal(graph: Builder, x: Value, *, value: float, offset: int, wrap: 
     row, column = arrays.positions(x, 0), arrays.positions(x, 1)
     row = row % (size(x, 1) + 1) if wrap else row
     return graph.Where(graph.Equal(row + offset, column) & (row < size(x, 1)), value, x)
+
+
+@lowers("pd_op.fill_diagonal_tensor")
+def put_diagonal(
+    graph: Builder, x: Value, values: Value, *, offset: int, dim1: int, dim2: int
+) -> Value:
+    order = [dim1 % x.rank, dim2 % x.rank]
+    order += [axis for axis in range(x.rank) if axis not in order]
+    index = arrays.diagonal_positions(arrays.transpose(x, order[2:] + order[:2]), offset)
+    x = arrays.transpose(x, order)
+    values = reshape(values.to(x.dtype), [shape_of(x, 2), size(index[0], 0)])
+    y = graph.ScatterND(x, arrays.stack(index, 1), arrays.move_axis(values, -1, 0))
+    return arrays.transpose(y, map(order.index, range(x.rank)))
 
 
 @lowers("pd_op.segment_pool")
