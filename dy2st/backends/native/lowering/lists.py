@@ -63,7 +63,7 @@ class Rows:
         return [reshaped(self._graph, self.stack(axis=axis)[0], sizes)]
 
     def _position(self, index: Value) -> Size:
-        return self._graph.size(checked(self._graph, index, self._count))
+        return self._graph.size(checked(self._graph, index, self._count, IndexError))
 
     def _require_items(self) -> None:
         self._graph.check(~are_equal(self._graph, self._count, 0), IndexError, "the list is empty")
