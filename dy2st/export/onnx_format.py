@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import paddle
@@ -27,6 +27,9 @@ from .verification import verify_file
 if TYPE_CHECKING:  # These packages are an extra.
     from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
+if TYPE_CHECKING:  # `onnx` is an extra.
+    from onnx import ModelProto, TensorShapeProto, ValueInfoProto
+
 _BOUNDS_KEY = "dy2st.bounds"
 _CONSTANT = "dy2st.constant"  # describes an initializer that is not one of the user's weights
 # What other exporters call a dimension that has no name.
@@ -34,11 +37,11 @@ _NAMELESS = frozenset({"", "?", "None", "-1"})
 
 
 def export_onnx(
-    subject: Any,
+    subject: object,
     path: str | os.PathLike[str],
-    input_spec: Any = None,
+    input_spec: object = None,
     *,
-    dynamic_shapes: Any = None,
+    dynamic_shapes: object = None,
     dynamic_axes: Mapping[str, naming.Axes] | None = None,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,

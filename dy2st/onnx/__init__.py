@@ -8,15 +8,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import onnx
-from numpy.typing import NDArray
 
 from ..errors import ConversionError, Site
 from ..graph.lower.flatten_ifs import flatten_branches
 from ..graph.lower.raises import thread_raises
 from ..ir import Block, Graph
+from ..ir.constants import Array
 from . import ops, spellings
 from .builder import Builder
 from .conditions import hide_conditions
@@ -33,7 +32,7 @@ def lower(
     *,
     input_names: Sequence[str],
     output_names: Sequence[str],
-    weights: Mapping[int, NDArray[Any]] | None = None,
+    weights: Mapping[int, Array] | None = None,
     dim_names: Mapping[int, Mapping[int, str]] | None = None,
 ) -> onnx.ModelProto:
     """The model that computes `graph`, which is left as it is.

@@ -10,7 +10,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -126,7 +126,7 @@ class Builder(decompose.Builder):
         inputs: Sequence[Value | None],
         outputs: list[Value],
         label: str = "",
-        **attrs: Any,
+        **attrs: object,
     ) -> list[Value]:
         """Append one node just as it is given."""
         self.scope.nodes.append(Node(op, list(inputs), outputs, attrs, label or op, self.location))

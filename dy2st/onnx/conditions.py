@@ -17,8 +17,8 @@ from .idioms import hidden_zero
 
 def hide_conditions(graph: Builder, weights: Collection[int]) -> None:
     """`weights` are the positions of the inputs that will be initializers."""
-    fed = {x for position, x in enumerate(graph.scope.inputs) if position not in weights}
-    _hide(graph, graph.scope, fed)
+    passed = {x for position, x in enumerate(graph.scope.inputs) if position not in weights}
+    _hide(graph, graph.scope, passed)
 
 
 def _hide(graph: Builder, scope: Scope, varying: set[Value]) -> None:

@@ -1,4 +1,4 @@
-"""Steps that only ONNX's own rules and spellings take."""
+"""Short sequences of ONNX nodes that several rules and spellings write."""
 
 from __future__ import annotations
 

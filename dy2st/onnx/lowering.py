@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import onnx
 
 from ..errors import ConversionError, Site
 from ..graph.lower.decompose import Unsupported, Value, apply_rule
 from ..graph.lower.decompose.arrays import full, known_as, reshape
+from ..graph.lower.decompose.registry import Lowered
 from ..ir import Block, ListType, Op, Operand, Var
+from ..ir.flow import closure, flows
+from ..ir.ops import base_name, info
 from .builder import Builder, TensorSequence
 from .registry import rule_for
 from .schemas import element_type, real_dtype
@@ -36,9 +38,11 @@ class _Lowering:
         self.graph = graph
         self.rankless = rankless
         self.values: dict[Var, Value] = {}
-        self.settled: set[Value] = set()  # What a branch learns of these holds in it alone.
-        self.junk: set[Value] = set()  # the results of `undefined`
-        self.omitted: dict[Var, Op] = {}
+        # The values that stand for a variable. Their shapes are not refined again, since what one
+        # branch learns of a shape need not hold in another.
+        self.bound: set[Value] = set()
+        self.undefined_values: set[Value] = set()
+        self.omitted: dict[Var, Op] = {}  # the results that their op's rule left out
         self.refused: dict[Site, None] = {}
 
     def declare(self, variables: Sequence[Var]) -> list[Value]:
@@ -48,7 +52,7 @@ class _Lowering:
                 dtype, shape = real_dtype(dtype), (*shape, 2)
             kind = TensorSequence if isinstance(var.type, ListType) else Value
             self.values[var] = kind(self.graph, dtype, shape)
-            self.settled.add(self.values[var])
+            self.bound.add(self.values[var])
             if var in self.rankless:
                 self.graph.rankless.add(self.values[var])
         return [self.values[var] for var in variables]
@@ -83,7 +87,7 @@ class _Lowering:
         self.graph.emit("If", [test], self.declare(op.results), "If", **scopes)
         # Rules read axes from constants, and flattening passes those from one `if` to the next.
         for var, *sides in zip(op.results, *(one.outputs for one in scopes.values()), strict=True):
-            defined = [side for side in sides if side not in self.junk]
+            defined = [side for side in sides if side not in self.undefined_values]
             if len(defined) == 1 and defined[0].constant is not None and var not in self.rankless:
                 self.values[var] = defined[0]
 
@@ -99,7 +103,7 @@ class _Lowering:
 
     def undefined(self, var: Var) -> None:
         (kind,) = self.declare([var])
-        self.junk.add(kind)
+        self.undefined_values.add(kind)
         if isinstance(kind, TensorSequence):
             self.graph.emit("SequenceEmpty", [], [kind], dtype=element_type(kind.dtype))
         else:
@@ -111,7 +115,7 @@ class _Lowering:
         rule = rule_for(op.name, is_complex=is_complex)
         if rule is None:
             raise Unsupported("on complex tensors" if is_complex else "")
-        operands = [self.operand(operand, pin=not rule.elementwise) for operand in op.inputs]
+        operands = [self.operand(operand, pin=not info(op).elementwise) for operand in op.inputs]
         try:
             made = apply_rule(rule, self.graph, op, operands)
         except onnx.shape_inference.InferenceError as error:
@@ -122,11 +126,16 @@ class _Lowering:
             else:
                 self.omitted[var] = op
 
-    def operand(self, operand: Operand, *, pin: bool) -> Any:
-        if not isinstance(operand, Var):
-            return None if operand is None else [self.operand(var, pin=pin) for var in operand]
-        value = self.value(operand)
-        return self.pinned(value, value.shape) if pin and operand in self.rankless else value
+    def operand(self, operand: Operand, *, pin: bool) -> Lowered:
+        """With `pin`, a tensor whose rank may differ at run time is given its declared shape."""
+
+        def one(var: Var) -> Value:
+            value = self.value(var)
+            return self.pinned(value, [1]) if pin and var in self.rankless else value
+
+        if isinstance(operand, Var):
+            return one(operand)
+        return None if operand is None else [one(var) for var in operand]
 
     def value(self, var: Var) -> Value:
         if var in self.omitted:
@@ -134,7 +143,7 @@ class _Lowering:
             self.declare([var])
         return self.values[var]
 
-    def pinned(self, value: Value, shape: Any) -> Value:
+    def pinned(self, value: Value, shape: Sequence[int]) -> Value:
         if value in self.graph.rankless:
             return self.graph.Reshape(value, shape)
         return reshape(value, shape)
@@ -144,16 +153,15 @@ class _Lowering:
         if _is_complex(var):
             value = value.to(real_dtype(declared.dtype))
         elif var.type is declared and value.rank == len(declared.shape):
-            if value not in self.settled:
+            if value not in self.bound:
                 known_as(value, declared.shape)
         if var in self.rankless:
             self.graph.rankless.add(value)
         self.values[var] = value
-        self.settled.add(value)
+        self.bound.add(value)
 
-    def refuse(self, op: Op, form: str) -> None:
-        name = op.name.removeprefix("pd_op.").removesuffix("_")
-        self.refused[Site(op.location, f"`{name}` {form}".rstrip())] = None
+    def refuse(self, op: Op, circumstance: str) -> None:
+        self.refused[Site(op.location, f"`{base_name(op)}` {circumstance}".rstrip())] = None
 
 
 def _is_complex(var: Var) -> bool:
@@ -162,25 +170,17 @@ def _is_complex(var: Var) -> bool:
 
 def _rankless(body: Block) -> set[Var]:
     """The tensors of type `[1]` that control flow may fill with one of shape `[]`."""
-    flows: defaultdict[Var, list[Var]] = defaultdict(list)
-    pending: list[Var] = []
+    successors: defaultdict[Var, list[Var]] = defaultdict(list)
+    given_scalars: list[Var] = []
     for op in body.walk():
-        if op.name == "if":
-            joins = [(block.results, op.results) for block in op.blocks]
-        elif op.name == "while":
-            sources = op.uses[1:], op.blocks[0].results[1:]
-            joins = [(one, into) for one in sources for into in (op.blocks[0].args, op.results)]
-        else:
-            joins = []
-            if (rule := rule_for(op.name)) and rule.elementwise:
-                for var in op.uses:
-                    flows[var] += op.results
-        for source, target in (pair for join in joins for pair in zip(*join, strict=True)):
-            (pending if source.tensor.shape == () else flows[source]).append(target)
-    found = set()
-    while pending:
-        var = pending.pop()
-        if var not in found and var.tensor.shape == (1,) and not isinstance(var.type, ListType):
-            found.add(var)
-            pending += flows[var]
-    return found
+        for target, sources in flows(op):
+            for source in sources:
+                (successors[source] if source.tensor.shape else given_scalars).append(target)
+        for var in op.uses if info(op).elementwise else ():
+            successors[var] += op.results
+
+    def singles(variables: list[Var]) -> list[Var]:
+        tensors = (var for var in variables if not isinstance(var.type, ListType))
+        return [var for var in tensors if var.tensor.shape == (1,)]
+
+    return closure(singles(given_scalars), lambda var: singles(successors[var]))

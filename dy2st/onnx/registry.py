@@ -1,4 +1,4 @@
-"""The rules that ONNX has beside the shared ones, or in place of them."""
+"""The tables of rules for ONNX: its own, which come first, and those that all backends share."""
 
 from __future__ import annotations
 

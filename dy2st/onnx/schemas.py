@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from ..ir import Shape
+from ..ir.constants import Array
 
 OPSET = 20
 IR_VERSION = 9
@@ -45,7 +45,7 @@ def signature(op: str) -> Signature:
 
 
 @functools.cache
-def numpy_dtype(dtype: str) -> np.dtype[Any]:
+def numpy_dtype(dtype: str) -> np.dtype[np.generic]:
     if dtype == "bfloat16":
         return helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
     return np.dtype(dtype)
@@ -66,7 +66,7 @@ def real_dtype(dtype: str) -> str:
     return {"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)
 
 
-def attribute(name: str, value: Any) -> onnx.AttributeProto:
+def attribute(name: str, value: object) -> onnx.AttributeProto:
     if isinstance(value, np.ndarray):
         value = numpy_helper.from_array(value)
     return helper.make_attribute(name, value)
@@ -74,8 +74,8 @@ def attribute(name: str, value: Any) -> onnx.AttributeProto:
 
 def infer(
     op: str,
-    inputs: Sequence[tuple[str, Shape, NDArray[Any] | None] | None],
-    attrs: Mapping[str, Any],
+    inputs: Sequence[tuple[str, Shape, Array | None] | None],
+    attrs: Mapping[str, object],
     outputs: int,
 ) -> list[tuple[str, Shape | None]]:
     """The dtype and shape of each result, from the dtype, shape and content of each input."""

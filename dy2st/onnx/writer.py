@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
 
 import onnx
-from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from ..graph.lower.decompose import Value
+from ..ir.constants import Array
 from .builder import Builder, Node, Scope, TensorSequence
 from .schemas import IR_VERSION, OPSET, attribute, element_type
 
@@ -23,7 +22,7 @@ def write_model(
     graph: Builder,
     input_names: Sequence[str],
     output_names: Sequence[str],
-    weights: Mapping[int, NDArray[Any]],
+    weights: Mapping[int, Array],
     dim_names: Mapping[int, Mapping[int, str]],
 ) -> onnx.ModelProto:
     model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="dy2st")
@@ -69,7 +68,7 @@ class _Writer:
 
     def write(self, scope: Scope, proto: onnx.GraphProto, output_names: Sequence[str]) -> None:
         proto.name = f"graph{next(self.numbers)}"
-        constants: dict[tuple[Any, ...], str] = {}
+        constants: dict[Hashable, str] = {}
         made = {value for node in scope.nodes for value in node.outputs}
         copies = []  # Each output must come from a node of this very graph, under its own name.
         for name, value in zip(output_names, scope.outputs, strict=True):
@@ -101,7 +100,7 @@ class _Writer:
         self.write(scope, proto, names)
         proto.output.extend(map(_describe, names, scope.outputs))
 
-    def read(self, value: Value, proto: onnx.GraphProto, local: dict[tuple[Any, ...], str]) -> str:
+    def read(self, value: Value, proto: onnx.GraphProto, local: dict[Hashable, str]) -> str:
         array = value.constant
         if array is not None and array.size <= _LOCAL_CONSTANT:
             key = value.dtype, array.shape, array.tobytes()
@@ -130,5 +129,5 @@ def _describe(
     return helper.make_tensor_value_info(name, element_type(value.dtype), shape)
 
 
-def _initialize(proto: onnx.GraphProto, name: str, array: NDArray[Any]) -> None:
+def _initialize(proto: onnx.GraphProto, name: str, array: Array) -> None:
     proto.initializer.add().CopyFrom(numpy_helper.from_array(array, name))

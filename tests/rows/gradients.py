@@ -6,10 +6,12 @@ import paddle.nn.functional as F
 from dy2st.bridge.recorder import active
 
 from .cases import row
+from .indexing import put
 from .samples import BINARY, REALS, bools, ints
 
 CUBE = (2, 3, 4)
 POSITIVE = [0.5, 1, 3]
+KINKS = [-4, -3, -1, -0.5, 0, 1, 2, 3, 6, 7]
 
 
 def gradient(op, function, *samples):
@@ -31,8 +33,16 @@ def gradient(op, function, *samples):
 ROWS = [
     *(
         gradient(name, getattr(paddle, name), [POSITIVE], [()])
-        for name in "abs cos erf exp log log1p reciprocal rsqrt sin sqrt square tanh".split()
+        for name in """abs atan ceil cos cosh erf exp expm1 floor log log2 log10 log1p reciprocal
+        round rsqrt sin sinh sqrt square tan tanh""".split()
     ),
+    gradient("asin", paddle.asin, [[-0.7, 0, 0.2]]),
+    gradient("acos", paddle.acos, [[-0.7, 0, 0.2]]),
+    *(
+        gradient(name, getattr(F, name), [KINKS])
+        for name in "elu hardsigmoid hardswish hardtanh relu6 swish".split()
+    ),
+    gradient("logsigmoid", F.log_sigmoid, [KINKS]),
     *(
         gradient(name, getattr(F, name), [CUBE])
         for name in "relu sigmoid leaky_relu silu softplus gelu softmax log_softmax".split()
@@ -53,8 +63,56 @@ ROWS = [
     gradient("dot", paddle.dot, [(4,), (4,)]),
     *(
         gradient(name, lambda x, f=f: f(x, -1) + f(x), [CUBE], [[[1, 1]]])
-        for name in ("sum", "mean", "max", "min")
+        for name in ("sum", "mean", "max", "min", "amax", "amin", "logsumexp")
         for f in [getattr(paddle, name)]
+    ),
+    gradient("p_norm", lambda x: x.norm(2, -1) + x.norm(1, -1) + x.norm(), [[[0, 0], [3, -4]]]),
+    gradient("bmm", paddle.bmm, [CUBE, (2, 4, 5)]),
+    gradient("mv", paddle.mv, [(3, 4), (4,)]),
+    gradient("addmm", lambda *xs: paddle.addmm(*xs, beta=0.5, alpha=2), [(1, 2), (3, 4), (4, 2)]),
+    gradient("lerp", lambda x, y: paddle.lerp(x, y, 0.25), [(3, 4), (4,)]),
+    gradient("masked_fill", lambda x, mask: x.masked_fill(mask, 2), [(2, 3), bools(1, 0, 1)]),
+    gradient("mean_all", lambda x: paddle._C_ops.mean_all(x), [CUBE]),
+    gradient("expand_as", lambda x: x.expand_as(paddle.ones(CUBE, x.dtype)), [(3, 1)]),
+    gradient("tile", lambda x: x.tile([2, 1, 3]), [(2, 3)], [(2, 2, 2, 2)]),
+    gradient("roll", lambda x: x.roll(5) * x.roll([1, -1], [0, 2]), [CUBE]),
+    gradient("pad", lambda x: F.pad(x, [1, 0, 0, 2, 1, 1]), [CUBE]),
+    gradient("tril", lambda x: x.tril(-1), [CUBE]),
+    gradient("triu", lambda x: x.triu(1), [CUBE]),
+    gradient("unstack", lambda x: paddle.unstack(x, 1)[0], [(3, 1)]),
+    gradient("index_select", lambda x, i: x.index_select(i, 1), [CUBE, ints(2, 2, 0)]),
+    gradient("index_sample", paddle.index_sample, [(2, 3), ints([1, 1], [0, 2])]),
+    gradient("topk", lambda x: x.topk(2, 1)[0], [CUBE]),
+    gradient("argsort", lambda x: x.sort(1), [CUBE]),
+    gradient("masked_select", paddle.masked_select, [(2, 3), bools(1, 0, 1)]),
+    gradient(
+        "set_value_with_tensor",
+        lambda x, v: put(x, (-1, slice(None, None, 2)), v) * put(x, (slice(1), 1), v),
+        *([CUBE, (4,)], [CUBE, ()]),
+    ),
+    gradient(
+        "index_put",
+        lambda x, i, v: x.index_put((i,), v) * x.index_put((i,), v, True),
+        *([CUBE, ints(1), (3, 4)], [CUBE, bools(1, 0), (1,)]),
+    ),
+    gradient(
+        "scatter",
+        lambda x, i, v: paddle.scatter(x, i, v) * paddle.scatter(x, i, v, overwrite=False),
+        *([(4, 2), ints(1, 3), (2, 2)], [(4,), ints(2, 0, 2), (3,)]),
+    ),
+    gradient(
+        "index_add", lambda x, i, v: paddle.index_add(x, i, 1, v), [(2, 4), ints(3, 3), (2, 2)]
+    ),
+    gradient("scatter_nd_add", paddle.scatter_nd_add, [(3, 2), ints([1], [1]), (2, 2)]),
+    gradient("bce_loss", lambda x: F.binary_cross_entropy(x, x.detach().flip(0)), [[0.1, 0, 0.7]]),
+    gradient("huber_loss", lambda x, y: F.smooth_l1_loss(x, y, "none", 0.5), [(3, 4), (3, 4)]),
+    *(
+        gradient(
+            "nll_loss",
+            lambda x, y, how=how: paddle._C_ops.nll_loss(x, y, x[0].detach().exp(), 1, how)[0],
+            [(3, 4), ints(3, 1, 0)],
+        )
+        for how in ("mean", "none")
     ),
     gradient("cumsum", lambda x: x.cumsum(1), [CUBE]),
     gradient("reshape", lambda x: x.reshape([-1, 2]), [CUBE]),

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...graph.lower.decompose import Rule, Value
 from ...graph.lower.decompose.arrays import broadcast, reduce, stack, take, unsqueeze
+from ...graph.lower.decompose.registry import Lowered
 from ...ir import TensorType
+from ...ir.constants import Array
 from ..builder import Builder
 from ..registry import COMPLEX_RULES, RULES, lowers_complex
 from ..schemas import real_dtype
@@ -20,9 +20,11 @@ _LINEAR = """concat expand flatten flip gather mean reshape roll slice squeeze s
     sum transpose unsqueeze""".split()
 
 
-def _partwise(rule: Rule, graph: Builder, x: Any, *operands: Any, **attrs: Any) -> Value:
-    if "result" in attrs:
-        attrs["result"] = TensorType(real_dtype(attrs["result"].dtype), attrs["result"].shape)
+def _partwise(
+    rule: Rule, graph: Builder, x: Value | list[Value], *operands: Lowered, **attrs: object
+) -> Value:
+    if isinstance(result := attrs.get("result"), TensorType):
+        attrs["result"] = TensorType(real_dtype(result.dtype), result.shape)
     parts = (
         [part(graph, one) for one in x] if isinstance(x, list) else part(graph, x)
         for part in (real, imag)
@@ -37,7 +39,7 @@ for _name in _LINEAR:
 
 
 @lowers_complex("constant")
-def constant(graph: Builder, *, value: NDArray[Any]) -> Value:
+def constant(graph: Builder, *, value: Array) -> Value:
     return graph.constant(np.stack([value.real, value.imag], -1))
 
 

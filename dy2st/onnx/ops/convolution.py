@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...graph.lower.decompose import Unsupported, Value, arrays
 from ...graph.lower.decompose.arrays import (
     Integers,
@@ -15,6 +13,7 @@ from ...graph.lower.decompose.arrays import (
     take,
     unsqueeze,
 )
+from ...graph.lower.decompose.builder import Attrs
 from ..builder import Builder
 from ..registry import lowers
 
@@ -26,7 +25,7 @@ def _pads(paddings: list[int], spatial: int, algorithm: str = "EXPLICIT") -> lis
     return paddings * 2 if len(paddings) == spatial else paddings[::2] + paddings[1::2]
 
 
-def _padding(paddings: list[int], spatial: int, algorithm: str) -> dict[str, Any]:
+def _padding(paddings: list[int], spatial: int, algorithm: str) -> Attrs:
     if algorithm == "SAME":
         return {"auto_pad": "SAME_UPPER"}
     return {"pads": _pads(paddings, spatial, algorithm)}

@@ -19,6 +19,6 @@ def fail_here(graph: Builder, token: Value, *, text: str) -> Value:
     return fail(graph, hidden_zero(graph) + token.to("int64"), text)
 
 
-@lowers("raise.after", elementwise=True)
+@lowers("raise.after")
 def after(graph: Builder, x: Value, token: Value) -> Value:
     return graph.Reshape(x, graph.Shape(x) * token.to("int64"), allowzero=1, rank=x.rank)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...graph.lower.decompose import Value
 from ...graph.lower.decompose.arrays import (
     concat,
@@ -15,6 +13,7 @@ from ...graph.lower.decompose.arrays import (
     take,
     transpose,
 )
+from ...graph.lower.decompose.builder import Attrs
 from ..builder import Builder
 from ..registry import lowers
 from .random import dropout
@@ -47,7 +46,7 @@ def rnn(
     """`weights` has two matrices for each layer and direction, then their biases in that order."""
     op, gates, activation = _MODES[mode]
     directions = 2 if is_bidirec else 1
-    attrs: dict[str, Any] = {"direction": "bidirectional" if is_bidirec else "forward"}
+    attrs: Attrs = {"direction": "bidirectional" if is_bidirec else "forward"}
     if activation:
         attrs["activations"] = [activation] * directions
     if op == "GRU":

@@ -9,7 +9,7 @@ from ..builder import Builder
 from ..registry import lowers
 
 
-@lowers("pd_op.lgamma", "pd_op.gammaln", elementwise=True)
+@lowers("pd_op.lgamma", "pd_op.gammaln")
 def lgamma(g: Builder, x: Value) -> Value:
     """Stirling's series, 8 steps up, and the reflection formula below one half."""
     x = x.to("float64")
@@ -22,7 +22,7 @@ def lgamma(g: Builder, x: Value) -> Value:
     return g.Where(g.IsInf(x), math.inf, g.Where(x < 0.5, left, right))
 
 
-@lowers("pd_op.digamma", elementwise=True)
+@lowers("pd_op.digamma")
 def digamma(g: Builder, x: Value) -> Value:
     """The derivative of `lgamma`."""
     x = x.to("float64")
@@ -30,11 +30,11 @@ def digamma(g: Builder, x: Value) -> Value:
     steps, w = sum((1 / (z + i) for i in range(1, 8)), 1 / z), z + 8
     inverse = 1 / (w * w)
     series = inverse * (1 / 12 - inverse * (1 / 120 - inverse * (1 / 252 - inverse / 240)))
-    right, turn = g.Log(w) - 0.5 / w - series - steps, math.pi * (x - g.Round(x))
-    return g.Where(x < 0.5, right - math.pi * g.Cos(turn) / g.Sin(turn), right)
+    right, angle = g.Log(w) - 0.5 / w - series - steps, math.pi * (x - g.Round(x))
+    return g.Where(x < 0.5, right - math.pi * g.Cos(angle) / g.Sin(angle), right)
 
 
-@lowers("pd_op.erfinv", elementwise=True)
+@lowers("pd_op.erfinv")
 def erfinv(g: Builder, x: Value) -> Value:
     """Winitzki's approximation, then Newton's method."""
     log = g.Log(1 - x * x)

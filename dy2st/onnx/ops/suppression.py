@@ -1,4 +1,4 @@
-"""Non-maximum suppression, in its several forms."""
+"""Non-maximum suppression, plain, by matrix and by class."""
 
 from __future__ import annotations
 

@@ -54,7 +54,7 @@ def _resolved(
     return tuple(position), operands
 
 
-def checked(graph: ArrayBuilder, index: Value, size: Size, error: Error) -> Value:
+def checked(graph: ArrayBuilder, index: Value, size: Size, error: Error = IndexError) -> Value:
     """Indices into an axis, counted from its start."""
     index, end = index.to("int64"), graph.scalar(size)
     if error is None:

@@ -16,7 +16,7 @@ _Function = TypeVar("_Function", bound=RuleFunction)
 
 
 class Unsupported(Exception):
-    """Raised by a rule for a form of its op that it cannot lower: "with a run-time `axis`"."""
+    """A rule raises this for a use of its op that it cannot lower: "with a run-time `axis`"."""
 
 
 class Rule(NamedTuple):
@@ -28,17 +28,14 @@ class Rule(NamedTuple):
     """
 
     function: RuleFunction
-    family: str
+    family: str  # the name of its module, by which the docs group the ops
     keywords: frozenset[str]
-    elementwise: bool  # it does not depend on the ranks of its operands
 
 
 RULES: dict[str, Rule] = {}
 
 
-def registrar(
-    table: MutableMapping[str, Rule], *names: str, elementwise: bool = False
-) -> Callable[[_Function], _Function]:
+def registrar(table: MutableMapping[str, Rule], *names: str) -> Callable[[_Function], _Function]:
     """A decorator that enters a function in `table` as the rule for these ops."""
 
     def register(function: _Function) -> _Function:
@@ -47,14 +44,15 @@ def registrar(
         family = getattr(function, "func", function).__module__.rpartition(".")[2]
         for name in names:
             assert name not in table, f"{name} has two rules"
-            table[name] = Rule(function, family, keywords, elementwise)
+            table[name] = Rule(function, family, keywords)
         return function
 
     return register
 
 
-def lowers(*names: str, elementwise: bool = False) -> Callable[[_Function], _Function]:
-    return registrar(RULES, *names, elementwise=elementwise)
+def lowers(*names: str) -> Callable[[_Function], _Function]:
+    """A decorator that makes a function the rule that all backends share for these ops."""
+    return registrar(RULES, *names)
 
 
 def rule_for(name: str) -> Rule | None:

@@ -98,21 +98,21 @@ def _binary(
 
 
 for _name, _function in _BINARY.items():
-    lowers(f"pd_op.{_name}", elementwise=True)(functools.partial(_binary, _function))
-lowers("pd_op.bitwise_not", elementwise=True)(_bitwise("Not"))
+    lowers(f"pd_op.{_name}")(functools.partial(_binary, _function))
+lowers("pd_op.bitwise_not")(_bitwise("Not"))
 
 
-@lowers("pd_op.logical_not", elementwise=True)
+@lowers("pd_op.logical_not")
 def logical_not(graph: Builder, x: Value) -> Value:
     return ~x.to("bool")
 
 
-@lowers("pd_op.divide", elementwise=True)
+@lowers("pd_op.divide")
 def divide(graph: Builder, x: Value, y: Value, *, result: TensorType) -> Value:
     return x.to(result.dtype) / y.to(result.dtype)
 
 
-@lowers("pd_op.bitwise_right_shift", elementwise=True)
+@lowers("pd_op.bitwise_right_shift")
 def bitwise_right_shift(graph: Builder, x: Value, y: Value, *, is_arithmetic: bool) -> Value:
     x, y = promoted(x, y)
     shifted = graph.ShiftRight(x, y)
@@ -122,22 +122,22 @@ def bitwise_right_shift(graph: Builder, x: Value, y: Value, *, is_arithmetic: bo
     return graph.Where(graph.Equal(y, 0), x, graph.BitwiseAnd(shifted, kept))
 
 
-@lowers("pd_op.cast", elementwise=True)
+@lowers("pd_op.cast")
 def cast(graph: Builder, x: Value, *, result: TensorType) -> Value:
     return x.to(result.dtype)
 
 
-@lowers("pd_op.assign", "pd_op.share_data", "pd_op.conj", "detach", elementwise=True)
+@lowers("pd_op.assign", "pd_op.share_data", "pd_op.conj", "detach")
 def assign(graph: Builder, x: Value) -> Value:
     return x
 
 
-@lowers("pd_op.assign_out", elementwise=True)
+@lowers("pd_op.assign_out")
 def assign_out(graph: Builder, x: Value, overwritten: Value) -> Value:
     return x
 
 
-@lowers("pd_op.scale", elementwise=True)
+@lowers("pd_op.scale")
 def scale(graph: Builder, x: Value, factor: Value, *, bias: float, bias_after_scale: bool) -> Value:
     def shifted(y: Value) -> Value:
         return y + graph.constant(bias).to(y.dtype) if bias else graph.AddZero(y)
@@ -148,24 +148,24 @@ def scale(graph: Builder, x: Value, factor: Value, *, bias: float, bias_after_sc
     return shifted(scaled(x)) if bias_after_scale else scaled(shifted(x))
 
 
-@lowers("pd_op.increment", elementwise=True)
+@lowers("pd_op.increment")
 def increment(graph: Builder, x: Value, *, value: float) -> Value:
     return x + value
 
 
-@lowers("pd_op.add_n", elementwise=True)
+@lowers("pd_op.add_n")
 def add_n(graph: Builder, xs: list[Value]) -> Value:
     return sum(xs[1:], xs[0])
 
 
-@lowers("pd_op.pow", elementwise=True)
+@lowers("pd_op.pow")
 def power(graph: Builder, x: Value, *, y: float) -> Value:
     if y in (1, 2, 3):
         return math.prod([x] * (int(y) - 1), start=x)
     return graph.Pow(x if x.is_float else x.to("float64"), y)
 
 
-@lowers("pd_op.clip", elementwise=True)
+@lowers("pd_op.clip")
 def clip(graph: Builder, x: Value, low: Value, high: Value) -> Value:
     if not x.is_float:  # Paddle passes the limits of an integer dtype as floats, rounded outwards.
         limits = np.iinfo(x.dtype)
@@ -180,12 +180,12 @@ def clip(graph: Builder, x: Value, low: Value, high: Value) -> Value:
     return graph.Clip(x, low, high)
 
 
-@lowers("pd_op.lerp", elementwise=True)
+@lowers("pd_op.lerp")
 def lerp(graph: Builder, x: Value, y: Value, weight: Value) -> Value:
     return x + weight * (y - x)
 
 
-@lowers("pd_op.where", elementwise=True)
+@lowers("pd_op.where")
 def where(graph: Builder, condition: Value, x: Value, y: Value) -> Value:
     return graph.Where(condition, *promoted(x, y))
 

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from .....ir import TensorType
 from .. import arrays
 from ..arrays import Integers, arange, expand, number, scalar, shape_of, stack, unsqueeze
 from ..builder import Builder, Value
+from ..folding import Array
 from ..registry import lowers
 
 
 @lowers("constant")
-def constant(graph: Builder, *, value: NDArray[Any], result: TensorType) -> Value:
+def constant(graph: Builder, *, value: Array, result: TensorType) -> Value:
     if result.dtype == "bfloat16" and value.dtype == np.uint16:  # as Paddle hands it to NumPy
         return graph.constant((value.astype(np.uint32) << 16).view(np.float32), "bfloat16")
     return graph.constant(value)

@@ -49,17 +49,17 @@ def _real(op: str, graph: Builder, x: Value, *, result: TensorType) -> Value:
 
 
 for _op in _REAL:
-    lowers(f"pd_op.{_op.lower()}", elementwise=True)(functools.partial(_real, _op))
+    lowers(f"pd_op.{_op.lower()}")(functools.partial(_real, _op))
 for _name, _function in _EXACT.items():
-    lowers(f"pd_op.{_name}", elementwise=True)(_function)
+    lowers(f"pd_op.{_name}")(_function)
 
 
-@lowers("pd_op.rsqrt", elementwise=True)
+@lowers("pd_op.rsqrt")
 def rsqrt(graph: Builder, x: Value, *, result: TensorType) -> Value:
     return graph.Reciprocal(graph.Sqrt(as_real(x, result)))
 
 
-@lowers("pd_op.round", elementwise=True)
+@lowers("pd_op.round")
 def round_(graph: Builder, x: Value, *, decimals: int = 0) -> Value:
     if not x.is_float:
         return x
@@ -68,17 +68,17 @@ def round_(graph: Builder, x: Value, *, decimals: int = 0) -> Value:
     return graph.Round(x * 10.0**decimals) / 10.0**decimals if decimals else graph.Round(x)
 
 
-@lowers("pd_op.atan2", elementwise=True)
+@lowers("pd_op.atan2")
 def atan2(graph: Builder, y: Value, x: Value) -> Value:
     return graph.Atan2(*(one if one.is_float else one.to("float64") for one in promoted(y, x)))
 
 
-@lowers("pd_op.logit", elementwise=True)
+@lowers("pd_op.logit")
 def logit(graph: Builder, x: Value, *, eps: float) -> Value:
     x = graph.Clip(x, eps, 1 - eps) if eps else x
     return graph.Log(x / (1 - x))
 
 
-@lowers("pd_op.angle", elementwise=True)
+@lowers("pd_op.angle")
 def angle(graph: Builder, x: Value) -> Value:
     return graph.Where(graph.IsNaN(x), x, (x < 0).to(x.dtype) * math.pi)

@@ -1,4 +1,4 @@
-"""The ops that `paddle.grad` leaves in a graph, for the common forward ops."""
+"""The gradient ops of arithmetic, activations, reductions and products."""
 
 from __future__ import annotations
 
@@ -9,49 +9,56 @@ from collections.abc import Callable
 from .. import arrays
 from ..arrays import (
     Integers,
-    axis_of,
     expand_like,
     mean_over,
-    put_along,
-    put_slices,
     reshape_like,
     shape_of,
-    size,
-    sliced,
     total,
     unsqueeze,
 )
 from ..builder import Builder, Value
-from ..registry import lowers
+from ..registry import Unsupported, lowers
 from .linear import swapped
 from .reductions import axes_of, reduce_as
 from .scans import cumsum
-from .updates import scatter_nd_add, set_slice
 
 
 def unbroadcast(grad: Value, x: Value) -> Value:
     return reduce_as(x.graph, grad, x)
 
 
-def _where(condition: Value, grad: Value) -> Value:
+def masked(condition: Value, grad: Value) -> Value:
     return grad.graph.Where(condition, grad, 0)
 
 
 # Each takes the forward op's operand or its result, whichever Paddle keeps, and the gradient.
 _UNARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "abs": lambda g, x, dy: dy * g.Sign(x),
+    "acos": lambda g, x, dy: -dy / g.Sqrt(1 - x * x),
+    "asin": lambda g, x, dy: dy / g.Sqrt(1 - x * x),
+    "atan": lambda g, x, dy: dy / (1 + x * x),
     "cos": lambda g, x, dy: -dy * g.Sin(x),
+    "cosh": lambda g, x, dy: dy * g.Sinh(x),
     "erf": lambda g, x, dy: dy * g.Exp(-x * x) * (2 / math.sqrt(math.pi)),
     "exp": lambda g, y, dy: dy * y,
+    "expm1": lambda g, y, dy: dy * (y + 1),
+    "hardswish": lambda g, x, dy: g.Where(x < 3, masked(x > -3, dy * (x / 3 + 0.5)), dy),
     "log": lambda g, x, dy: dy / x,
+    "log2": lambda g, x, dy: dy / (x * math.log(2)),
+    "log10": lambda g, x, dy: dy / (x * math.log(10)),
+    "logsigmoid": lambda g, x, dy: dy * g.Sigmoid(-x),
     "log1p": lambda g, x, dy: dy / (x + 1),
     "reciprocal": lambda g, y, dy: -dy * y * y,
-    "relu": lambda g, y, dy: _where(y > 0, dy),
+    "relu": lambda g, y, dy: masked(y > 0, dy),
+    "relu6": lambda g, y, dy: masked((y > 0) & (y < 6), dy),
     "rsqrt": lambda g, y, dy: dy * y * y * y * -0.5,
     "sigmoid": lambda g, y, dy: dy * y * (1 - y),
     "sin": lambda g, x, dy: dy * g.Cos(x),
+    "sinh": lambda g, x, dy: dy * g.Cosh(x),
     "sqrt": lambda g, y, dy: dy / (y * 2),
     "square": lambda g, x, dy: dy * x * 2,
+    "swish": lambda g, x, dy: dy * g.Sigmoid(x) * (1 + x * g.Sigmoid(-x)),
+    "tan": lambda g, x, dy: dy / (g.Cos(x) * g.Cos(x)),
     "tanh": lambda g, y, dy: dy * (1 - y * y),
 }
 _BINARY: dict[str, Callable[[Value, Value, Value], tuple[Value, Value]]] = {
@@ -98,13 +105,31 @@ def power(graph: Builder, x: Value, grad: Value, *, y: float) -> Value:
 
 @lowers("pd_op.where_grad")
 def where(graph: Builder, test: Value, x: Value, y: Value, grad: Value) -> tuple[Value, Value]:
-    return unbroadcast(_where(test, grad), x), unbroadcast(_where(~test, grad), y)
+    return unbroadcast(masked(test, grad), x), unbroadcast(masked(~test, grad), y)
+
+
+@lowers("pd_op.masked_fill_grad")
+def masked_fill(graph: Builder, x: Value, mask: Value, value: Value, grad: Value) -> Value:
+    """The gradient of `value` is left out, since Paddle's kernel does not give the true one."""
+    return unbroadcast(masked(~mask, grad), x)
+
+
+@lowers("pd_op.lerp_grad")
+def lerp(
+    graph: Builder, x: Value, y: Value, weight: Value, z: Value, grad: Value
+) -> tuple[Value, Value]:
+    return unbroadcast(grad * (1 - weight), x), unbroadcast(grad * weight, y)
+
+
+@lowers("pd_op.floor_grad", "pd_op.ceil_grad", "pd_op.round_grad")
+def rounding(graph: Builder, grad: Value) -> Value:
+    return arrays.full_like(grad, 0)
 
 
 @lowers("pd_op.clip_grad")
 def clip(graph: Builder, x: Value, grad: Value, low: Value, high: Value) -> Value:
     low, high = (arrays.scalar(bound.to(x.dtype)) for bound in (low, high))
-    return _where((x >= low) & (x <= high), grad)
+    return masked((x >= low) & (x <= high), grad)
 
 
 @lowers("pd_op.leaky_relu_grad")
@@ -112,9 +137,24 @@ def leaky_relu(graph: Builder, x: Value, grad: Value, *, negative_slope: float) 
     return graph.Where(x < 0, grad * negative_slope, grad)
 
 
+@lowers("pd_op.elu_grad")
+def elu(graph: Builder, x: Value, y: Value, grad: Value, *, alpha: float) -> Value:
+    return graph.Where(x > 0, grad, grad * (y + alpha))
+
+
+@lowers("pd_op.hardsigmoid_grad")
+def hardsigmoid(graph: Builder, y: Value, grad: Value, *, slope: float) -> Value:
+    return masked((y > 0) & (y < 1), grad * slope)
+
+
+@lowers("pd_op.hardtanh_grad")
+def hardtanh(graph: Builder, x: Value, grad: Value, *, t_min: float, t_max: float) -> Value:
+    return masked((x > t_min) & (x < t_max), grad)
+
+
 @lowers("pd_op.silu_grad")
 def silu(graph: Builder, x: Value, y: Value, grad: Value) -> Value:
-    return grad * graph.Sigmoid(x) * (1 + x - y)
+    return _UNARY["swish"](graph, x, grad)
 
 
 @lowers("pd_op.softplus_grad")
@@ -163,9 +203,15 @@ def layer_norm(
     return dx * inverse, *(arrays.flatten(total(one, outer)) for one in (grad * unit, grad))
 
 
-@lowers("pd_op.matmul_grad")
+@lowers("pd_op.matmul_grad", "pd_op.bmm_grad", "pd_op.mv_grad")
 def matmul(
-    graph: Builder, x: Value, y: Value, grad: Value, *, transpose_x: bool, transpose_y: bool
+    graph: Builder,
+    x: Value,
+    y: Value,
+    grad: Value,
+    *,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
 ) -> tuple[Value, Value]:
     left = unsqueeze(x, 0) if x.rank == 1 else swapped(x) if transpose_x else x
     right = unsqueeze(y, 1) if y.rank == 1 else swapped(y) if transpose_y else y
@@ -179,8 +225,15 @@ def matmul(
 def linear(
     graph: Builder, x: Value, weight: Value, bias: Value, grad: Value, *, transpose_weight: bool
 ) -> tuple[Value, ...]:
-    product = matmul(graph, x, weight, grad, transpose_x=False, transpose_y=transpose_weight)
+    product = matmul(graph, x, weight, grad, transpose_y=transpose_weight)
     return *product, unbroadcast(grad, bias)
+
+
+@lowers("pd_op.addmm_grad")
+def addmm(
+    graph: Builder, base: Value, x: Value, y: Value, grad: Value, *, alpha: float, beta: float
+) -> tuple[Value, ...]:
+    return unbroadcast(grad * beta, base), *matmul(graph, x, y, grad * alpha)
 
 
 @lowers("pd_op.dot_grad")
@@ -199,13 +252,61 @@ def mean(graph: Builder, x: Value, grad: Value, axis: Integers, *, keepdim: bool
     return sum_(graph, x, share, axis, keepdim=keepdim)
 
 
-@lowers("pd_op.max_grad", "pd_op.min_grad")
+@lowers("pd_op.mean_all_grad")
+def mean_all(graph: Builder, x: Value, grad: Value) -> Value:
+    return mean(graph, x, grad, (), keepdim=True)
+
+
+@lowers(*(f"pd_op.{name}_grad" for name in ("max", "min", "amax", "amin")))
 def extreme(
-    graph: Builder, x: Value, y: Value, grad: Value, axis: Integers, *, keepdim: bool
+    graph: Builder,
+    x: Value,
+    y: Value,
+    grad: Value,
+    given: Integers = (),
+    *,
+    axis: Integers = (),
+    keepdim: bool,
 ) -> Value:
-    y, grad = (sum_(graph, x, one, axis, keepdim=keepdim) for one in (y, grad))
+    """Equal extremes share the gradient."""
+    y, grad = (sum_(graph, x, one, given or axis, keepdim=keepdim) for one in (y, grad))
     won = graph.Equal(x, y).to(x.dtype)
-    return grad * won / total(won, axes_of(x, axis), True)
+    return grad * won / total(won, axes_of(x, given or axis), True)
+
+
+@lowers("pd_op.logsumexp_grad")
+def logsumexp(
+    graph: Builder,
+    x: Value,
+    y: Value,
+    grad: Value,
+    *,
+    axis: list[int],
+    keepdim: bool,
+    reduce_all: bool,
+) -> Value:
+    axes = axes_of(x, axis, reduce_all)
+    y, grad = (sum_(graph, x, one, axes, keepdim=keepdim) for one in (y, grad))
+    return grad * graph.Exp(x - y)
+
+
+@lowers("pd_op.p_norm_grad")
+def p_norm(
+    graph: Builder,
+    x: Value,
+    y: Value,
+    grad: Value,
+    *,
+    porder: float,
+    axis: int,
+    keepdim: bool,
+    asvector: bool,
+) -> Value:
+    if porder not in (1, 2):
+        raise Unsupported("with a `p` other than 1 and 2")
+    axes = axes_of(x, [axis], asvector)
+    y, grad = (sum_(graph, x, one, axes, keepdim=keepdim) for one in (y, grad))
+    return grad * graph.Sign(x) if porder == 1 else masked(~graph.Equal(y, 0), grad * (x / y))
 
 
 @lowers("pd_op.cumsum_grad")
@@ -223,99 +324,11 @@ def cumsum_(
     return reshape_like(summed, x)
 
 
-@lowers(*(f"pd_op.{name}_grad" for name in ("reshape", "flatten", "squeeze", "unsqueeze")))
-def reshape(graph: Builder, x: Value, grad: Value, *axes: Value) -> Value:
-    return reshape_like(grad, x)
-
-
-@lowers("pd_op.expand_grad")
-def expand(graph: Builder, x: Value, grad: Value, shape: Integers) -> Value:
-    return unbroadcast(grad, x)
-
-
-@lowers("pd_op.transpose_grad")
-def transpose(graph: Builder, grad: Value, *, perm: list[int]) -> Value:
-    return arrays.transpose(grad, sorted(range(grad.rank), key=lambda i: perm[i] % grad.rank))
-
-
-@lowers("pd_op.concat_grad")
-def concat(graph: Builder, xs: list[Value], grad: Value, axis: Value) -> list[Value]:
-    along = axis_of(grad, axis)
-    lengths = arrays.vector(graph, [size(x, along) for x in xs])
-    return graph.node("Split", grad, lengths, outputs=len(xs), axis=along)
-
-
-@lowers("pd_op.stack_grad")
-def stack(graph: Builder, xs: list[Value], grad: Value, *, axis: int) -> list[Value]:
-    return [arrays.take(grad, i, axis) for i in range(len(xs))]
-
-
-@lowers("pd_op.slice_grad", "pd_op.strided_slice_grad")
-def slice_(
-    graph: Builder,
-    x: Value,
-    grad: Value,
-    starts: Integers,
-    ends: Integers,
-    steps: Integers = (),
-    *,
-    axes: list[int],
-) -> Value:
-    zeros, steps = arrays.full_like(x, 0), steps or [1] * len(axes)
-    grad = reshape_like(grad, sliced(x, axes, starts, ends, steps))
-    return set_slice(
-        graph, zeros, grad, starts, ends, steps, axes=axes, decrease_axes=[], none_axes=[]
-    )
-
-
-@lowers("pd_op.gather_grad")
-def gather(graph: Builder, x: Value, index: Value, grad: Value, axis: Value) -> Value:
-    along = axis_of(x, axis)
-    grad = grad if index.rank else unsqueeze(grad, along)
-    return put_slices(arrays.full_like(x, 0), index, grad, along, "add")
-
-
-@lowers("pd_op.gather_nd_grad")
-def gather_nd(graph: Builder, x: Value, index: Value, grad: Value) -> Value:
-    return scatter_nd_add(graph, arrays.full_like(x, 0), index, grad)
-
-
-@lowers("pd_op.take_along_axis_grad")
-def take_along_axis(graph: Builder, x: Value, index: Value, grad: Value, *, axis: int) -> Value:
-    return put_along(arrays.full_like(x, 0), index, grad, axis, "add")
-
-
-@lowers("pd_op.embedding_grad")
-def embedding(
-    graph: Builder, index: Value, table: Value, grad: Value, *, padding_idx: int
-) -> Value:
-    grad = _where(unsqueeze(~graph.Equal(index, padding_idx), -1), grad)
-    return gather_nd(graph, table, unsqueeze(index, -1), grad)
-
-
 @lowers("pd_op.dropout_grad")
 def dropout(
     graph: Builder, mask: Value, grad: Value, p: Value, *, is_test: bool, mode: str
 ) -> Value:
     keep = 1 - arrays.scalar(p.to(grad.dtype))
     if mode == "upscale_in_train":
-        return grad if is_test else _where(mask.to("bool"), grad / keep)
-    return grad * keep if is_test else _where(mask.to("bool"), grad)
-
-
-@lowers("pd_op.cross_entropy_with_softmax_grad")
-def cross_entropy(
-    graph: Builder,
-    label: Value,
-    softmax: Value,
-    grad: Value,
-    *,
-    soft_label: bool,
-    use_softmax: bool,
-    ignore_index: int,
-    axis: int,
-) -> Value:
-    if not soft_label:
-        grad = _where(~graph.Equal(label, ignore_index), grad)
-        label = graph.Equal(label.to("int64"), arrays.positions(softmax, axis)).to(grad.dtype)
-    return grad * (softmax - label) if use_softmax else _where(label > 0, -grad * label / softmax)
+        return grad if is_test else masked(mask.to("bool"), grad / keep)
+    return grad * keep if is_test else masked(mask.to("bool"), grad)
