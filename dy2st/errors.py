@@ -36,6 +36,7 @@ class Site(NamedTuple):
 
 
 def is_users(frame: FrameType) -> bool:
+    """True if a frame runs the user's code, as opposed to a library's or ours."""
     return _is_users(frame.f_globals.get("__name__"))
 
 

@@ -1,4 +1,4 @@
-"""What `to_static` returns."""
+"""`StaticFunction`, which `to_static` returns: it finds or traces the program for each call."""
 
 from __future__ import annotations
 
@@ -334,7 +334,7 @@ def _restore_method(instance: object, name: str) -> None:
 
 
 def _trimmed(refusal: ConversionError) -> ConversionError:
-    """The message names the user's lines. Our own frames would only bury it."""
+    """Drop dy2st's frames from a refusal's traceback, where they would bury the user's."""
     if logs.VERBOSITY.setting >= 2:
         return refusal
     kept, entry = [], refusal.__traceback__

@@ -124,7 +124,7 @@ class Converted:
     def bind(
         self, function: FunctionType, operators: object, consumer: object = None
     ) -> FunctionType:
-        """The converted twin of `function`, sharing its globals, cells and defaults."""
+        """Make the converted function, with the globals, cells and defaults of `function`."""
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         cells |= {self._operators: CellType(operators), CONSUMER: CellType(consumer)}
         closure = tuple(cells[name] for name in self.code.co_freevars)

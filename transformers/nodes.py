@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import gast
 
-Node: TypeAlias = Any
+Node: TypeAlias = gast.AST
 Block: TypeAlias = list[Node]
 Names: TypeAlias = frozenset[str]
 

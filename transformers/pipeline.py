@@ -25,7 +25,7 @@ from .passes.walrus import RebindWalruses
 from .unit import Unit
 
 PASSES: list[type[Pass]] = [
-    # Fewer forms for the analyses to know.
+    # Fewer constructs for the analyses to know.
     DropInert,
     SpellOutSuper,
     LowerMatches,

@@ -1,4 +1,9 @@
-"""One function on its way through the passes, with the side tables that they share."""
+"""One function on its way through the passes, with the side tables that they share.
+
+A *helper* is a generated function or lambda that holds a part of the user's code, such as the arm
+of an `if`. A *guard* is a generated `if` that skips the code after a `return`, `break` or
+`continue`.
+"""
 
 from __future__ import annotations
 

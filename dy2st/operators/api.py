@@ -7,7 +7,7 @@ from .python.arithmetic import augmented, binary
 from .python.calls import callee, callee_of_spread
 from .python.comprehensions import dict_of, each, set_of
 from .python.control_flow import cond, if_exp, switch, unless, while_loop
-from .python.exceptions import Attempt as attempt
+from .python.exceptions import ProtectedBlock as attempt
 from .python.exceptions import context
 from .python.iteration import as_list as list_of
 from .python.iteration import for_loop, iterate, spread, unpack

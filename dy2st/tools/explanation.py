@@ -27,7 +27,7 @@ def explain(subject: object, /, *args: object, **kwargs: object) -> Explanation:
 
 
 class Explanation:
-    """Print it, show it in a notebook, or `save` it as a page."""
+    """The report of `explain`. Print it, show it in a notebook, or `save` it as a page."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings

@@ -1,4 +1,4 @@
-"""Trace one call on the side, and gather all that a report says of it."""
+"""Trace one call without touching the subject's cache, and gather what `explain` reports."""
 
 from __future__ import annotations
 

@@ -93,7 +93,7 @@ class Calls:
         return {name: map_tensors(draw, draw(one)) for name, one in self._given.items()}
 
     def arguments(self, trial: int = 0) -> Arguments:
-        """All that can go by position does, with defaults in the gaps."""
+        """Draw one call's arguments, by position as far as possible, with defaults in the gaps."""
         named, args = self.by_name(trial), list[object]()
         while (label := self._specs.label(len(args))) in named or named.keys() & self._specs.names:
             parameter = self._signature.parameters.get(label)

@@ -16,6 +16,8 @@ _KINDS = {ast.If: "if", ast.IfExp: "if", ast.While: "while", ast.For: "for"}
 
 
 class Fate(enum.Enum):
+    """What became of an `if` or a loop. Each value is also a colour's role and a CSS class."""
+
     STAGED = "staged"
     PYTHON = "python"
     UNSEEN = "unseen"
@@ -46,7 +48,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a trace left behind."""
+    """What one trace shows of the statements that it ran."""
 
     events: Events
     graph_loops: frozenset[Location | None]  # comprehensions and `sum` leave no other sign
@@ -90,7 +92,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def _dedented(source: str) -> list[str]:
-    """Unlike `textwrap.dedent`, this is not put off by a string that starts in column 0."""
+    """Remove a function's indentation, even if a string in it starts in column 0."""
     lines = [line.rstrip().expandtabs(4) for line in source.rstrip("\n").split("\n")]
     margin = len(lines[0]) - len(lines[0].lstrip())
     return [line[:margin].lstrip() + line[margin:] for line in lines]

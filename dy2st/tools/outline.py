@@ -1,4 +1,4 @@
-"""A graph in words: plain data that keeps no tensor or program alive."""
+"""A graph as `explain` draws it: names and types as plain data, which keeps no tensor alive."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def short_name(op: str) -> str:
 
 
 def outline(graph: Graph) -> Region:
-    """Inputs go by the user's names, and small constants are written where they are used."""
+    """Describe a graph, with the user's names for inputs, and small constants written inline."""
     names = {
         var: _SUBLAYER.sub(r"\1", one.name).removeprefix("self.")
         for var, one in zip(graph.body.args, graph.inputs, strict=True)

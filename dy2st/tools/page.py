@@ -1,4 +1,4 @@
-"""The report as one HTML page."""
+"""The report of `explain`, as one HTML page."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _asset(name: str) -> Markup:
 
 
 class _Page:
-    """Whatever comes from a source line names it in `data-at`, which the script follows."""
+    """Builds the body. An element from a source line names it in `data-at`, for the script."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings, self._drawn = findings, 0

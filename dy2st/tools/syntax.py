@@ -1,4 +1,4 @@
-"""Split Python into pieces to colour."""
+"""Syntax highlighting: Python source, split into pieces that each have a role."""
 
 from __future__ import annotations
 

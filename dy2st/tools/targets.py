@@ -21,9 +21,10 @@ class UsageError(Exception):
 
 
 def find(target: str, *, build: bool = True) -> Callable[..., object]:
-    """NAME may be dotted, and may end in a call with literal arguments, such as `Net(8)`.
+    """Import the subject that a target names.
 
-    A class stands for an object made without arguments or, without `build`, for its method.
+    NAME may be dotted, and may end in a call with literal arguments, such as `Net(8)`. A class
+    stands for an object made without arguments or, without `build`, for its method.
     """
     head, parenthesis, tail = target.partition("(")
     where, _, name = head.rpartition(":")

@@ -1,4 +1,4 @@
-"""The report as text."""
+"""The report of `explain`, as text."""
 
 from __future__ import annotations
 
@@ -99,6 +99,6 @@ def _guards(findings: Findings, style: Style, full: bool) -> Iterator[str]:
 
 
 def _refusal(findings: Findings, style: Style) -> Iterator[str]:
-    """It comes last, where a terminal leaves the eye."""
+    """Render the refusal, which comes last, so that a terminal leaves it in view."""
     if refusal := findings.refusal:
         yield f"{style('refused', type(refusal).__name__)}: {style('', str(refusal))}"

@@ -1,1 +1,1 @@
-"""Signatures, the program cache, guards and write-backs."""
+"""From a call to a traced graph, and the guards and cache by which later calls reuse it."""

@@ -1,4 +1,4 @@
-"""The arguments of a call: one spelling for each, and a graph input for each tensor in them."""
+"""A call's arguments: their normal form, and a graph input for each tensor in them."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class ArgumentBinder:
         for position, value in enumerate(args):
             if position < self._bound:
                 entered.append(
-                    self._environment.meet(AccessPath(Step.ARGUMENT, position, "self"), value)
+                    self._environment.capture(AccessPath(Step.ARGUMENT, position, "self"), value)
                 )
             else:
                 path = AccessPath(
@@ -104,9 +104,9 @@ class ArgumentBinder:
             or (environment.has(value) and _is_mutable(value))
         ):
             declared.check_not_a_tensor(value, path.label)
-            return environment.meet(path, value)
+            return environment.capture(path, value)
         if not _has_tensors(value):
-            environment.observe(environment.meet(path, value))
+            environment.guard_contents(environment.capture(path, value))
             return value
         return self._nest(path, value, declared)
 
@@ -134,7 +134,7 @@ class ArgumentBinder:
             environment.assume(path, Test.LENGTH, len(value))
         if _is_mutable(value):
             environment.register(value, path)
-            environment.mark_observed(value)
+            environment.mark_guarded(value)
         keys = (*layout.keys, *layout.fields)
         paths = [*map(path.index, layout.keys), *map(path.attribute, layout.fields)]
         entered = [

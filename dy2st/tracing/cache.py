@@ -1,4 +1,4 @@
-"""The programs of one function, most recently used first."""
+"""The cache of one function's programs, most recently used first."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ CacheEntry = Program | Refused
 
 
 class Miss(NamedTuple):
+    """Why no cached program fits a call."""
+
     subject: str  # what changed
     change: str  # and how
     nearest: CacheEntry
@@ -55,7 +57,7 @@ class Cache:
         self.entries = (entry, *self.entries)[: _capacity()]
 
     def why_missed(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Miss | None:
-        """What differs from the nearest program: the one whose guard gets furthest."""
+        """Compare a call with the program whose guard gets furthest. None if some program fits."""
         misses = [(entry.check(args, kwargs), entry) for entry in self.entries]
         if not misses or any(type(found) is tuple for found, _ in misses):
             return None
@@ -63,6 +65,7 @@ class Cache:
         return Miss(*nearest.guard.explain(miss), nearest)
 
     def note_retrace(self, miss: Miss) -> None:
+        """Record the cause of a new trace, and warn of one that keeps recurring."""
         subject, change, nearest = miss
         self.retraces.append(change)
         self._changes[subject] += 1

@@ -1,4 +1,4 @@
-"""Which staged branches and loops the runs of a program really entered."""
+"""Branch coverage: which staged branches and loops the runs of a program entered."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _watching = contextvars.ContextVar[Branches | None]("branches", default=None)
 
 @contextlib.contextmanager
 def watch_branches() -> Iterator[Branches]:
-    """Programs that are traced inside report each block that they enter."""
+    """Have the programs that are traced inside report each staged block that they enter."""
     token = _watching.set(branches := Branches())
     try:
         yield branches
@@ -44,5 +44,6 @@ def watch_branches() -> Iterator[Branches]:
 
 
 def marker() -> Callable[[Location, str], None] | None:
+    """The function that a trace calls at the start of each staged block, if coverage is on."""
     branches = _watching.get()
     return None if branches is None else branches._mark

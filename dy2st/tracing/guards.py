@@ -1,4 +1,4 @@
-"""One generated function that checks a trace's assumptions and fetches its inputs."""
+"""A guard: the generated function that checks a trace's assumptions and fetches its inputs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..operators.state.pytree import is_immutable, same
 from ..operators.state.sentinels import MISSING
 from ..operators.tensors.modes import MODES
 
-# On a hit, the graph's inputs and the objects that recipes need. On a miss, a list of the number
+# On a hit, the graph's inputs and the objects that builders need. On a miss, a list of the number
 # of the failed line and the value found: a plain list, since a call may miss many programs.
 Check = Callable[[tuple[object, ...], dict[str, object]], Any]
 
@@ -41,6 +41,8 @@ class Condition(NamedTuple):
 
 
 class Guard:
+    """The guard of one program. `check(args, kwargs)` is the function, and `source` its text."""
+
     def __init__(
         self,
         environment: Environment,
@@ -114,7 +116,7 @@ class Guard:
         return [condition for condition in self._conditions.values() if condition.expected]
 
     def explain(self, miss: list[Any]) -> tuple[str, str]:
-        """What changed, and how."""
+        """Describe a miss: the thing that changed, and a sentence on how."""
         line, found = miss
         subject, expected, *_ = self._conditions.get(line) or Condition("a value", "")
         now = "is gone" if found is MISSING else f"is now {describe(found)}"
@@ -210,7 +212,7 @@ class Guard:
             )
 
     def _keep_apart(self, environment: Environment) -> None:
-        """An object that is written to must not have become one that the trace took for another."""
+        """Require that an object which is written to is none of the others that were read."""
         kinds = collections.defaultdict(list)
         for value, path in environment.objects():
             if path.step is not Step.OBJECT:
@@ -270,6 +272,7 @@ def _is_literal(value: object) -> bool:
 
 
 def describe(value: object) -> str:
+    """Describe a value in a few words, for a report."""
     if value is MISSING:
         return "not set"
     if isinstance(value, paddle.Tensor):

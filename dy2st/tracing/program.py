@@ -1,4 +1,4 @@
-"""One traced call, ready to run again: its guard, its engine, and what to do with the results."""
+"""A compiled call, ready to run again: its guard, its executable, and its effects on Python."""
 
 from __future__ import annotations
 
@@ -17,6 +17,12 @@ from .tracer import Traced, overlap
 
 
 class Program:
+    """Runs an executable on what a guard has fetched, and builds the call's result.
+
+    `pick` is set if that takes no more than `pick(execute(inputs))`, with `raise_error` for a
+    staged `raise`. A cache hit then does so itself, and saves the frame of `run`.
+    """
+
     def __init__(
         self, traced: Traced, guard: Guard, executable: Executable, *, needs_grad: bool
     ) -> None:
@@ -83,7 +89,7 @@ class Program:
         return result
 
     def _check_overlap(self, inputs: list[paddle.Tensor]) -> None:
-        """The graph takes its inputs for separate memory, which matters once it writes to one."""
+        """Refuse inputs whose memory overlaps one that the graph overwrites."""
         for position in self._reshaped:
             if not inputs[position].is_contiguous():
                 raise ConversionError(

@@ -1,4 +1,4 @@
-"""A subject traced for a file: tensors in, tensors out, and its weights as they are now."""
+"""Tracing a function or Layer for export: tensors in, tensors out, and fixed weights."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ from .tracer import Traced, Tracer
 
 @dataclass
 class Snapshot:
+    """A graph to write to a file, with the means to check that file against eager."""
+
     graph: Graph  # the passed tensors come first among its inputs, then the weights
     dims: dict[int, dict[int, Dim]]
     examples: list[
@@ -141,7 +143,7 @@ def _specs(subject: Any, input_spec: object, dynamic_shapes: object) -> Specs:
 
 
 def _leaves(value: object) -> Iterator[object]:
-    """What a file gives for a result: its tensors and numbers, depth first."""
+    """Yield the outputs that a file gives for a result: its tensors and numbers, depth first."""
     if dynamic_lists.is_dynamic(value):
         raise ConversionError(
             "a file has a fixed number of outputs, and this list's length depends on a tensor",

@@ -41,6 +41,8 @@ class Dim:
 
 @dataclass(frozen=True)
 class TensorSpec:
+    """What a program assumes of one passed tensor."""
+
     type: TensorType
     name: str | None = None
     dims: Mapping[int, Dim] = field(default_factory=dict)
@@ -181,7 +183,7 @@ class Specs:
 
 
 def is_nest(value: object) -> bool:
-    """Whether the tensors inside an argument count as arguments themselves."""
+    """True for a *nest*: a list, tuple, dict or dataclass, whose tensors count as arguments."""
     is_dataclass = dataclasses.is_dataclass(value) and not isinstance(value, type)
     return isinstance(value, (list, tuple, dict)) or is_dataclass
 

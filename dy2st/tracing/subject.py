@@ -45,6 +45,8 @@ class State:
 
 @dataclass(frozen=True)
 class Subject:
+    """A function to trace, with what `to_static` was told of its inputs."""
+
     function: Callable[..., object]
     instance: tuple[object, ...]  # holds the `self` of a bound method
     input_spec: object
@@ -67,7 +69,7 @@ class Subject:
         return Tracer(self.function, specs or self.specs(), len(self.instance))
 
     def arguments(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Arguments:
-        """A call of `bound` as the tracer and the guards take it."""
+        """Normalise a call of `bound`, as the tracer and the guards take it."""
         return normalise(self.function, self.instance + args, kwargs)
 
     def known_inputs(self) -> tuple[object, object]:

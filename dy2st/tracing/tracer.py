@@ -1,4 +1,8 @@
-"""Run a function once on graph values, and keep the pure graph that it makes."""
+"""The tracer: run a converted function on graph values, and keep the pure graph that it makes.
+
+The first attempt is the most general, with counters and NumPy arguments as inputs of the graph. If
+the function cannot bear that, it is traced again with them as constants.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +47,9 @@ _FRAMES_A_BLOCK = 40  # ours and the user's, for each level of staged control fl
 
 @dataclass
 class Traced:
-    graph: Graph  # its results are what the recipes need, then the overwritten inputs
+    """A traced call: its pure graph, and the builders of its result and its writes."""
+
+    graph: Graph  # its results are what the output builders need, then the overwritten inputs
     inputs: list[GraphInput]
     overwritten: list[int]
     result: OutputBuilder
@@ -156,11 +162,11 @@ class Tracer:
         args, kwargs = binder.bind(args, kwargs)
         self._has_arrays = packer.gives_tensors = binder.has_arrays
         name = getattr(self._function, "__name__", "self")
-        captured().meet(AccessPath(Step.OBJECT, self._function, name), self._function)
+        captured().capture(AccessPath(Step.OBJECT, self._function, name), self._function)
         trace.set_subject(_converted_code(self._function))
         result, error = None, None
         try:
-            with modes.kept(_definition(self._function)):
+            with modes.unchanged(_definition(self._function)):
                 result = calls.callee(self._function)(*args, **kwargs)
         except PathEnded:
             pass
@@ -178,7 +184,7 @@ class Tracer:
             ):
                 raise _FunctionRaised(raised) from None
             if not _holds_graph_values(raised):
-                captured().anchor(raised, "the exception")  # so that the same object comes out
+                captured().add_root(raised, "the exception")  # so that the same object comes out
             stage_raise(error := raised, raised_at(raised))
         if trace.caught_refusal:
             raise trace.caught_refusal
@@ -219,6 +225,7 @@ def _holds_graph_values(error: BaseException) -> bool:
 
 
 def _check_rebindings(trace: Trace) -> None:
+    """Refuse `reshape_` and its like on a tensor that outlives the call."""
     page = trace.journal.outermost
     for place, before in page.before.items():
         if type(place) is Binding and (graph_input := captured().input_of(before)):
@@ -260,7 +267,7 @@ def overlap(written: str, other: str, sites: list[Site] | None = None) -> Conver
 
 
 def _check_scopes(block: Block, visible: set[Var]) -> None:
-    """Unconverted code can smuggle a value out of the block that computes it."""
+    """Refuse a use of a variable outside its block, which unconverted code can bring about."""
     defined = list(block.args)
     visible.update(defined)
     for op in block.ops:
@@ -285,7 +292,7 @@ def _check_visible(used: list[Var], visible: set[Var], location: Location | None
 
 @contextlib.contextmanager
 def _blaming(function: object) -> Iterator[None]:
-    """Results are packed after the function has returned, so point at it and not at its caller."""
+    """Point a refusal at the function's definition, since its frame is gone by now."""
     try:
         yield
     except ConversionError as error:

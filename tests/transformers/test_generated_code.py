@@ -125,7 +125,7 @@ def test_a_flag_is_plainly_true_where_every_path_has_set_it():
     assert "stop='break_3')\n        returned = True\n" in code
 
 
-def test_what_stays_native_refuses_tensors():
+def test_what_stays_in_python_refuses_tensors():
     code = text("""
         def f(xs):
             for x in xs:

@@ -26,7 +26,7 @@ class Scope:
     globals: Names
     nonlocals: Names
     suspends: bool = False
-    native: bool = False  # no code may move out of this function's frame
+    is_pinned: bool = False  # no code may move out of this function's frame
 
     def home(self, name: str) -> Scope | None:
         """The function that `name` is a variable of, or that declares it `global`."""
@@ -77,5 +77,5 @@ def _scope(function: Node, inside: list[Node], parent: Scope | None, owner: str 
     scope.suspends = any(map(is_suspension, inside))
     # A lambda has no statement with which to declare the variable of a walrus that moves out.
     binds_in_lambda = isinstance(function, gast.Lambda) and bool(bound)
-    scope.native = binds_in_lambda or any(map(scope.reads_frame, inside))
+    scope.is_pinned = binds_in_lambda or any(map(scope.reads_frame, inside))
     return scope

@@ -43,7 +43,7 @@ class Pass:
 
     def can_defer(self, *expressions: Node) -> bool:
         """Whether `expressions` mean the same inside a generated lambda."""
-        return not (self.scope.native or (self.scope.suspends and suspends(expressions)))
+        return not (self.scope.is_pinned or (self.scope.suspends and suspends(expressions)))
 
     def visit(self, node: Node) -> Node:
         return getattr(self, f"visit_{type(node).__name__}", self.descend)(node)

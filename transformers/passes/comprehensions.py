@@ -27,7 +27,7 @@ class LowerComprehensions(Pass):
         is_dict = isinstance(node, gast.DictComp)
         element = located(tuple_of([node.key, node.value]), node) if is_dict else node.elt
         if not (self.can_defer(node) and _binds_like_parameters(node.generators, element)):
-            return self.keep_native(node)
+            return self.keep_in_python(node)
         element = self.visit(element)
         for clause in reversed(node.generators):
             element = self.each(self.descend(clause), element, clause is not node.generators[-1])
@@ -36,7 +36,7 @@ class LowerComprehensions(Pass):
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp
 
-    def keep_native(self, node: Node) -> Node:
+    def keep_in_python(self, node: Node) -> Node:
         for clause in self.descend(node).generators:
             if not clause.is_async:
                 clause.iter = self.unit.call("iterate", clause.iter, clause.iter)

@@ -1,4 +1,4 @@
-"""Where each variable lives, now that its function has become several."""
+"""Declaring each variable, now that the arms and bodies of its function are functions too."""
 
 from __future__ import annotations
 

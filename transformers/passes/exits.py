@@ -10,8 +10,8 @@ import gast
 
 from ..analyses.accesses import written
 from ..analyses.liveness import Liveness
-from ..analyses.native import native_statements
 from ..analyses.outcomes import Outcome, Outcomes, either
+from ..analyses.pinning import pinned_statements
 from ..analyses.scopes import Scope
 from ..nodes import (
     EXITS,
@@ -107,7 +107,7 @@ class _Place:
 class _Lowering:
     def __init__(self, unit: Unit, scope: Scope) -> None:
         self.unit, self.scope = unit, scope
-        self.native = native_statements(scope)
+        self.pinned = pinned_statements(scope)
         self.live = Liveness(scope.node)
         self.outcomes = Outcomes(self.live)
         self.tested: set[str] = set()
@@ -116,7 +116,7 @@ class _Lowering:
 
     def function(self, node: Node) -> Block:
         body = list(node.body)
-        if node in self.native:
+        if node in self.pinned:
             return self.block(body, _Place(lowers=False))
         origin = None if node is self.unit.root else node
         self.result = self.variable("result", origin)
@@ -171,8 +171,8 @@ class _Lowering:
         flag = self.flag_for(skipped[-1], place) if later else ""
         inner = place.watching([flag]) if later else place
         done = [new for node in first for new in self.statement(node, inner)]
-        for left, run in zip(skipped, later, strict=True):
-            done.append(self.guard(flag, left, run, place if run is later[-1] else inner))
+        for left, stretch in zip(skipped, later, strict=True):
+            done.append(self.guard(flag, left, stretch, place if stretch is later[-1] else inner))
 
         # Where every path has left, say so: merged, the flags would be known only at run time.
         last = (later or [first])[-1][-1]
@@ -183,10 +183,10 @@ class _Lowering:
         return done
 
     def split(self, statements: Block, place: _Place) -> list[Block]:
-        """Cut a block into runs that only their last statement can leave, dropping dead code."""
-        runs: list[Block] = [[]]
+        """Cut a block into stretches that only their last statement leaves. Drop dead code."""
+        stretches: list[Block] = [[]]
         for count, node in enumerate(statements, 1):
-            runs[-1].append(node)
+            stretches[-1].append(node)
             outcome = self.outcomes.of(node)
             if not outcome.goes_on or count == len(statements):
                 break
@@ -196,8 +196,8 @@ class _Lowering:
                     if len(onward) == 1:
                         self.move(statements[count:], node, onward[0])
                         break
-                runs.append([])
-        return runs
+                stretches.append([])
+        return stretches
 
     def move(self, rest: Block, node: Node, arm: Block) -> None:
         arm += rest
@@ -205,23 +205,23 @@ class _Lowering:
         self.outcomes.forget(node)
         self.live.after[node] = self.live.after[rest[-1]]
 
-    def guard(self, flag: str, skipped: Outcome, run: Block, place: _Place) -> Node:
-        """`if not flag: run`, where the exits of `skipped` are the ones that set the flag."""
-        outcome, writes = self.outcomes.of_block(run), self.writes(run)
+    def guard(self, flag: str, skipped: Outcome, stretch: Block, place: _Place) -> Node:
+        """`if not flag: stretch`, where the exits of `skipped` are the ones that set the flag."""
+        outcome, writes = self.outcomes.of_block(stretch), self.writes(stretch)
         kept = self.needed(skipped) | place.watched | {self.result}
-        live = self.live_after(run[-1], outcome, place) | self.needed(skipped)
-        for_exits = ((writes & kept) | place.for_exits) - self.live.after[run[-1]]
-        body = self.block(run, replace(place.merging(writes & kept), for_exits=for_exits))
+        live = self.live_after(stretch[-1], outcome, place) | self.needed(skipped)
+        for_exits = ((writes & kept) | place.for_exits) - self.live.after[stretch[-1]]
+        body = self.block(stretch, replace(place.merging(writes & kept), for_exits=for_exits))
         if outcome.goes_on and not outcome.exits:
-            body += self.blank(for_exits & writes, run[-1])
+            body += self.blank(for_exits & writes, stretch[-1])
         node = gast.If(gast.UnaryOp(gast.Not(), load(flag)), body or [gast.Pass()], [])
         self.unit.joins[node] = Join(live, kept, flag)
-        return located(node, run[0])
+        return located(node, stretch[0])
 
     def statement(self, node: Node, place: _Place) -> Block:
         if isinstance(node, EXITS) and place.lowers:
             return self.exit(node, place)
-        if isinstance(node, (gast.If, *LOOPS)) and node in self.native:
+        if isinstance(node, (gast.If, *LOOPS)) and node in self.pinned:
             body_place = place if isinstance(node, gast.If) else _Place(lowers=False)
             node.body = self.filled(node.body, body_place)
             node.orelse = self.block(node.orelse, place)

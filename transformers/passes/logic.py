@@ -26,7 +26,7 @@ class LowerLogic(Pass):
             return self.visit_IfExp(node, is_test=True)
         return self.visit(node)
 
-    def native_test(self, node: Node) -> Node:
+    def python_test(self, node: Node) -> Node:
         return self.unit.call("truth", node, self.test(node))
 
     def visit_If(self, node: Node) -> Node:
@@ -41,7 +41,7 @@ class LowerLogic(Pass):
         return node
 
     def visit_comprehension(self, node: Node) -> Node:
-        node.iter, node.ifs = self.visit(node.iter), [self.native_test(test) for test in node.ifs]
+        node.iter, node.ifs = self.visit(node.iter), [self.python_test(test) for test in node.ifs]
         return node
 
     def visit_Lambda(self, node: Node) -> Node:
@@ -57,7 +57,7 @@ class LowerLogic(Pass):
 
     def visit_BoolOp(self, node: Node, is_test: bool = False) -> Node:
         if not self.can_defer(*node.values[1:]):
-            node.values = [*map(self.native_test if is_test else self.visit, node.values)]
+            node.values = [*map(self.python_test if is_test else self.visit, node.values)]
             return node
         first, *others = map(self.test if is_test else self.visit, node.values)
         names = ("all_", "and_") if isinstance(node.op, gast.And) else ("any_", "or_")
@@ -69,5 +69,5 @@ class LowerLogic(Pass):
         if can_defer:
             thunks = map(self.unit.thunk, options)
             return self.unit.call("if_exp", node, self.test(node.test), *thunks)
-        node.test, (node.body, node.orelse) = self.native_test(node.test), options
+        node.test, (node.body, node.orelse) = self.python_test(node.test), options
         return node

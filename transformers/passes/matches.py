@@ -23,7 +23,7 @@ class _Case:
 
 
 class LowerMatches(Pass):
-    """Turn `match` into an `if` chain. Only the structure of a subject is matched natively.
+    """Turn `match` into an `if` chain. Python itself matches only a subject's structure.
 
     >>> from ..pipeline import show
     >>> show(LowerMatches, '''
@@ -94,13 +94,13 @@ class LowerMatches(Pass):
             self.match_structure(pattern, subject, case)
 
     def match_structure(self, pattern: Node, subject: Node, case: _Case) -> None:
-        """Match natively in a function that returns the parts, then compare and bind those."""
+        """Let Python match in a function that returns the parts, then compare and bind those."""
         parts: dict[str, Node] = {}
         self.hollow(pattern, parts)
         found, given = self.variable("parts", pattern), self.unit.fresh("subject", pattern)
         answer = gast.Return(gast.List([load(name) for name in parts], gast.Load()))
-        native = gast.Match(load(given), [gast.match_case(pattern, None, [answer])])
-        function = nodes.define(self.unit.fresh("case", pattern), [given], [native])
+        matching = gast.Match(load(given), [gast.match_case(pattern, None, [answer])])
+        function = nodes.define(self.unit.fresh("case", pattern), [given], [matching])
         self.unit.plumbing.add(function)
         case.definitions.append(located(function, pattern))
 

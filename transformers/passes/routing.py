@@ -1,4 +1,4 @@
-"""The last pass: everything else that the operators must see."""
+"""The last pass, which routes calls, attributes, items and globals through the operators."""
 
 from __future__ import annotations
 
@@ -141,7 +141,7 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
             node.args[1] = self.visit(node.args[1])
         elif self.unit.is_operator(function) or getattr(function, "id", "") in self.unit.generated:
             self.descend(node)
-        elif self.scope.native and self.scope.reads_frame(node):
+        elif self.scope.is_pinned and self.scope.reads_frame(node):
             node.args = self.block(node.args)
             return self.own_locals(node) if function.id in ("locals", "vars") else node
         else:

@@ -1,4 +1,4 @@
-"""What the passes for loops and for branches share."""
+"""The base of the passes that turn a loop or an `if` into the call of an operator."""
 
 from __future__ import annotations
 

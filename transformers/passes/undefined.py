@@ -32,7 +32,7 @@ class CheckUnbound(Pass):
         self.class_level: set[Node] = set()
 
     def rewrite(self, function: Node) -> None:
-        if not self.scope.native and not isinstance(function, gast.Lambda):
+        if not self.scope.is_pinned and not isinstance(function, gast.Lambda):
             found = unsure_reads(self.scope)
             self.unsure.update(found)
             self.unit.unsure[self.scope].update(found.values())
@@ -63,7 +63,7 @@ class CheckUnbound(Pass):
         for target in _flatten(node.targets):
             if target in self.unsure:
                 done.append(located(gast.Expr(self.check(target)), node))
-            if getattr(target, "id", None) in self.scope.variables and not self.scope.native:
+            if getattr(target, "id", None) in self.scope.variables and not self.scope.is_pinned:
                 done += self.unit.undefined(target.id, node)
             else:
                 done.append(located(gast.Delete([self.visit(target)]), node))

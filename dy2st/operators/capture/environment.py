@@ -1,8 +1,12 @@
-"""The objects that existed before the call: what the trace read of them, and by which path.
+"""The captured environment: the objects older than the call, and what a trace read of them.
 
-Each read of such an object leaves an assumption, and together these are the program's guard.
-Containers and plain objects are assumed only to have the type and the parts that were read, so
-one that is replaced by its like needs no new trace.
+To *capture* a value is to record the access path that led to it, with an assumption that the
+program's guard will check on later calls. An immutable value must be equal, and a tensor becomes an
+input of the graph. A container or plain object need only have the same type and the parts that were
+read, so replacing it by a like one causes no new trace.
+
+A *counter* is a captured number that the call also changes, as in `self.calls += 1`. It becomes an
+input of the graph too, since a guard on its value would fail on every call.
 """
 
 from __future__ import annotations
@@ -39,7 +43,7 @@ from ..state.sentinels import (
     Opaque,
 )
 from ..state.trace import Retrace, current
-from .reachability import Reach, unrouted_reads
+from .reachability import Search, unrouted_reads
 
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
 _IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
@@ -49,6 +53,8 @@ _LARGEST_COUNTER = 2**31  # Python's integers never overflow, so a larger one st
 
 
 class Environment:
+    """The captured objects of one trace, with its assumptions and its graph's inputs."""
+
     def __init__(self, recorder: Recorder, journal: Journal, hints: RetraceHints) -> None:
         self.assumptions: list[Assumption] = []
         self.inputs: dict[Var, GraphInput] = {}
@@ -59,12 +65,13 @@ class Environment:
         self._paths: dict[int, tuple[object, AccessPath]] = {}
         self._lifted: dict[int, Value] = {}
         self._read: dict[Place, object] = {}
-        self._observed: set[int] = set()
+        self._guarded: set[int] = set()
         self._originals: dict[int, dict[Hashable, object]] = {}
         self._tails: dict[int, int] = {}
         self._replaced: dict[Place, object] = {}
 
     def has(self, value: object) -> bool:
+        """True if `value` existed before the call, and the trace has found a path to it."""
         return id(value) in self._paths
 
     def path(self, value: object) -> AccessPath:
@@ -77,46 +84,52 @@ class Environment:
         self.assumptions.append(Assumption(path, test, expected))
 
     def register(self, value: object, path: AccessPath) -> None:
+        """Record the path to an object, unless it has one, and assume nothing."""
         self._paths.setdefault(id(value), (value, path))
 
-    def anchor(self, value: object, label: str) -> None:
-        """Take an object that is reached by no path, such as a class, as a root."""
+    def add_root(self, value: object, label: str) -> None:
+        """Register an object that the guard holds directly, such as a class or a module's dict."""
         self.register(value, AccessPath(Step.OBJECT, value, label))
 
     # Reading
 
     def read(self, place: Place, *, shadowing: bool = False) -> Any:
-        """The value at a place. `shadowing`: if absent, only the owner's dict could supply it."""
+        """Read a place, and capture its value if that dates from before the call.
+
+        `shadowing` says that the owner's class has this attribute too. If the owner lacks it, the
+        guard then only has to check that it still does.
+        """
         if not self.has(place.owner) or not self._journal.is_pristine(place):
             return place.get()
         return self.original(place, place.get(), shadowing)
 
     def original(self, place: Place, value: object, shadowing: bool = False) -> Any:
-        """What stands, in this trace, for the value that a place had before the call."""
+        """Capture, once, the value that a place had before the call."""
         if place not in self._read:
             if value is MISSING and shadowing:
                 if getattr(place, "table", None) is not None and hasattr(place.owner, "__dict__"):
                     self.assume(self.path(place.owner).attribute("__dict__"), Test.LACKS, place.key)
                 self._read[place] = value
             else:
-                self._read[place] = self.meet(self.path_to(place, value), value)
+                self._read[place] = self.capture(self.path_to(place, value), value)
         return self._read[place]
 
     def unchanged(self, place: Place) -> object:
-        """The value at a place, for a path that does not write it, without counting as a read."""
+        """The value at a place, or UNCHANGED where reading it would add an assumption."""
         if self.has(place.owner) and self._journal.is_pristine(place):
             if isinstance(place, (Attribute, Item, Cell)):
                 return self._read.get(place, UNCHANGED)
         return place.get()
 
     def is_as_read(self, place: Place) -> bool:
-        """Whether a place holds what the guard will have found there, so needs no write-back."""
+        """True if a place holds what the guard will have found there, so needs no write-back."""
         if place not in self._read or isinstance(place, Contents):
             return False
         now, read = place.get(), self._read[place]
         return now is read or (is_immutable(read) and same(now, read))
 
     def path_to(self, place: Place, value: object = MISSING) -> AccessPath:
+        """The cheapest path to a place that holds `value`."""
         owner = self.path(place.owner)
         label = place.label(owner.label)
         if isinstance(place, Cell):
@@ -136,11 +149,11 @@ class Environment:
         direct = value is not MISSING and place.key.isidentifier() and table is None
         return AccessPath(Step.ATTRIBUTE if direct else Step.ANY_ATTRIBUTE, place.key, label, owner)
 
-    def meet(self, path: AccessPath, value: object) -> Any:
-        """Note the value at the end of a path, and return what the trace should use for it."""
+    def capture(self, path: AccessPath, value: object) -> Any:
+        """Guard the value at the end of a path, and return what the trace should use for it."""
         if type(value) in weakref.ProxyTypes:
             referent = value.__repr__.__self__  # type: ignore[attr-defined]
-            return self.meet(path.attribute("__repr__").attribute("__self__"), referent)
+            return self.capture(path.attribute("__repr__").attribute("__self__"), referent)
         if is_immutable(value):
             if _is_countable(value) and path.identity in self.hints.counters:
                 kind = TensorType(NUMBER_DTYPES[type(value)], ())
@@ -162,16 +175,19 @@ class Environment:
             self.register(value, path)
             self.assume(path, Test.TYPE, type(value))
             if isinstance(value, tuple):
-                self._observed.discard(id(value))
-                self._observe(value, path)
+                self._guarded.discard(id(value))
+                self._guard_contents(value, path)
             elif is_plain_object(value) and any(hasattr(type(value), name) for name in _IMPLICIT):
-                self.depend_on(value)
+                self.guard_reachable(value)
         else:
-            return self._meet_by_parts(path, value)
+            return self._capture_by_parts(path, value)
         return value
 
-    def _meet_by_parts(self, path: AccessPath, value: Any) -> object:
-        """What may be made afresh for each call is assumed alike, and the rest identical."""
+    def _capture_by_parts(self, path: AccessPath, value: Any) -> object:
+        """Guard methods, partials, slices and closure arguments by their fields.
+
+        A caller may make those afresh for each call. Other objects are guarded by identity.
+        """
         if isinstance(value, types.MethodType):
             parts = ["__func__", "__self__"]
         elif isinstance(value, functools.partial):
@@ -181,56 +197,56 @@ class Environment:
         elif type(value) is types.FunctionType and path.is_argument and "<" in value.__qualname__:
             parts = ["__code__", "__defaults__", "__kwdefaults__"]
         else:
-            return self._meet_by_identity(path, value)
+            return self._capture_by_identity(path, value)
         self.register(value, path)
         self.assume(path, Test.TYPE, type(value))
         for name in parts:
-            self.observe(self.meet(path.attribute(name), getattr(value, name)))
+            self.guard_contents(self.capture(path.attribute(name), getattr(value, name)))
         if "__code__" in parts:
             for position, cell in enumerate(value.__closure__ or ()):
                 self.register(cell, path.attribute("__closure__").index(position))
         return value
 
-    def _meet_by_identity(self, path: AccessPath, value: object) -> object:
+    def _capture_by_identity(self, path: AccessPath, value: object) -> object:
         self.assume(path, Test.IS, value)
         if value is MISSING:
             return value
-        self.anchor(value, path.label)
+        self.add_root(value, path.label)
         if isinstance(value, (bytearray, array.array)):
             self.assume(path, Test.EQUAL, copy.copy(value))
         elif isinstance(value, _WINDOWS):
             for mapping in gc.get_referents(value):
-                self.anchor(mapping, path.label)
-                self.observe(mapping)
+                self.add_root(mapping, path.label)
+                self.guard_contents(mapping)
         return value
 
-    def observe(self, value: object) -> None:
-        """Assume all of a container, which is about to be used in ways that we do not see."""
+    def guard_contents(self, value: object) -> None:
+        """Guard all the items of a captured container, before code uses it unseen."""
         if id(value) in self._paths and isinstance(value, CONTAINERS):
-            self._observe(value, self.path(value))
+            self._guard_contents(value, self.path(value))
 
-    def _observe(self, value: Any, path: AccessPath) -> None:
-        if id(value) in self._observed:
+    def _guard_contents(self, value: Any, path: AccessPath) -> None:
+        if id(value) in self._guarded:
             return
         if id(value) in self._tails:
             self.hints.whole_lists.add(path.identity)
             raise Retrace
-        self._observed.add(id(value))
+        self._guarded.add(id(value))
         if isinstance(value, dict):
-            self._observe_dict(value, path)
+            self._guard_dict(value, path)
         elif isinstance(value, set):
             self.assume(path, Test.EQUAL, copy.copy(value))
         elif type(value) is list and self._are_constants(path, dict(enumerate(value))):
             self.assume(path, Test.EQUAL, list(value))
         else:
             self.assume(path, Test.LENGTH, len(value))
-            items = [self.meet(path.index(n), item) for n, item in enumerate(value)]
+            items = [self.capture(path.index(n), item) for n, item in enumerate(value)]
             if not isinstance(value, tuple):
                 self.replace(Contents(value), tuple(items))
             for item in items:
-                self.observe(item)
+                self.guard_contents(item)
 
-    def _observe_dict(self, value: dict[Any, object], path: AccessPath) -> None:
+    def _guard_dict(self, value: dict[Any, object], path: AccessPath) -> None:
         items = self._originals.get(id(value), dict(dict_base(value).items(value)))
         if not items:
             self.assume(path, Test.EMPTY)
@@ -244,7 +260,7 @@ class Environment:
                 met = self.original(place := Item(value, key), item)
                 if met is not item and self._journal.is_pristine(place):
                     self.replace(place, met)
-                self.observe(met)
+                self.guard_contents(met)
 
     def _are_constants(self, path: AccessPath, items: dict[Any, object]) -> bool:
         counters = self.hints.counters
@@ -252,46 +268,49 @@ class Environment:
             return False
         return all(map(is_immutable, items.values()))
 
-    def depend_on(self, *values: object) -> list[Place]:
-        """Assume all that unconverted code could read from some values, and list where it lies."""
-        return Reach(self).explore(values)
+    def guard_reachable(self, *values: object) -> list[Place]:
+        """Guard all that unconverted code could read from `values`, and list those places."""
+        return Search(self).explore(values)
 
     def expose(self, place: Place) -> object:
-        """Read a place for code that will go and read it by itself."""
+        """Read a place on behalf of unconverted code, and put a counter's graph value there."""
         found = self.read(place)
         if isinstance(found, tensors.Scalar) and self._journal.is_pristine(place):
             self.replace(place, found)
         return found
 
-    def pin(self, value: object) -> None:
-        """Assume the very same object, as a lookup by key does."""
+    def guard_identity(self, value: object) -> None:
+        """Assume the very same object on later calls, as a use as a dict's key requires."""
         if isinstance(value, tuple):
             for item in value:
-                self.pin(item)
+                self.guard_identity(item)
         elif self.has(value):
             self.assume(self.path(value), Test.IS, value)
-            self.depend_on(value)
+            self.guard_reachable(value)
 
     def compare_identity(self, first: object, second: object) -> bool:
+        """Evaluate `first is second`, and guard the answer if both are captured."""
         if first is not second and self.has(first) and self.has(second):
             if type(first) is type(second):
                 self.assume(self.path(first), Test.DISTINCT, self.path(second))
         return first is second
 
-    def adopt(self, function: types.FunctionType) -> None:
-        """Take in what a function that was defined before the call carries with it."""
-        self.anchor(function.__globals__, "")
+    def capture_function(self, function: types.FunctionType) -> None:
+        """Capture the globals, cells, code and defaults of a function defined before the call."""
+        self.add_root(function.__globals__, "")
         for cell in function.__closure__ or ():
-            self.anchor(cell, "")
-        if is_library(function.__globals__.get("__name__")) or id(function) in self._observed:
+            self.add_root(cell, "")
+        if is_library(function.__globals__.get("__name__")) or id(function) in self._guarded:
             return
-        self._observed.add(id(function))
-        self.anchor(function, function.__qualname__)
+        self._guarded.add(id(function))
+        self.add_root(function, function.__qualname__)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
-            self.observe(self.meet(self.path(function).attribute(name), getattr(function, name)))
+            self.guard_contents(
+                self.capture(self.path(function).attribute(name), getattr(function, name))
+            )
         for place in unrouted_reads(function):
-            self.anchor(place.owner, place.owner.get("__name__", ""))
-            self.depend_on(self.expose(place))
+            self.add_root(place.owner, place.owner.get("__name__", ""))
+            self.guard_reachable(self.expose(place))
 
     # Inputs of the graph
 
@@ -309,14 +328,14 @@ class Environment:
     def lift(self, tensor: paddle.Tensor) -> Value:
         """The graph's input for a captured eager tensor."""
         if id(tensor) not in self._lifted:
-            self.anchor(tensor, "a captured tensor")
+            self.add_root(tensor, "a captured tensor")
             with eager_mode():
                 kind = type_of(tensor)
             self._lifted[id(tensor)] = self.add_input(self.path(tensor), tensor, kind)
         return self._lifted[id(tensor)]
 
     def share(self, path: AccessPath, tensor: paddle.Tensor, make: Callable[[], Value]) -> Value:
-        """The one input for a tensor, however often it is passed or captured."""
+        """Give a tensor one input, however often it is passed or captured. `make` adds it."""
         if id(tensor) in self._lifted:
             self.assume(path, Test.ALIAS, self.path(tensor))
         else:
@@ -329,6 +348,7 @@ class Environment:
         return self.inputs.get(self._recorder.var(value))
 
     def compare_inputs(self, first: GraphInput, second: GraphInput) -> bool:
+        """Tell whether two inputs are one tensor object, and guard the answer."""
         is_same = first.example is second.example
         self.assume(first.path, Test.ALIAS if is_same else Test.DISTINCT, second.path)
         return is_same
@@ -336,9 +356,11 @@ class Environment:
     # Writing
 
     def fetch(self, path: AccessPath) -> int:
+        """Have the guard hand on the object at a path, and return its position among those."""
         return self.fetched.setdefault(path, len(self.fetched))
 
     def before_write(self, place: Place) -> None:
+        """Keep a captured dict's items as they were, since those are what a guard will see."""
         table = place.table if isinstance(place, Attribute) else place.owner
         if isinstance(table, dict) and self.has(place.owner) and id(table) not in self._originals:
             self._originals[id(table)] = dict(dict_base(table).items(table))
@@ -349,14 +371,14 @@ class Environment:
 
     def appendable(self, items: list[object]) -> Contents:
         """The place to log an append under. A list that is never read needs no assumption."""
-        if self.has(items) and id(items) not in self._observed:
+        if self.has(items) and id(items) not in self._guarded:
             if self.path(items).identity not in self.hints.whole_lists:
                 return Contents(items, self._tails.setdefault(id(items), len(items)))
-            self.observe(items)
+            self.guard_contents(items)
         return Contents(items)
 
     def replace(self, place: Place, value: object) -> None:
-        """Put what the trace uses for a value in its place, until `put_back`."""
+        """Store what the trace uses for a value in that value's place, until `put_back`."""
         self._replaced.setdefault(place, place.get())
         self._read[place] = value
         place.set(value)
@@ -364,11 +386,11 @@ class Environment:
     def was_written(self, mapping: dict[Any, object]) -> bool:
         return id(mapping) in self._originals
 
-    def is_observed(self, value: object) -> bool:
-        return id(value) in self._observed
+    def has_guarded(self, value: object) -> bool:
+        return id(value) in self._guarded
 
-    def mark_observed(self, value: object) -> None:
-        self._observed.add(id(value))
+    def mark_guarded(self, value: object) -> None:
+        self._guarded.add(id(value))
 
     def put_back(self) -> None:
         """Leave the user's objects as the trace found them."""
@@ -377,7 +399,7 @@ class Environment:
         restore(self._replaced)
 
     def find_counters(self) -> set[tuple[Hashable, ...]]:
-        """The numbers that this call reads and then changes, which must be inputs of the graph."""
+        """The paths of the numbers that this call reads and then changes, if they are new."""
         found = set()
         for place, before in self._journal.outermost.before.items():
             if not self.has(place.owner):
@@ -393,7 +415,7 @@ class Environment:
         return found - self.hints.counters
 
     def own_dict(self, owner: object) -> dict[str, object]:
-        """`vars(owner)`."""
+        """Evaluate `vars(owner)`, and give the dict a path if its owner has one."""
         table: dict[str, object] = instance_dict(owner)
         if self.has(owner):
             self.register(table, self.path(owner).attribute("__dict__"))

@@ -1,4 +1,4 @@
-"""All that code could read or write without our seeing it, because it is not converted."""
+"""Finding every place that unconverted code could read or write, from the values it is given."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ _SELF_CONTAINED = (Value, paddle.Tensor, Opaque, logging.Logger, io.IOBase)
 _IMPORT_FROM = dis.opmap["IMPORT_FROM"]
 
 
-class Reach:
-    """A search from some objects. Of classes and modules it follows only names that code uses."""
+class Search:
+    """One search of the heap. In classes and modules it follows only names that code uses."""
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
@@ -42,6 +42,7 @@ class Reach:
         self._names = {"forward"}
 
     def explore(self, values: Iterable[object]) -> list[Place]:
+        """Guard all that can be reached from `values`, and return the places on the way."""
         pending = list(values)
         while pending:
             while pending:
@@ -65,7 +66,7 @@ class Reach:
             return [getattr(value, "__func__", None) or getattr(value, "fget", None)]
         if module_of(type(value)).startswith("dy2st."):
             return []
-        self._environment.observe(value)
+        self._environment.guard_contents(value)
         self._places.update(dict.fromkeys(contents_of(value)))
         items: Iterable[object] = dict.values(value) if isinstance(value, dict) else ()
         items = value if isinstance(value, (list, tuple, collections.deque)) else items
@@ -79,9 +80,9 @@ class Reach:
     def _named(self, namespace: type | types.ModuleType) -> list[Place]:
         names = self._names & vars(namespace).keys()
         if isinstance(namespace, type):
-            self._environment.anchor(namespace, namespace.__name__)
+            self._environment.add_root(namespace, namespace.__name__)
             return [Attribute(namespace, name) for name in sorted(names)]
-        self._environment.anchor(vars(namespace), namespace.__name__)
+        self._environment.add_root(vars(namespace), namespace.__name__)
         return [Item(vars(namespace), name) for name in sorted(names)]
 
     def _outer_variables(self, function: types.FunctionType) -> list[Place]:
@@ -89,7 +90,7 @@ class Reach:
         if is_library(scope.get("__name__")):
             return []
         if not transformers.is_converted(function.__code__) or self._environment.has(function):
-            self._environment.adopt(function)
+            self._environment.capture_function(function)
         names = [
             name for code in transformers.walk_code(function.__code__) for name in code.co_names
         ]
@@ -99,6 +100,7 @@ class Reach:
 
 
 def contents_of(value: object) -> list[Place]:
+    """The places that hold a container's items."""
     if isinstance(value, dict):
         return [Item(value, key) for key in dict.keys(value)]
     if isinstance(value, (list, set, collections.deque)):
@@ -107,6 +109,7 @@ def contents_of(value: object) -> list[Place]:
 
 
 def attributes_of(value: object) -> list[Place]:
+    """The places that hold an object's attributes, apart from Paddle's own on a Layer."""
     return [Attribute(value, name) for name in field_names(value) if name not in layers.BOOKKEEPING]
 
 

@@ -153,7 +153,7 @@ def _next(iterator: Any, default: object = MISSING) -> object:
     if type(iterator) is comprehensions.Each and iterator.is_unused and iterator.is_filtered:
         found = sequences.first(iterator)
         if default is MISSING:
-            return containers.present(found, StopIteration)
+            return containers.require(found, StopIteration)
         return containers.or_else(found, lambda: default)
     try:
         if is_convertible(method := class_attribute(type(iterator), "__next__")):
@@ -183,13 +183,13 @@ def _deepcopy(value: object, memo: dict[int, object] | None = None) -> object:
 
 
 def _copied(
-    value: object, native: Callable[[object], object], child: Callable[[object], object]
+    value: object, builtin: Callable[[object], object], child: Callable[[object], object]
 ) -> object:
-    captured().depend_on(value)
+    captured().guard_reachable(value)
     if tensors.is_staged(value):
         return value
-    if hasattr(value, f"__{native.__name__}__") or (parts := flatten_one_level(value)) is None:
-        return unconverted_calls.call_of(native)(value)
+    if hasattr(value, f"__{builtin.__name__}__") or (parts := flatten_one_level(value)) is None:
+        return unconverted_calls.call_of(builtin)(value)
     return parts[0].build([child(one) for one in parts[1]])
 
 
@@ -210,4 +210,4 @@ def _single_dispatch(target: object) -> Function | None:
 
 
 def _implementation(generic: Any, value: object) -> object:
-    return generic.dispatch(attributes.class_of(choice.sole(value, "dispatch on")))
+    return generic.dispatch(attributes.class_of(choice.only_option(value, "dispatch on")))

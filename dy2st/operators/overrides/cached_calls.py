@@ -1,4 +1,4 @@
-"""Calls that look up hidden state, and that the guard therefore makes again."""
+"""Calls that look up hidden state, such as `os.getenv`. The guard repeats them on each call."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ OVERRIDES = Overrides()
 
 @OVERRIDES.family
 def _cached(target: Any) -> Function | None:
-    """A cache must never hold a graph value, so it is either used eagerly or passed by."""
+    """Override `functools.cache` and its kin, which must never keep a graph value.
+
+    With immutable arguments the cache is used eagerly, and with others it is bypassed.
+    """
     if class_attribute(type(target), "cache_clear") is MISSING:
         return None
 
@@ -41,9 +44,9 @@ def _cached(target: Any) -> Function | None:
 
 
 def _called(function: AccessPath, result: object, *args: object) -> object:
-    """The result of a call that the guard makes again."""
+    """Capture the result of a call, under a path that makes the guard call it again."""
     path = AccessPath(Step.CALL, args, f"{function.label}()", function)
-    return proxies.loaded(captured().meet(path, result))
+    return proxies.loaded(captured().capture(path, result))
 
 
 @OVERRIDES.family

@@ -1,4 +1,4 @@
-"""The methods of lists, dicts, sets and deques, which change or read them in C."""
+"""The methods of lists, dicts, sets and deques, whose C code would read and write unseen."""
 
 from __future__ import annotations
 
@@ -10,7 +10,15 @@ from typing import Any
 from .. import tensors
 from ..capture.environment import captured
 from ..python import comprehensions, containers, iteration, logic, sequences
-from ..python.containers import builtin_length, edit, lookup, or_else, present, set_dict_item, whole
+from ..python.containers import (
+    builtin_length,
+    lookup,
+    or_else,
+    prepare_edit,
+    prepare_read,
+    require,
+    set_dict_item,
+)
 from ..python.truthiness import as_bool
 from ..staging import dynamic_lists, mutation
 from ..state.places import Contents, Order
@@ -23,18 +31,18 @@ OVERRIDES = Overrides()
 
 def _extend(items: list[object], values: object) -> list[object]:
     added = iteration.as_list(values)
-    mutation.prepare(captured().appendable(items))
+    mutation.prepare_write(captured().appendable(items))
     list.extend(items, added)
     return items
 
 
 def _pop(items: list[object], index: Any = -1) -> object:
-    captured().observe(items)
+    captured().guard_contents(items)
     if not dynamic_lists.is_dynamic(items) and not tensors.is_staged(index):
-        return list.pop(edit(items), index)
+        return list.pop(prepare_edit(items), index)
     value = containers.sequence_item(items, index)
     if type(index) is int and index == -1 and not containers.has_fixed_place(items, index):
-        edit(items)[:] = [dynamic_lists.pack(items).shortened()]
+        prepare_edit(items)[:] = [dynamic_lists.pack(items).shortened()]
     else:
         containers.set_list_item(items, index, MISSING)
     return value
@@ -42,10 +50,10 @@ def _pop(items: list[object], index: Any = -1) -> object:
 
 def _insert(items: list[object], index: Any, value: object) -> None:
     if not tensors.is_staged(index) and (index == 0 or not dynamic_lists.is_dynamic(items)):
-        list.insert(edit(items), index, value)
+        list.insert(prepare_edit(items), index, value)
     else:
         before, after = (containers.sliced(items, s) for s in (slice(index), slice(index, None)))
-        edit(items)[:] = [before, value, after]
+        prepare_edit(items)[:] = [before, value, after]
 
 
 def _prepend(items: list[object], value: object) -> None:
@@ -54,12 +62,12 @@ def _prepend(items: list[object], value: object) -> None:
 
 def _reverse(items: list[object]) -> None:
     backwards = containers.sequence_item(items, slice(None, None, -1))
-    list.__setitem__(edit(items), slice(None), backwards)
+    list.__setitem__(prepare_edit(items), slice(None), backwards)
 
 
 def _sort(items: list[object], **options: Any) -> None:
     ordered = sequences.sort(items, **options)
-    list.__setitem__(edit(items), slice(None), ordered)
+    list.__setitem__(prepare_edit(items), slice(None), ordered)
 
 
 def _index(sequence: object, value: object, *bounds: int) -> object:
@@ -69,7 +77,7 @@ def _index(sequence: object, value: object, *bounds: int) -> object:
     matching = comprehensions.each(
         pairs, lambda p: p[0], where=lambda p: logic.matches(p[1], value)
     )
-    return present(sequences.first(matching), lambda: ValueError(f"{value!r} is not in list"))
+    return require(sequences.first(matching), lambda: ValueError(f"{value!r} is not in list"))
 
 
 def _count(sequence: object, value: object) -> object:
@@ -80,18 +88,18 @@ def _count(sequence: object, value: object) -> object:
 
 def _get(mapping: dict[object, object], key: object, default: object = None) -> object:
     value = or_else(lookup(mapping, key), lambda: default)
-    captured().observe(value)
+    captured().guard_contents(value)
     return value
 
 
 def _pop_key(mapping: dict[object, object], key: object, default: object = MISSING) -> object:
-    value = present(_get(mapping, key, default), lambda: KeyError(key))
+    value = require(_get(mapping, key, default), lambda: KeyError(key))
     mutation.write(containers.item_place(mapping, key), MISSING)
     return value
 
 
 def _pop_item(mapping: dict[object, object], last: bool = True) -> tuple[object, object]:
-    if not whole(mapping):
+    if not prepare_read(mapping):
         raise KeyError("dictionary is empty")
     key = list(mapping)[-1 if last else 0]
     return key, _pop_key(mapping, key)
@@ -107,14 +115,18 @@ def _set_default(mapping: dict[object, object], key: object, default: object = N
 def _update(
     mapping: dict[object, object], other: Any = (), /, **more: object
 ) -> dict[object, object]:
-    pairs = [(key, other[key]) for key in whole(other).keys()] if hasattr(other, "keys") else other
+    pairs = (
+        [(key, other[key]) for key in prepare_read(other).keys()]
+        if hasattr(other, "keys")
+        else other
+    )
     for key, value in (*iteration.iterate(pairs), *more.items()):
         set_dict_item(mapping, key, value)
     return mapping
 
 
 def _clear(mapping: dict[object, object]) -> None:
-    captured().observe(mapping)
+    captured().guard_contents(mapping)
     for key in list(mapping):
         mutation.write(containers.item_place(mapping, key), MISSING)
 
@@ -122,7 +134,7 @@ def _clear(mapping: dict[object, object]) -> None:
 def _move_to_end(
     mapping: collections.OrderedDict[object, object], key: object, last: bool = True
 ) -> None:
-    mutation.untracked(mapping, "the order of a dict")
+    mutation.prepare_untracked(mapping, "the order of a dict")
     current().journal.note(Order(mapping))
     collections.OrderedDict.move_to_end(mapping, key, last)
 
@@ -138,13 +150,13 @@ def _editing(method: Function) -> Function:
     def call(container: object, *args: object) -> object:
         for value in args:
             mutation.advance(value)
-        return method(edit(container), *args)
+        return method(prepare_edit(container), *args)
 
     return call
 
 
 def _queueing(method: Function) -> Function:
-    """A deque whose length depends on a tensor is changed as a list, and then cut to size."""
+    """Wrap a deque's method. A dynamic deque is changed as a list, and then cut to `maxlen`."""
     on_list: dict[str, Function] = {
         "append": containers.append,
         "appendleft": _prepend,
@@ -174,7 +186,7 @@ def _reading(method: Function) -> Function:
     def call(container: Sequence[object], *args: object) -> object:
         if dynamic_lists.is_dynamic(container) and method.__name__ != "copy":
             dynamic_lists.pack(container).refuse()
-        return method(whole(container), *args)
+        return method(prepare_read(container), *args)
 
     return call
 
@@ -185,7 +197,7 @@ def _viewing(method: Function) -> Function:
     def call(mapping: dict[object, object]) -> object:
         if containers.is_partial(mapping):
             return containers.PartialView(mapping, parts[method.__name__])
-        return method(whole(mapping))
+        return method(prepare_read(mapping))
 
     return call
 

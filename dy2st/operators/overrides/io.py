@@ -1,4 +1,4 @@
-"""`print`, log messages and writes to files, which wait for the run."""
+"""`print`, log messages and writes to files, which are put off until the program runs."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _file_method(target: Any) -> Function | None:
 
 
 def _reporting(function: Function) -> Function:
-    """A log message that depends on a tensor, in its text or its path, waits for the run."""
+    """Wrap a logging function, so that a message which a tensor shapes or decides is deferred."""
 
     def report(*args: object, **kwargs: object) -> None:
         is_staged = any(type(one) is StagedString or tensors.is_staged(one) for one in args)

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...bridge.ops import dtype_named, run
+from ...bridge.ops import dtype_named
 from ...errors import ConversionError
 from ...ir import TensorType
 from ..state.graph_value import Value
-from ..tensors.values import become, builder, lift, retype, value_of
+from ..tensors.values import builder, emit, lift, rebind, retype, value_of
 
 
 class _Signature(NamedTuple):
@@ -58,8 +58,8 @@ def append_op(
             "Call Paddle's function for it, or take the branch that eager mode takes.",
         )
     operands = [lift(inputs.get(name)) for name in signature.inputs.split()]
-    results = run(type, *operands, *(attrs[name] for name in signature.attributes.split()))
+    results = emit(type, *operands, *(attrs[name] for name in signature.attributes.split()))
     shapes = [(None, 6), (None, 1), (None,)]  # detections, their positions, a count for each image
     for name, result, shape in zip(signature.outputs.split(), results, shapes, strict=True):
         if name in outputs:
-            become(outputs[name], retype(result, shape))
+            rebind(outputs[name], retype(result, shape))

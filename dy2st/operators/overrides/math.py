@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..python.unconverted_calls import by_choice
+from ..python.unconverted_calls import for_each_option
 from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
 from ..tensors.ndarray import Array
@@ -15,10 +15,10 @@ from ..tensors.predicates import is_staged
 from ..tensors.scalars import Boolean, Integer, Real, Scalar, check, is_nonnegative, kind_of, scalar
 from ..tensors.shapes import product
 from ..tensors.values import (
+    emit,
     lift,
     only_element,
     refuse_python_value,
-    run,
 )
 
 OVERRIDES = Overrides()
@@ -46,7 +46,7 @@ def _plain(item: object) -> Any:
 
 
 def _where(condition: Value, first: Real, second: Real) -> Scalar:
-    return Scalar(run("where", condition, scalar(first, float), scalar(second, float)))
+    return Scalar(emit("where", condition, scalar(first, float), scalar(second, float)))
 
 
 def _unary(
@@ -56,7 +56,7 @@ def _unary(
         x = scalar(_number(item, float))
         if is_invalid and not (op == "sqrt" and x.nonnegative):
             check(is_invalid(x), ValueError("math domain error"))
-        y = Scalar(run(op, x), nonnegative=op in ("sqrt", "exp", "abs"))
+        y = Scalar(emit(op, x), nonnegative=op in ("sqrt", "exp", "abs"))
         if overflows:
             check((abs(y) == math.inf) & (abs(x) != math.inf), OverflowError("math range error"))
         return y
@@ -75,13 +75,13 @@ def _pow(x: object, y: object) -> Scalar:
     x, y = _number(x, float), _number(y, float)
     if not (is_nonnegative(x) and is_nonnegative(y)):
         check(((x < 0) & (y % 1 != 0)) | ((x == 0) & (y < 0)), ValueError("math domain error"))
-    return Scalar(run("elementwise_pow", scalar(x), scalar(y)))
+    return Scalar(emit("elementwise_pow", scalar(x), scalar(y)))
 
 
 def _fmod(x: object, y: object) -> Scalar:
     x, y = scalar(_number(x, float)), _number(y, float)
     check(y == 0, ValueError("math domain error"))
-    rest = Scalar(run("remainder", abs(x), scalar(abs(y))))
+    rest = Scalar(emit("remainder", abs(x), scalar(abs(y))))
     return _where(x < 0, -rest, rest)
 
 
@@ -97,7 +97,7 @@ def _magnitude(number: Real) -> Real:
 
 
 def _on_floats(op: str) -> Function:
-    return lambda *items: Scalar(run(op, *(scalar(_number(item, float)) for item in items)))
+    return lambda *items: Scalar(emit(op, *(scalar(_number(item, float)) for item in items)))
 
 
 def _round(number: Any, ndigits: int | None = None) -> object:
@@ -151,7 +151,7 @@ _STAGED_VERSIONS: dict[Function, Function] = {
     math.isclose: _isclose,
     math.atan2: _on_floats("atan2"),
     math.copysign: _on_floats("copysign"),
-    math.hypot: lambda *xs: Scalar(run("sqrt", scalar(sum(_number(x, float) ** 2 for x in xs)))),
+    math.hypot: lambda *xs: Scalar(emit("sqrt", scalar(sum(_number(x, float) ** 2 for x in xs)))),
     math.degrees: lambda x: _number(x, float) * (180 / math.pi),
     math.radians: lambda x: _number(x, float) * (math.pi / 180),
     **{getattr(math, op): _unary(op, overflows=True) for op in "exp expm1 sinh cosh".split()},
@@ -162,5 +162,5 @@ _STAGED_VERSIONS: dict[Function, Function] = {
 }
 
 for _function, _staged in _STAGED_VERSIONS.items():
-    OVERRIDES.call(_function)(by_choice(_when_staged(_function, _staged)))
-OVERRIDES.call(math.prod)(by_choice(_prod))
+    OVERRIDES.call(_function)(for_each_option(_when_staged(_function, _staged)))
+OVERRIDES.call(math.prod)(for_each_option(_prod))

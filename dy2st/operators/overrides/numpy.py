@@ -20,7 +20,7 @@ OVERRIDES = Overrides()
 
 
 def _of_numbers(function: Function, staged: Function) -> None:
-    """Where a graph scalar, or a list with one, is an argument, call `staged` instead."""
+    """Override a function with `staged`, for calls on numbers of which one is a Scalar."""
 
     def call(*args: object, **kwargs: object) -> object:
         items = [one for arg in args for one in (arg if isinstance(arg, (list, tuple)) else [arg])]
@@ -34,7 +34,7 @@ def _of_numbers(function: Function, staged: Function) -> None:
 
 
 def _elementwise(name: str) -> Callable[[object], tensors.Scalar]:
-    """Through Paddle and not `math`, since NumPy answers a bad argument with NaN."""
+    """Make a function of a Scalar from Paddle's, which gives NaN as NumPy's does. `math` raises."""
     return lambda x: tensors.Scalar(getattr(paddle, name)(tensors.scalar(x, float).tensor))
 
 
@@ -51,7 +51,7 @@ _of_numbers(np.mean, lambda items: sequences.summed(items) / callee(len)(items))
 
 
 def _of_a_tensor(function: Function) -> Function:
-    """`np.array(tensor)` stays in the graph, as `tensor.numpy()` does."""
+    """Wrap `np.array` or its like, so that a tensor stays in the graph as with `.numpy()`."""
 
     def make(value: object, *args: Any, **kwargs: Any) -> object:
         if not tensors.is_staged(value) or kwargs.keys() - {"dtype"} or len(args) > 1:

@@ -145,7 +145,7 @@ OVERRIDES.patches(lambda: [routed(Value, "register_hook", _register_hook)])
 
 
 def _with_gradient(xs: list[Value], ys: list[Value], backward: Function) -> list[Value]:
-    """`ys`, whose gradients reach `xs` through the user's own function."""
+    """Return copies of `ys` whose gradients reach `xs` through the user's `backward`."""
     recorder, result = current().recorder, regions.result_cell()
     inputs, outputs = tuple(map(recorder.var, xs)), tuple(map(recorder.var, ys))
     block = Block([Var(y.type) for y in outputs])

@@ -14,7 +14,7 @@ import paddle.nn.functional as F
 from ...bridge.ops import LEGACY, dtype_named
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
-from ..python.unconverted_calls import by_choice
+from ..python.unconverted_calls import for_each_option
 from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
 from ..tensors import inplace
@@ -39,10 +39,10 @@ from ..tensors.values import (
     cast,
     dims,
     dtype_of,
+    emit,
     index_put,
     recorder,
     reshape,
-    run,
     value_of,
 )
 
@@ -52,7 +52,7 @@ _Sizes = int | Sequence[int]
 
 
 @OVERRIDES.call(paddle.is_tensor)
-@by_choice
+@for_each_option
 def _is_tensor(x: object) -> bool:
     return is_tensor(x)
 
@@ -98,7 +98,7 @@ def _where(
     if dtype_of(condition) != "bool":
         raise ValueError(f"The `condition` must be a bool Tensor, not {condition.dtype}")
     choices = [to_tensor(c) if isinstance(c, Scalar) or np.isscalar(c) else c for c in choices]
-    return run("where", *broadcast([condition, *choices]))
+    return emit("where", *broadcast([condition, *choices]))
 
 
 @OVERRIDES.paddle_function(paddle.view)
@@ -108,7 +108,7 @@ def _view(x: Value, *shape: object, **named: object) -> object:
     if isinstance(target, int | Scalar):
         target = [target]
     if isinstance(target, list | tuple):
-        return run("reshape", x, scalars_as_tensors(list(target)))
+        return emit("reshape", x, scalars_as_tensors(list(target)))
     return x if dtype_named(target) == dtype_of(x) else inplace.refused("view(dtype)")()
 
 
@@ -124,7 +124,7 @@ def _unfold(x: Value, axis: int = 0, size: int = 1, step: int = 1, **named: int)
     check(length < size, ValueError(f"a window of {size} does not fit in dimension {axis}"))
     starts = paddle.arange(0, scalars_as_tensors(length - size + 1), step, "int64")
     places = (starts.unsqueeze(1) + paddle.arange(size)).unsqueeze(2)
-    windows = as_view(run("gather_nd", paddle.moveaxis(x, axis, 0), places))
+    windows = as_view(emit("gather_nd", paddle.moveaxis(x, axis, 0), places))
     return windows.moveaxis([0, 1], [axis, x.ndim])
 
 
@@ -175,7 +175,7 @@ def _local_response_norm(
         return F.local_response_norm(x, size, alpha, beta, k, data_format)
     axis = x.ndim - 1 if data_format[-1] == "C" else 1
     margins = [0, 0] * axis + [size // 2, (size - 1) // 2] + [0, 0] * (x.ndim - axis - 1)
-    energy = _unfold(run("pad", x * x, margins, 0.0), axis, size, 1).mean(-1)
+    energy = _unfold(emit("pad", x * x, margins, 0.0), axis, size, 1).mean(-1)
     return x / (energy * alpha + k) ** beta
 
 
@@ -194,7 +194,7 @@ def _fold(
         return F.fold(x, *options)
     lists = [[one] * 2 if isinstance(one, int) else list(one) for one in options]
     lists[3] = (lists[3] * 2)[:4]
-    return build("fold", functools.partial(run, "fold"), [x, *lists])
+    return build("fold", functools.partial(emit, "fold"), [x, *lists])
 
 
 @OVERRIDES.paddle_function(F.cosine_similarity)
@@ -229,7 +229,7 @@ def _gcd(x: Any = None, y: Any = None, name: str | None = None, **aliases: Value
         is_done = b == 0
         rest = a % (b + cast(is_done, dtype_of(b)))
         body.results = [
-            graph.var(v) for v in ((rest != 0).any(), run("where", is_done, a, b), rest)
+            graph.var(v) for v in ((rest != 0).any(), emit("where", is_done, a, b), rest)
         ]
     return value_of(graph.add("while", initial, kinds, [body])[0])
 
@@ -249,7 +249,7 @@ def _has_scalar(item: object) -> bool:
 
 
 def _given_scalars(function: Function) -> Callable[[Function], Function]:
-    """Stand in for `function` where an argument holds a Scalar. NotImplemented declines."""
+    """Override `function` for calls with a Scalar. The override may return NotImplemented."""
 
     def register(replacement: Function) -> Function:
         def dispatch(*args: object, **kwargs: object) -> object:
@@ -353,7 +353,7 @@ def _affine_grid(
 ) -> object:
     return build(
         "affine_grid",
-        functools.partial(run, "affine_grid"),
+        functools.partial(emit, "affine_grid"),
         [theta, scalars_as_tensors(list(out_shape)), align_corners],
     )
 

@@ -58,14 +58,14 @@ def _layer_class(target: object) -> Function | None:
 
 
 def _new_layer(cls: type, /, *args: object, **kwargs: object) -> object:
-    """Parameters cannot be made inside a graph, so a Layer is built eagerly, once."""
+    """Build a Layer eagerly and once, since parameters cannot be made inside a graph."""
     trace, environment = current(), captured()
     args = tuple(list(one) if isinstance(one, Iterator) else one for one in args)
     given = (*args, *kwargs.values())
-    environment.depend_on(*(vars(base).get("__init__") for base in cls.__mro__))
+    environment.guard_reachable(*(vars(base).get("__init__") for base in cls.__mro__))
     for argument in given:
         unconverted_calls.check_usable(argument)
-        environment.observe(argument)
+        environment.guard_contents(argument)
     if any(isinstance(one, Value) for one in given):
         return cls(*args, **kwargs)
     with eager_mode(), tracing(None):
@@ -134,11 +134,11 @@ def _seed(seed: object) -> object:
 
 def _table(layer: paddle.nn.Layer, name: str) -> list[tuple[object, object]]:
     table = containers.read(Attribute(layer, name))
-    return list(containers.whole(containers.present(table, AttributeError)).items())
+    return list(containers.prepare_read(containers.require(table, AttributeError)).items())
 
 
 def _listing(method: Function) -> Function:
-    """`parameters` and its like walk a Layer's tables, with other code in static mode."""
+    """Wrap `parameters` or its like: guard the Layer's tables, and walk them in eager mode."""
 
     def call(layer: paddle.nn.Layer, *args: object, **kwargs: object) -> object:
         pending = [layer]

@@ -42,8 +42,8 @@ def _join(op: str, items: Sequence[object], axis: int) -> Value:
     if isinstance(
         segment.item, abstract_values.OneOf
     ):  # `a if best is None else best` still looks optional.
-        sole = functools.partial(choice.sole, action="join")
-        segment = dynamic_lists.pack(iteration.as_list(comprehensions.each([segment], sole)))
+        only = functools.partial(choice.only_option, action="join")
+        segment = dynamic_lists.pack(iteration.as_list(comprehensions.each([segment], only)))
     error = ValueError(f"cannot {op.removeprefix('list.')} an empty list")
     if segment.item is abstract_values.BOTTOM:
         raise error
@@ -51,7 +51,7 @@ def _join(op: str, items: Sequence[object], axis: int) -> Value:
         not isinstance(segment.item, (abstract_values.Tensor, abstract_values.Number))
         or type(axis) is not int
     ):
-        containers.present(segment.at(0), TypeError)
+        containers.require(segment.at(0), TypeError)
         raise ConversionError(f"only a list of tensors can be joined, not one of {segment.item}")
     check(segment.length == 0, error)
     return dynamic_lists.joined(op, segment, axis)

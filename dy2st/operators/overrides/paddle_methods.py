@@ -40,7 +40,7 @@ from ..tensors.attributes import READERS, set_attribute
 from ..tensors.creation import to_tensor
 from ..tensors.dispatch import call_function, call_library
 from ..tensors.indexing import get_item, set_item
-from ..tensors.ndarray import to_array, unwrapped
+from ..tensors.ndarray import as_graph_values, to_array
 from ..tensors.scalars import Boolean, Scalar, operator_methods, scalar
 from ..tensors.shapes import length_of, shape_of
 from ..tensors.values import (
@@ -49,14 +49,14 @@ from ..tensors.values import (
     copy,
     detach,
     dims,
+    emit,
     lift,
     recorder,
     refuse_python_value,
     reshape,
     retype,
-    run,
 )
-from ..tensors.wrappers import Unknown, marked_shape, op_is_reading, operand, real
+from ..tensors.wrappers import Unknown, marked_shape, op_is_reading, operand, staged_size
 from . import legacy_nms
 
 OVERRIDES = Overrides()
@@ -76,7 +76,7 @@ _REFUSED = (
 
 def _item(x: Value, *position: object) -> Scalar:
     source = reshape(x, [-1]) if len(position) == 1 else x
-    return scalar(get_item(source, unwrapped(position)) if position else x)
+    return scalar(get_item(source, as_graph_values(position)) if position else x)
 
 
 def _rows(x: Value) -> Iterator[Value]:
@@ -94,7 +94,7 @@ def _tolist(x: Value) -> object:
 
 
 def _to(x: Value, *args: object, **kwargs: object) -> Value:
-    """Let eager mode read the arguments, on a tensor of the same dtype."""
+    """`Tensor.to`. Eager mode parses the arguments, on a sample tensor of the same dtype."""
 
     def sample(item: object) -> paddle.Tensor:
         return paddle.zeros([1], item.dtype) if isinstance(item, Value) else item
@@ -117,12 +117,12 @@ def _with_item(x: Value, index: object, values: object) -> Value:
 
 
 def _contiguous(x: Value) -> Value:
-    sizes = run("shape64", x) if None in dims(x) else x.shape
-    return retype(as_view(run("reshape", x, sizes)), dims(x))
+    sizes = emit("shape64", x) if None in dims(x) else x.shape
+    return retype(as_view(emit("reshape", x, sizes)), dims(x))
 
 
 def _is_contiguous(x: Value) -> bool:
-    """A graph has no strides, so only new memory is known to be in order."""
+    """`Tensor.is_contiguous`. A graph has no strides, so only new memory is known to be."""
     var = recorder().var(x)
     for op in (op for block in recorder().open_blocks() for op in reversed(block.ops)):
         if var in op.results and is_kernel(op) and view_of(op) in (None, ViewKind.CONTIGUOUS):
@@ -149,7 +149,9 @@ def _needs(wanted: str) -> Callable[..., NoReturn]:
 
 def _unwrapping(function: Function) -> Function:
     def method(*args: object, **kwargs: object) -> object:
-        return function(*unwrapped(args), **{key: unwrapped(v) for key, v in kwargs.items()})
+        return function(
+            *as_graph_values(args), **{key: as_graph_values(v) for key, v in kwargs.items()}
+        )
 
     return method
 
@@ -182,10 +184,14 @@ def _in_place_version(name: str) -> Function:
 def _value_methods() -> dict[str, Function]:
     in_place = [name for name in methods_of(paddle.Tensor) if name[-1] == "_" and name[0] != "_"]
     return {
-        **operator_methods(lambda name, a, b: tensor_operator(name, real(a), real(b)), "matmul"),
+        **operator_methods(
+            lambda name, a, b: tensor_operator(name, staged_size(a), staged_size(b)), "matmul"
+        ),
         **{name: _unwrapping(_in_place_version(name)) for name in [*in_place, *inplace.METHODS]},
         **{name: inplace.refused(name) for name in _REFUSED},
-        "__getitem__": lambda x, key: x if op_is_reading.get() else get_item(x, unwrapped(key)),
+        "__getitem__": lambda x, key: (
+            x if op_is_reading.get() else get_item(x, as_graph_values(key))
+        ),
         "__setitem__": _unwrapping(set_item),
         "__iter__": _rows,
         "__len__": lambda x: 1 if op_is_reading.get() else length_of(x),
@@ -212,7 +218,7 @@ def _value_methods() -> dict[str, Function]:
         "is_same_shape": _is_same_shape,
         "is_dense": lambda x: True,
         "is_contiguous": _is_contiguous,
-        "cpu": lambda x: x if current_place().is_cpu_place() else run("memcpy", x, 0),
+        "cpu": lambda x: x if current_place().is_cpu_place() else emit("memcpy", x, 0),
         "to": _unwrapping(_to),
         "apply": lambda x, func: func(x),
         "requires_grad_": _requires_grad,
@@ -221,6 +227,8 @@ def _value_methods() -> dict[str, Function]:
 
 
 def _lifting(name: str) -> Function:
+    """Make the method of an eager tensor that lifts it, and calls the graph value's method."""
+
     def method(tensor: paddle.Tensor, *args: object, **kwargs: object) -> object:
         value = lift(tensor)
         if not hasattr(value, name):

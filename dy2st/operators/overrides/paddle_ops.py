@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ...bridge.ops import run
 from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
 from ..tensors.shape_inference import build
-from ..tensors.values import constant, dtype_of, index_put, reshape
+from ..tensors.values import constant, dtype_of, emit, index_put, reshape
 from ..tensors.wrappers import as_op
 
 OVERRIDES = Overrides()
@@ -36,7 +35,7 @@ def _pool2d(name: str, op: Function, operands: list[object]) -> object:
 @OVERRIDES.op("batch_norm")
 def _batch_norm(name: str, op: Function, operands: list[object]) -> object:
     """This op updates the running statistics in eager mode only. Its in-place form always does."""
-    return build("batch_norm_", as_op(functools.partial(run, "batch_norm_")), operands)
+    return build("batch_norm_", as_op(functools.partial(emit, "batch_norm_")), operands)
 
 
 @OVERRIDES.op("transpose")

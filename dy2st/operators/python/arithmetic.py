@@ -20,11 +20,11 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 def binary(left: object, name: str, right: object) -> Any:
-    """`left + right`, for `name="add"`."""
+    """Evaluate a binary operator: `left + right`, for `name="add"`."""
     if running() is None:
         return getattr(operator, f"__{name}__")(left, right)
     if name == "mod" and isinstance(left, (str, staged_strings.StagedString)):
-        return formatting.format_percent(staged_strings.unwrapped(left), right)
+        return formatting.format_percent(staged_strings.template_of(left), right)
     reflected = _MIRRORED.get(name, f"r{name}")
     for one, other, special in ((left, right, name), (right, left, reflected)):
         if name == "mul" and isinstance(one, (list, tuple)) and isinstance(other, tensors.Scalar):
@@ -39,7 +39,7 @@ def binary(left: object, name: str, right: object) -> Any:
 
 
 def augmented(target: object, name: str, value: object) -> object:
-    """`target += value`, for `name="iadd"`."""
+    """Evaluate an augmented assignment's new value: `target += value`, for `name="iadd"`."""
     if isinstance(target, tensors.Array) and target.value.ndim:
         changed = binary(target, name.removeprefix("i"), value).astype(target.dtype)
         target.value[...] = changed.value
@@ -51,7 +51,7 @@ def augmented(target: object, name: str, value: object) -> object:
         if type(target) is choice.Choice:
             return target.apply(lambda option: augmented(option, name, value))
     if isinstance(target, np.ndarray):
-        mutation.untracked(target, "a NumPy array")
+        mutation.prepare_untracked(target, "a NumPy array")
         return getattr(operator, name)(target, value)
     if (method := class_attribute(type(target), f"__{name}__")) is not MISSING:
         if (result := calls.callee(method)(target, value)) is not NotImplemented:

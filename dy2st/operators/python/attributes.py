@@ -33,6 +33,7 @@ _OF_THE_EAGER_TENSOR = ("name", "trainable", "persistable", "is_leaf", "need_cli
 
 
 def load(owner: object, name: str) -> Any:
+    """Evaluate `owner.name`, and guard what that reads of captured objects."""
     if type(owner) is choice.Choice:
         owner = owner.without(lambda one: one is None, _lacks(None, name))
         if type(owner) is choice.Choice and any(map(choice.is_number, owner.options)):
@@ -63,7 +64,7 @@ def load(owner: object, name: str) -> Any:
 
 
 def look_up(owner: object, name: str) -> object:
-    """`object.__getattribute__`, with a Layer's tables too."""
+    """Do what `object.__getattribute__` does, and look in a Layer's tables too."""
     if name == "__dict__":
         return captured().own_dict(owner)
     found = inherited(type(owner), name)
@@ -75,31 +76,31 @@ def look_up(owner: object, name: str) -> object:
             return _get(found, owner)
     value = containers.read(Attribute(owner, name), shadowing=found is not MISSING and not is_slot)
     if found is MISSING or is_slot:
-        return containers.present(value, lambda: _lacks(owner, name))
+        return containers.require(value, lambda: _lacks(owner, name))
     return containers.or_else(value, lambda: _get(found, owner))
 
 
 def store(owner: object, name: str, value: object) -> None:
-    """`owner.name = value`, or `del owner.name` for MISSING."""
-    owner = choice.sole(owner, "set an attribute of")
+    """Do `owner.name = value`, or `del owner.name` for MISSING."""
+    owner = choice.only_option(owner, "set an attribute of")
     if tensors.is_staged(owner):
         return _set_on_tensor(owner, name, value)
     if isinstance(owner, types.ModuleType):
-        captured().anchor(vars(owner), owner.__name__)
+        captured().add_root(vars(owner), owner.__name__)
         place = Item(vars(owner), name)
         if is_library(owner.__name__):
             containers.read(place)  # Its later reads are not routed, so must find no choice.
         return mutation.write(place, value)
     arguments = (name,) if value is MISSING else (name, value)
     method = class_attribute(type(owner), "__delattr__" if value is MISSING else "__setattr__")
-    if type(method) is types.FunctionType or not method.__name__.endswith("attr__"):
+    if type(method) is types.FunctionType or method.__name__ not in ("__setattr__", "__delattr__"):
         calls.callee(method)(owner, *arguments)
     else:
         put(owner, name, value)
 
 
 def put(owner: object, name: str, value: object = MISSING) -> None:
-    """`object.__setattr__` and `object.__delattr__`."""
+    """Do what `object.__setattr__` does, or `object.__delattr__` for MISSING."""
     found = class_attribute(type(owner), name)
     arguments = () if value is MISSING else (value,)
     if _is_data_descriptor(found):
@@ -112,20 +113,20 @@ def put(owner: object, name: str, value: object = MISSING) -> None:
     if found is MISSING and not hasattr(owner, "__dict__"):
         raise _lacks(owner, name)
     if isinstance(owner, type):
-        captured().anchor(owner, owner.__name__)
+        captured().add_root(owner, owner.__name__)
     place = Attribute(owner, name)
     if value is MISSING:
-        containers.present(containers.read(place), lambda: _lacks(owner, name))
+        containers.require(containers.read(place), lambda: _lacks(owner, name))
     mutation.write(place, value)
 
 
 def inherited(cls: type, name: str, after: type | None = None) -> Any:
-    """What a class has under a name, with each class of the user's on the way guarded."""
+    """Look a name up along a class's MRO, and guard each of the user's classes on the way."""
     for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]:
         if is_library(module_of(base)) and name != "forward":
             found = base.__dict__.get(name, MISSING)
         else:
-            captured().anchor(base, base.__name__)
+            captured().add_root(base, base.__name__)
             found = containers.read(Attribute(base, name))
         if found is not MISSING:
             return found
@@ -163,13 +164,13 @@ def _of_module(module: types.ModuleType, name: str) -> object:
     may_change = (module, name) in _REASSIGNED
     if is_library(module.__name__) and not may_change:
         return getattr(module, name)
-    captured().anchor(vars(module), module.__name__)
+    captured().add_root(vars(module), module.__name__)
     value = containers.read(Item(vars(module), name))
     return containers.or_else(value, lambda: getattr(module, name))
 
 
 def class_of(value: object) -> type:
-    """The class that eager code would see."""
+    """The class that a value would have in eager mode."""
     if isinstance(value, Poison):
         value.refuse()
     if isinstance(value, tensors.Scalar):
@@ -192,11 +193,13 @@ def _of_tensor(tensor: Value | tensors.Array, name: str) -> object:
     if is_convertible(added := class_attribute(paddle.Tensor, name)) and tensors.is_tensor(tensor):
         return types.MethodType(added, tensor)  # The user has added it to Paddle's class.
     if name == "stop_gradient" and (graph_input := _input_of(tensor)):
-        captured().meet(graph_input.path.attribute(name), getattr(graph_input.example, name, True))
+        captured().capture(
+            graph_input.path.attribute(name), getattr(graph_input.example, name, True)
+        )
     is_custom = not hasattr(paddle.Tensor, name) and not hasattr(type(tensor), name)
     if (name in _OF_THE_EAGER_TENSOR or is_custom) and (graph_input := _input_of(tensor)):
         if hasattr(graph_input.example, name):
-            return captured().meet(
+            return captured().capture(
                 graph_input.path.attribute(name), getattr(graph_input.example, name)
             )
         captured().assume(graph_input.path.attribute("__dict__"), Test.LACKS, name)

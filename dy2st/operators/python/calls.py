@@ -1,4 +1,4 @@
-"""Calls: the user's functions are converted, and a library's are run with care."""
+"""Calls: each callee is overridden, converted, or run as it is with its effects watched."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ _BOUND_BUILTINS = (types.BuiltinMethodType, types.MethodWrapperType)
 
 
 def callee(target: Any) -> Any:
-    """What to call for `target`. It is called by the user's own frame, so it adds none."""
+    """Return what converted code should call in the place of `target`.
+
+    The user's own frame makes the call, so a traceback shows none of ours.
+    """
     trace = running()
     if trace is None:
         return target
@@ -75,7 +78,7 @@ def callee(target: Any) -> Any:
 
 
 def callee_of_spread(target: object) -> Function:
-    """For a call with `**options`, where a tensor may decide whether a key is there."""
+    """Like `callee`, for a call with `**options` in which a tensor may decide a key's presence."""
     function = callee(target)
 
     def call(*args: object, **kwargs: object) -> object:
@@ -94,11 +97,12 @@ def callee_of_spread(target: object) -> Function:
 
 
 def _function(trace: Trace, function: types.FunctionType) -> Function:
+    """Convert a Python function if it may be, and record the decision for `explain`."""
     code = function.__code__
     if transformers.is_converted(code):
         if captured().has(function):  # An earlier trace made it, and left it somewhere.
-            captured().depend_on(function)
-        return generators.remembering(function)
+            captured().guard_reachable(function)
+        return generators.noting_starts(function)
     reason, converted = conversions.reason_to_skip(function), None
     remedy = "Let it be converted, or keep the tensor's value out of it."
     if not reason:
@@ -111,21 +115,18 @@ def _function(trace: Trace, function: types.FunctionType) -> Function:
         trace.note_skipped(code, Skipped(reason, remedy))
     location = Location(code.co_filename, code.co_firstlineno)
     from_library = is_library(function.__globals__.get("__name__"))
-    is_first_call = location not in trace.events.callees
-    if is_first_call and reason != conversions.LIBRARY_CODE:
-        trace.events.callees[location] = Callee(
-            function.__qualname__, location, reason, converted, from_library
-        )
+    seen = Callee(function.__qualname__, location, reason, converted, from_library)
+    is_first_call = reason != conversions.LIBRARY_CODE and trace.events.note_callee(seen)
     if converted is None:
         return unconverted_calls.call_of(function)
     if is_first_call and not from_library:
         logs.show_code(function.__qualname__, converted)
-    captured().adopt(function)
+    captured().capture_function(function)
     bound = trace.bind(converted, function)
     # These branch on the structure of what they are given, and so need to know it.
     if function.__module__ == layers.NEST_MODULE:
-        return unconverted_calls.by_choice(bound)
-    return generators.remembering(bound)
+        return unconverted_calls.for_each_option(bound)
+    return generators.noting_starts(bound)
 
 
 def _is_library_method(function: object) -> bool:
@@ -135,6 +136,7 @@ def _is_library_method(function: object) -> bool:
 
 
 def _mode_query(query: Function, caller: types.FrameType) -> Function:
+    """Answer a question such as `in_dynamic_mode()` as eager would, if Paddle's code asks it."""
     module = caller.f_globals.get("__name__")
     if is_library(module) and module != paddle.nn.Layer.__module__:
         return lambda: layers.MODE_QUERIES[query]
@@ -149,6 +151,7 @@ def _unwrapped(target: object) -> object:
 
 
 def _builtin_method(method: Any) -> Function | None:
+    """The override of a bound method that is written in C, if it has one."""
     owner = method.__self__
     if tensors.is_staged(owner):
         return unconverted_calls.paddle_call(method)
@@ -161,6 +164,7 @@ def _builtin_method(method: Any) -> Function | None:
 
 
 def _constructor(cls: type) -> Function:
+    """Return what to call to instantiate a class, with `__new__` and `__init__` converted."""
     if hasattr(cls, "_fields") or (issubclass(cls, BaseException) and is_library(module_of(cls))):
         return cls
     if not is_converted_module(module_of(cls)) or type(cls).__call__ is not type.__call__:
@@ -185,7 +189,7 @@ def _initialise(made: Any, args: tuple[object, ...], kwargs: dict[str, object]) 
     if not is_generated or not hasattr(made, "__dataclass_fields__"):
         callee(made.__init__)(*args, **kwargs)
         return
-    captured().depend_on(*(one.default_factory for one in dataclasses.fields(made)))
+    captured().guard_reachable(*(one.default_factory for one in dataclasses.fields(made)))
     if conversions.is_convertible(after) and hasattr(made, "__dict__"):
         # A dataclass's own `__init__` has no source, but what it calls last does.
         vars(made)["__post_init__"] = functools.partial(_post_init, made, after)

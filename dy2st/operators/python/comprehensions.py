@@ -14,13 +14,19 @@ from ..state.statement import Statement
 from ..state.trace import current, running
 from . import containers, iteration, truthiness
 
-Step = Callable[[Any], object]
+ItemFunction = Callable[[Any], object]
 
 
 class Each:
-    """A generator expression. A loop that we run pushes items through it, and Python pulls."""
+    """A generator expression, or one `for` clause of a comprehension.
 
-    def __init__(self, source: object, element: Step, where: Step | None, flatten: bool) -> None:
+    A loop of ours *pushes* items through it with `drive`, which can be staged. Any other code pulls
+    them with `next`, which cannot.
+    """
+
+    def __init__(
+        self, source: object, element: ItemFunction, where: ItemFunction | None, flatten: bool
+    ) -> None:
         self._source, self._element, self._where, self._flatten = source, element, where, flatten
         self._pulled: Iterator[object] | None = None
 
@@ -32,7 +38,7 @@ class Each:
     def is_filtered(self) -> bool:
         return self._where is not None
 
-    def drive(self, loop: Statement, step: Step) -> None:
+    def drive(self, loop: Statement, step: ItemFunction) -> None:
         mutation.advance(self)
         self._pulled = iter(())
         if loop.stop:
@@ -71,6 +77,7 @@ def each(
     target: str | None = None,
     flatten: bool = False,
 ) -> Each:
+    """Make an `Each`. `target` spells a tuple target, and `flatten` marks an outer clause."""
     if target is None:
         return Each(iterable, element, where, flatten)
     pattern = _pattern(target)

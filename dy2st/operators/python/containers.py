@@ -28,7 +28,10 @@ _T = TypeVar("_T")
 
 
 class Indexed(Opaque):
-    """A sequence whose length is a graph value: `range(n)`, or `zip` or the like of such."""
+    """A sequence given by a length and a function of position, either of which may be staged.
+
+    It stands for `range(n)` with a run-time `n`, and for `zip`, `enumerate` and `reversed` of such.
+    """
 
     __slots__ = ("at", "is_iterator", "length")
 
@@ -84,9 +87,10 @@ class PartialView(Opaque):
 
 
 def is_partial(mapping: object) -> bool:
+    """True for a dict that has some of its keys only on some paths."""
     if not isinstance(mapping, dict):
         return False
-    captured().observe(mapping)
+    captured().guard_contents(mapping)
     resolve(mapping)
     return any(is_present(value) is not True for value in dict.values(mapping))
 
@@ -100,20 +104,20 @@ def _check_order(mapping: dict[Hashable, object]) -> None:
 
 
 def read(place: Place, *, shadowing: bool = False) -> Any:
-    """The value at a place, which may be absent on some paths."""
+    """Read a place. The result is MISSING, or a choice with that option, where it has no value."""
     environment = captured()
     value = environment.read(place, shadowing=shadowing)
     if type(value) is choice.Choice and any(one is UNCHANGED for one in value.options):
         before = environment.before_call(place)
-        environment.observe(before)
+        environment.guard_contents(before)
         return value.apply(lambda option: before if option is UNCHANGED else option)
     if value is UNCHANGED:
         return environment.before_call(place)
     return value
 
 
-def present(value: object, missing: Callable[[], Exception]) -> Any:
-    """A value that was read, once it is certain to be there and to be usable."""
+def require(value: object, missing: Callable[[], Exception]) -> Any:
+    """Return a value that was read, and raise `missing()` on the paths where it is absent."""
     if is_absent(value):
         raise missing()
     if type(value) is choice.Choice:
@@ -124,10 +128,10 @@ def present(value: object, missing: Callable[[], Exception]) -> Any:
 
 
 def or_else(value: object, default: Callable[[], object]) -> Any:
-    """A value that was read, or `default()` on the paths where it is absent."""
+    """Return a value that was read, or `default()` on the paths where it is absent."""
     if type(value) is choice.Choice and any(map(is_absent, value.options)):
         return value.apply(lambda option: default() if is_absent(option) else option)
-    return default() if is_absent(value) else present(value, KeyError)
+    return default() if is_absent(value) else require(value, KeyError)
 
 
 def is_present(value: object) -> Boolean:
@@ -143,10 +147,10 @@ def resolve(mapping: dict[Hashable, object]) -> None:
             current().journal.write(place := Item(mapping, key), read(place))
 
 
-def whole(container: _T) -> _T:
-    """Call before Python itself goes through a container."""
+def prepare_read(container: _T) -> _T:
+    """Guard a container and resolve its items, before Python's own code goes through it."""
     trace = current()
-    captured().observe(container)
+    captured().guard_contents(container)
     if isinstance(container, dict):
         _check_order(container)
         for key, value in list(dict_base(container).items(container)):
@@ -156,12 +160,13 @@ def whole(container: _T) -> _T:
                         f"a tensor decides whether this dict has the key {key!r}",
                         "Set the key on every path, or read it with `.get`.",
                     )
-                trace.journal.write(Item(container, key), present(value, KeyError))
+                trace.journal.write(Item(container, key), require(value, KeyError))
     return container
 
 
 def length(value: Any) -> Integer:
-    value = choice.sole(value, "take the length of")
+    """Evaluate `len(value)`."""
+    value = choice.only_option(value, "take the length of")
     if tensors.is_staged(value):
         return tensors.length_of(value)
     if type(value) is Indexed:
@@ -174,14 +179,14 @@ def length(value: Any) -> Integer:
 
 
 def builtin_length(value: Any) -> Integer:
-    captured().observe(value)
+    captured().guard_contents(value)
     if isinstance(value, dict):
         return sum(is_present(read(Item(value, key))) for key in list(dict.keys(value)))
     return dynamic_lists.length(value) if dynamic_lists.is_dynamic(value) else len(value)
 
 
 def as_index(key: object) -> Any:
-    """A tensor that is used where Python wants an integer."""
+    """Convert a tensor that is used where Python wants an integer. Anything else stays."""
     if not tensors.is_staged(key):
         return key
     key = key.value if isinstance(key, tensors.Array) else key
@@ -191,7 +196,7 @@ def as_index(key: object) -> Any:
 
 
 def position_in(count: Integer, index: object, message: str = "list index out of range") -> Integer:
-    """An index made non-negative, and checked at run time."""
+    """Count an index from the start, and raise IndexError, now or at run time, if it is out."""
     position: Integer = as_index(index)
     is_out: Boolean
     if isinstance(position, tensors.Scalar):
@@ -207,7 +212,7 @@ def position_in(count: Integer, index: object, message: str = "list index out of
 
 def sequence_item(sequence: Any, key: Any) -> Any:
     """`sequence[key]`, for a list, tuple or deque."""
-    captured().observe(sequence)
+    captured().guard_contents(sequence)
     base: Any = next(t for t in (list, tuple, collections.deque) if isinstance(sequence, t))
     if type(key) is slice:
         if dynamic_lists.is_dynamic(sequence) or any(
@@ -217,7 +222,7 @@ def sequence_item(sequence: Any, key: Any) -> Any:
         return base.__getitem__(sequence, key)
     if dynamic_lists.is_dynamic(sequence) and not has_fixed_place(sequence, key):
         segment = dynamic_lists.pack(sequence)
-        return present(segment.at(position_in(segment.length, key)), IndexError)
+        return require(segment.at(position_in(segment.length, key)), IndexError)
     if not tensors.is_staged(key):
         item = base.__getitem__(sequence, key)
         return item.refuse() if type(item) is Poison else item
@@ -231,7 +236,7 @@ def sequence_item(sequence: Any, key: Any) -> Any:
 
 
 def has_fixed_place(sequence: Sequence[object], index: object) -> bool:
-    """Whether an index lands before the first run, or after the last."""
+    """True if an int index lands before a dynamic list's first segment, or after its last."""
     if type(index) is not int or not -len(sequence) <= index < len(sequence):
         return False
     passed = list(sequence)[index:] if index < 0 else list(sequence)[: index + 1]
@@ -241,6 +246,7 @@ def has_fixed_place(sequence: Sequence[object], index: object) -> bool:
 
 
 def sliced(sequence: Sequence[object], key: slice) -> dynamic_lists.Segment:
+    """Evaluate `sequence[key]` as a segment, for a length or bounds that are staged."""
     segment, step = dynamic_lists.pack(sequence), 1 if key.step is None else key.step
     if tensors.is_staged(step):
         raise ConversionError("the step of a list's slice cannot depend on a tensor")
@@ -261,25 +267,25 @@ def sliced(sequence: Sequence[object], key: slice) -> dynamic_lists.Segment:
     )
 
 
-def edit(sequence: _T) -> _T:
-    """Call before changing a list, set or deque in a way that depends on what is in it."""
-    captured().observe(sequence)
-    mutation.prepare(Contents(sequence))
+def prepare_edit(sequence: _T) -> _T:
+    """Guard and log a list, set or deque, before a change that depends on its contents."""
+    captured().guard_contents(sequence)
+    mutation.prepare_write(Contents(sequence))
     return sequence
 
 
 def append(items: list[object], value: object) -> None:
-    mutation.prepare(captured().appendable(items))
+    mutation.prepare_write(captured().appendable(items))
     list.append(items, value)
 
 
 def set_list_item(items: list[object], key: Any, value: object) -> None:
     """`items[key] = value`, or `del items[key]` for MISSING."""
-    captured().observe(items)
+    captured().guard_contents(items)
     bounds = (key.start, key.stop, key.step) if type(key) is slice else (key,)
     is_dynamic, is_staged = dynamic_lists.is_dynamic(items), any(map(tensors.is_staged, bounds))
     if not is_staged and (not is_dynamic or has_fixed_place(items, key) or key == slice(None)):
-        edit(items)
+        prepare_edit(items)
         list.__delitem__(items, key) if value is MISSING else list.__setitem__(items, key, value)
     elif type(key) is slice:
         if key.step is not None:
@@ -290,15 +296,15 @@ def set_list_item(items: list[object], key: Any, value: object) -> None:
         head = sliced(items, slice(0 if key.start is None else key.start))
         end = head.length + sliced(items, key).length
         middle = [] if value is MISSING else iteration.as_list(value)
-        edit(items)[:] = [head, *middle, sliced(items, slice(end, None))]
+        prepare_edit(items)[:] = [head, *middle, sliced(items, slice(end, None))]
     elif value is MISSING:
         position = position_in(builtin_length(items), key, "list assignment index out of range")
         kept = [sliced(items, slice(None, position)), sliced(items, slice(position + 1, None))]
-        edit(items)[:] = kept
+        prepare_edit(items)[:] = kept
     elif is_dynamic:
         segment = dynamic_lists.pack(items, dynamic_lists.abstract_item([*items, value]))
         position = position_in(segment.length, key, "list assignment index out of range")
-        edit(items)[:] = [segment.replaced(position, value)]
+        prepare_edit(items)[:] = [segment.replaced(position, value)]
     elif not items:
         raise IndexError("list assignment index out of range")
     else:
@@ -308,12 +314,12 @@ def set_list_item(items: list[object], key: Any, value: object) -> None:
 
 
 def lookup(mapping: dict[object, object], key: object) -> object:
-    """What a dict has under a key: MISSING, or a choice with it, if it may have nothing."""
+    """Read a dict's item. The result is MISSING, or a choice with that option, if it has none."""
     if type(key) is choice.Choice:
         return key.apply(functools.partial(lookup, mapping))
     if not isinstance(key, tensors.Scalar):
         return read(item_place(mapping, key))
-    keys = [one for one in whole(mapping) if isinstance(one, (int, float))]
+    keys = [one for one in prepare_read(mapping) if isinstance(one, (int, float))]
     position = sum(((key == one) * (n + 1) for n, one in enumerate(keys)), 0)
     readers = [functools.partial(read, Item(mapping, one)) for one in keys]
     return cond.pick(position, [lambda: MISSING, *readers])
@@ -327,7 +333,7 @@ def item_place(mapping: dict[object, object], key: object) -> Item:
         )
     if type(poison := dict.get(mapping, Poison)) is Poison:
         poison.refuse()
-    captured().pin(key)
+    captured().guard_identity(key)
     return Item(mapping, key)
 
 
@@ -347,13 +353,13 @@ def dict_item(mapping: dict[object, object], key: object) -> object:
         missing = functools.partial(mapping.__missing__, key)  # type: ignore[attr-defined]
         is_users = is_convertible(class_attribute(type(mapping), "__missing__"))
         return or_else(value, calls.callee(missing) if is_users else missing)
-    return present(value, lambda: KeyError(key))
+    return require(value, lambda: KeyError(key))
 
 
 def set_dict_item(mapping: dict[object, object], key: object, value: object) -> None:
     """`mapping[key] = value`, or `del mapping[key]` for MISSING."""
     if value is MISSING:
-        present(lookup(mapping, key), lambda: KeyError(key))
+        require(lookup(mapping, key), lambda: KeyError(key))
     place = item_place(mapping, key)
     old = place.get()
     if type(old) is choice.Choice and any(map(is_absent, old.options)):

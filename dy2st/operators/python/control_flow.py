@@ -24,17 +24,19 @@ _LONGEST_IN_PYTHON = 4096  # iterations that make ops; a `while` that goes on ma
 def cond(
     test: object, then: Thunk | None, otherwise: Thunk | None = None, *, carry: Sequence[str] = ()
 ) -> None:
+    """Run an `if` statement. `carry` names the variables that it writes and that are read later."""
     branch(Statement.calling("if", (then, otherwise), carry), truth_of(test), then, otherwise)
 
 
 def if_exp(test: object, then: Thunk, otherwise: Thunk) -> object:
+    """Evaluate `then() if test else otherwise()`."""
     return branch(Statement.calling("if", (then, otherwise)), truth_of(test), then, otherwise)
 
 
 def switch(
     *arms: tuple[Thunk, Thunk | None], otherwise: Thunk | None = None, carry: Sequence[str] = ()
 ) -> None:
-    """An `elif` chain: each arm is a test and a body."""
+    """Run an `elif` chain, in which each arm is a test and a body."""
     functions = [*(function for arm in arms for function in arm), otherwise]
     first = Statement.calling("if", functions, carry)
 
@@ -63,7 +65,7 @@ def unless(flag: Any, rest: Thunk, *, carry: Sequence[str] = (), drop: Sequence[
 
 
 def choose(test: object, then: Thunk | None, otherwise: Thunk | None = None) -> Any:
-    """A conditional expression in one of our own operators."""
+    """Evaluate a conditional expression inside one of our own operators."""
     return branch(Statement.implicit(), truth_of(test), then, otherwise)
 
 
@@ -75,6 +77,7 @@ def while_loop(
     stop: str | None = None,
     drop: Sequence[str] = (),
 ) -> None:
+    """Run a `while` in Python until its test depends on a tensor, and stage the rest."""
     loop = Statement.calling("while", (test, body), carry, stop=stop, drop=drop)
 
     def run_iteration() -> Predicate:

@@ -1,4 +1,8 @@
-"""`try` and `with`. They run while tracing, so a staged `raise` must not need them."""
+"""`try` and `with`, which run only while tracing.
+
+A staged `raise` happens later, when the graph runs. So it is refused wherever a handler would catch
+it, or clean-up code would have to run for it.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +21,8 @@ from ..state.trace import PathEnded, Retrace, running
 from .calls import callee
 
 
-class Attempt:
-    """The body of a `try` or a `with`, which is told of each staged `raise` inside it."""
+class ProtectedBlock:
+    """The body of a `try` or a `with`. `handled()` gives the exception types that it catches."""
 
     def __init__(self, handled: Callable[[], Any] | None = None) -> None:
         self._handled = handled
@@ -48,7 +52,7 @@ class Attempt:
 
     @contextlib.contextmanager
     def cleanup(self) -> Iterator[None]:
-        """Around code that Python would also run on the way out of a staged `raise`."""
+        """Enclose a `finally` or an `__exit__`, and refuse it if a staged `raise` would need it."""
         trace = running()
         if trace is None or self._crossing is None:
             yield
@@ -79,27 +83,28 @@ class _Context:
     def __init__(
         self, manager: contextlib.AbstractContextManager[object], handled: Callable[[], Any] | None
     ) -> None:
-        self._manager, self._attempt = manager, Attempt(handled)
+        self._manager, self._block = manager, ProtectedBlock(handled)
 
     def __enter__(self) -> object:
         entered = callee(type(self._manager).__enter__)(self._manager)
-        self._attempt.__enter__()
+        self._block.__enter__()
         return entered
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> object:
-        self._attempt.__exit__(kind, error, traceback)
-        with self._attempt.cleanup():
+        self._block.__exit__(kind, error, traceback)
+        with self._block.cleanup():
             handled = callee(type(self._manager).__exit__)(self._manager, kind, error, traceback)
         return handled and not isinstance(error, (PathEnded, Retrace))
 
 
 def context(manager: contextlib.AbstractContextManager[object]) -> object:
+    """Wrap the context manager of a `with`, if it is the user's or it suppresses errors."""
     if running() is None:
         return manager
     if isinstance(manager, contextlib.suppress):
-        captured().depend_on(manager)
+        captured().guard_reachable(manager)
         return _Context(manager, lambda: tuple(vars(manager).values()))
     leave = class_attribute(type(manager), "__exit__")
     if not is_convertible(leave):
@@ -108,7 +113,7 @@ def context(manager: contextlib.AbstractContextManager[object]) -> object:
 
 
 def _may_swallow(leave: types.FunctionType) -> bool:
-    """Whether an `__exit__` can return anything but None or False."""
+    """True if an `__exit__` can return anything but None or False."""
     previous = None
     for instruction in dis.get_instructions(leave):
         if instruction.opname.startswith("RETURN_"):

@@ -1,4 +1,4 @@
-"""Formatting with `%` and `join`, which do not ask graph values for their text."""
+"""Formatting with `%` and `join`, which unlike f-strings do not call a value's `__format__`."""
 
 from __future__ import annotations
 
@@ -38,5 +38,5 @@ def format_percent(template: str, values: Any) -> object:
 
 def join(separator: str, parts: object) -> object:
     return staged_strings.text(
-        separator.join(map(staged_strings.unwrapped, iteration.iterate(parts)))
+        separator.join(map(staged_strings.template_of, iteration.iterate(parts)))
     )

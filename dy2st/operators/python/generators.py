@@ -1,4 +1,8 @@
-"""Generators whose loops and yields depend on a tensor."""
+"""Loops over generators whose control flow depends on a tensor.
+
+A graph cannot be suspended at a `yield`. So the generator is *inverted*: rewritten as a plain
+function that calls the loop's body, its *consumer*, with each item.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ from ..tensors import Boolean
 
 
 class Start(NamedTuple):
-    """The call that made a generator, kept so that its twin can be called instead."""
+    """The call that made a generator, kept so that the inverted function can be called instead."""
 
     generator: Generator[object, None, object]
     function: types.FunctionType
@@ -30,8 +34,8 @@ class _Starts(dict[int, Start]):
     """The calls that made this trace's generators, by the id of each generator."""
 
 
-def remembering(function: types.FunctionType) -> Function:
-    """A converted function, which notes its calls if it is one of the user's generators."""
+def noting_starts(function: types.FunctionType) -> Function:
+    """Wrap one of the user's generator functions to record its calls. Others stay as they are."""
     is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
     if not is_generator or is_library(function.__globals__.get("__name__")):
         return function
@@ -45,6 +49,7 @@ def remembering(function: types.FunctionType) -> Function:
 
 
 def can_push(value: Any) -> bool:
+    """True for a generator that has not started, and whose function can be inverted."""
     start = current().side_table(_Starts).get(id(value))
     if start is None or inspect.getgeneratorstate(value) != inspect.GEN_CREATED:
         return False
@@ -70,7 +75,7 @@ def push(
 
 
 class Consumer:
-    """The body of a loop, as the twin of its generator calls it."""
+    """The body of a loop, as an inverted generator calls it. It returns whether to stop."""
 
     def __init__(self, loop: Statement, step: Callable[[object], object]) -> None:
         self._loop, self._step = loop, step

@@ -1,4 +1,4 @@
-"""`for`, over anything whose length or exit may depend on a tensor."""
+"""`for` and unpacking, over anything whose length or exit may depend on a tensor."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ..tensors import Boolean, Integer
 from ..tensors.scalars import check
 from . import calls, comprehensions, containers, generators, truthiness
 
-Step = Callable[[Any], object]
+Body = Callable[[Any], object]
 
 _WORTH_STAGING = 8  # iterations left after a tensor could break out; fewer are unrolled
 _MOST_GUARDED_ITERATIONS = 2048
@@ -31,16 +31,18 @@ _MOST_GUARDED_ITERATIONS = 2048
 
 def for_loop(
     iterable: object,
-    body: Step,
+    body: Body,
     *,
     carry: Sequence[str] = (),
     stop: str | None = None,
     drop: Sequence[str] = (),
 ) -> None:
+    """Run a `for` statement. `Statement` explains the keywords."""
     run_for(Statement.calling("for", (body,), carry, stop=stop, drop=drop), iterable, body)
 
 
-def run_for(loop: Statement, iterable: Any, step: Step) -> None:
+def run_for(loop: Statement, iterable: Any, step: Body) -> None:
+    """Call `step` on each item: unrolled while Python can decide, and staged from then on."""
     if running() is None:
         for item in iterable:
             step(item)
@@ -64,7 +66,7 @@ def _stopped(loop: Statement) -> Boolean:
     return flag is PLACEHOLDER or flag
 
 
-def _run_iteration(loop: Statement, step: Step, item: object) -> None:
+def _run_iteration(loop: Statement, step: Body, item: object) -> None:
     current().decision(loop).in_python += 1
     if (stopped := _stopped(loop)) is False:
         step(item)
@@ -72,8 +74,8 @@ def _run_iteration(loop: Statement, step: Step, item: object) -> None:
         cond.skip_if(loop.as_guard(), stopped, functools.partial(step, item))
 
 
-def _by_position(loop: Statement, source: containers.Indexed, step: Step, is_cheap: bool) -> None:
-    """`is_cheap`: the graph can index the source without choosing among its items."""
+def _by_position(loop: Statement, source: containers.Indexed, step: Body, is_cheap: bool) -> None:
+    """Loop over an indexable source. `is_cheap` says that a staged index needs no branches."""
     for position in itertools.count():
         stopped, count = _stopped(loop), source.length()
         if stopped is True or (type(count) is int and position >= count):
@@ -90,8 +92,8 @@ def _by_position(loop: Statement, source: containers.Indexed, step: Step, is_che
         _run_iteration(loop, step, source.at(position))
 
 
-def _try_to_stage(loop: Statement, source: containers.Indexed, step: Step, start: int) -> bool:
-    """The body may need its index as a Python number, and then has to be unrolled after all."""
+def _try_to_stage(loop: Statement, source: containers.Indexed, step: Body, start: int) -> bool:
+    """Stage a loop on trial. Return False if its body needs the index as a Python number."""
     trace = current()
     counts = trace.events.counts()
     try:
@@ -103,7 +105,7 @@ def _try_to_stage(loop: Statement, source: containers.Indexed, step: Step, start
     return True
 
 
-def _stage(loop: Statement, source: containers.Indexed, step: Step, start: int) -> None:
+def _stage(loop: Statement, source: containers.Indexed, step: Body, start: int) -> None:
     counter = Cell(types.CellType(start), while_loop.POSITION)
     loop = loop.with_cell(counter)
 
@@ -123,7 +125,8 @@ def _stage(loop: Statement, source: containers.Indexed, step: Step, start: int) 
     while_loop.stage(loop, truthiness.truth_of(holds), run_iteration, after_iterations=start)
 
 
-def _by_iterator(loop: Statement, iterable: object, step: Step) -> None:
+def _by_iterator(loop: Statement, iterable: object, step: Body) -> None:
+    """Unroll a loop over an iterator, with each iteration after a staged exit under an `if`."""
     trace, iterator, guarded = current(), iterate(iterable), 0
     while (stopped := _stopped(loop)) is not True:
         if stopped is False:
@@ -158,8 +161,8 @@ def _next_without_effects(loop: Statement, iterator: Iterator[object]) -> object
 
 
 def resolved(iterable: object) -> Any:
-    """What a loop really goes through, with the user's own `__iter__` converted."""
-    iterable = choice.sole(iterable, "iterate over")
+    """Return what a loop really goes through, with the user's own `__iter__` converted."""
+    iterable = choice.only_option(iterable, "iterate over")
     kind = type(iterable)
     if kind is containers.PartialView:
         return iterable.each()
@@ -185,7 +188,7 @@ def _until(end: type[Exception], fetch: Callable[[], object]) -> Iterator[object
 
 
 def indexed(value: object) -> containers.Indexed | None:
-    """A sequence as a length and a way to each item, if it can be had so."""
+    """View a sequence as a length and a function of position. None if it cannot be so viewed."""
     make = containers.Indexed
     if type(value) is make:
         if value.is_iterator:
@@ -201,16 +204,18 @@ def indexed(value: object) -> containers.Indexed | None:
         length = functools.partial(containers.builtin_length, value)
         return make(length, functools.partial(containers.sequence_item, value))
     if type(value) is range:
-        return arithmetic(value.start, value.step, len(value))
+        return progression(value.start, value.step, len(value))
     if type(value) is itertools.count:
         mutation.advance(value)
         current().seal(value, "a loop has taken it over")
         start = next(value)
-        return arithmetic(start, next(value) - start, None)
+        return progression(start, next(value) - start, None)
     return None
 
 
-def arithmetic(start: Integer, stride: Integer, count: Integer | None) -> containers.Indexed:
+def progression(start: Integer, stride: Integer, count: Integer | None) -> containers.Indexed:
+    """The numbers from `start` in steps of `stride`: `count` of them, or endless for None."""
+
     def at(position: Integer) -> Integer:
         offset = position if type(stride) is int and stride == 1 else position * stride
         return offset if type(start) is int and start == 0 else start + offset
@@ -219,7 +224,7 @@ def arithmetic(start: Integer, stride: Integer, count: Integer | None) -> contai
 
 
 def is_pushed(value: object) -> bool:
-    """Whether only a loop of ours can get all of an iterator's items, should a tensor decide."""
+    """True for an iterator whose items a loop of ours can stage, though `next` could not."""
     return type(value) is comprehensions.Each or generators.can_push(value)
 
 
@@ -230,7 +235,7 @@ def has_staged_length(value: object) -> bool:
 
 
 def iterate(iterable: Any) -> Iterator[Any]:
-    """A Python iterator, for code that stays in Python."""
+    """Evaluate `iter(iterable)` for code that stays in Python, and refuse a staged length."""
     if running() is None:
         return iter(iterable)  # type: ignore[no-any-return]
     iterable = resolved(iterable)
@@ -239,16 +244,16 @@ def iterate(iterable: Any) -> Iterator[Any]:
     if tensors.is_staged(iterable) and (source := indexed(iterable)) is not None:
         return map(source.at, range(source.length()))
     mutation.advance(iterable)
-    return iter(containers.whole(iterable))  # type: ignore[no-any-return]
+    return iter(containers.prepare_read(iterable))  # type: ignore[no-any-return]
 
 
 def spread(iterable: object) -> object:
-    """What follows a `*`. A run passes through a display whole."""
+    """Evaluate the operand of `*`. A dynamic list's segment stays one element of the result."""
     return iterable if running() is None else as_list(iterable)
 
 
 def unpack(value: object, count: int, star: int | None = None) -> Any:
-    """The right side of `a, b = value`. `star` is the position of a starred target."""
+    """Prepare the right side of `a, b = value`. `star` is the position of a starred target."""
     if running() is None:
         return value
     value = resolved(value)
@@ -271,7 +276,7 @@ def as_list(iterable: Any = ()) -> list[Any]:
         return list(iterable)
     iterable = resolved(iterable)
     if isinstance(iterable, (list, tuple, collections.deque)):
-        return list(containers.whole(iterable))
+        return list(containers.prepare_read(iterable))
     if not is_pushed(iterable) and not has_staged_length(iterable):
         return list(iterate(iterable))
     items: list[object] = []

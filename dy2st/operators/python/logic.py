@@ -41,7 +41,7 @@ def or_(first: object, *rest: Thunk) -> object:
 
 
 def all_(first: object, *rest: Thunk) -> Boolean:
-    """`and`, where only its truth matters. The `if`s that it makes stay side by side."""
+    """Evaluate an `and` of which only the truth is used. Its `if`s follow each other, unnested."""
     holds = truthiness.as_bool(first)
     for operand in rest:
         holds = control_flow.choose(
@@ -51,7 +51,7 @@ def all_(first: object, *rest: Thunk) -> Boolean:
 
 
 def any_(first: object, *rest: Thunk) -> Boolean:
-    """`or`, where only its truth matters."""
+    """Evaluate an `or` of which only the truth is used."""
     holds = truthiness.as_bool(first)
     for operand in rest:
         holds = control_flow.choose(holds, lambda: True, functools.partial(_truth_of_call, operand))
@@ -73,7 +73,7 @@ def compare(left: object, how: str, right: object) -> object:
     if how in _ORDERINGS:
         return arithmetic.binary(left, _ORDERINGS[how], right)
     if running() is None:
-        return _NATIVE[how](left, right)
+        return _UNTRACED[how](left, right)
     return _TRACED[how](left, right)
 
 
@@ -122,7 +122,7 @@ def _equality(how: Callable[[object, object], object], left: object, right: obje
             return answer
     for one in (left, right):
         by_identity = class_attribute(type(one), "__eq__") is vars(object)["__eq__"]
-        (captured().pin if by_identity else captured().depend_on)(one)
+        (captured().guard_identity if by_identity else captured().guard_reachable)(one)
     return how(left, right)
 
 
@@ -143,11 +143,12 @@ def _sequences_equal(left: Sequence[object], right: Sequence[object]) -> Boolean
 
 
 def matches(item: object, wanted: object) -> object:
+    """Compare as `in` and `list.index` do: by identity, and then by equality."""
     return item is wanted or _equality(operator.eq, item, wanted)
 
 
 def _contained(item: object, container: object) -> object:
-    container = choice.sole(container, "look in")
+    container = choice.only_option(container, "look in")
     if is_convertible(method := class_attribute(type(container), "__contains__")):
         return truthiness.as_bool(calls.callee(method)(container, item))
     return builtin_contains(container, item)
@@ -156,7 +157,7 @@ def _contained(item: object, container: object) -> object:
 def builtin_contains(container: Any, item: object) -> object:
     if isinstance(container, dict):
         return containers.is_present(containers.lookup(container, item))
-    captured().observe(container)
+    captured().guard_contents(container)
     if tensors.is_staged(container):
         if isinstance(container, tensors.Array) or len(container.shape) == 1:
             return truthiness.as_bool(operator.eq(container, item).any())
@@ -166,13 +167,13 @@ def builtin_contains(container: Any, item: object) -> object:
         if hasattr(type(container), "__contains__"):
             return item in container
     elif isinstance(container, (set, frozenset)) and not isinstance(item, tensors.Scalar):
-        captured().pin(item)
+        captured().guard_identity(item)
         return item in container
     return sequences.some(comprehensions.each(container, lambda other: matches(other, item)))
 
 
 _ORDERINGS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
-_NATIVE: dict[str, Callable[[Any, Any], object]] = {
+_UNTRACED: dict[str, Callable[[Any, Any], object]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "is": operator.is_,

@@ -32,12 +32,12 @@ _slot = object.__getattribute__
 
 
 def loaded(value: object, receiver: bool = False) -> object:
-    """A value on its way into the user's hands."""
+    """Prepare a loaded value for the user's code: lift a tensor, and guard a container."""
     environment = captured()
     if isinstance(value, paddle.Tensor):
         return environment.lift(value)
     if not receiver:
-        environment.observe(value)
+        environment.guard_contents(value)
         if isinstance(value, dict) and environment.was_written(value):
             containers.resolve(value)
     return value
@@ -87,16 +87,16 @@ class _Globals(_Proxy):
         if trace is None or is_library(scope.get("__name__")):
             value = scope.get(name, MISSING)
             return _builtin(name) if value is MISSING else value
-        captured().anchor(scope, "")
+        captured().add_root(scope, "")
         value = containers.read(Item(scope, name))
         if value is MISSING or hasattr(builtins, name):
             return loaded(containers.or_else(value, lambda: _builtin(name)), receiver)
-        return loaded(containers.present(value, lambda: _undefined(name)), receiver)
+        return loaded(containers.require(value, lambda: _undefined(name)), receiver)
 
     def __setattr__(self, name: str, value: object) -> None:
         scope = _slot(self, "_state")[0]
         if running():
-            captured().anchor(scope, "")
+            captured().add_root(scope, "")
         _store(Item(scope, name), value)
 
     def __delattr__(self, name: str) -> None:
@@ -115,8 +115,8 @@ class _Variable:
     @property
     def value(self) -> object:
         if running() is None:
-            return containers.present(self._place.get(), self._unbound)
-        value = containers.present(containers.read(self._place), self._unbound)
+            return containers.require(self._place.get(), self._unbound)
+        value = containers.require(containers.read(self._place), self._unbound)
         return loaded(value, self._receiver)
 
     @value.setter
@@ -146,7 +146,7 @@ def module(receiver: bool = False) -> object:
 
 
 def cell(reader: types.FunctionType, receiver: bool = False) -> _Variable:
-    """`reader` is `lambda: name`, which is how generated code hands over a cell."""
+    """Make the proxy of a closure variable, whose cell comes in as `lambda: name`."""
     assert reader.__closure__
     return _Variable(Cell(reader.__closure__[0], reader.__code__.co_freevars[0]), receiver)
 
@@ -158,7 +158,7 @@ def assign(reader: types.FunctionType, value: object) -> object:
 
 
 def bound(value: object) -> object:
-    """A local that may not be bound."""
+    """Read a local that may be unbound, and raise on the paths where it is."""
     if type(value) is Undefined:
         raise _unbound(value.name)
     if type(value) is choice.Choice:
@@ -168,17 +168,17 @@ def bound(value: object) -> object:
 
 
 def inspected(subject: object) -> object:
-    """The subject of a structural pattern, which Python itself takes apart."""
+    """Guard the subject of a `match`, which Python's own code is about to take apart."""
     if running():
-        subject = choice.sole(subject, "match")
+        subject = choice.only_option(subject, "match")
         if iteration.has_staged_length(subject) and not tensors.is_staged(subject):
             iteration.iterate(subject)
-        captured().depend_on(containers.whole(subject))
+        captured().guard_reachable(containers.prepare_read(subject))
     return subject
 
 
 def get_item(owner: Any, key: Any) -> object:
-    owner = choice.sole(owner, "index")
+    owner = choice.only_option(owner, "index")
     if type(key) is choice.Choice:
         return key.apply(lambda option: get_item(owner, option))
     if tensors.is_staged(owner):
@@ -200,9 +200,9 @@ def get_item(owner: Any, key: Any) -> object:
 
 def set_item(owner: Any, key: object, value: object) -> None:
     """`owner[key] = value`, or `del owner[key]` for MISSING."""
-    owner = choice.sole(owner, "change an item of")
+    owner = choice.only_option(owner, "change an item of")
     if isinstance(owner, (np.ndarray, bytearray)):
-        mutation.untracked(owner, "a NumPy array")
+        mutation.prepare_untracked(owner, "a NumPy array")
     if value is MISSING:
         _dunder(owner, "__delitem__", operator.delitem, key)
     elif not tensors.is_staged(owner):
@@ -213,12 +213,12 @@ def set_item(owner: Any, key: object, value: object) -> None:
         owner[key] = value
 
 
-def _dunder(owner: object, name: str, native: Function, *args: object) -> object:
+def _dunder(owner: object, name: str, builtin: Function, *args: object) -> object:
     method = class_attribute(type(owner), name)
     is_ours = isinstance(owner, (list, tuple, dict, collections.deque))
     if method is not MISSING and (is_ours or type(method) is types.FunctionType):
         return calls.callee(method)(owner, *args)
-    return native(owner, *args)
+    return builtin(owner, *args)
 
 
 def _store(place: Cell | Item, value: object) -> None:

@@ -35,7 +35,7 @@ def staged_range(*bounds: Any) -> object:
         raise ValueError("range() arg 3 must not be zero")
     span = stop if type(start) is int and start == 0 else stop - start
     count = span if type(stride) is int and stride == 1 else -(-span // stride)
-    return iteration.arithmetic(start, stride, tensors.scalar(count))
+    return iteration.progression(start, stride, tensors.scalar(count))
 
 
 def _as_indexed(value: object) -> containers.Indexed:
@@ -64,7 +64,7 @@ def enumerated(iterable: object, start: object = 0) -> object:
     if not iteration.has_staged_length(iterable):
         positions = (start + n for n in itertools.count())
         return ((n, item) for item, n in zip(iteration.iterate(iterable), positions))  # noqa: B905
-    source, positions_ = _as_indexed(iterable), iteration.arithmetic(start, 1, None)
+    source, positions_ = _as_indexed(iterable), iteration.progression(start, 1, None)
     return containers.Indexed(
         source.length, lambda n: (positions_.at(n), source.at(n)), is_iterator=True
     )
@@ -104,7 +104,7 @@ def backwards(sequence: Any) -> object:
         return reversed(sequence)
     if tensors.is_staged(sequence) or is_convertible(class_attribute(type(sequence), "__len__")):
         sequence = iteration.as_list(sequence)
-    return reversed(containers.whole(sequence))
+    return reversed(containers.prepare_read(sequence))
 
 
 def repeated(sequence: Sequence[object], count: Integer) -> object:
@@ -126,7 +126,10 @@ def filtered(function: object, iterable: object) -> object:
 
 
 def _fold(name: str, iterable: object, start: object, combine: Callable[[Any, Any], object]) -> Any:
-    """With MISSING for `start`, the first item starts the fold."""
+    """Reduce items in a loop that may be staged. With MISSING for `start`, the first item starts.
+
+    `name` is what errors call the running result.
+    """
     total = Cell(types.CellType(), name)
     if start is not MISSING:
         total.set(start)
@@ -145,14 +148,16 @@ def _fold(name: str, iterable: object, start: object, combine: Callable[[Any, An
 
 
 def summed(iterable: Any, /, start: Any = 0) -> Any:
-    if isinstance(iterable, (list, tuple)) and is_immutable((start, *containers.whole(iterable))):
+    if isinstance(iterable, (list, tuple)) and is_immutable(
+        (start, *containers.prepare_read(iterable))
+    ):
         return sum(iterable, start)  # Python's own sum of floats is compensated.
     return _fold("the sum", iterable, start, lambda total, item: total + item)
 
 
 def reduced(function: object, iterable: object, initial: object = MISSING) -> object:
     found = _fold("the result of `reduce`", iterable, initial, calls.callee(function))
-    return containers.present(found, lambda: TypeError("reduce() of an empty iterable"))
+    return containers.require(found, lambda: TypeError("reduce() of an empty iterable"))
 
 
 def _extreme(name: str, *args: Any, key: Any = None, default: object = MISSING) -> object:
@@ -168,7 +173,7 @@ def _extreme(name: str, *args: Any, key: Any = None, default: object = MISSING) 
         items = comprehensions.each(items, lambda item: (calls.callee(key)(item), item))
     found = _fold(f"the result of `{name}`", items, MISSING, better)
     if default is MISSING:
-        found = containers.present(found, lambda: ValueError(f"{name}() arg is an empty sequence"))
+        found = containers.require(found, lambda: ValueError(f"{name}() arg is an empty sequence"))
     else:
         found = containers.or_else(found, lambda: default if key is None else (None, default))
     return found if key is None else found[1]
@@ -188,7 +193,7 @@ def some(
 
 
 def first(items: object) -> object:
-    """The first of some items, which is absent on the paths where there is none."""
+    """Find the first of some items. It is absent on the paths where there is none."""
     found = Cell(types.CellType(), "the first match")
     done = Cell(types.CellType(False), "whether there is a match")
 
@@ -206,7 +211,7 @@ def every(iterable: object) -> Boolean:
 
 
 def sort(iterable: object, /, *, key: object = None, reverse: bool = False) -> list[Any]:
-    """`sorted`. Where tensors decide the order, neighbours are exchanged until it must be right."""
+    """Evaluate `sorted`. Where tensors decide the order, it is an odd-even transposition sort."""
     items = list(iteration.iterate(iteration.as_list(iterable)))
     pairs: list[tuple[Any, object]] = [
         (item if key is None else calls.callee(key)(item), item) for item in items

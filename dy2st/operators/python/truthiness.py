@@ -14,7 +14,7 @@ from . import calls, containers
 
 
 def truth_of(value: object) -> Predicate:
-    """A Python bool, or a bool graph value of one element."""
+    """Take a value's truth: a Python bool, or a bool graph value of one element."""
     if type(value) is bool:
         return value
     trace = running()
@@ -43,7 +43,7 @@ def not_(value: object) -> Boolean:
 
 
 def truth(value: object) -> bool:
-    """The test of a statement that has to stay in Python."""
+    """Take the truth of a test whose statement has to stay in Python, and refuse a staged one."""
     holds = truth_of(value)
     if type(holds) is not bool:
         raise ConversionError(

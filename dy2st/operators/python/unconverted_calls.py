@@ -1,4 +1,8 @@
-"""Calls into code that is not converted, whose reads and writes go unseen."""
+"""Calls into code that is not converted, such as a library's.
+
+Such code reads and writes objects without calling an operator. So all that it can reach is guarded
+before the call, and compared afterwards to find its writes.
+"""
 
 from __future__ import annotations
 
@@ -46,25 +50,27 @@ _UNREPEATABLE = ("random", "_random", "numpy.random", "time", "uuid", "secrets")
 
 
 def call_of(target: Function) -> Function:
+    """Wrap a callee that is not converted, in the way that suits its library."""
     owner = getattr(target, "__self__", None)
     home = type(owner) if owner is not None and not isinstance(owner, types.ModuleType) else target
     module = getattr(home, "__module__", None) or module_of(type(target))
     if REGISTRY.find(target, Kind.PADDLE_FUNCTION):
-        return by_choice(lambda *args, **kwargs: tensors.call_library(target, args, kwargs))
+        return for_each_option(lambda *args, **kwargs: tensors.call_library(target, args, kwargs))
     if is_within(module, ("paddle",)):
         return paddle_call(target)
     if is_within(module, ("inspect", "dy2st.operators.python.attributes")):
         return target
-    return by_choice(functools.partial(_call, target, module))
+    return for_each_option(functools.partial(_call, target, module))
 
 
 def paddle_call(target: Function, using: Function | None = None) -> Function:
+    """Wrap one of Paddle's functions or methods. `using` is as for `tensors.call_library`."""
     owner = _owner(target)
 
     def call(*args: object, **kwargs: object) -> object:
         for argument in (*args, *kwargs.values()):
             check_usable(argument)
-            captured().observe(argument)
+            captured().guard_contents(argument)
         named = {name: _converted(one) for name, one in kwargs.items()}
         # An optimizer, a schedule or a metric has state that its methods read and change.
         try:
@@ -78,13 +84,13 @@ def paddle_call(target: Function, using: Function | None = None) -> Function:
             if all(map(operator.is_, given, (*args, *kwargs.values()))):
                 raise
         named = dict(zip(kwargs, given[len(args) :], strict=True))
-        return by_choice(call)(*given[: len(args)], **named)
+        return for_each_option(call)(*given[: len(args)], **named)
 
-    return by_choice(call)
+    return for_each_option(call)
 
 
-def by_choice(function: Function) -> Function:
-    """Unconverted code gets one option of a choice at a time."""
+def for_each_option(function: Function) -> Function:
+    """Wrap a function so that a Choice among its arguments becomes one call for each option."""
 
     def call(*args: object, **kwargs: object) -> object:
         for key, argument in _by_key(args, kwargs).items():
@@ -143,6 +149,7 @@ def _owner(target: object) -> object:
 
 
 def check_usable(argument: object) -> None:
+    """Refuse an argument that is, or holds, a failed merge or a dynamic list's segment."""
     if isinstance(argument, Poison):
         argument.refuse()
     if type(argument) is list or type(argument) is tuple:
@@ -152,7 +159,7 @@ def check_usable(argument: object) -> None:
 
 
 def _converted(argument: object) -> object:
-    """A callback, such as the `key` of a sort."""
+    """Convert an argument that is a callback of the user's, such as the `key` of a sort."""
     function = argument.__func__ if type(argument) is types.MethodType else argument
     return calls.callee(argument) if is_convertible(function) else argument
 
@@ -168,7 +175,7 @@ def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> 
     for argument in given:
         if is_library(module):
             check_usable(argument)
-        containers.whole(argument)
+        containers.prepare_read(argument)
         mutation.advance(argument)
     if not is_library(module):
         return run_as_it_is(target, args, kwargs)
@@ -198,12 +205,12 @@ def _met_staged_value(error: Exception, given: list[object]) -> bool:
     frames = traceback.walk_tb(error.__traceback__)
     if any(is_within(frame.f_globals.get("__name__", ""), _LIKE_EAGER) for frame, _ in frames):
         return False
-    held = [place.get() for place in captured().depend_on(*given)]
+    held = [place.get() for place in captured().guard_reachable(*given)]
     return OuterValues([*given, *held]).reaches(_STAND_INS)
 
 
 def run_as_it_is(function: Function, args: Sequence[object], kwargs: dict[str, object]) -> object:
-    """Call code of the user's that is not converted. It too must take a value for a tensor."""
+    """Call unconverted code of the user's, with `isinstance` taking graph values for tensors."""
     stand_in = Patch(builtins, "isinstance", isinstance_stand_in)
     with _watching(function, args, kwargs), patched([stand_in]):
         return staged_strings.text(function(*args, **kwargs))
@@ -217,8 +224,11 @@ def isinstance_stand_in(value: object, classes: Any, /) -> object:
 
 @contextlib.contextmanager
 def _watching(*values: object, shallow: Sequence[object] = ()) -> Iterator[None]:
-    """Around unconverted code: guard all it can reach, and redo its writes through the journal."""
-    places = captured().depend_on(*values)
+    """Guard all that unconverted code can reach, and then redo its writes through the journal.
+
+    Of the containers in `shallow`, only their own items are watched.
+    """
+    places = captured().guard_reachable(*values)
     places += [place for one in shallow for place in reachability.contents_of(one)]
     arrays = [(place.owner, place.owner.tobytes()) for place in places if type(place) is Untracked]
     before = {place: place.get() for place in places}
@@ -236,7 +246,7 @@ def _watching(*values: object, shallow: Sequence[object] = ()) -> Iterator[None]
         if array.tobytes() != contents:
             if mutation.outlives_the_call(array):
                 array[...] = np.frombuffer(contents, array.dtype).reshape(array.shape)
-            mutation.untracked(array, "a NumPy array")
+            mutation.prepare_untracked(array, "a NumPy array")
 
 
 def _growth_of(owner: object) -> list[Place]:
@@ -254,5 +264,5 @@ def _is_unchanged(place: Place, old: Any, new: Any) -> bool:
 
 
 def _is_logged(place: Place) -> bool:
-    """A callback that is converted has logged its own writes."""
+    """True if a converted callback has logged this write already."""
     return current().journal.is_noted(place)

@@ -1,1 +1,1 @@
-"""Tensor-dependent `if` and `while`, staged into the graph."""
+"""Turning a tensor-dependent `if` or loop into a graph op, and merging the values of its paths."""

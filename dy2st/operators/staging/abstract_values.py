@@ -1,11 +1,14 @@
-"""The form that several values have in common, leaf by leaf.
+"""Abstract values: what the values that reach one place on several paths have in common.
 
-A form says which parts stay Python and which the graph must carry. `merging.widen` finds it,
-`flatten` turns a value into the variables that a block yields, and `rebuild` turns those back.
+An abstract value says which parts of a value stay Python objects, and which the graph *carries* as
+results of an `if` or variables of a `while`. They form a lattice, from `BOTTOM` (no value yet) to
+`Conflict` (values that cannot merge), and `join.widen` moves up it. `flatten` turns a value into
+the variables that a block yields, and `rebuild` makes a value from such variables.
 """
 
 from __future__ import annotations
 
+import enum
 import types
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -24,29 +27,42 @@ from ..state.pytree import Layout, flatten_one_level, is_immutable, same
 from ..state.sentinels import MISSING, PLACEHOLDER, UNCHANGED, Opaque, Poison, is_absent
 from ..state.trace import current
 from . import choice, dynamic_lists
+from .diagnostics import Mismatch
+
+
+class Tag(enum.Enum):
+    """The tags of values that may merge with others of their tag. See `tag_of`."""
+
+    NUMBER = enum.auto()
+    DATA = enum.auto()  # tensors, containers and every other object that is not callable
 
 
 @dataclass
 class Rebuild:
-    """The source of variables for `rebuild`, and what to do with what it makes."""
+    """What `rebuild` needs: the variables, and callbacks for conflicts and new containers."""
 
     vars: Iterator[Var]
-    on_conflict: Callable[[Conflict, str], Poison]
+    on_conflict: Callable[[Mismatch, str], Poison]
     on_container: Callable[[object, list[object]], object] = lambda container, sources: container
 
 
 class AbstractValue:
+    """The base class. Its only direct instance is `BOTTOM`."""
+
     def types(self) -> list[Type]:
+        """The types of the variables that carry such a value."""
         return []
 
     def yields(self, value: object) -> list[Var]:
+        """The variables that carry `value`, which this abstract value covers."""
         return []
 
     def rebuild(self, source: Rebuild, label: str) -> object:
+        """Make a value from variables. `label` names it within its place, for errors."""
         return PLACEHOLDER
 
     def skeleton(self) -> object:
-        """Equal for forms that lay their variables out alike."""
+        """A key that is equal for abstract values whose variables correspond one to one."""
         return type(self)
 
     def __str__(self) -> str:
@@ -58,7 +74,7 @@ BOTTOM = AbstractValue()
 
 @dataclass(eq=False)
 class Static(AbstractValue):
-    """One object, or equal Python values."""
+    """The same object, or equal Python values, on every path. The graph carries nothing."""
 
     value: object
 
@@ -77,14 +93,13 @@ class Static(AbstractValue):
 
 @dataclass
 class Conflict(AbstractValue):
-    """Values with nothing in common."""
+    """Values that cannot merge. The result is a Poison, so that only a use of it is an error."""
 
-    difference: str = field(default="", compare=False)
-    sides: tuple[str, str] = field(default=("", ""), compare=False)
-    earlier: Poison | None = field(default=None, compare=False)
+    cause: Mismatch | Poison = field(compare=False)  # a Poison, if one of them had failed before
 
-    def rebuild(self, source: Rebuild, label: str) -> object:
-        return source.on_conflict(self, label) if self.earlier is None else self.earlier
+    def rebuild(self, source: Rebuild, label: str) -> Poison:
+        cause = self.cause
+        return cause if isinstance(cause, Poison) else source.on_conflict(cause, label)
 
     def __str__(self) -> str:
         return "values that cannot merge"
@@ -92,6 +107,8 @@ class Conflict(AbstractValue):
 
 @dataclass
 class Number(AbstractValue):
+    """A Python number that differs between paths, carried as a Scalar."""
+
     kind: type
     sign: int = -1  # the lowest that it can have
 
@@ -116,6 +133,8 @@ class Number(AbstractValue):
 
 @dataclass
 class Tensor(AbstractValue):
+    """A tensor or a staged NumPy array. Sizes that differ between paths are unknown."""
+
     type: TensorType
     is_array: bool = False
     stop_gradient: bool = field(default=True, compare=False)
@@ -142,6 +161,8 @@ class Tensor(AbstractValue):
 
 @dataclass
 class Struct(AbstractValue):
+    """A container or plain object with the same layout on every path."""
+
     layout: Layout
     children: list[AbstractValue]
     sources: list[object] = field(compare=False)  # the objects that a rebuilt one may be
@@ -202,7 +223,7 @@ class DynamicList(AbstractValue):
 
 @dataclass
 class OneOf(AbstractValue):
-    """Values of unlike sorts, with a selector that says which is meant."""
+    """Values with different tags, carried side by side with a selector. It rebuilds a Choice."""
 
     options: dict[Hashable, AbstractValue]
 
@@ -225,27 +246,28 @@ class OneOf(AbstractValue):
         return [(tag, option.skeleton()) for tag, option in self.options.items()]
 
     def _tag(self, value: object) -> Hashable:
-        return tag if (tag := tag_of(value)) in self.options else "data"
+        return tag if (tag := tag_of(value)) in self.options else Tag.DATA
 
     def __str__(self) -> str:
         return " or ".join(map(str, self.options.values()))
 
 
 def flatten(abstract: AbstractValue, value: object) -> list[Var]:
+    """The variables that carry `value`. A placeholder gets undefined ones."""
     if value is PLACEHOLDER:
         return [current().builder.undefined(one) for one in abstract.types()]
     return abstract.yields(value)
 
 
 def sample(abstract: AbstractValue) -> Any:
-    """A value of this form that belongs to no graph, only to be widened with."""
+    """Make a value that `abstract` covers, from variables of no graph. It is only to be joined."""
     unreached = Poison(lambda: ConversionError("the items of a list cannot merge"))
     variables = (Var(one) for one in abstract.types())
-    return abstract.rebuild(Rebuild(variables, lambda conflict, label: unreached), "")
+    return abstract.rebuild(Rebuild(variables, lambda mismatch, label: unreached), "")
 
 
 def parts(abstract: AbstractValue) -> Iterator[AbstractValue]:
-    """A form and all those inside it."""
+    """Yield an abstract value and all those inside it."""
     yield abstract
     if isinstance(abstract, (Struct, DynamicList, OneOf)):
         inner = [abstract.item] if isinstance(abstract, DynamicList) else []
@@ -259,36 +281,42 @@ def has_conflict(abstract: AbstractValue) -> bool:
 
 
 def is_general(abstract: AbstractValue) -> bool:
-    """Whether a form carries something, and names no object of one particular attempt."""
+    """True if an abstract value carries something, and can be reused when code is traced again."""
     constants = [one.value for one in parts(abstract) if isinstance(one, Static)]
     impersonal = all(is_immutable(one) or is_absent(one) or one is UNCHANGED for one in constants)
     return impersonal and bool(abstract.types()) and not has_conflict(abstract)
 
 
 def slots(layout: Layout) -> list[tuple[bool, Hashable]]:
+    """A key for each child of a layout: whether it is an attribute, and its name or position."""
     return [(False, key) for key in layout.keys] + [(True, name) for name in layout.fields]
 
 
 def children_for(layout: Layout, value: object) -> list[object]:
+    """A value's children in the order of a wider layout, with MISSING for those that it lacks."""
     own, children = flatten_one_level(value) or (layout, [])
     found = dict(zip(slots(own), children, strict=True))
     return [found.get(slot, MISSING) for slot in slots(layout)]
 
 
 def tag_of(value: object) -> Hashable:
-    """Values of different sorts never merge, but can be the options of a choice."""
+    """Classify a value. Values with different tags do not merge, but become options of a Choice.
+
+    None and absence each have a tag, and so has every callable.
+    """
     if value is None or value is UNCHANGED:
         return value
     if is_absent(value):
         return MISSING
     if number_kind(value):
-        return "number"
+        return Tag.NUMBER
     if isinstance(value, types.MethodType):
         return id(value.__func__), id(value.__self__)
-    return (id(value),) if callable(value) and not isinstance(value, Opaque) else "data"
+    return (id(value),) if callable(value) and not isinstance(value, Opaque) else Tag.DATA
 
 
 def number_kind(value: object) -> type | None:
+    """The Python type that carries a number, staged or not. None for anything else."""
     if isinstance(value, tensors.Scalar):
         return value.kind
     if isinstance(value, (np.bool_, np.integer, np.floating)):
@@ -301,6 +329,7 @@ def number_kind(value: object) -> type | None:
 
 
 def equivalent(first: object, second: object) -> bool:
+    """True if either value can stand for the other, so that nothing has to be carried."""
     if first is second or (is_absent(first) and is_absent(second)):
         return True
     tensor_types = (Value, paddle.Tensor)
@@ -332,7 +361,7 @@ def abstract_tensor(value: Value | tensors.Array) -> Tensor:
 
 
 def summary(value: object) -> str:
-    """A few words on a value, for an error."""
+    """Describe a value in a few words, for an error."""
     if is_absent(value):
         return "not bound"
     if value is UNCHANGED:

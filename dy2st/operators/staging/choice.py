@@ -1,4 +1,8 @@
-"""A value that is one of several unlike things: callables, a tensor or None, bound or not."""
+"""Choices: values that are one of several unlike things, depending on a tensor.
+
+A branch may give a tensor or None, pick one of two Layers, or leave a name unbound. These cannot be
+one variable of the graph, so each use of the result becomes an `if` with an arm for each *option*.
+"""
 
 from __future__ import annotations
 
@@ -36,18 +40,18 @@ class Choice:
         self.selector, self.options = selector, tuple(options)
         # The block in which a read is an error at conversion, and that error.
         self.unbound: tuple[Block, Callable[[], ConversionError]] | None = None
-        # A loop, and the sorts of option that are chosen only once it has been broken out of.
+        # A loop, and the tags of the options that are chosen only once it has been broken out of.
         self.leaving: tuple[object, set[Hashable]] = None, set()
 
     def satisfies(self, test: Callable[[object], bool]) -> Boolean:
-        """Whether the chosen option passes a test that needs no graph."""
+        """Whether the chosen option passes a test that can be decided while tracing."""
         passing = [n for n, option in enumerate(self.options) if test(option)]
         if len(passing) in (0, len(self.options)):
             return bool(passing)
         return functools.reduce(operator.or_, [self.selector == n for n in passing])
 
     def apply(self, function: Callable[[Any], object]) -> Any:
-        """`function` of the chosen option."""
+        """Call `function` on each option in a branch of its own, and merge the results."""
         thunks = [functools.partial(function, option) for option in self.options]
         result = cond.pick(self.selector, thunks)
         if type(result) is Poison and any(map(is_number, self.options)):
@@ -57,7 +61,7 @@ class Choice:
         return result
 
     def without(self, test: Callable[[object], bool], error: Exception) -> object:
-        """The same value, where an option that passes `test` raises `error` at run time."""
+        """Drop the options that pass `test`, and raise `error` at run time if one is chosen."""
         if (passes := self.satisfies(test)) is True:
             raise error
         if passes is not False:
@@ -65,7 +69,7 @@ class Choice:
         return self.ruling_out(test)
 
     def ruling_out(self, test: Callable[[object], bool]) -> object:
-        """The same value, where the options that pass `test` are known not to be chosen."""
+        """Drop the options that pass `test`, which are known not to be chosen."""
         kept = [n for n, option in enumerate(self.options) if not test(option)]
         if len(kept) in (0, len(self.options)):
             return self
@@ -75,7 +79,7 @@ class Choice:
         return Choice(self.renumbered(positions), [self.options[n] for n in kept])
 
     def bound(self, error: Exception) -> object:
-        """The same value, checked to be bound."""
+        """Drop the option of being unbound, and raise `error` at run time if that is chosen."""
         if self.unbound and self.unbound[0] is current().recorder.block:
             raise self.unbound[1]()
         return self.without(is_absent, error)
@@ -91,15 +95,18 @@ class Choice:
         return bool(self.selector)
 
     def __iter__(self) -> Iterator[object]:
-        iterable: Iterable[object] = sole(self, "iterate over")
+        iterable: Iterable[object] = only_option(self, "iterate over")
         return iter(iterable)
 
     def __format__(self, spec: str) -> str:
-        return format(sole(self, "format"), spec)
+        return format(only_option(self, "format"), spec)
 
 
-def sole(value: object, action: str) -> Any:
-    """The one option on which an action makes sense, checked at run time to be the chosen one."""
+def only_option(value: object, action: str) -> Any:
+    """Narrow a choice to the option that is neither None nor a number, or refuse `action`.
+
+    The program checks that this one is chosen. A value that is no choice stays as it is.
+    """
     if type(value) is not Choice:
         return value
     value = not_none(value, TypeError(f"cannot {action} None"))
@@ -114,7 +121,7 @@ def sole(value: object, action: str) -> Any:
 
 
 def continuing_tags(value: object) -> set[Hashable]:
-    """The sorts that a value can have when the innermost loop takes another iteration."""
+    """The tags that a value can have when the innermost loop takes another iteration."""
     if type(value) is not Choice:
         return set() if value is PLACEHOLDER else {abstract_values.tag_of(value)}
     loop, leaving = value.leaving

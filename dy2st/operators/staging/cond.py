@@ -1,4 +1,4 @@
-"""`if`, in all its spellings."""
+"""Staging an `if`: trace both arms, merge what they wrote, and emit one op."""
 
 from __future__ import annotations
 
@@ -16,13 +16,14 @@ from ..state.statement import Statement
 from ..state.trace import PathEnded, current, running
 from ..tensors import Boolean, Integer
 from . import abstract_values, dynamic_lists, facts, join, regions
+from .diagnostics import Difference, Mismatch
 from .escape import OuterValues, is_simple
 
 Thunk = Callable[[], object]
 
 
 def skip_if(statement: Statement, flag: Boolean, rest: Thunk) -> None:
-    """Stage `rest` under `not flag`. On each path the flag is known, which spares later tests."""
+    """Stage `rest` under `not flag`. In each arm the flag is a constant, which spares tests."""
     holders = [cell for cell in statement.carried if cell.get() is flag]
 
     def skip() -> None:
@@ -42,12 +43,12 @@ def skip_if(statement: Statement, flag: Boolean, rest: Thunk) -> None:
 
 
 def select(flag: Boolean, then: Thunk, otherwise: Thunk) -> object:
-    """A conditional expression on a Python or run-time bool."""
+    """Evaluate `then() if flag else otherwise()`, for a Python or run-time bool."""
     return branch(Statement.implicit(), tensors.as_predicate(flag), then, otherwise)
 
 
 def pick(selector: Integer, thunks: Sequence[Thunk], start: int = 0) -> object:
-    """`thunks[selector - start]()`, by bisection. The selector is in range."""
+    """Evaluate `thunks[selector - start]()` by bisection. The selector must be in range."""
     if len(thunks) == 1:
         return thunks[0]()
     half = len(thunks) // 2
@@ -61,6 +62,7 @@ def pick(selector: Integer, thunks: Sequence[Thunk], start: int = 0) -> object:
 def branch(
     statement: Statement, holds: Predicate, then: Thunk | None, otherwise: Thunk | None = None
 ) -> object:
+    """Run an `if` in Python if `holds` is a bool, and otherwise stage it. Return its value."""
     if not isinstance(holds, bool):
         return _stage(statement, holds, then or _nothing, otherwise or _nothing)
     if running():
@@ -114,7 +116,10 @@ def _stage(statement: Statement, holds: Value, then: Thunk, otherwise: Thunk) ->
 
 
 def heap_of(outcome: Outcome) -> dict[Place, object]:
-    """The writes that show through other values, which may hold the objects written to."""
+    """A block's writes to objects, as opposed to variables.
+
+    They must be in place while its values are read, since those may hold the objects.
+    """
     if outcome.raises:
         return {}
     return {p: v for p, v in outcome.values.items() if not isinstance(p, Cell)}
@@ -123,6 +128,7 @@ def heap_of(outcome: Outcome) -> dict[Place, object]:
 def _merge(
     statement: Statement, outcomes: list[Outcome], before: dict[Place, object], outer: OuterValues
 ) -> dict[Place, abstract_values.AbstractValue]:
+    """Join, for each place, the values that the arms leave in it."""
     merged = dict.fromkeys(before, abstract_values.BOTTOM)
     if len(outcomes) == 2:
         with holding(heap_of(outcomes[0])):
@@ -130,7 +136,7 @@ def _merge(
                 first, second = (outcome.values.get(place, old) for outcome in outcomes)
                 merged[place] = join.widen(abstract_values.BOTTOM, first, outer)
                 if isinstance(second, CONTAINERS) and not abstract_values.equivalent(first, second):
-                    merged[place] = join.opened(merged[place], outer)
+                    merged[place] = join.open_container(merged[place], outer)
     while True:
         earlier = dict(merged)
         for outcome in outcomes:
@@ -149,7 +155,10 @@ def _merge(
 
 
 def check_counts(statement: Statement, returned: list[object]) -> abstract_values.Conflict | None:
-    """A variable's tuple may grow, but each `return` that gives values gives as many."""
+    """Make a conflict of `return`s that give different numbers of values.
+
+    In a variable, tuples of two lengths would merge into a dynamic list instead.
+    """
     is_subject = current().is_in_subject(statement)
 
     def count(value: object) -> int | None:
@@ -163,5 +172,5 @@ def check_counts(statement: Statement, returned: list[object]) -> abstract_value
     counts = set(map(count, returned))
     if len(counts) == 2 and None not in counts:
         first, second = map(abstract_values.summary, returned)
-        return abstract_values.Conflict("numbers of values", (first, second))
+        return abstract_values.Conflict(Mismatch(Difference.COUNTS, (first, second)))
     return None

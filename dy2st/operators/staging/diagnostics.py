@@ -1,12 +1,13 @@
-"""The errors of a merge: which variable, which lines, and what each had."""
+"""The errors of a failed merge, which name the variable, the lines, and the value from each."""
 
 from __future__ import annotations
 
 import dis
+import enum
 import inspect
 import types
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import ConversionError, Location, Site, UndefinedVarError
 from ...transformers import inner_codes
@@ -16,12 +17,34 @@ from ..state.places import Attribute, Cell, Item, Place
 from ..state.statement import Statement
 from ..state.trace import current
 
+
+class Difference(enum.Enum):
+    """The respect in which two values do not merge, as it ends "`y` has different ..."."""
+
+    TYPES = "types"
+    DTYPES = "dtypes"
+    RANKS = "ranks"
+    VALUES = "values"
+    STRUCTURES = "structures"
+    COUNTS = "numbers of values"
+    DEPTHS = "nesting without end"
+
+
+class Mismatch(NamedTuple):
+    """What an error says of two values that do not merge."""
+
+    difference: Difference
+    sides: tuple[str, str]  # a few words on each value
+    dtype: str = ""  # the one to suggest, if dtypes differ
+
+
 _REMEDIES = {
-    "dtypes": 'One graph needs one dtype for {name}. Cast one side, for example with `.astype("{dtype}")`.',  # noqa: E501
-    "ranks": "One graph needs one number of dimensions for {name}. Reshape one side.",
-    "values": "Only tensors, numbers and callables can depend on a tensor. "
+    Difference.DTYPES: "One graph needs one dtype for {name}. "
+    'Cast one side, for example with `.astype("{dtype}")`.',
+    Difference.RANKS: "One graph needs one number of dimensions for {name}. Reshape one side.",
+    Difference.VALUES: "Only tensors, numbers and callables can depend on a tensor. "
     "Choose a number here, and look the value up after the call.",
-    "numbers of values": "One graph has one structure of results. "
+    Difference.COUNTS: "One graph has one structure of results. "
     "Return the same number of values everywhere, with a tensor to fill the gaps.",
 }
 _OTHERWISE = (
@@ -49,27 +72,25 @@ def name_of(statement: Statement, place: Place, suffix: str = "") -> str:
 
 
 def conflict(
-    statement: Statement,
-    name: str,
-    difference: str,
-    sides: tuple[str, str],
-    lines: Sequence[Location | None],
+    statement: Statement, name: str, mismatch: Mismatch, lines: Sequence[Location | None]
 ) -> ConversionError:
+    """The error for values that do not merge. `lines` has the origin of each side."""
+    difference, sides, dtype = mismatch
     where = (
         "from one iteration of a tensor-dependent loop to the next"
         if statement.is_loop
         else "in the branches of a tensor-dependent `if`"
     )
-    rule = f"{name} has different {difference} {where}"
-    if difference == "numbers of values":
+    rule = f"{name} has different {difference.value} {where}"
+    if difference is Difference.COUNTS:
         rule = "the paths of this function return different numbers of values"
-    dtypes = sorted((side.partition("[")[0] for side in sides), key=lambda d: d[0] != "f")
-    remedy = _REMEDIES.get(difference, _OTHERWISE).format(name=name, dtype=dtypes[0])
+    remedy = _REMEDIES.get(difference, _OTHERWISE).format(name=name, dtype=dtype)
     sites = [Site(at or statement.location, side) for at, side in zip(lines, sides)]  # noqa: B905
     return ConversionError(rule, remedy, _under(statement, sites))
 
 
 def unbound(statement: Statement, name: str, line: Location | None, read: Site) -> ConversionError:
+    """The error for a read of a name that only one branch binds."""
     return UndefinedVarError(
         f"{name} is bound in only one branch of a tensor-dependent `if`, and is read afterwards",
         f"Give {name} a value before the `if`, or in its other branch.",
@@ -78,6 +99,7 @@ def unbound(statement: Statement, name: str, line: Location | None, read: Site) 
 
 
 def untracked(statement: Statement, what: str, line: Location | None) -> ConversionError:
+    """The error for a change under a staged test that can be neither undone nor merged."""
     where = "loop" if statement.is_loop else "`if`"
     return ConversionError(
         f"{what} cannot change inside a tensor-dependent {where}",
@@ -130,7 +152,7 @@ def _stores(code: types.CodeType, name: str) -> Iterator[int]:
 
 
 def _under(statement: Statement, sites: list[Site]) -> list[Site]:
-    """The statement's own line and these, in the order of the source."""
+    """Add the statement's own line to some sites, and sort them by line."""
     if all(site.location != statement.location for site in sites):
         sites = [Site(statement.location), *sites]
     return sorted((site for site in sites if site.location), key=lambda site: site.location or ())

@@ -1,8 +1,8 @@
 """Lists whose length depends on a tensor.
 
 Such a *dynamic list* stays the Python list that it was, so that its aliases agree. One element of
-it, a *dynamic segment*, stands for any number of items, which the graph holds in tensor arrays.
-So `+`, `append`, `extend` and copying work on it as they do on any list.
+it, a *segment*, stands for any number of items, which the graph holds in its own lists, here called
+*arrays*. So `+`, `append`, `extend` and copying work on it as they do on any list.
 """
 
 from __future__ import annotations
@@ -20,13 +20,17 @@ from ..state.sentinels import Opaque, Poison
 from ..state.trace import current, running
 from ..tensors import Integer, Scalar
 from . import abstract_values, join
+from .diagnostics import Mismatch
 from .escape import ITEMS
 
 _STORED = "it is an item of a list whose length depends on a tensor"
 
 
 class Segment(Opaque):
-    """Items of one form, in one tensor array for each of the form's leaves."""
+    """Any number of items that `item` covers, in one array for each variable that carries one.
+
+    A segment never changes. Its methods return new ones.
+    """
 
     __slots__ = ("arrays", "item", "label", "length", "on_conflict")
 
@@ -35,7 +39,7 @@ class Segment(Opaque):
         item: abstract_values.AbstractValue,
         arrays: list[Var],
         length: Integer,
-        on_conflict: Callable[[abstract_values.Conflict, str], Poison] | None = None,
+        on_conflict: Callable[[Mismatch, str], Poison] | None = None,
         label: str = "",
     ) -> None:
         self.item, self.arrays, self.length = item, arrays, length
@@ -49,6 +53,7 @@ class Segment(Opaque):
         )
 
     def at(self, position: Integer) -> Any:
+        """Read the item at a position, which must be in range and not negative."""
         index = _index(position)
         leaves = [current().builder.get(array, index) for array in self.arrays]
         source = abstract_values.Rebuild(
@@ -66,7 +71,8 @@ class Segment(Opaque):
         return self._with([*map(current().builder.pop, self.arrays)], self.length - 1)
 
     def extended(self, count: Integer, item: Callable[[Scalar], object]) -> Segment:
-        """With `item(0)` to `item(count - 1)` at the end. `count` is not negative."""
+        """Append `item(0)` to `item(count - 1)` in a loop. `count` is not negative."""
+        # The item may be wider than the arrays' own types, which `Builder.repeat` would carry.
         kinds = [ListType(one) for one in item_types(self.item)]
         recorder = current().recorder
         initial = [recorder.var(tensors.scalar(0) < count), _index(0), *self.arrays]
@@ -94,12 +100,13 @@ class Segment(Opaque):
 
 
 class PoisonSegment(Poison):
-    """Stands for all the items of a list that cannot be known."""
+    """Stands for the items of a list that failed to merge, or that an alias may have changed."""
 
     __slots__ = ()
 
 
 def is_dynamic(value: object) -> TypeGuard[Sequence[Any]]:
+    """True for a list, tuple or deque that holds a segment."""
     trace = running()
     if (
         trace is None
@@ -123,7 +130,7 @@ def item_types(item: abstract_values.AbstractValue) -> list[TensorType]:
 def abstract_item(
     parts: Iterable[object], abstract: abstract_values.AbstractValue | None = None
 ) -> abstract_values.AbstractValue:
-    """The form that covers every item of a sequence, and `abstract`."""
+    """Widen `abstract` until it covers every item of a sequence, those in segments included."""
     abstract = abstract or abstract_values.BOTTOM
     for part in parts:
         if type(part) is not Segment:
@@ -136,7 +143,7 @@ def abstract_item(
 
 
 def pack(parts: Sequence[object], item: abstract_values.AbstractValue | None = None) -> Segment:
-    """One run with all the items of a sequence."""
+    """Put all the items of a sequence, dynamic or not, into one segment."""
     parts = list(parts)
     for part in parts:
         if type(part) is PoisonSegment:
@@ -159,7 +166,7 @@ def pack(parts: Sequence[object], item: abstract_values.AbstractValue | None = N
 
 
 def joined(op: str, segment: Segment, axis: int) -> Value:
-    """`list.stack` or `list.concat` of a run of tensors that is not empty."""
+    """Apply `list.stack` or `list.concat` to a segment of tensors, which must not be empty."""
     [item] = item_types(segment.item)
     rank = len(item.shape) + (op == "list.stack")
     if not -rank <= axis < rank:
@@ -192,7 +199,7 @@ def _tensor(kind: Type) -> TensorType:
 
 
 def _seal(value: object) -> object:
-    """The arrays hold copies of an item's leaves, so a later change to the item would be lost."""
+    """Forbid changes to a stored item: the arrays hold copies, so a change would be lost."""
     trace = current()
     if not trace.why_sealed(value) and not callable(value) and (parts := flatten_one_level(value)):
         trace.seal(value, _STORED)
@@ -201,12 +208,12 @@ def _seal(value: object) -> object:
     return value
 
 
-def _unlike_items(conflict: abstract_values.Conflict, label: str) -> Poison:
-    first, second = conflict.sides
+def _unlike_items(mismatch: Mismatch, label: str) -> Poison:
+    first, second = mismatch.sides
     return Poison(
         lambda: ConversionError(
             f"the items of a list whose length depends on a tensor have different "
-            f"{conflict.difference}: {first} and {second}",
+            f"{mismatch.difference.value}: {first} and {second}",
             "Such a list holds tensors of one dtype and rank, or like structures of them.",
         )
     )

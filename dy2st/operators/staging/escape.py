@@ -1,4 +1,8 @@
-"""Which values existed before a staged block, and which were made inside it."""
+"""Escape analysis: which values existed before a staged block, and which were made inside it.
+
+Only writes to the first kind, the *older* objects, have to be merged. A value of the second kind
+can leave the block only as a result of its op.
+"""
 
 from __future__ import annotations
 
@@ -25,15 +29,16 @@ _LEAVES = (
 
 
 def is_simple(value: object) -> bool:
-    """Whether a value's age can be told without searching for it."""
+    """True if `OuterValues.holds` can answer for a value without a search of the heap."""
     return tensors.is_staged(value) or isinstance(value, (Marker, Undefined)) or is_immutable(value)
 
 
 class OuterValues:
-    """The values around a staged block.
+    """The objects that are older than a staged block.
 
-    Displays such as `[]` run no code of ours, so births go unseen. But the block could reach an
-    older object only from its own functions, or through something that the trace wrote.
+    A display such as `[]` calls no operator, so new objects cannot be logged. The older ones are
+    searched for instead: a block can reach them only through its functions, which are the `roots`,
+    or through a place that the trace has written to.
     """
 
     def __init__(self, roots: Iterable[object] = ()) -> None:
@@ -70,7 +75,7 @@ class OuterValues:
         return id(value) in (self._reached or ()) or captured().has(value)
 
     def holds(self, value: object) -> bool:
-        """Whether `value` can be used after the block just as it is."""
+        """True if `value` can be used after the block as it is, without being carried."""
         if isinstance(value, tensors.Array):
             value = value.value
         if isinstance(value, Value):
@@ -80,7 +85,7 @@ class OuterValues:
 
 
 class _ListItems(OuterValues):
-    """For the items of a list that grows, every one of which may hold other numbers."""
+    """The view for a dynamic list's items, whose numbers and tensors are always carried."""
 
     def holds(self, value: object) -> bool:
         if tensors.is_staged(value) or isinstance(value, (int, float, list, tuple, dict)):

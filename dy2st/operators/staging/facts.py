@@ -1,4 +1,4 @@
-"""What is known of a value that an `if` has just merged, beyond its form."""
+"""Facts about a value that an `if` has just merged, which its abstract value does not record."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def continuing(test: Var, both: list[Outcome]) -> list[Outcome]:
 
 
 def note_leaving(place: Place, before: object, continuing: list[Outcome]) -> None:
-    """Which options of a choice come only from branches that leave the loop."""
+    """Mark the options of a choice that come only from branches that leave the loop."""
     merged = place.get()
     kept = (choice.continuing_tags(outcome.values.get(place, before)) for outcome in continuing)
     merged.leaving = (
@@ -37,7 +37,7 @@ def note_leaving(place: Place, before: object, continuing: list[Outcome]) -> Non
 
 
 def note_candidates(place: Place, before: object, outcomes: list[Outcome]) -> None:
-    """Which Python numbers a merged one can be."""
+    """Record the Python numbers that a merged one can be, if they are few and all known."""
     values = [outcome.values.get(place, before) for outcome in outcomes]
     known = [one.candidates if isinstance(one, tensors.Scalar) else (one,) for one in values]
     numbers = [number for some in known for number in some]
@@ -49,7 +49,7 @@ def note_candidates(place: Place, before: object, outcomes: list[Outcome]) -> No
 def note_unbound(
     statement: Statement, place: Place, before: object, outcomes: list[Outcome]
 ) -> None:
-    """A name that a branch plainly leaves unbound may not be read right after the `if`."""
+    """Make it an error to read, right after the `if`, a name that one arm leaves unbound."""
     values = [outcome.values.get(place, before) for outcome in outcomes]
     inner = [one.unbound for one in values if type(one) is choice.Choice and one is not before]
     block = current().recorder.block
@@ -66,7 +66,7 @@ def note_unbound(
 
 
 def note_key_orders(outcomes: list[Outcome], before: dict[Place, object]) -> None:
-    """Branches that add the same keys in another order leave a dict with no one order."""
+    """Mark a dict as unordered if the arms add the same keys to it in different orders."""
     added = [
         [place for place in outcome.values if type(place) is Item and before[place] is MISSING]
         for outcome in outcomes

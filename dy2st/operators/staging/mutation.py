@@ -1,4 +1,4 @@
-"""Every write passes here, to be logged or refused."""
+"""The gate for every write to a Python object, which logs it in the journal or refuses it."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from ..state.trace import current
 from . import dynamic_lists
 
 
-def prepare(place: Place) -> None:
-    """Call before changing `place`."""
+def prepare_write(place: Place) -> None:
+    """Log that `place` is about to change, and poison the containers that may be its owner."""
     trace, owner = current(), place.owner
     if reason := trace.why_sealed(owner):
         raise ConversionError(
@@ -34,7 +34,7 @@ def prepare(place: Place) -> None:
 def write(place: Place, value: object) -> None:
     if value is MISSING and type(place) is Item:
         current().journal.note(Order(place.owner))
-    prepare(place)
+    prepare_write(place)
     place.set(value)
 
 
@@ -44,8 +44,11 @@ def outlives_the_call(owner: object) -> bool:
     return captured().has(owner)
 
 
-def untracked(owner: object, what: str) -> None:
-    """Call before a change that can be neither undone nor replayed."""
+def prepare_untracked(owner: object, what: str) -> None:
+    """Check a change that can be neither undone nor replayed, such as advancing an iterator.
+
+    It is allowed only on an object that was made in the same block. `what` names it for errors.
+    """
     trace = current()
     if outlives_the_call(owner):
         raise ConversionError(
@@ -59,7 +62,7 @@ def untracked(owner: object, what: str) -> None:
 
 
 def advance(value: object) -> None:
-    """Call before anything that may take items from `value`."""
+    """Check a use that may take items from `value`, if that is an iterator."""
     if isinstance(value, Iterator):
         take_from(value)
 
@@ -70,11 +73,11 @@ def take_from(iterator: object) -> None:
             f"this iterator cannot be used again, because {reason}",
             "Put its items in a list, and keep an index.",
         )
-    untracked(iterator, "a file" if isinstance(iterator, io.IOBase) else "an iterator")
+    prepare_untracked(iterator, "a file" if isinstance(iterator, io.IOBase) else "an iterator")
 
 
 def _poison_alias(alias: object, line: Location | None) -> None:
-    """Eager may have had `alias` as the object being written to. Whoever reads it is refused."""
+    """Make later reads of `alias` raise: a tensor decides if it is the container being changed."""
     trace = current()
     error = functools.partial(_uncertain_alias, type(alias).__name__, line)
     if captured().has(alias):

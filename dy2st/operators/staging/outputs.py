@@ -1,4 +1,4 @@
-"""From traced values to real ones: how to build a result, a write-back or an exception."""
+"""Making output builders, which turn a run's tensors into results, stored values and exceptions."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ from .escape import OuterValues
 
 
 class Packer:
-    """Collects the variables that some recipes need from the graph."""
+    """Makes output builders for traced values, and collects the variables that they need.
+
+    Those variables become the results of the graph, or the operands of a `print` or a `raise`.
+    """
 
     def __init__(self) -> None:
         self._positions: dict[Var, int] = {}
@@ -48,17 +51,18 @@ class Packer:
         return list(self._positions)
 
     def position(self, var: Var) -> int:
+        """The position of a variable's tensor among those that the builders are given."""
         return self._positions.setdefault(var, len(self._positions))
 
     def write_backs(self) -> list[WriteBack]:
-        """What the path so far has written to objects that outlive the call."""
+        """Make a write-back for each place that the path so far has changed in an older object."""
         trace, found = current(), []
         for place in sorted(trace.journal.written(), key=lambda place: type(place) is Order):
             if type(place) in (Binding, Untracked) or not captured().has(place.owner):
                 continue
             if captured().is_as_read(place):
                 continue
-            if type(place) is not Order or captured().is_observed(place.owner):
+            if type(place) is not Order or captured().has_guarded(place.owner):
                 path = captured().path(place.owner)
                 label, owner = f"`{place.label(path.label)}`", captured().fetch(path)
                 builder = self.builder(place.get(), label)
@@ -68,17 +72,18 @@ class Packer:
         return found
 
     def standalone(self, value: object, label: str) -> Callable[[list[paddle.Tensor]], Any]:
-        """A recipe for use in the middle of a run, which has only the graph's values."""
+        """Make a builder for use in the middle of a run, without the guard's objects."""
         self._can_fetch = False
-        captured().depend_on(value)
+        captured().guard_reachable(value)
         builder = self.builder(value, label)
         return lambda values: builder(RunValues(values))
 
     def builder(self, value: object, label: str) -> OutputBuilder:
+        """Make the builder of a value. `label` names the value in errors."""
         if is_absent(value) or value is PLACEHOLDER:
             return _constant(MISSING)
         if type(value) is str or type(value) is staged_strings.StagedString:
-            return self._text(staged_strings.unwrapped(value))
+            return self._text(staged_strings.template_of(value))
         if value is UNCHANGED or (is_immutable(value) and type(value) is not tuple):
             return _constant(value)
         if tensors.is_staged(value):
@@ -94,7 +99,7 @@ class Packer:
             if self._can_fetch:
                 return _fetched(environment.fetch(environment.path(value)))
             if not isinstance(value, (list, dict)):
-                environment.pin(value)
+                environment.guard_identity(value)
                 return _constant(value)
         if id(value) not in self._builders:
             self._builders[id(value)] = value, None
@@ -134,7 +139,7 @@ class Packer:
         return fill
 
     def _made(self, value: object, label: str) -> OutputBuilder:
-        """An object that the call itself made, and so makes again each time."""
+        """Make the builder of an object that the call created, and so creates on each run."""
         key, pieces = id(value), flatten_one_level(value)
         if pieces is None:
             return _opaque(value, label)
@@ -183,7 +188,11 @@ class Packer:
     def _column(
         self, part: dynamic_lists.Segment, position: int
     ) -> Callable[[RunValues], list[paddle.Tensor]]:
-        """Engines give back no lists, so one array leaves as its flat items and their shapes."""
+        """Make the builder of one array's items, as a list of tensors.
+
+        An executable returns no lists, so the items leave as one flat tensor, and their shapes as
+        another.
+        """
         array = part.arrays[position]
         source = dynamic_lists.Segment(abstract_values.Tensor(array.tensor), [array], part.length)
 
@@ -212,7 +221,7 @@ class Packer:
 
 
 def _numbers_as_tensors(options: tuple[object, ...]) -> list[object]:
-    """A number against a tensor leaves as a tensor, of one element."""
+    """Turn a choice's numbers into tensors of one element, if another option is a tensor."""
     if not any(tensors.is_staged(one) and not choice.is_number(one) for one in options):
         return list(options)
     return [tensors.scalar(one).tensor if choice.is_number(one) else one for one in options]
@@ -235,6 +244,7 @@ def _fetched(position: int) -> OutputBuilder:
 
 
 def _opaque(value: object, label: str) -> OutputBuilder:
+    """Make the builder of an object that cannot be taken apart, if it can outlive the trace."""
     outer = OuterValues([value])
     holds_values = not isinstance(value, type) and outer.reaches(Value)
     if holds_values or isinstance(value, Iterator):

@@ -1,4 +1,4 @@
-"""Tracing one staged block: run it, keep what it wrote, and undo it."""
+"""What `cond` and `while_loop` share: tracing one block, and installing the merged values."""
 
 from __future__ import annotations
 
@@ -27,13 +27,17 @@ _Made = dict[tuple[int, ...], tuple[object, list[object]]]  # rebuilt containers
 
 
 def result_cell() -> Cell:
-    """A nameless variable, for the value of a block's function."""
+    """Make a nameless variable, to hold what a block's function returns."""
     return Cell(types.CellType(None))
 
 
 def trace_block(
     statement: Statement, block: Block, function: Callable[[], object], result: Cell, arm: str
 ) -> Outcome:
+    """Trace `function` into `block`, undo its writes, and return them as an outcome.
+
+    An exception that eager would raise too becomes a staged `raise` at the end of the block.
+    """
     trace, outcome = current(), Outcome(block, function)
     if trace.journal.depth >= DEEPEST:
         raise ConversionError(
@@ -46,7 +50,7 @@ def trace_block(
     with trace.recorder.inside(block), trace.journal.page() as page:
         try:
             trace.enter_block(statement, arm)
-            with modes.kept(statement.location):
+            with modes.unchanged(statement.location):
                 result.set(function())
         except PathEnded:
             outcome.raises = True
@@ -72,7 +76,7 @@ def trace_block(
 
 
 def keep_older(statement: Statement, outcome: Outcome, outer: OuterValues) -> None:
-    """Leave in an outcome only the writes to objects that were there before its block."""
+    """Leave in an outcome only its writes to objects that existed before its block."""
     if outcome.lines or not all(map(is_simple, outcome.values.values())):
         outer.survey()
     carried = statement.carried
@@ -94,6 +98,7 @@ def keep_older(statement: Statement, outcome: Outcome, outer: OuterValues) -> No
 
 
 def value_before(statement: Statement, place: Place) -> object:
+    """What a place holds on a path that does not write to it."""
     return statement.or_placeholder(place, captured().unchanged(place))
 
 
@@ -114,7 +119,10 @@ def install(
     outcomes: list[Outcome | None],
     written: dict[Place, Location | None],
 ) -> None:
-    """Give each place its merged value. Those in `written` go through the journal."""
+    """Rebuild each place's merged value from an op's variables, and store it.
+
+    The places in `written` are logged in the journal, each with its line.
+    """
     trace, remaining = current(), iter(variables)
     made: _Made = {}
     for place, abstract in merged.items():
@@ -136,11 +144,10 @@ def _rebuild(
     outcomes: list[Outcome | None],
     made: _Made,
 ) -> object:
-    def on_conflict(conflict: abstract_values.Conflict, suffix: str) -> Poison:
+    def on_conflict(mismatch: diagnostics.Mismatch, suffix: str) -> Poison:
         name = diagnostics.name_of(statement, place, suffix)
         lines = [diagnostics.origin(statement, place, outcome) for outcome in outcomes]
-        explain = functools.partial(diagnostics.conflict, statement, name)
-        return Poison(functools.partial(explain, conflict.difference, conflict.sides, lines))
+        return Poison(functools.partial(diagnostics.conflict, statement, name, mismatch, lines))
 
     def on_container(container: object, sources: list[object]) -> object:
         if isinstance(container, (tuple, slice)):
@@ -161,6 +168,7 @@ def _rebuild(
 
 
 def note_carried(statement: Statement, merged: dict[Place, abstract_values.AbstractValue]) -> None:
+    """Record for `explain` that a statement was staged, and what it carries."""
     decision = current().decision(statement)
     decision.staged += 1
     for place, abstract in merged.items():

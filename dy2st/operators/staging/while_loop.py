@@ -1,4 +1,8 @@
-"""Loops run in Python until their test is a graph value, and then settle into one op."""
+"""Staging a loop: trace its body until the carried values reach a fixed point, and emit one op.
+
+A loop runs in Python until its test is a graph value. If its values then do not merge, one
+iteration is *peeled* off in front, since the first is often unlike the rest.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +28,7 @@ from ..state.trace import current
 from ..tensors.scalars import check
 from . import abstract_values, choice, cond, diagnostics, join, regions
 from .abstract_values import AbstractValue
+from .diagnostics import Difference, Mismatch
 from .escape import OuterValues
 
 AbstractState = dict[Place, AbstractValue]
@@ -62,8 +67,8 @@ def nested(loop: Statement) -> contextlib.AbstractContextManager[None]:
 def should_stage_at_once(loop: Statement, iterations: int) -> bool:
     """True if this nested loop became tensor-dependent after one iteration when last traced.
 
-    Its first iteration would otherwise be traced twice,
-    which deep in a nest would cost exponential time.
+    Its first iteration would otherwise be traced twice, which deep in a nest would cost exponential
+    time.
     """
     trace = current()
     is_known = id(loop.code) in trace.side_table(_Memo).staged_after_one
@@ -95,7 +100,7 @@ def stage(
                 stage(loop, again, run_iteration, after_iterations=-1)
 
         lasting = {p: kinds for p, kinds in conflicts.items() if p not in loop.dropped}
-        if holds is True or not lasting or set().union(*lasting.values()) != {"types"}:
+        if holds is True or not lasting or set().union(*lasting.values()) != {Difference.TYPES}:
             cond.skip_if(loop.as_guard(), tensors.negation(holds), peeled)
         else:
             # The first iteration replaces an initial value like `[]`, rarely meant to survive.
@@ -115,7 +120,7 @@ def _never_ran(loop: Statement, place: Place) -> ConversionError:
 
 
 class _FixedPoint:
-    """Traces a loop's body until what it is given covers what it gives back."""
+    """Traces a loop's body until the abstract values that go in cover those that come out."""
 
     def __init__(self, loop: Statement, run_iteration: Callable[[], Predicate]) -> None:
         self._loop, self._run_iteration = loop, run_iteration
@@ -127,21 +132,19 @@ class _FixedPoint:
         self._state: AbstractState = {
             place: abstract_values.BOTTOM
             if value is PLACEHOLDER
-            else join.loosened(value, is_counter=place.key == POSITION)
+            else join.first_guess(value, is_counter=place.key == POSITION)
             for place, value in self._initial.items()
         }
-        self._continuing: dict[
-            Place, set[Hashable]
-        ] = {}  # the sorts that reach the top of the body
+        self._continuing: dict[Place, set[Hashable]] = {}  # the tags that reach the top of the body
         self._written: dict[Place, Location | None] = {}
         self._outcome: Outcome | None = None
-        self._key = id(loop.code), *(join.outline(value) for value in self._initial.values())
+        self._key = id(loop.code), *(join.memo_key(value) for value in self._initial.values())
 
-    def conflicts(self) -> dict[Place, set[str]]:
-        """The places that did not merge, and what differed in each."""
+    def conflicts(self) -> dict[Place, set[Difference | None]]:
+        """The places that did not merge, and what differed in each: None for an older failure."""
         return {
             place: {
-                one.difference
+                one.cause.difference if isinstance(one.cause, Mismatch) else None
                 for one in abstract_values.parts(abstract)
                 if isinstance(one, abstract_values.Conflict)
             }
@@ -171,6 +174,7 @@ class _FixedPoint:
         )
 
     def emit(self, holds: Predicate) -> None:
+        """Add the `while` op, with the body as it was last traced."""
         loop, outcome, recorder = self._loop, self._outcome, current().recorder
         assert outcome
         body = outcome.block
@@ -209,7 +213,7 @@ class _FixedPoint:
             if isinstance(final, CONTAINERS) and not abstract_values.equivalent(
                 self._initial[place], final
             ):
-                self._state[place] = join.opened(abstract, self._outer)
+                self._state[place] = join.open_container(abstract, self._outer)
         with holding(cond.heap_of(outcome)):
             self._widen(outcome.values)
         self._widen(self._initial)
@@ -261,7 +265,7 @@ class _FixedPoint:
         for place, abstract in self._state.items():
             self._state[place] = join.widen(abstract, values[place], self._outer)
 
-    # When an outer loop is traced again, this one starts from where it settled before. That keeps
+    # When an outer loop is traced again, this one starts from its earlier fixed point. That keeps
     # a nest of loops quadratic.
 
     def _save_solution(self) -> None:

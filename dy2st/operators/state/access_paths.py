@@ -1,4 +1,9 @@
-"""How a call reaches the objects around it, and what a trace assumed of them."""
+"""How a call reaches the objects around it, and what a trace assumed of them.
+
+An *access path* leads from an argument or a fixed object to a value, as in `self.layers[0].bias`.
+An *assumption* is a test of the value at the end of a path. A program's guard is its assumptions,
+compiled to Python from the templates in `Step` and `Test`.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,7 @@ from ...ir import Input, TensorType, Var
 
 
 class Step(enum.Enum):
-    """The Python that takes one step along a path."""
+    """The kinds of step along a path, each with the Python expression that takes it."""
 
     ARGUMENT = "args[{key}]"
     KEYWORD = "kwargs[{key}]"
@@ -29,6 +34,8 @@ class Step(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class AccessPath:
+    """One step from a parent path, or a root. `label` spells the whole path as the user would."""
+
     step: Step
     key: Any
     label: str
@@ -36,7 +43,7 @@ class AccessPath:
 
     @property
     def identity(self) -> tuple[Hashable, ...]:
-        """Equal for the same path in another trace."""
+        """A key that is equal for the same path in another trace."""
         key = id(self.key) if self.step is Step.OBJECT else self.key
         return (*(self.parent.identity if self.parent else ()), key)
 
@@ -59,7 +66,7 @@ class AccessPath:
 
 
 class Test(enum.Enum):
-    """The Python that is true when an assumption no longer holds."""
+    """The kinds of assumption, each with the Python expression that is true once it fails."""
 
     IS = "{value} is not {expected}"
     TYPE = "type({value}) is not {expected}"
@@ -105,7 +112,10 @@ class GraphInput:
 
 @dataclass
 class RetraceHints:
-    """What one trace found out for the next, by path identity."""
+    """What a trace learnt too late, and the next attempt knows from its start.
+
+    The sets hold the `identity` of access paths.
+    """
 
     counters: set[tuple[Hashable, ...]] = field(
         default_factory=set

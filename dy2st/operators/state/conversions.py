@@ -1,4 +1,4 @@
-"""From a function to its converted twin."""
+"""Which functions are converted, and the way from a function to its converted code."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ _logged = weakref.WeakSet[transformers.Converted]()
 
 @functools.cache
 def is_converted_module(module: str | None) -> bool:
-    """Whether a module's functions are converted, `ignore_module` aside."""
+    """True if a module's functions are converted, unless `ignore_module` has named it."""
     return not is_library(module) or is_within(module or "", layers.CONVERTED_MODULES)
 
 
 def reason_to_skip(function: types.FunctionType) -> str:
-    """Why a function is run as it is, or nothing if it is to be converted."""
+    """Why a function runs unconverted, or an empty string if it is to be converted."""
     if getattr(function, NOT_TO_STATIC, False) or layers.is_marked_not_to_static(function):
         return "marked not_to_static"
     module = function.__globals__.get("__name__")
@@ -47,7 +47,7 @@ def is_convertible(function: object) -> TypeGuard[types.FunctionType]:
 
 
 def convert(function: types.FunctionType) -> transformers.Converted:
-    """Raises `transformers.SourceUnavailable` where there is no source to convert."""
+    """Convert a function, or raise `transformers.SourceUnavailable` if it has no source."""
     try:
         converted = transformers.convert(function)
     except transformers.TooDeep as error:
@@ -63,6 +63,6 @@ def convert(function: types.FunctionType) -> transformers.Converted:
 
 
 def inverted_generator(generator: types.FunctionType) -> transformers.Converted | None:
-    """A converted generator function as one that calls a consumer, if it can be rewritten so."""
+    """Rewrite a converted generator to call a consumer at each `yield`. None if it cannot be."""
     around = transformers.conversion_of(generator.__code__)
     return around and around.inverted(generator.__code__)

@@ -20,6 +20,8 @@ class Decision:
 
 @dataclass(frozen=True)
 class Callee:
+    """A function that the trace called."""
+
     name: str
     location: Location  # of its definition
     skipped: str = ""  # why it was not converted
@@ -29,16 +31,23 @@ class Callee:
 
 @dataclass
 class Events:
+    """The decisions and callees of one trace."""
+
     decisions: dict[tuple[Location, str], Decision] = field(default_factory=dict)
     callees: dict[Location, Callee] = field(default_factory=dict)
 
     def counts(self) -> dict[tuple[Location, str], tuple[int, int]]:
+        """A checkpoint to give to `rewind`."""
         return {key: (one.staged, one.in_python) for key, one in self.decisions.items()}
 
     def rewind(self, counts: dict[tuple[Location, str], tuple[int, int]]) -> None:
-        """Forget an attempt that was thrown away."""
+        """Go back to a checkpoint, because the code traced since was thrown away."""
         for key, one in self.decisions.items():
             one.staged, one.in_python = counts.get(key, (0, 0))
+
+    def note_callee(self, callee: Callee) -> bool:
+        """Record a function that the trace calls. Return True if this is its first call."""
+        return self.callees.setdefault(callee.location, callee) is callee
 
     def decision(self, location: Location, kind: str) -> Decision:
         key = location, kind

@@ -1,4 +1,9 @@
-"""The log of writes, by which a branch is undone and the user's objects are put back."""
+"""The undo log of a trace's writes to Python objects.
+
+Both arms of a tensor-dependent `if` are traced, so the writes of the first must be undone before
+the second, and all writes to the user's objects at the end. The journal is a stack of *pages*: one
+for the trace itself, and one more for each branch or loop body that is being staged.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +28,7 @@ class Page:
 
 @dataclass
 class Outcome:
-    """What running a block left behind."""
+    """The result of tracing one branch or loop body: its ops, and the values that it wrote."""
 
     block: Block
     function: Callable[[], object]
@@ -86,7 +91,7 @@ class Journal:
         place.set(value)
 
     def is_pristine(self, place: Place) -> bool:
-        """Whether the path that is being traced has left `place` alone."""
+        """True if the path that is being traced has not written to `place`."""
         return not any(place in page.before for page in self._pages)
 
     def written(self) -> list[Place]:
@@ -104,6 +109,7 @@ class Journal:
 
 
 def restore(values: Mapping[Place, object]) -> None:
+    """Set each place to its value. The orders of dicts come last, once their keys are back."""
     for place in sorted(values, key=lambda place: type(place) is Order):
         place.set(values[place])
 

@@ -10,7 +10,7 @@ from ...transformers import Converted
 
 
 class Log(logging.Handler):
-    """A logger with a level of Paddle's kind, from a call or else from the environment."""
+    """A logger whose level is numbered as Paddle's is, and set by a call or by a variable."""
 
     def __init__(self, name: str, variable: str) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class Log(logging.Handler):
         return int(given)
 
     def emit(self, record: logging.LogRecord) -> None:
-        """Show what was asked for, in a program that has not set up logging itself."""
+        """Print a message if stdout was asked for, or if the program has not set up logging."""
         if record.name == self.logger.name:
             if self._to_stdout or not logging.getLogger().hasHandlers():
                 print(self.format(record), file=sys.stdout if self._to_stdout else sys.stderr)

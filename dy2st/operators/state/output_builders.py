@@ -18,7 +18,7 @@ from .sentinels import UNCHANGED
 
 
 class RunValues:
-    """What one run of a program has to build from."""
+    """What the builders are given after one run of a program."""
 
     __slots__ = ("built", "objects", "values")
 
@@ -61,6 +61,8 @@ def tuple_of(items: list[OutputBuilder]) -> OutputBuilder:
 
 
 class WriteBack(NamedTuple):
+    """A write to an object that outlives the call, which is repeated after each run."""
+
     kind: type[Place]
     owner: int  # among the fetched objects
     key: Hashable
@@ -73,6 +75,7 @@ class WriteBack(NamedTuple):
 
 
 def write_back(writes: list[WriteBack], ran: RunValues) -> None:
+    """Apply writes. All values are built first, since one may read what another replaces."""
     for write, value in [(write, write.value(ran)) for write in writes]:
         if value is not UNCHANGED:
             write.place(ran.objects).replay(value)

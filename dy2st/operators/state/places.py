@@ -1,4 +1,9 @@
-"""The places that Python code can write to, each with a way to read and restore it."""
+"""The places that Python code can write to, each with a way to read and restore it.
+
+A *place* is a variable, an attribute, a dict's item, a list's contents or the like. The journal
+logs writes by place, and a staged `if` or loop merges values by place. A place that does not exist
+reads as MISSING, and setting it to MISSING deletes it.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +21,7 @@ from .sentinels import MISSING
 
 
 class Place:
-    """One changeable part of `owner`. `get` and `set` go round any code of the user's."""
+    """One changeable part of `owner`. `get` and `set` run none of the user's special methods."""
 
     __slots__ = ("_identity", "key", "owner")
 
@@ -41,12 +46,12 @@ class Place:
         self.set(value)
 
     def label(self, owner: str) -> str:
-        """The place as the user would write it, given that for its owner."""
+        """The place as the user would spell it, given the spelling of its owner."""
         return owner
 
 
 class Cell(Place):
-    """A variable shared between functions. The key is its name."""
+    """A closure cell, which holds a variable that functions share. The key is its name."""
 
     __slots__ = ()
 
@@ -218,6 +223,7 @@ def instance_dict(owner: object) -> dict[str, Any]:
 
 
 def dict_base(owner: object) -> Any:
+    """The built-in class whose methods reach a dict's items without running a subclass's."""
     return collections.OrderedDict if isinstance(owner, collections.OrderedDict) else dict
 
 

@@ -1,4 +1,8 @@
-"""Taking containers and plain objects apart, and putting them together again."""
+"""Flattening containers and plain objects into their children, and building them again.
+
+A *plain object* is one that consists of its attributes alone, as a dataclass does. A *layout* is
+all that is needed, besides the children, to build an equal container or object.
+"""
 
 from __future__ import annotations
 
@@ -29,14 +33,14 @@ CONTAINERS = (list, tuple, dict, set, collections.deque)
 
 
 def is_immutable(value: object) -> bool:
-    """Whether this is an immutable value, which anything equal to it can replace."""
+    """True for a number, string, dtype or tuple of such: any equal value can replace it."""
     if type(value) is tuple or type(value) is frozenset:
         return all(map(is_immutable, value))
     return type(value) in _IMMUTABLE_TYPES or isinstance(value, (np.generic, np.dtype))
 
 
 def same(first: Any, second: Any) -> bool:
-    """Equality that tells 1 from 1.0 and 0.0 from -0.0. `second` holds plain values only."""
+    """Equality that tells 1 from 1.0 and 0.0 from -0.0. `second` holds no object of the user's."""
     if first is second:
         return True
     if type(first) is not type(second):
@@ -57,7 +61,7 @@ def same(first: Any, second: Any) -> bool:
 
 
 def is_plain_object(value: object) -> bool:
-    """Whether an object is no more than its attributes."""
+    """True if an object has no state but its attributes, so that it can be copied by them."""
     if isinstance(value, (type, enum.Enum, paddle.nn.Layer, types.ModuleType)):
         return False
     return type(value) is not object and all(
@@ -70,6 +74,7 @@ def is_plain_object(value: object) -> bool:
 
 
 def field_names(value: object) -> tuple[str, ...]:
+    """The names of an object's slots, and of the attributes in its dict."""
     slots = [
         name
         for base in type(value).__mro__
@@ -90,12 +95,13 @@ class Layout:
     setting: Any = None  # a deque's `maxlen`, a defaultdict's factory
 
     def labels(self) -> list[str]:
+        """How each child is reached from its parent, as in `[0]` or `.bias`."""
         names = getattr(self.kind, "_fields", None)
         items = [f".{name}" for name in names] if names else [f"[{key!r}]" for key in self.keys]
         return items + [f".{name}" for name in self.fields]
 
     def build(self, children: Sequence[object]) -> Any:
-        """A child that is MISSING leaves its key or attribute out."""
+        """Build an object from its children. One that is MISSING leaves its key or field out."""
         kind: Any = self.kind
         if kind is tuple or kind is list:
             return kind(children)
@@ -137,7 +143,7 @@ def _blank(kind: Any) -> Any:
 
 
 def flatten_one_level(value: Any) -> tuple[Layout, list[object]] | None:
-    """The layout and children of a container or record, or None for anything else."""
+    """The layout and children of a container or plain object, or None for anything else."""
     kind = type(value)
     setting: object = None
     if kind is tuple or kind is list:

@@ -1,4 +1,4 @@
-"""What a variable holds when it has no value to give."""
+"""The objects that stand in a variable which has no usable value."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ UNARY_OPERATORS = ("neg", "pos", "invert", "abs")
 
 
 class Marker(enum.Enum):
+    """The reasons for a place to hold no value."""
+
     MISSING = "the key, attribute or cell does not exist"
     PLACEHOLDER = "the path has left, so nothing will read this"
     UNCHANGED = "whatever was there before the call, which nothing has read yet"
@@ -35,11 +37,12 @@ class Undefined:
 
 
 def is_absent(value: object) -> bool:
+    """True for an unbound variable, or a key or attribute that does not exist."""
     return value is MISSING or type(value) is Undefined
 
 
 class Opaque:
-    """Stands in for something that the graph cannot give, and refuses every use."""
+    """The base of stand-ins for what a graph cannot give. Each use of one calls `refuse`."""
 
     __slots__ = ()
 

@@ -15,7 +15,7 @@ from .trace import current
 
 
 class Raised(Exception):
-    """Carries a staged `raise` out of the engine, with the writes that came before it."""
+    """Carries a staged `raise` out of the executable, with the writes that came before it."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ def raise_if(condition: Value, error: BaseException) -> None:
 
 
 def defer(function: Callable[..., object], *args: object, **kwargs: object) -> None:
-    """Call `function` on each run, with the real values of its arguments."""
+    """Have the program call `function` on each run, with the real values of its arguments."""
     trace = current()
     packer = trace.new_packer()
     call = packer.standalone((args, kwargs), "an argument of this call")

@@ -1,4 +1,8 @@
-"""Strings that mention graph values, and so can be finished only at run time."""
+"""Strings that are formatted from graph values, and so can be finished only at run time.
+
+Formatting a graph value gives a *hole*: a marker with a number, under which the trace keeps the
+value. Holes are filled when the string is printed, raised or returned.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,7 @@ HOLE = re.compile(_OPEN + r"(\d+)>\ue001")
 
 
 def hole_for(value: Value, render: Callable[[paddle.Tensor], str]) -> str:
-    """Stand-in text for a graph value. `render` gets the real tensor, at run time."""
+    """The marker that stands for a graph value's text. `render` gets the tensor at run time."""
     trace = running()
     if trace is None:
         return "<graph value>"
@@ -30,7 +34,7 @@ def hole_for(value: Value, render: Callable[[paddle.Tensor], str]) -> str:
 
 
 class StagedString(Opaque):
-    """A string with mentions in it. It is no `str`, whose length and comparisons would be wrong."""
+    """A string with holes. It is no `str`, whose length and comparisons would be wrong."""
 
     __slots__ = ("template",)
 
@@ -38,7 +42,7 @@ class StagedString(Opaque):
         self.template = template
 
     def __add__(self, other: str) -> StagedString:
-        return StagedString(self.template + unwrapped(other))
+        return StagedString(self.template + template_of(other))
 
     def __radd__(self, other: str) -> StagedString:
         return StagedString(other + self.template)
@@ -58,9 +62,10 @@ class StagedString(Opaque):
 
 
 def text(value: object) -> object:
-    """Wrap a string if it has mentions in it."""
+    """Wrap a string that has holes as a `StagedString`, and return anything else as it is."""
     return StagedString(value) if type(value) is str and _OPEN in value else value
 
 
-def unwrapped(value: object) -> Any:
+def template_of(value: object) -> Any:
+    """The text of a `StagedString`, holes included. Anything else stays as it is."""
     return value.template if type(value) is StagedString else value

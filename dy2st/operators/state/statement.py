@@ -1,4 +1,4 @@
-"""The `if` or loop that an operator was called for, and the variables that it reaches."""
+"""The `if` or loop that an operator was called for, and the variables that it shares."""
 
 from __future__ import annotations
 
@@ -16,6 +16,12 @@ from .sentinels import PLACEHOLDER, Undefined
 
 
 class Statement:
+    """An `if` or a loop, whose arms or body the source passes have made into `functions`.
+
+    `carry` names the variables that those write and that are read afterwards. `stop` names the flag
+    that `break` sets, and `drop` the carried variables that are dead once an exit has been taken.
+    """
+
     def __init__(
         self,
         kind: str,
@@ -32,13 +38,13 @@ class Statement:
 
     @classmethod
     def calling(cls, kind: str, *args: Any, **kwargs: Any) -> Statement:
-        """The statement that called the operator that calls this."""
+        """The statement in generated code that called the operator which is calling this."""
         frame = sys._getframe(2)
         return cls(kind, Location(frame.f_code.co_filename, frame.f_lineno), *args, **kwargs)
 
     @classmethod
     def implicit(cls, kind: str = "choice") -> Statement:
-        """Control flow inside one of our own operators, such as `max`."""
+        """A statement for control flow inside one of our own operators, such as `max`."""
         return cls(kind, user_location())
 
     def at(self, line: int) -> Statement:
@@ -55,14 +61,14 @@ class Statement:
         return other
 
     def as_guard(self) -> Statement:
-        """For the `if`s that a loop needs around its test, or around an unrolled iteration."""
+        """The same statement, as the `if` that skips a loop's test or iteration after an exit."""
         other = copy.copy(self)
         other.kind = "exit"
         return other
 
     @functools.cached_property
     def cells(self) -> dict[str, Cell]:
-        """Generated functions assign to these directly, unseen by the journal."""
+        """The variables that the functions share, by name. The journal misses writes to them."""
         return {
             name: Cell(cell, name)
             for function in self.functions
@@ -98,7 +104,7 @@ class Statement:
         return self.kind in ("if", "while", "for") and bool(self.functions)
 
     def is_result(self, place: Place) -> bool:
-        """Whether a place is the generated variable for the return value."""
+        """True if a place is the generated variable that holds the return value."""
         results = getattr(self.conversion, "results", ())
         return isinstance(place, Cell) and place.key in results and place in self.carried
 
@@ -106,5 +112,5 @@ class Statement:
         return isinstance(place, Cell) and place.key in getattr(self.conversion, "generated", ())
 
     def or_placeholder(self, place: Place, value: object) -> object:
-        """A generated variable is read only where it was set, so unset it needs no check."""
+        """Replace an unbound generated variable by PLACEHOLDER: no path reads one unset."""
         return PLACEHOLDER if type(value) is Undefined and self.is_generated(place) else value

@@ -49,7 +49,7 @@ class Handler(Protocol):
     """An enclosing `try` or `with`."""
 
     def cross(self, error: BaseException, location: Location | None) -> None:
-        """Learn that a staged `raise` will pass through at run time, or refuse it."""
+        """Take note that a staged `raise` will pass through at run time, or refuse it."""
 
 
 class Hole(NamedTuple):
@@ -297,6 +297,7 @@ def running() -> Trace | None:
 
 
 def current() -> Trace:
+    """The current trace, for code that cannot run without one."""
     if this_thread.trace is None:
         raise ConversionError(
             "a graph value is used after its trace has ended",
@@ -307,6 +308,7 @@ def current() -> Trace:
 
 @contextlib.contextmanager
 def tracing(trace: Trace | None) -> Iterator[None]:
+    """Make a trace, or none, the current one in this thread for a while."""
     outer, this_thread.trace = this_thread.trace, trace
     try:
         yield

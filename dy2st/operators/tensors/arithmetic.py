@@ -11,12 +11,13 @@ from ...ir.dtypes import is_complex, is_exact
 from ..state.graph_value import Value
 from .ndarray import Array
 from .scalars import BITWISE, Scalar, apply, as_dtype
-from .values import TENSORS, cast, constant, dtype_of, lift, reshape, run
+from .values import TENSORS, cast, constant, dtype_of, emit, lift, reshape
 
 _NUMBERS = (Scalar, int, float, complex, np.generic)
 
 
 def tensor_operator(name: str, left: Any, right: Any) -> object:
+    """Apply an operator, named as in `add` or `lt`, to operands of which one is a tensor."""
     if left is None or right is None:
         return name == "ne" if name in ("eq", "ne") else NotImplemented
     if _is_number(right) and name != "matmul":
@@ -27,7 +28,7 @@ def tensor_operator(name: str, left: Any, right: Any) -> object:
         return NotImplemented
     left, right = _tensor(left), _tensor(right)
     if name == "matmul":
-        return run("matmul", left, right, False, False)
+        return emit("matmul", left, right, False, False)
     if name == "floordiv" and is_exact(dtype_of(left)) == is_exact(dtype_of(right)):
         if 0 in (left.ndim, right.ndim):  # Here alone, a 0-d operand widens the other.
             widest = dtype_of(max(left, right, key=lambda value: value.element_size()))
@@ -46,7 +47,7 @@ def _tensor(item: Any) -> Value:
 
 
 def _python_kind(number: object) -> type | None:
-    """What promotes a tensor: bools and NumPy's scalars, but for float64, only take its dtype."""
+    """The Python type by which a number promotes a tensor. None if it takes the tensor's dtype."""
     if isinstance(number, Scalar):
         return number.kind
     if isinstance(number, Array):
@@ -73,9 +74,9 @@ def _with_number(name: str, tensor: Value, number: Any, *, reflected: bool) -> V
     tensor = cast(tensor, dtype)
     if type(number) in (int, float):
         if name == "pow" and not reflected:
-            return run("pow", tensor, number)
+            return emit("pow", tensor, number)
         if terms := _linear(name, number, reflected, dtype):
-            return run("scale", tensor, *terms, True)
+            return emit("scale", tensor, *terms, True)
         if name in ("add", "sub", "mul"):
             number = float(number)  # Eager mode passes it on as a double.
     other = cast(number.value, dtype) if isinstance(number, Array) else as_dtype(number, dtype)

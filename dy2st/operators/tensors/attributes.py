@@ -10,14 +10,14 @@ from ...bridge.ops import current_place, known_size, producer
 from ...errors import ConversionError
 from ..state.graph_value import Value
 from .inplace import detach_in_place, store
-from .ndarray import Array, unwrapped
+from .ndarray import Array, as_graph_values
 from .scalars import Integer, Scalar, scalar
 from .shapes import dimension, shape_of, size_of
 from .values import detach, dims, lift
 
 
 class _Size(Scalar):
-    """A number of elements that can also be called, as in `x.size(0)`."""
+    """`x.size` when it is staged: a number that can also be called, as in `x.size(0)`."""
 
     def __init__(self, value: Value) -> None:
         super().__init__(scalar(size_of(value)), nonnegative=True)
@@ -81,7 +81,7 @@ def set_attribute(item: Value | Array, name: str, new: object) -> None:
             "Keep the information in a variable, or set it outside the converted function.",
         )
     elif name == "data":
-        store(detach(lift(item)), detach(unwrapped(new)))
+        store(detach(lift(item)), detach(as_graph_values(new)))
     elif bool(new) == (name == "stop_gradient"):
         detach_in_place(lift(item))
     else:

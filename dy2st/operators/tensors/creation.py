@@ -11,13 +11,13 @@ from ...ir.dtypes import is_float
 from ..state.graph_value import Value
 from ..state.pytree import leaves, tree_map
 from .scalars import is_tensor
-from .values import TENSORS, cast, constant, copy, detach, dtype_of, lift, run
-from .wrappers import real
+from .values import TENSORS, cast, constant, copy, detach, dtype_of, emit, lift
+from .wrappers import staged_size
 
 
 def to_tensor(data: object, dtype: object = None, stop_gradient: bool = True) -> Value:
     wanted = dtype_named(dtype) if dtype else None
-    items = list(leaves(data := tree_map(real, data)))
+    items = list(leaves(data := tree_map(staged_size, data)))
     if not any(isinstance(leaf, TENSORS) for leaf in items):
         with eager_mode():
             tensor = paddle.to_tensor(data, dtype, paddle.CPUPlace())
@@ -46,5 +46,5 @@ def _stacked(data: object, dtype: str) -> Value:
     if isinstance(data, TENSORS):
         return cast(lift(data), dtype)
     if isinstance(data, list | tuple) and any(isinstance(x, TENSORS) for x in leaves(data)):
-        return run("stack", [_stacked(item, dtype) for item in data], 0)
+        return emit("stack", [_stacked(item, dtype) for item in data], 0)
     return constant(data, dtype)

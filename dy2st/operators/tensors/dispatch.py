@@ -15,12 +15,12 @@ from ...ir.dtypes import is_exact
 from ..state.graph_value import Value
 from ..state.registry import REGISTRY, Function, Kind
 from . import eager_errors, inplace
-from .ndarray import unwrapped
+from .ndarray import as_graph_values
 from .scalars import Scalar, kind_of, scalars_as_tensors
 from .shapes import product
 from .values import cast, dtype_of, recorder, value_of
 
-# The stand-ins that `eager_behaviour` installs know Scalars.
+# The patches that `eager_behaviour` installs come from this module, and take Scalars as they are.
 _PATCHES = patches.__name__
 
 
@@ -44,8 +44,8 @@ def call_library(
     """
     if isinstance(owner := getattr(function, "__self__", None), paddle.Size):
         return product(owner) if function.__name__ == "numel" else function(*args, **kwargs)
-    args = [unwrapped(arg) for arg in args]
-    kwargs = {key: unwrapped(arg) for key, arg in kwargs.items()}
+    args = [as_graph_values(arg) for arg in args]
+    kwargs = {key: as_graph_values(arg) for key, arg in kwargs.items()}
     unbound, operands = function, args
     if isinstance(function, types.MethodType) and isinstance(function.__self__, Value):
         if isinstance(function.__func__, types.FunctionType):

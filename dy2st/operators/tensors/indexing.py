@@ -29,13 +29,13 @@ from .values import (
     count,
     dims,
     dtype_of,
+    emit,
     index_put,
     lift,
     overwrite,
     recorder,
     reshape,
     retype,
-    run,
     value_of,
     whole_view,
 )
@@ -48,7 +48,7 @@ _Bounds = tuple[Integer | None, Integer | None, Integer]  # a slice's start, sto
 
 @dataclass
 class _Key:
-    """An index, taken apart."""
+    """A parsed index: ints are *points*, slices *ranges*, and index tensors or masks *picks*."""
 
     points: dict[int, int | Value] = field(default_factory=dict)  # axis of x -> int or 0-d value
     ranges: dict[int, _Bounds] = field(default_factory=dict)  # axis of x -> slice
@@ -71,7 +71,7 @@ def set_item(x: Value, key: object, new: Any) -> None:
     elif parsed.new_axes and count(new) != 1:
         new = _spread(new, _view(x, parsed))
     if parsed.new_axes and new.ndim and count(new) != 1:
-        new = run("squeeze", new, parsed.new_axes)
+        new = emit("squeeze", new, parsed.new_axes)
     if parsed.points or parsed.ranges:
         new = _set_slices(x, parsed, new)
     elif not parsed.picks or new.ndim != x.ndim:
@@ -159,13 +159,14 @@ def _width(item: object) -> int:
 
 
 def _vector(items: Sequence[int | Value]) -> Sequence[int | Value]:
-    """Ints and Scalars as an op's list of integers, in as few ops as may be."""
+    """Spell ints and Scalars as the list of integers that an op takes."""
     if not any(isinstance(item, Value) for item in items):
         return items
     return [item.tensor if isinstance(item, Scalar) else item for item in items]
 
 
 def _view(x: Value, key: _Key) -> Value:
+    """Apply an index's points, ranges and new axes."""
     sizes = dims(x)
     fixed = {a: i for a, i in key.points.items() if isinstance(i, int) and sizes[a] is not None}
     staged = [axis for axis in key.points if axis not in fixed]
@@ -187,21 +188,24 @@ def _view(x: Value, key: _Key) -> Value:
         for axis in axes:
             shape[axis] = _extent(shape[axis], plain[axis])
         flags = [1 if shape[axis] is not None else -1 for axis in axes]
-        x = run("slice", x, axes, _vector([*starts]), _vector([*stops]), flags, dropped)
+        x = emit("slice", x, axes, _vector([*starts]), _vector([*stops]), flags, dropped)
         x = retype(x, [n for axis, n in enumerate(shape) if axis not in dropped])
-    return run("unsqueeze", x, key.new_axes) if key.new_axes else x
+    return emit("unsqueeze", x, key.new_axes) if key.new_axes else x
 
 
 def _select(x: Value, axis: int, index: int | Value) -> Value:
-    """One `gather` counts from the end and checks its index. A `slice` needs more ops."""
+    """Index one axis by a run-time int.
+
+    One `gather` counts from the end and checks its index, where a `slice` needs more ops.
+    """
     index = constant(index) if isinstance(index, int) else _integers(index)
     # The gradient kernel of `gather` mishandles a 0-d index on any axis but the first.
     needs_gradient = paddle.is_grad_enabled() and not is_exact(dtype_of(x))
     if dtype_of(x) in _NO_GATHER or (axis and needs_gradient):
         start = _in_range(x, axis, reshape(index, [1]))
-        row = run("slice", x, [axis], start, start + 1, [-1], [axis])
+        row = emit("slice", x, [axis], start, start + 1, [-1], [axis])
     else:
-        row = as_view(run("gather", x, index, axis))
+        row = as_view(emit("gather", x, index, axis))
     return retype(row, dims(x)[:axis] + dims(x)[axis + 1 :])
 
 
@@ -213,7 +217,7 @@ def _stride(x: Value, axis: int, bounds: _Bounds) -> Value:
     start, stop, step = (_vector([part]) for part in _span(x, axis, bounds))
     shape = list(dims(x))
     shape[axis] = _extent(shape[axis], bounds)
-    return retype(run("strided_slice", x, [axis], start, stop, step), shape)
+    return retype(emit("strided_slice", x, [axis], start, stop, step), shape)
 
 
 def _extent(size: int | None, bounds: _Bounds) -> int | None:
@@ -223,7 +227,7 @@ def _extent(size: int | None, bounds: _Bounds) -> int | None:
 
 
 def _span(x: Value, axis: int, bounds: _Bounds) -> tuple[Integer, Integer, Integer]:
-    """A slice without its defaults."""
+    """Fill in the defaults of a slice along one axis."""
     start, stop, step = bounds
     size = dims(x)[axis]
     if size is not None and (extent := _extent(size, bounds)) is not None:
@@ -240,7 +244,7 @@ def _columns(view: Value, picks: dict[int, Value]) -> dict[int, Value]:
     columns = {}
     for axis, item in picks.items():
         if _is_mask(item):
-            found = run("nonzero", _checked_mask(view, axis, item))
+            found = emit("nonzero", _checked_mask(view, axis, item))
             for k in range(item.ndim):
                 columns[axis + k] = get_item(found, (slice(None), k))
         else:
@@ -261,7 +265,7 @@ def _to_front(x: Value, axes: list[int]) -> tuple[Value, list[int]]:
 
 
 def _transposed(x: Value, order: list[int]) -> Value:
-    return x if order == sorted(order) else run("transpose", x, order)
+    return x if order == sorted(order) else emit("transpose", x, order)
 
 
 def _place(axes: list[int]) -> int:
@@ -270,18 +274,19 @@ def _place(axes: list[int]) -> int:
 
 
 def _pick(view: Value, picks: dict[int, Value]) -> Value:
+    """Gather from a view by index tensors and masks."""
     if dtype_of(view) in _NO_GATHER:
         return cast(_pick(cast(view, "float32"), picks), dtype_of(view))
     (axis, item), *others = picks.items()
     if not others and _is_mask(item):
         axes = list(range(axis, axis + item.ndim))
-        points = run("nonzero", _checked_mask(view, axis, item))
+        points = emit("nonzero", _checked_mask(view, axis, item))
     elif not others and item.ndim == 1:
-        return run("gather", view, _integers(item), axis)
+        return emit("gather", view, _integers(item), axis)
     else:
         columns = _columns(view, picks)
-        axes, points = list(columns), run("stack", broadcast([*columns.values()]), -1)
-    picked = run("gather_nd", _to_front(view, axes)[0], points)
+        axes, points = list(columns), emit("stack", broadcast([*columns.values()]), -1)
+    picked = emit("gather_nd", _to_front(view, axes)[0], points)
     rank, place = points.ndim - 1, _place(axes)
     order = [*range(rank, rank + place), *range(rank), *range(rank + place, picked.ndim)]
     return _transposed(picked, order)
@@ -310,11 +315,12 @@ def _check_fits(new: Value, shape: list[int | None]) -> None:
 
 
 def _spread(new: Value, like: Value) -> Value:
+    """Broadcast an assigned value to the shape of its target."""
     new = _fitted(new, like.ndim)
     _check_fits(new, list(dims(like)))
     if dims(new) == dims(like) and None not in dims(like):
         return new
-    return retype(run("expand", new, _vector(list(shape_of(like)))), dims(like))
+    return retype(emit("expand", new, _vector(list(shape_of(like)))), dims(like))
 
 
 def _in_range(x: Value, axis: int, indices: Value) -> Value:
@@ -322,8 +328,8 @@ def _in_range(x: Value, axis: int, indices: Value) -> Value:
     size = dimension(x, axis)
     positions = paddle.arange(size.tensor if isinstance(size, Scalar) else size, dtype="int64")
     if indices.ndim < 2:
-        return run("gather", positions, _integers(indices), 0)
-    return run("gather_nd", positions, run("unsqueeze", indices, [-1]))
+        return emit("gather", positions, _integers(indices), 0)
+    return emit("gather_nd", positions, emit("unsqueeze", indices, [-1]))
 
 
 def _set_slices(x: Value, key: _Key, new: Value) -> Value:
@@ -345,24 +351,25 @@ def _set_slices(x: Value, key: _Key, new: Value) -> Value:
     bounds = [_vector([spans[axis][part] for axis in axes]) for part in range(3)]
     operands = (x, new, *bounds, axes, sorted(key.points), [])
     if count(new) is not None:
-        return run("set_value_with_tensor", *operands) if count(new) else x
+        return emit("set_value_with_tensor", *operands) if count(new) else x
     # The kernel rejects a value without items, where eager mode does nothing.
     var = recorder().var
     result = builder().choose(
-        var(cast(run("numel", new), "bool")),
+        var(cast(emit("numel", new), "bool")),
         var(x).type,
-        lambda: var(run("set_value_with_tensor", *operands)),
+        lambda: var(emit("set_value_with_tensor", *operands)),
         lambda: var(copy(x)),
     )
     return value_of(result, stop_gradient=x.stop_gradient and new.stop_gradient)
 
 
 def _put(view: Value, picks: dict[int, Value], new: Value) -> Value:
+    """Return a copy of a view in which the picked items are `new`."""
     (axis, item), *others = picks.items()
     if not others and _is_mask(item) and count(new) == 1:
         mask, after = _checked_mask(view, axis, item), view.ndim - axis - item.ndim
-        mask = run("unsqueeze", mask, list(range(item.ndim, item.ndim + after))) if after else mask
-        return run("where", _spread(mask, view), _spread(reshape(new, []), view), view)
+        mask = emit("unsqueeze", mask, list(range(item.ndim, item.ndim + after))) if after else mask
+        return emit("where", _spread(mask, view), _spread(reshape(new, []), view), view)
     columns = _columns(view, picks)
     axes = list(columns)
     indices = broadcast([_in_range(view, axis, column) for axis, column in columns.items()])
@@ -370,7 +377,7 @@ def _put(view: Value, picks: dict[int, Value], new: Value) -> Value:
     total = rank + view.ndim - len(axes)
     new = _fitted(new, total)
     if place and count(new) != 1:
-        new = run("unsqueeze", new, list(range(total - new.ndim))) if new.ndim < total else new
+        new = emit("unsqueeze", new, list(range(total - new.ndim))) if new.ndim < total else new
         new = _to_front(new, list(range(place, place + rank)))[0]
     front, order = _to_front(view, axes)
     _check_fits(new, [*dims(indices[0]), *dims(front)[len(axes) :]])

@@ -20,17 +20,17 @@ from .creation import to_tensor
 from .indexing import set_item
 from .scalars import Scalar
 from .values import (
-    become,
     cast,
     constant,
     copy,
     detach,
     dims,
     dtype_of,
+    emit,
     lift,
     may_match,
     overwrite,
-    run,
+    rebind,
 )
 
 # These change how a tensor reads its memory, and not the memory.
@@ -42,11 +42,11 @@ def store(target: Value, new: Value) -> Value:
     """Give `target` new contents, and their shape and dtype if those differ."""
     if dtype_of(target) == dtype_of(new) and may_match(dims(target), dims(new)):
         return overwrite(target, new)
-    return become(target, copy(new))
+    return rebind(target, copy(new))
 
 
 def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Value]:
-    """The in-place twin of the function `name`."""
+    """Make the in-place version of `function`, whose name is `name`."""
 
     def compute_and_store(*args: Any, **kwargs: Any) -> Value:
         position = int(name == "where")
@@ -55,7 +55,7 @@ def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Value]:
         )
         new = function(*args, **kwargs)
         if name in _RESHAPING:
-            return become(target, new)
+            return rebind(target, new)
         if name != "cumsum" and not may_match(dims(target), dims(new)):
             raise ValueError(
                 f"The shape of broadcast output {new.shape} is different from that of "
@@ -67,14 +67,14 @@ def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Value]:
 
 
 def out_of_place(name: str) -> Function | None:
-    """The function that computes what `name` stores."""
+    """The function that computes what the in-place function `name` stores, if there is one."""
     stem = _OTHER_NAMES.get(name[:-1], name[:-1])
     found = _SOURCES.get(stem) or getattr(paddle, stem, None) or getattr(F, stem, None)
     return found if callable(found) else None
 
 
 def _like(x: Value, make: Callable[..., Value], **options: object) -> Value:
-    shape = run("shape64", x) if None in dims(x) else x.shape
+    shape = emit("shape64", x) if None in dims(x) else x.shape
     return make(shape=shape, dtype=x.dtype, **options)
 
 
@@ -106,13 +106,13 @@ def _geometric(x: Value, probs: object, name: str | None = None) -> object:
 
 
 def _fill_diagonal(x: Value, value: float, offset: int = 0, wrap: bool = False) -> Value:
-    return run("fill_diagonal", x, value, offset, wrap if x.ndim == 2 else True)
+    return emit("fill_diagonal", x, value, offset, wrap if x.ndim == 2 else True)
 
 
 def fill_diagonal_tensor(
     x: Value, y: Value, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Value:
-    return run(
+    return emit(
         "fill_diagonal_tensor", x, y.reshape([1, -1]) if y.ndim == 1 else y, offset, dim1, dim2
     )
 
@@ -124,7 +124,7 @@ _SOURCES: dict[str, Function] = {
     "log_normal": _log_normal,
     "cauchy": _cauchy,
     "geometric": _geometric,
-    "exponential": lambda x, lam=1.0, name=None: run("exponential_", copy(x), lam),
+    "exponential": lambda x, lam=1.0, name=None: emit("exponential_", copy(x), lam),
     "fill_diagonal": _fill_diagonal,
     "fill_diagonal_tensor": fill_diagonal_tensor,
     "apply": lambda x, func: func(x),
@@ -167,7 +167,7 @@ def refuse_initializer() -> NoReturn:
 
 
 def detach_in_place(x: Value) -> Value:
-    become(x, detach(x)).stop_gradient = True
+    rebind(x, detach(x)).stop_gradient = True
     return x
 
 
@@ -185,6 +185,8 @@ def _is_float(item: object) -> bool:
 
 
 def refused(name: str) -> Callable[..., NoReturn]:
+    """Make a stand-in for a tensor method that no graph can have."""
+
     def refuse(*args: object, **kwargs: object) -> NoReturn:
         raise ConversionError(
             f"`{name}` acts on a tensor's memory or autograd state, which a graph does not have",

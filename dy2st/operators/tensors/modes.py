@@ -20,8 +20,8 @@ MODES: dict[str, Callable[[], object]] = {
 
 
 @contextlib.contextmanager
-def kept(location: Location | None) -> Iterator[None]:
-    """Neither a program nor one of its blocks can change the settings for what follows it."""
+def unchanged(location: Location | None) -> Iterator[None]:
+    """Refuse code that leaves a setting changed, which a program or a block cannot do."""
     before = {name: query() for name, query in MODES.items()}
     try:
         yield

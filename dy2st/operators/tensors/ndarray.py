@@ -27,8 +27,8 @@ from .scalars import (
     scalar,
 )
 from .shapes import length_of, reshaped, shape_of, size_of
-from .values import TENSORS, cast, constant, copy, detach, dtype_of, lift, refuse_python_value, run
-from .wrappers import real
+from .values import TENSORS, cast, constant, copy, detach, dtype_of, emit, lift, refuse_python_value
+from .wrappers import staged_size
 
 _REDUCTIONS = ("sum", "prod", "mean", "max", "min", "any", "all", "argmax", "argmin")
 _UFUNC_OPERATORS = {
@@ -57,7 +57,7 @@ _UFUNCS = {"absolute": "abs"} | {
 
 
 class Array:
-    """What `.numpy()` gives while tracing. It keeps NumPy's meaning, or refuses."""
+    """What `.numpy()` gives while tracing: a graph value that acts as NumPy would, or refuses."""
 
     __slots__ = ("is_number", "value")
 
@@ -92,7 +92,7 @@ class Array:
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: object) -> Array:
-        items = unwrapped(key if isinstance(key, tuple) else (key,))
+        items = as_graph_values(key if isinstance(key, tuple) else (key,))
         points = [i for i in items if not (i is None or i is Ellipsis or isinstance(i, slice))]
         if 1 < len(points) < len(items) and any(_rank(item) for item in points):
             _refuse("indexing by arrays, ints and slices at once")
@@ -108,10 +108,10 @@ class Array:
         return self
 
     def __abs__(self) -> Array:
-        return _result(_through_int64(lambda value: run("abs", value), self.value))
+        return _result(_through_int64(lambda value: emit("abs", value), self.value))
 
     def __invert__(self) -> Array:
-        return _result(run("bitwise_not", self.value))
+        return _result(emit("bitwise_not", self.value))
 
     def item(self, *position: object) -> Scalar:
         source = self.ravel() if len(position) == 1 else self
@@ -127,7 +127,7 @@ class Array:
         return self
 
     def reshape(self, *shape: object) -> Array:
-        return Array(reshaped(self.value, unwrapped(_spread(shape))))
+        return Array(reshaped(self.value, as_graph_values(_spread(shape))))
 
     def ravel(self) -> Array:
         return self.reshape(-1)
@@ -168,7 +168,7 @@ class Array:
             return array_operator(_UFUNC_OPERATORS[name], *inputs)
         dtype = _outcome(ufunc, *inputs)
         working = "float64" if name in ("isnan", "isinf", "isfinite") else dtype
-        return _result(run(_UFUNCS[name], *(_operand(item, working) for item in inputs)))
+        return _result(emit(_UFUNCS[name], *(_operand(item, working) for item in inputs)))
 
     def __array_function__(
         self,
@@ -225,15 +225,15 @@ def to_array(tensor: Value) -> Array:
     return Array(copy(detach(tensor)))
 
 
-def unwrapped(item: object) -> Any:
+def as_graph_values(item: object) -> Any:
     """Replace Arrays and eager tensors by graph values, in lists, tuples and slices too."""
     if isinstance(item, Array):
         return item.value
     if isinstance(item, slice):
-        return slice(*unwrapped((item.start, item.stop, item.step)))
+        return slice(*as_graph_values((item.start, item.stop, item.step)))
     if isinstance(item, list | tuple) and type(item) in (list, tuple, paddle.Size):
-        return (tuple if type(item) is tuple else list)(map(unwrapped, item))
-    return lift(real(item))
+        return (tuple if type(item) is tuple else list)(map(as_graph_values, item))
+    return lift(staged_size(item))
 
 
 def array_operator(name: str, left: object, right: object) -> object:
@@ -271,7 +271,7 @@ def _spread(args: tuple[object, ...]) -> Any:
 
 
 def _sample(item: Any) -> object:
-    """Something that NumPy promotes as it would `item`."""
+    """Make a real number or array that NumPy promotes as it would `item`."""
     if isinstance(item, Scalar):
         return item.kind(1)
     if isinstance(item, Array | np.ndarray | list | tuple):
@@ -281,11 +281,12 @@ def _sample(item: Any) -> object:
 
 
 def _outcome(function: Function, *operands: object) -> str:
+    """The dtype of what a NumPy function gives for these operands."""
     return np.asarray(function(*map(_sample, operands))).dtype.name
 
 
 def _operand(item: object, dtype: str) -> Value:
-    item = unwrapped(item)
+    item = as_graph_values(item)
     return cast(item, dtype) if isinstance(item, Value) else constant(item, dtype)
 
 

@@ -1,4 +1,4 @@
-"""Whether a value is staged, and the truth of one that is."""
+"""Telling staged values, which are known only at run time, from others, and testing their truth."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ import paddle
 from ..state.graph_value import Predicate, Value
 from .ndarray import Array
 from .scalars import Boolean, Scalar, scalar
-from .values import TENSORS, cast, constant, dtype_of, lift, only_element, run
+from .values import TENSORS, cast, constant, dtype_of, emit, lift, only_element
 
 _STAGED = (*TENSORS, Array)
 
 
 def is_staged(item: object) -> TypeGuard[Value | Array]:
-    """Whether this is a tensor, or a number or an array that is known only at run time."""
+    """True for a tensor, and for a number or an array that is known only at run time."""
     return isinstance(item, _STAGED)
 
 
@@ -34,7 +34,7 @@ def predicate(item: Value | Array) -> Value:
     value = only_element(lift(item), AssertionError(text))
     if (dtype := dtype_of(value)) == "bool":
         return value
-    return run("greater_than", value, constant(0, dtype))  # A negative tensor is false in Paddle.
+    return emit("greater_than", value, constant(0, dtype))  # A negative tensor is false in Paddle.
 
 
 def as_predicate(flag: object) -> Predicate:

@@ -1,4 +1,4 @@
-"""Python numbers whose value is known only at run time."""
+"""Python numbers whose value is known only at run time, such as `x.item()` or `x.shape[0]`."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ from .values import (
     copy,
     detach,
     dtype_of,
+    emit,
     lift,
     only_element,
     raise_if,
     refuse_python_value,
     reshape,
-    run,
 )
 
 _KINDS = {dtype: kind for kind, dtype in NUMBER_DTYPES.items()}
@@ -70,9 +70,9 @@ _LONGEST_PRODUCT = 64
 
 
 def apply(name: str, left: Value, right: Value) -> Value:
-    """The op for one of Python's operators."""
+    """Emit the op for one of Python's binary operators, named as in `add` or `lt`."""
     arithmetic_shift = [True] if name in _SHIFTS else []
-    return run(OPERATORS[name], left, right, *arithmetic_shift)
+    return emit(OPERATORS[name], left, right, *arithmetic_shift)
 
 
 def python_operator(name: str) -> Callable[[object, object], Any]:
@@ -119,7 +119,7 @@ class Scalar(Value):
         return scalar(self, int) if self.kind is bool else self
 
     def __abs__(self) -> Scalar:
-        return +self if self.nonnegative else Scalar(run("abs", self), nonnegative=True)
+        return +self if self.nonnegative else Scalar(emit("abs", self), nonnegative=True)
 
     def __invert__(self) -> Scalar:
         operator.invert(self.kind())
@@ -155,7 +155,7 @@ class Scalar(Value):
     def _rounded(self, op: str, *attrs: object) -> Scalar:
         if self.kind is not float:
             return +self
-        return scalar(Scalar(run(op, self, *attrs), nonnegative=self.nonnegative), int)
+        return scalar(Scalar(emit(op, self, *attrs), nonnegative=self.nonnegative), int)
 
     def is_integer(self) -> Scalar:
         return self % 1 == 0
@@ -225,7 +225,7 @@ def kind_of(item: object) -> type | None:
 
 
 def scalar(item: Any, kind: type | None = None) -> Scalar:
-    """A number, or the element of a tensor, as a Scalar. `kind` converts as calling it would."""
+    """Turn a number or a one-element tensor into a Scalar, converted as by `kind(item)`."""
     own = kind_of(item)
     if own is None:
         raise ConversionError(
@@ -244,7 +244,7 @@ def scalar(item: Any, kind: type | None = None) -> Scalar:
     if own is float and kind is int:
         too_big = OverflowError("cannot convert float infinity to integer")
         not_a_number = (item != item, ValueError("cannot convert float NaN to integer"))
-        raise_if(run("logical_not", abs(item) < 2.0**63), too_big, not_a_number)
+        raise_if(emit("logical_not", abs(item) < 2.0**63), too_big, not_a_number)
     return (
         item
         if own is kind
@@ -253,7 +253,7 @@ def scalar(item: Any, kind: type | None = None) -> Scalar:
 
 
 def as_dtype(number: object, dtype: str) -> Value:
-    """A number, staged or not, as a 0-d value."""
+    """Turn a number, staged or not, into a 0-d tensor of a dtype."""
     return cast(number.tensor, dtype) if isinstance(number, Scalar) else constant(number, dtype)
 
 
@@ -295,7 +295,7 @@ def _binary(name: str, left: Any, right: Any) -> Any:
     result = type(python_operator(name)(kinds[0](1), kinds[1](1)))
     working = float if float in (*kinds, result) else int
     if kinds == [bool, bool] and name in ("and", "or", "xor"):
-        return Scalar(run(f"logical_{name}", as_dtype(left, "bool"), as_dtype(right, "bool")))
+        return Scalar(emit(f"logical_{name}", as_dtype(left, "bool"), as_dtype(right, "bool")))
     if name in ("truediv", "floordiv", "mod"):
         check(right == 0, _error_from(name, kinds[0](1), kinds[1](0)))
     elif name in _SHIFTS and not is_nonnegative(right):
@@ -318,7 +318,7 @@ def _binary(name: str, left: Any, right: Any) -> Any:
 
 
 def _error_from(name: str, left: object, right: object) -> ZeroDivisionError:
-    """Python's own error, whose text varies with the types and the version."""
+    """Python's own error for a division by zero, whose text varies with types and version."""
     try:
         python_operator(name)(left, right)
     except ZeroDivisionError as error:
@@ -362,15 +362,18 @@ def _product(base: Scalar, exponent: int) -> Scalar:
 
 
 def _round_to(number: Scalar, scale: float) -> Scalar:
-    """Python rounds the exact product, so what the float product lost must settle a tie."""
+    """Round to a multiple of `1 / scale`, as Python does.
+
+    Python rounds the exact product, so the error of the float product has to break a tie.
+    """
     scaled = number * scale
     spread = number * (2.0**27 + 1)
     high = spread - (spread - number)
     lost = (high * scale - scaled) + (number - high) * scale
-    is_tie = abs(scaled - Scalar(run("round", scaled, 0))) == 0.5
+    is_tie = abs(scaled - Scalar(emit("round", scaled, 0))) == 0.5
     nudged = scaled + is_tie * ((lost > 0) - (lost < 0)) * 0.25
-    rounded = Scalar(run("round", nudged, 0)) / scale
-    return Scalar(run("where", abs(scaled) < 2.0**52, rounded, number))
+    rounded = Scalar(emit("round", nudged, 0)) / scale
+    return Scalar(emit("where", abs(scaled) < 2.0**52, rounded, number))
 
 
 define_operators(Scalar, _binary)

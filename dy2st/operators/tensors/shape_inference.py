@@ -18,7 +18,7 @@ from ..state.pytree import leaves
 from ..state.registry import Function
 from .scalars import check
 from .shapes import dimension
-from .values import dims, dtype_of, recorder, retype, run, value_of, whole_view
+from .values import dims, dtype_of, emit, recorder, retype, value_of, whole_view
 
 _SAMPLES = (720, 1440, 2, 3, 4, 1)  # The first two divide by almost anything.
 
@@ -157,7 +157,7 @@ def _resized(item: object, size: int) -> Any:
 
 
 def _seen_as(value: Value, shape: list[int | None]) -> Value:
-    """The same variable, with another shape in Paddle's eyes alone."""
+    """Make a value for the same variable, whose shape only Paddle's inference sees as `shape`."""
     other = value_of(recorder().var(value), stop_gradient=value.stop_gradient)
     set_shape(other, shape)
     return other
@@ -170,7 +170,10 @@ def _values(item: object) -> list[Value]:
 
 
 def _squeeze(x: Value, axes: Sequence[int]) -> Value:
-    """A graph has one rank: a named axis must go, and an unknown one that is not named stay."""
+    """Squeeze to one fixed rank, and check at run time that eager would reach it too.
+
+    A named axis of unknown size must be 1, and an unnamed one must not be.
+    """
     if _values(axes):
         _refuse("squeeze")
     shape = list(dims(x))
@@ -183,7 +186,7 @@ def _squeeze(x: Value, axes: Sequence[int]) -> Value:
         check(dimension(x, axis) != 1 if axes else dimension(x, axis) == 1, error)
         shape[axis] = 1 if axes else None
     axes = list(axes) or [axis for axis, size in enumerate(shape) if size == 1]
-    return run("squeeze", _seen_as(x, shape), axes) if axes else whole_view(x)
+    return emit("squeeze", _seen_as(x, shape), axes) if axes else whole_view(x)
 
 
 def _refuse(name: str) -> NoReturn:

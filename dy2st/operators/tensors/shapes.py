@@ -11,7 +11,7 @@ import paddle
 
 from ..state.graph_value import Value
 from .scalars import Integer, Scalar
-from .values import TENSORS, constant, count, dims, lift, retype, run
+from .values import TENSORS, constant, count, dims, emit, lift, retype
 
 
 def _tensor(item: Any) -> Value:
@@ -22,12 +22,12 @@ def dimension(value: Value, axis: int) -> Integer:
     if (size := value.shape[axis]) >= 0:
         return size
     axis %= value.ndim
-    staged = run("slice", run("shape64", value), [0], [axis], [axis + 1], [1], [0])
+    staged = emit("slice", emit("shape64", value), [0], [axis], [axis + 1], [1], [0])
     return Scalar(staged, nonnegative=True)
 
 
 def shape_of(item: Any) -> list[Integer]:
-    """The shape of a tensor or an Array, in eager's kind of list."""
+    """The shape of a tensor or an Array, as the `paddle.Size` that eager gives."""
     value, shape = _tensor(item), paddle.Size([])
     shape.extend(dimension(value, axis) for axis in range(value.ndim))
     return shape  # type: ignore[no-any-return]
@@ -47,7 +47,7 @@ def length_of(item: object) -> Integer:
 
 def size_of(value: Value) -> Integer:
     size = count(value)
-    return Scalar(run("numel", value), nonnegative=True) if size is None else size
+    return Scalar(emit("numel", value), nonnegative=True) if size is None else size
 
 
 def product(sizes: Sequence[Integer]) -> Integer:
@@ -58,7 +58,7 @@ def reshaped(value: Value, shape: Sequence[Integer]) -> Value:
     """`reshape` to a list of ints and Scalars."""
     if not any(isinstance(n, Scalar) for n in shape) and dims(value) == tuple(shape):
         return value
-    return run("reshape", value, [n.tensor if isinstance(n, Scalar) else n for n in shape])
+    return emit("reshape", value, [n.tensor if isinstance(n, Scalar) else n for n in shape])
 
 
 def broadcast(values: Sequence[Value]) -> list[Value]:
@@ -78,7 +78,7 @@ def broadcast(values: Sequence[Value]) -> list[Value]:
     def expanded(value: Value) -> Value:
         if dims(value) == tuple(common) and (None not in common or has_one_shape):
             return value
-        return retype(run("expand", value, target), common)
+        return retype(emit("expand", value, target), common)
 
     return [expanded(value) for value in values]
 
@@ -86,10 +86,10 @@ def broadcast(values: Sequence[Value]) -> list[Value]:
 def _common_shape(values: Sequence[Value], rank: int) -> Value:
     common = None
     for value in values:
-        padded = run("unsqueeze", value, [0] * (rank - value.ndim)) if value.ndim < rank else value
-        shape = run("shape64", padded)
+        padded = emit("unsqueeze", value, [0] * (rank - value.ndim)) if value.ndim < rank else value
+        shape = emit("shape64", padded)
         if common is not None:
-            shape = run("where", run("equal", common, constant(1)), shape, common)
+            shape = emit("where", emit("equal", common, constant(1)), shape, common)
         common = shape
     assert common is not None
     return common

@@ -1,4 +1,8 @@
-"""The few steps on graph values that the rest of this package is built from."""
+"""The basic operations on graph values, from which the rest of this package is built.
+
+A *graph value* is the object that traced code holds in the place of a tensor. It stands for a
+*variable* of the graph, and the trace's recorder maps one to the other.
+"""
 
 from __future__ import annotations
 
@@ -21,8 +25,8 @@ _T = TypeVar("_T")
 
 TENSORS = (Value, paddle.Tensor)
 
-# Makes the op `pd_op.<name>`, which has one result, from its operands and then its attributes.
-run: Callable[..., Value] = ops.run
+# Adds the op `pd_op.<name>` to the graph, given its operands and then its attributes.
+emit: Callable[..., Value] = ops.run
 
 
 def recorder() -> Recorder:
@@ -35,17 +39,18 @@ def recorder() -> Recorder:
 
 
 def builder() -> TraceBuilder:
+    """A builder for the IR's own ops, which adds them to the block that is being traced."""
     return TraceBuilder(recorder())
 
 
 def value_of(var: Var, *, stop_gradient: bool = True) -> Value:
-    """A graph value that stands for a variable."""
+    """Make a graph value that stands for a variable."""
     value: Value = recorder().value(var, stop_gradient=stop_gradient)
     return value
 
 
 def lift(item: _T) -> _T:
-    """The graph value for an eager tensor. Anything else stays as it is."""
+    """Turn an eager tensor into an input of the graph. Anything else stays as it is."""
     lifted: _T = recorder().lift(item) if isinstance(item, paddle.Tensor) else item
     return lifted
 
@@ -55,6 +60,7 @@ def dtype_of(value: Value) -> str:
 
 
 def dims(value: Value) -> Shape:
+    """A value's shape, with None for each size that is not known until the graph runs."""
     return tuple(None if n < 0 else n for n in value.shape)
 
 
@@ -65,28 +71,31 @@ def count(value: Value) -> int | None:
 
 
 def cast(value: Value, dtype: str) -> Value:
-    """A value in a dtype: the same one if it has it already."""
-    return value if dtype_of(value) == dtype else run("cast", value, getattr(paddle, dtype))
+    """Convert a value to a dtype, or return it if it has that already."""
+    return value if dtype_of(value) == dtype else emit("cast", value, getattr(paddle, dtype))
 
 
 def copy(value: Value, dtype: str | None = None) -> Value:
-    """A value that later writes to `value` do not reach."""
-    return run("assign", value) if dtype in (None, dtype_of(value)) else cast(value, str(dtype))
+    """Copy a value, so that later writes to it do not reach the result."""
+    return emit("assign", value) if dtype in (None, dtype_of(value)) else cast(value, str(dtype))
 
 
 def reshape(value: Value, shape: Sequence[int]) -> Value:
-    return value if list(value.shape) == list(shape) else run("reshape", value, list(shape))
+    return value if list(value.shape) == list(shape) else emit("reshape", value, list(shape))
 
 
 def whole_view(value: Value) -> Value:
-    """A new view of all of a value. `reshape` reads a 0 as "keep" only if there are elements."""
+    """Make a new view of all of a value.
+
+    `reshape` reads a 0 as "keep this size" only if there are elements.
+    """
     if value.ndim < 2 or count(value):
-        return run("reshape", value, [0] * value.ndim)
-    return run("transpose", value, list(range(value.ndim)))
+        return emit("reshape", value, [0] * value.ndim)
+    return emit("transpose", value, list(range(value.ndim)))
 
 
 def constant(data: object, dtype: str | None = None) -> Value:
-    """Numbers as a graph value, exactly: Paddle's own constants pass through a float."""
+    """Make a graph value of exactly these numbers. Paddle's own constants pass through a float."""
     if dtype == "bfloat16":
         return cast(constant(data, "float32"), dtype)
     with np.errstate(all="ignore"):
@@ -117,6 +126,7 @@ def as_view(value: Value) -> Value:
 
 
 def may_match(first: Shape, second: Shape) -> bool:
+    """True unless two shapes are known to differ."""
     pairs = zip(first, second, strict=False)
     return len(first) == len(second) and all(a == b or None in (a, b) for a, b in pairs)
 
@@ -130,14 +140,18 @@ def overwrite(target: Value, new: Value) -> Value:
     return target
 
 
-def become(target: Value, new: Value) -> Value:
-    """Make `target` another tensor, of any shape and dtype, and leave its memory alone."""
+def rebind(target: Value, new: Value) -> Value:
+    """Make the object `target` stand for another tensor, and leave its old memory alone."""
     recorder().rebind(target, recorder().var(new))
     return target
 
 
 def raise_if(condition: Value, error: BaseException, *rarer: tuple[Value, BaseException]) -> None:
-    """Raise at run time. `rarer` tells other errors apart, at no cost unless `condition` holds."""
+    """Raise `error` at run time where `condition` holds.
+
+    `rarer` has special cases of the condition with errors of their own. They are tested only once
+    it holds.
+    """
     if not rarer:
         return staged_effects.raise_if(condition, error)
     with builder().only_if(recorder().var(condition)):
@@ -152,7 +166,7 @@ def only_element(value: Value, error: BaseException) -> Value:
         return value
     if size is not None:
         raise error
-    raise_if(run("not_equal", run("numel", value), constant(1)), error)
+    raise_if(emit("not_equal", emit("numel", value), constant(1)), error)
     return reshape(value, [])
 
 
@@ -165,5 +179,8 @@ def refuse_python_value(wanted: str) -> NoReturn:
 
 
 def index_put(x: Value, indices: Iterable[Value], value: Value, accumulate: bool = False) -> Value:
-    """The out-of-place kernel starts from its last run's result, if that is still allocated."""
-    return run("index_put_", copy(x), list(indices), value, accumulate)
+    """`paddle.index_put`, as the in-place op on a copy.
+
+    The out-of-place kernel starts from its last run's result, if that is still allocated.
+    """
+    return emit("index_put_", copy(x), list(indices), value, accumulate)

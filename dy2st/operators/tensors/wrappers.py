@@ -1,7 +1,8 @@
-"""What Paddle's own Python functions see of a graph value, and what they hand to its ops.
+"""What Paddle's Python wrappers of ops see of a graph value, and what they hand to the ops.
 
-They get -1 for an unknown dimension, since many test for that. But many others compute with it
-unawares, so this -1 remembers what it stands for, and turns into that where it reaches an op.
+A wrapper gets -1 for an unknown dimension, since many test for that. But many others do arithmetic
+on it, so that -1 is an `Unknown`, which remembers the run-time size that it stands for and turns
+into it when it reaches an op.
 """
 
 from __future__ import annotations
@@ -23,7 +24,10 @@ from .values import lift
 
 
 class Unknown(int):
-    """What a sum or product of dimensions comes to if each unknown one is -1."""
+    """An expression of dimensions, which as an `int` takes each unknown one for -1.
+
+    `staged()` emits the ops that compute its true value.
+    """
 
     staged: Callable[[], Real]
 
@@ -56,7 +60,7 @@ def _compute(name: str, left: object, right: object) -> object:
     operator = python_operator(name)
 
     def staged() -> Any:
-        return operator(real(left), real(right))
+        return operator(staged_size(left), staged_size(right))
 
     if name in ("truediv", "pow") or isinstance(left, float) or isinstance(right, float):
         return staged()
@@ -68,12 +72,13 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     setattr(Unknown, f"__r{_name}__", lambda a, b, name=_name: _compute(name, b, a))
 
 
-def real(number: object) -> object:
+def staged_size(number: object) -> object:
+    """Replace an `Unknown` by its run-time value. Anything else stays as it is."""
     return number.staged() if isinstance(number, Unknown) else number
 
 
 def marked_shape(value: Value, shape: list[int]) -> list[int]:
-    """`Value.shape`, given what Paddle says it is."""
+    """Replace each -1 in the shape that Paddle gives a value by an `Unknown`."""
     for axis, size in enumerate(shape):
         if size < 0:
             shape[axis] = Unknown(size, functools.partial(dimension, value, axis))
@@ -81,12 +86,12 @@ def marked_shape(value: Value, shape: list[int]) -> list[int]:
 
 
 def operand(item: object) -> object:
-    """An argument of an op, with graph values for all that is staged in it."""
+    """Prepare an argument of an op, with a graph value for each staged thing in it."""
     if isinstance(item, list | tuple):
         if not any(isinstance(part, Unknown | Value | paddle.Tensor) for part in item):
             return item
         return [operand(part) for part in item]
-    item = real(item)
+    item = staged_size(item)
     return item.tensor if isinstance(item, Scalar) else lift(item)
 
 

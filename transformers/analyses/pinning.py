@@ -1,4 +1,4 @@
-"""Which `if`s and loops cannot become functions, and so stay as Python statements."""
+"""Which `if`s and loops are *pinned*: they cannot become functions, and stay Python statements."""
 
 from __future__ import annotations
 
@@ -10,23 +10,23 @@ from ..nodes import EXITS, LOOPS, TRIES, Node, children, walk_scope
 from .scopes import Scope, is_suspension
 
 
-def native_statements(scope: Scope) -> set[Node]:
-    """The nodes that stay native. The function itself is among them if its `return`s do.
+def pinned_statements(scope: Scope) -> set[Node]:
+    """Find the pinned nodes. The function itself is among them if its `return`s stay as they are.
 
-    A `yield` pins all that encloses it. The exits to one target are lowered together or not at
-    all, so one that is in a `finally`, or in something pinned, pins all that holds any of them.
+    A `yield` pins all that encloses it. The exits to one target are lowered together or not at all,
+    so one that is in a `finally`, or in something pinned, pins all that holds any of them.
     """
     function = scope.node
     inside = list(walk_scope(function.body))
-    if scope.native:
+    if scope.is_pinned:
         return {function, *inside}
     parents = dict.fromkeys(function.body, function)
     parents.update((child, node) for node in inside for child in children(node))
 
-    native: set[Node] = set()
+    pinned: set[Node] = set()
     for node in filter(is_suspension, inside):
-        while node is not None and node not in native:
-            native.add(node)
+        while node is not None and node not in pinned:
+            pinned.add(node)
             node = parents.get(node)
 
     holders: defaultdict[Node, set[Node]] = defaultdict(set)
@@ -35,14 +35,14 @@ def native_statements(scope: Scope) -> set[Node]:
             target, crossed, leaves_finally = _route(node, parents)
             holders[target].update(crossed)
             if leaves_finally:
-                native.add(target)
+                pinned.add(target)
 
-    while pinned := [t for t, held in holders.items() if t in native or held & native]:
-        for target in pinned:
-            native |= {target, *holders.pop(target)}
+    while targets := [t for t, held in holders.items() if t in pinned or held & pinned]:
+        for target in targets:
+            pinned |= {target, *holders.pop(target)}
     if not holders.get(function):  # No `return` has to leave a generated function.
-        native.add(function)
-    return native
+        pinned.add(function)
+    return pinned
 
 
 def _route(jump: Node, parents: dict[Node, Node]) -> tuple[Node, list[Node], bool]:
