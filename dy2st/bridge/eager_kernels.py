@@ -147,3 +147,13 @@ def _in_plain_eager_mode(call: Kernel) -> Kernel:
             set_has_grad(had_grad)
 
     return kernel
+
+
+def division_error() -> type[Exception]:
+    """The class that eager raises for an integer division by zero. Paddle does not export it."""
+    zero = core.eager.ops.full([1], 0, paddle.int64, core.CPUPlace())
+    try:
+        core.eager.ops.floor_divide(zero, zero)
+    except Exception as error:
+        return type(error)
+    return ZeroDivisionError

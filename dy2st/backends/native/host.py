@@ -12,7 +12,7 @@ from typing import TypeAlias
 from paddle import Tensor
 
 from ...bridge import buffers
-from ...bridge.eager_kernels import Tensors, kernel_for
+from ...bridge.eager_kernels import Tensors, division_error, kernel_for
 from ...bridge.memory import is_allocated
 from ...errors import Location
 from ...ir import Block, Graph, Input, Op, Operand, TensorType, Var
@@ -40,7 +40,8 @@ def service_for(site: Site) -> Service:
 
 def _fail(site: Failure, held: list[Tensor], results: list[Tensor], record: int) -> None:
     numbers = itertools.islice(_read(record), site.numbers)
-    raise site.error(_located(site.message.format(*numbers), site.location))
+    kind = division_error() if site.error is ZeroDivisionError else site.error
+    raise kind(_located(site.message.format(*numbers), site.location))
 
 
 def _deliver(site: Delivery, held: list[Tensor], results: list[Tensor], record: int) -> None:

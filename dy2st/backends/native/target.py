@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import os
 import struct
 import threading
 from collections.abc import Callable, Mapping
@@ -16,6 +17,10 @@ from llvmlite import ir
 _METH_FASTCALL = 0x80
 _library_numbers = itertools.count()
 _LOCK = threading.Lock()  # llvmlite's modules share one LLVM context.
+# A child would inherit the lock without the thread that holds it.
+os.register_at_fork(
+    before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+)
 
 
 @dataclass(frozen=True)

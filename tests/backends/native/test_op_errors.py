@@ -78,9 +78,7 @@ def test_op_fails_as_on_the_default_backend(name):
             bad = [X, np.array([number])]
             with pytest.raises(Exception, match="test_op_errors") as expected:
                 default(*tensors(bad))
-            # No code can name Paddle's own class, which is for a division by zero.
-            kind = expected.type if expected.type.__module__ == "builtins" else ValueError
-            with pytest.raises(kind, match=r"test_op_errors.py:\d+"):
+            with pytest.raises(expected.type, match=r"test_op_errors.py:\d+"):
                 native(*tensors(bad))
         found = paddle.utils.flatten(native(*tensors(good)))
     for got, want in zip(found, paddle.utils.flatten(function(*tensors(good))), strict=True):

@@ -33,8 +33,7 @@ def elementwise(op: str, graph: ArrayBuilder, *xs: Value, **attrs: int | str) ->
     if op in ("Div", "Mod") and not xs[1].is_float:
         is_empty = graph.Equal(graph.scalar(product(sizes)), 0)
         is_safe = everywhere(~graph.Equal(xs[1], 0)) | is_empty
-        # Paddle raises a class that it does not export, so that only `Exception` catches it.
-        graph.check(is_safe, ValueError, "integer division by zero")
+        graph.check(is_safe, ZeroDivisionError, "integer division by zero")
     dtype = "bool" if op in _TESTS else str(attrs.get("to", xs[-1].dtype))
     operands = [broadcast_to(graph, x, sizes) for x in xs]
     function = "Fmod" if attrs.get("fmod") else op
