@@ -18,9 +18,10 @@ _METH_FASTCALL = 0x80
 _library_numbers = itertools.count()
 _LOCK = threading.Lock()  # llvmlite's modules share one LLVM context.
 # A child would inherit the lock without the thread that holds it.
-os.register_at_fork(
-    before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
 
 
 @dataclass(frozen=True)
