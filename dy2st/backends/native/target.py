@@ -61,7 +61,7 @@ class Target:
             parsed.verify()
             options = llvm.create_pipeline_tuning_options(speed_level=1)
             options.loop_vectorization = options.slp_vectorization = False
-            options.loop_unrolling = options.loop_interleaving = False
+            options.loop_unrolling, options.loop_interleaving = True, False
             with llvm.create_pass_builder(machine, options) as passes:
                 passes.getModulePassManager().run(parsed, passes)
             return bytes(machine.emit_object(parsed))
