@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 from paddle.base import core
 from paddle.base.layer_helper_base import LayerHelperBase
@@ -21,3 +22,20 @@ def amp_state() -> Hashable:
         return None
     lists = tuple(frozenset(names) for names in core._get_amp_op_list())
     return level, _AMP._amp_dtype, _AMP._use_promote, lists
+
+
+class Shortcut(NamedTuple):
+    """While `holder.name` equals `default`, a query gives its default, and need not be called."""
+
+    holder: object
+    name: str
+    default: str
+
+    def is_default(self) -> bool:
+        return getattr(self.holder, self.name, None) == self.default
+
+
+SHORTCUTS: dict[Callable[[], object], Shortcut] = {
+    amp_state: Shortcut(_AMP, "_amp_dtype", "float32"),
+    default_dtype: Shortcut(LayerHelperBase, "_LayerHelperBase__dtype", "float32"),
+}

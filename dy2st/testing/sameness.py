@@ -12,6 +12,7 @@ from pathlib import Path
 
 import paddle
 
+from ..backends.base import backend_named
 from ..bridge import layers
 from ..compilation import Options
 from ..decorator import to_static
@@ -159,6 +160,7 @@ def _converted(subject: Callable[..., object], backend: str | None) -> Callable[
     options = Options(backend=backend)
     if isinstance(function, StaticFunction):
         options, function = options_of(function, backend), function.dygraph_function
+    backend_named(options.backend)  # A bad `DY2ST_BACKEND` must not pass for a mismatch.
     static: StaticFunction = to_static(function, **vars(options))
     if is_layer:
         vars(subject)["forward"] = static

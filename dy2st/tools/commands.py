@@ -13,6 +13,7 @@ from typing import Any
 
 import paddle
 
+from ..backends.base import backend_named
 from ..decorator import to_static
 from ..export import export_onnx, load, save
 from ..operators.state import conversions
@@ -50,7 +51,7 @@ def code(options: Namespace, style: Style) -> Exit:
 
 
 def explain(options: Namespace, style: Style) -> Exit:
-    subject, calls = _prepare(options, options.backend)
+    subject, calls = _prepare(options)
     args, kwargs = calls.arguments()
     with progress(f"Tracing {options.target}"):
         report = explanation.explain(subject, *args, **kwargs)
@@ -124,7 +125,7 @@ def inspect(options: Namespace, style: Style) -> Exit:
     return Exit.OK
 
 
-def _prepare(options: Namespace, backend: str | None = None) -> tuple[Any, Calls]:
+def _prepare(options: Namespace) -> tuple[Any, Calls]:
     """The subject, converted with its own options and the named dimensions, and its calls."""
     paddle.seed(options.seed)
     with progress(f"Loading {options.target}"):
@@ -137,7 +138,12 @@ def _prepare(options: Namespace, backend: str | None = None) -> tuple[Any, Calls
     static: StaticFunction = to_static(subject.forward if is_layer else subject)
     calls = Calls(static, options.input, options.dim, options.seed)
     # Running eagerly after a refusal would prove nothing here.
-    own = dataclasses.replace(options_of(static, backend), full_graph=True)
+    own = dataclasses.replace(options_of(static, vars(options).get("backend")), full_graph=True)
+    if "backend" in options:
+        try:
+            backend_named(own.backend)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
     if dynamic_shapes := calls.dynamic_shapes:
         own = dataclasses.replace(own, dynamic_shapes=dynamic_shapes)
     static = to_static(static.dygraph_function, **vars(own))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
+from ..bridge.modes import SHORTCUTS
 from ..bridge.recorder import type_of
 from ..operators.capture.environment import Environment
 from ..operators.state.access_paths import AccessPath, Assumption, GraphInput, Step, Test
@@ -77,9 +78,11 @@ class Guard:
         for subject, query in MODES.items():
             call, mode = f"{self._constant(query)}()", query()
             differs = "is not" if mode is None or type(mode) is bool else "!="
-            self._require(
-                f"{call} {differs} {self._constant(mode)}", call, Condition(subject, repr(mode))
-            )
+            failure = f"{call} {differs} {self._constant(mode)}"
+            if (shortcut := SHORTCUTS.get(query)) and shortcut.is_default():
+                holder, name, default = shortcut
+                failure = f"{self._constant(holder)}.{name} != {default!r} and {failure}"
+            self._require(failure, call, Condition(subject, repr(mode)))
         inputs = {graph_input.path: graph_input for graph_input in environment.inputs.values()}
         for assumption in environment.assumptions:
             self._assume(assumption)

@@ -40,6 +40,12 @@ def test_faithful_conversion_passes(backend):
     assert_same(magnitude, signs(), backend=backend, all_branches=True)
 
 
+def test_an_unknown_backend_in_the_environment_is_no_mismatch(monkeypatch):
+    monkeypatch.setenv("DY2ST_BACKEND", "llvm")
+    with pytest.raises(ValueError, match="DY2ST_BACKEND"):
+        assert_same(magnitude, signs())
+
+
 def test_failure_names_the_call_the_path_and_the_gap():
     def subject(x):
         return {"kept": x, "scores": [x, paddle.where(x < -2, x + either(0.0, 0.5), x)]}

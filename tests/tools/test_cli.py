@@ -133,6 +133,14 @@ def test_explain_takes_a_backend(run):
     assert code == 0 and "inverse.py:2  return x.inverse()  <- 1 inverse" in out
 
 
+@pytest.mark.parametrize("command", ["explain", "check"])
+def test_an_unknown_backend_in_the_environment_is_a_usage_error(run, command, monkeypatch):
+    monkeypatch.setenv("DY2ST_BACKEND", "llvm")
+    code, _, err = run(f"{command} model.py:settle -i float32[2]")
+    assert code == 2 and "DY2ST_BACKEND names the unknown backend 'llvm'" in err
+    assert run(f"{command} model.py:settle -i float32[2] --backend paddle")[0] == 0
+
+
 def test_check_names_what_differs(run):
     code, out, _ = run("check model.py:two_faced -i float32[2] --report why.md")
     assert code == 1 and "`result`" in out and Path("why.md").exists()

@@ -12,6 +12,7 @@ import paddle
 import paddle.nn.functional as F
 
 from ...bridge.ops import LEGACY, dtype_named
+from ...bridge.patches import patched, routed
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
 from ..python.unconverted_calls import for_each_option
@@ -65,6 +66,12 @@ def _construct(*args: object, **kwargs: object) -> object:
         tensor = paddle.Tensor(*args, **kwargs)
         data, stop_gradient = tensor.numpy(), tensor.stop_gradient
     return to_tensor(data, None, stop_gradient)
+
+
+@OVERRIDES.paddle_function(paddle.tensor.create_tensor)
+def _create_tensor(dtype: object, name: str | None = None, persistable: bool = False) -> Value:
+    """A target for `paddle.assign`. Static mode would give a variable of Paddle's old IR."""
+    return to_tensor(0, dtype)
 
 
 @OVERRIDES.paddle_function(paddle.index_put)
@@ -239,6 +246,23 @@ def _lcm(x: Any = None, y: Any = None, name: str | None = None, **aliases: Value
     x, y = aliases.get("input", x), aliases.get("other", y)
     divisor = _gcd(x, y)
     return abs(x * y) // (divisor + cast(divisor == 0, dtype_of(divisor)))
+
+
+def _by_eager_branch(function: Function) -> Function:
+    """Trace one of `paddle.linalg`'s functions along the branch that eager mode takes.
+
+    The static branch of `householder_product` omits a conjugate, and a write to its argument.
+    """
+
+    def call(*args: object, **kwargs: object) -> object:
+        with patched([routed(paddle.tensor.linalg, "in_dynamic_mode", lambda: True)]):
+            return function(*args, **kwargs)
+
+    return call
+
+
+for _reflecting in (paddle.linalg.householder_product, paddle.linalg.ormqr):
+    OVERRIDES.paddle_function(_reflecting)(_by_eager_branch(_reflecting))
 
 
 # Functions that take a size only as a Python int, given one that is staged

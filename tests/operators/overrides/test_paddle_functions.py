@@ -90,3 +90,27 @@ def test_an_error_that_eager_has_too_keeps_its_type(define, body):
         subject(x)
     with pytest.raises(expected.type):
         dy2st.to_static(subject)(x)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "D.Normal([0.0, 1.0], [1.0, 2.0]).log_prob(x), D.Bernoulli(probs=0.3).mean",
+        "D.Uniform(np.zeros(2), 3.0).entropy(), D.Categorical([0.2, 0.8]).entropy()",
+        "y = paddle.tensor.create_tensor('float32'); paddle.assign(x * 2, y); y, x",
+    ],
+)
+def test_a_created_tensor_takes_what_is_assigned_to_it(same, body):
+    same(body, x=np.array([0.5, 2.0], "float32"), captured={"D": paddle.distribution})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "paddle.linalg.householder_product(x[0].T, x[1, 0, :2])",
+        "paddle.linalg.householder_product(x.mT * (1 + 2j), x[:, 0, :2] * 1j)",
+        "paddle.linalg.ormqr(x[0].T, x[1, 0, :3], x[1].T[:3], transpose=False)",
+    ],
+)
+def test_reflections_conjugate_and_overwrite_their_argument_as_in_eager(same, call):
+    same(call, x=X / 4)
