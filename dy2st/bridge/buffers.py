@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import paddle
 from paddle import Tensor
 from paddle.base import core
 
-from ..ir import dtypes
+from ..ir import TensorType, dtypes
 from . import recorder
 
 CPU = core.CPUPlace()
@@ -34,8 +34,14 @@ def paddle_dtype(dtype: str) -> paddle.dtype:
     return getattr(paddle, dtype)
 
 
-def dtype_name(tensor: Tensor) -> str:
-    return recorder.dtype_name(tensor.dtype)
+def type_of(tensor: Tensor) -> TensorType:
+    return TensorType(recorder.dtype_name(tensor.dtype), tuple(tensor.shape))
+
+
+def can_read_as(found: TensorType, declared: TensorType) -> bool:
+    """Whether code that was compiled for `declared` can read a tensor of type `found`."""
+    is_same_element = found.dtype == declared.dtype and found.size == declared.size == 1
+    return declared.admits(found) or is_same_element
 
 
 def contiguous_copy(tensor: Tensor) -> Tensor:
@@ -43,11 +49,16 @@ def contiguous_copy(tensor: Tensor) -> Tensor:
     return _assign(tensor.detach())
 
 
-def copy_from(address: int, shape: list[int], dtype: str) -> Tensor:
-    """A tensor with the elements that lie at an address, in row-major order."""
-    tensor = empty(shape, paddle_dtype(dtype), CPU)
-    ctypes.memmove(tensor.data_ptr(), address, math.prod(shape) * dtypes.itemsize(dtype))
-    return tensor
+def copier(dtype: str) -> Callable[[int, list[int]], Tensor]:
+    """A function from an address and a shape to a tensor with a copy of the elements there."""
+    kind, itemsize = paddle_dtype(dtype), dtypes.itemsize(dtype)
+
+    def copy_from(address: int, shape: list[int]) -> Tensor:
+        tensor = empty(shape, kind, CPU)
+        ctypes.memmove(tensor.data_ptr(), address, math.prod(shape) * itemsize)
+        return tensor
+
+    return copy_from
 
 
 def zeros(shape: list[int], dtype: str) -> Tensor:

@@ -7,13 +7,14 @@ kernel here, since a bad call can end the process.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeAlias
 
 import paddle
 from paddle.base import core, framework
 
 from ..ir import Op, Operand, Var
+from .modes import amp_state
 from .recorder import eager_mode
 from .signatures import (
     EagerSignature,
@@ -43,11 +44,14 @@ _MISDESCRIBED = frozenset(
 _OVERWRITTEN = {"batch_norm": (1, 2), "rnn": (4,)}
 
 
-def kernel_for(op: Op, used: Collection[int] | None = None) -> Kernel | None:
+def kernel_for(
+    op: Op, used: Collection[int] | None = None, constants: Mapping[Var, paddle.Tensor] = {}
+) -> Kernel | None:
     """A function from `op`'s operands to its outputs, or None if eager has no faithful one.
 
     `used` has the positions of the outputs that will be read, by default all. The others may come
     back as None. An output may be a view of an operand, and need not be contiguous.
+    `constants` has the operands that never change, so that an attribute is read from them once.
 
     In any thread and mode, it overwrites no operand, records no history and adds no casts.
     """
@@ -66,8 +70,12 @@ def kernel_for(op: Op, used: Collection[int] | None = None) -> Kernel | None:
     for position, one in enumerate(eager.parameters[tensor_count:], tensor_count):
         if one.name in signature.operands:
             source = signature.operands.index(one.name)
-            readers.append((position, source, _reader(one, op.inputs[source])))
-            attributes.append(None)
+            operand = op.inputs[source]
+            if isinstance(operand, Var) and operand in constants:
+                attributes.append(_reader(one, operand)(constants[operand]))
+            else:
+                readers.append((position, source, _reader(one, operand)))
+                attributes.append(None)
         elif one.name in op.attrs:
             attributes.append(_attribute(one, op.attrs[one.name]))
         else:
@@ -128,7 +136,7 @@ def _copy(operand: Tensors) -> Tensors:
 
 def _in_plain_eager_mode(call: Kernel) -> Kernel:
     """`call`, with autograd and auto-casting off. Paddle's own guards cost more than a kernel."""
-    has_grad, set_has_grad, get_amp = core._has_grad, core._set_has_grad, core._get_amp_attrs
+    has_grad, set_has_grad, amp = core._has_grad, core._set_has_grad, core._get_amp_attrs()
     thread = framework.global_var
 
     def kernel(operands: Sequence[Tensors]) -> list[Tensors]:
@@ -136,7 +144,9 @@ def _in_plain_eager_mode(call: Kernel) -> Kernel:
         if thread._dygraph_tracer_ is None:
             with eager_mode():
                 return kernel(operands)
-        amp, had_grad = get_amp(), has_grad()
+        had_grad = has_grad()
+        if not had_grad and amp_state() is None:
+            return call(operands)
         level = amp._amp_level
         try:
             amp._amp_level = _NO_AMP

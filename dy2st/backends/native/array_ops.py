@@ -34,6 +34,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...ir import Op, Var
+from ...ir.constants import Array
 from ...ir.sizes import Size, Sizes, product, sizes_of, symbol
 
 LENGTH, BIT, INTEGER = "n", "b", "k"
@@ -41,9 +42,11 @@ LENGTH, BIT, INTEGER = "n", "b", "k"
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """An op that Python runs. The `array.call` has one operand for each of `op.uses`."""
+    """An op that Python runs."""
 
     op: Op
+    operands: list[Var]  # those of `op` that the `array.call` takes, each once
+    constants: dict[Var, Array]  # the values of the others
     results: list[Var]  # those of `op` that are used; the `array.call` gives them, then their sizes
 
     def __repr__(self) -> str:

@@ -1,158 +1,117 @@
-"""The Python side of each site: raise, run one of Paddle's kernels, or hand over a result."""
+"""The Python side of each site: raise, run one of Paddle's kernels, or hand over a result.
+
+A loop may pass a site in every iteration, so all that can be is worked out beforehand.
+"""
 
 from __future__ import annotations
 
 import ctypes
-import functools
-import itertools
-import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from paddle import Tensor
 
 from ...bridge import buffers
-from ...bridge.eager_kernels import Tensors, division_error, kernel_for
+from ...bridge.eager_kernels import division_error
 from ...bridge.memory import is_allocated
-from ...errors import Location
-from ...ir import Block, Graph, Input, Op, Operand, TensorType, Var
-from ..base import DEFAULT, backend_named
-from .array_ops import Call
+from ...ir import Op, TensorType
+from .runners import located, runner_for
 from .sites import Delivery, Destination, Failure, Invocation, Site, Source
 
 # It is given a call's held tensors, its results, and the address of the record.
 Service: TypeAlias = Callable[[list[Tensor], list[Tensor], int], None]
-# From a tensor for each of an op's `uses`, to one for each of the results that are wanted.
-Runner: TypeAlias = Callable[[list[Tensor]], Sequence[Tensor]]
-
-_WORDS = ctypes.POINTER(ctypes.c_int64)
+# It is given the held tensors, and the words of the record that are still unread.
+_Fetcher: TypeAlias = Callable[[list[Tensor], Iterator[int]], Tensor]
+# It readies a result for compiled code, and gives its address and its unknown sizes.
+_Receiver: TypeAlias = Callable[[Tensor], tuple[Tensor, int, Sequence[int]]]
 
 
 def service_for(site: Site) -> Service:
     match site:
         case Failure():
-            return functools.partial(_fail, site)
+            return _failure(site)
         case Delivery():
-            return functools.partial(_deliver, site)
+            return _delivery(site)
         case Invocation():
-            return functools.partial(_invoke, site, _runner(site.call))
+            return _invocation(site)
 
 
-def _fail(site: Failure, held: list[Tensor], results: list[Tensor], record: int) -> None:
-    numbers = itertools.islice(_read(record), site.numbers)
-    kind = division_error() if site.error is ZeroDivisionError else site.error
-    raise kind(_located(site.message.format(*numbers), site.location))
+def _failure(site: Failure) -> Service:
+    def fail(held: list[Tensor], results: list[Tensor], record: int) -> None:
+        numbers = (ctypes.c_int64 * site.numbers).from_address(record)
+        kind = division_error() if site.error is ZeroDivisionError else site.error
+        raise kind(located(site.message.format(*numbers), site.location))
+
+    return fail
 
 
-def _deliver(site: Delivery, held: list[Tensor], results: list[Tensor], record: int) -> None:
-    tensor = _fetch(site.source, held, _read(record))
-    is_shared = site.source.held is not None and is_allocated(tensor)
-    results[site.position] = buffers.contiguous_copy(tensor) if is_shared else tensor
+def _delivery(site: Delivery) -> Service:
+    fetch, words = _fetcher(site.source), ctypes.c_int64 * site.source.word_count
+
+    def deliver(held: list[Tensor], results: list[Tensor], record: int) -> None:
+        tensor = fetch(held, iter(words.from_address(record)))
+        is_shared = site.source.held is not None and is_allocated(tensor)
+        results[site.position] = buffers.contiguous_copy(tensor) if is_shared else tensor
+
+    return deliver
 
 
-def _invoke(
-    site: Invocation, run: Runner, held: list[Tensor], results: list[Tensor], record: int
-) -> None:
-    words = _read(record)
-    made = run([_fetch(source, held, words) for source in site.operands])
-    addresses, sizes = [], []
-    for tensor, destination in zip(made, site.results, strict=True):
-        unknown = [axis for axis, size in enumerate(destination.type.shape) if size is None]
-        if destination.is_opaque:
-            addresses.append(0)
-            sizes += [0] * len(unknown)
-        else:
-            tensor = _as_declared(tensor, destination, site.call.op)
-            addresses.append(tensor.data_ptr())
-            sizes += [tensor.shape[axis] for axis in unknown]
-        held[destination.held] = tensor
-    answer = addresses + sizes
-    ctypes.memmove(record, struct.pack(f"{len(answer)}q", *answer), 8 * len(answer))
+def _invocation(site: Invocation) -> Service:
+    run, fetchers = runner_for(site.call), [*map(_fetcher, site.operands)]
+    receivers = [(one.held, _receiver(one, site.call.op)) for one in site.results]
+    asked = ctypes.c_int64 * sum(source.word_count for source in site.operands)
+    answered = ctypes.c_int64 * sum(1 + one.type.shape.count(None) for one in site.results)
+
+    def invoke(held: list[Tensor], results: list[Tensor], record: int) -> None:
+        words = iter(asked.from_address(record))
+        made = run([fetch(held, words) for fetch in fetchers])
+        addresses: list[ctypes.c_int64 | int] = []
+        all_sizes: list[int] = []
+        for tensor, (position, receive) in zip(made, receivers, strict=True):
+            held[position], address, sizes = receive(tensor)
+            addresses.append(address)
+            all_sizes += sizes
+        answered.from_address(record)[:] = [*addresses, *all_sizes]
+
+    return invoke
 
 
-def _read(record: int) -> Iterator[int]:
-    return map(ctypes.cast(record, _WORDS).__getitem__, itertools.count())
-
-
-def _fetch(source: Source, held: list[Tensor], words: Iterator[int]) -> Tensor:
+def _fetcher(source: Source) -> _Fetcher:
     """A tensor in native memory is copied, since a kernel's result may be a view of its operand."""
-    if source.held is not None:
-        return held[source.held]
-    address = next(words)
-    shape = [next(words) if size is None else size for size in source.type.shape]
-    return buffers.copy_from(address, shape, source.type.dtype)
+    kind, position = source
+    if position is not None:
+        return lambda held, words: held[position]
+    copy_from = buffers.copier(kind.dtype)
+    return lambda held, words: copy_from(
+        next(words), [next(words) if size is None else size for size in kind.shape]
+    )
 
 
-def _as_declared(tensor: Tensor, destination: Destination, op: Op) -> Tensor:
-    """A kernel's result in the memory that compiled code will read it from."""
+def _receiver(destination: Destination, op: Op) -> _Receiver:
     declared = destination.type
+    unknown = [axis for axis, size in enumerate(declared.shape) if size is None]
+    if destination.is_opaque:
+        return lambda tensor: (tensor, 0, [0] * len(unknown))
+    dtype, checked = buffers.paddle_dtype(declared.dtype), None
+
+    def receive(tensor: Tensor) -> tuple[Tensor, int, Sequence[int]]:
+        nonlocal checked  # the last shape that was found to fit
+        is_ready = tensor is not None and (address := tensor.data_ptr()) and tensor.is_contiguous()
+        if not (is_ready and (shape := tensor.shape) == checked and tensor.dtype is dtype):
+            tensor = _as_declared(tensor, declared, op)
+            address, shape = tensor.data_ptr(), tensor.shape
+            checked = shape
+        return tensor, address, [shape[axis] for axis in unknown]
+
+    return receive
+
+
+def _as_declared(tensor: Tensor, declared: TensorType, op: Op) -> Tensor:
+    """A kernel's result in the memory that compiled code will read it from."""
     if tensor is None or not is_allocated(tensor):  # a workspace that this kernel has no use for
         return buffers.zeros([size or 0 for size in declared.shape], declared.dtype)
-    found = TensorType(buffers.dtype_name(tensor), tuple(tensor.shape))
-    is_same_element = declared.dtype == found.dtype and declared.size == found.size == 1
-    if declared.admits(found) or is_same_element:
+    found = buffers.type_of(tensor)
+    if buffers.can_read_as(found, declared):
         return tensor if tensor.is_contiguous() else buffers.contiguous_copy(tensor)
     name = op.name.rpartition(".")[2]
-    raise RuntimeError(_located(f"`{name}` gave a {found}, and promised a {declared}", op.location))
-
-
-def _located(message: str, at: Location | None) -> str:
-    return f"{message}\n  {at}  {at.text.strip()}" if at else message
-
-
-# Running one op
-
-
-def _runner(call: Call) -> Runner:
-    op = call.op
-    if "action" in op.attrs:
-        return functools.partial(_act, op)
-    used = [n for n, output in enumerate(op.outputs) if set(_members(output)) & set(call.results)]
-    kernel = kernel_for(op, used)
-    if kernel is None:
-        return _program_for(call)
-
-    def run(tensors: list[Tensor]) -> list[Tensor]:
-        try:
-            outputs = kernel(_grouped(op.inputs, tensors))
-        except Exception as error:
-            raise type(error)(_located(str(error).rstrip(), op.location)) from None
-        made: dict[Var, Tensor] = {}
-        for position in used:
-            variables, given = op.outputs[position], outputs[position]
-            members = [given] if isinstance(variables, Var) else given or ()
-            made.update(zip(_members(variables), members, strict=True))
-        return [made[var] for var in call.results]
-
-    return run
-
-
-def _act(op: Op, tensors: list[Tensor]) -> list[Tensor]:
-    """Run a `print` or a `raise`. Its action may keep what it is given."""
-    op.attrs["action"](*_grouped(op.inputs, [buffers.contiguous_copy(x) for x in tensors]))
-    return []
-
-
-def _program_for(call: Call) -> Runner:
-    """An op that has no eager kernel runs as a program of its own on the default backend."""
-    alone = Block([*dict.fromkeys(call.op.uses)], [call.op], call.results)
-    positions = [call.op.uses.index(var) for var in alone.args]
-    graph = Graph(alone.copy({}), [Input("operand")] * len(positions))
-    program = backend_named(DEFAULT).compile(graph)
-    return lambda tensors: program([tensors[position] for position in positions])
-
-
-def _members(operand: Operand) -> Sequence[Var]:
-    return [operand] if isinstance(operand, Var) else operand or ()
-
-
-def _grouped(operands: Sequence[Operand], tensors: list[Tensor]) -> list[Tensors]:
-    """A flat list of tensors, nested as an op's operands are."""
-    remaining = iter(tensors)
-
-    def take(operand: Operand) -> Tensors:
-        if isinstance(operand, tuple):
-            return [next(remaining) for _ in operand]
-        return None if operand is None else next(remaining)
-
-    return [take(operand) for operand in operands]
+    raise RuntimeError(located(f"`{name}` gave a {found}, and promised a {declared}", op.location))

@@ -20,7 +20,6 @@ from typing import TypeAlias
 from paddle import Tensor
 
 from ...bridge import buffers
-from ...ir import TensorType
 from .emit.program import Program
 from .host import Service, service_for
 from .interface import Interface
@@ -90,9 +89,8 @@ def _words(interface: Interface) -> Iterator[str]:
 def _check(interface: Interface, position: int, tensor: Tensor) -> None:
     """Compiled code would read past the end of a tensor that is not what it was made for."""
     one = interface.inputs[position]
-    found = TensorType(buffers.dtype_name(tensor), tuple(tensor.shape))
-    is_same_element = found.dtype == one.type.dtype and found.size == one.type.size == 1
-    if not (one.type.admits(found) or is_same_element):
+    found = buffers.type_of(tensor)
+    if not buffers.can_read_as(found, one.type):
         raise ValueError(f"`{one.name}` must be a {one.type}, and is a {found}")
 
 

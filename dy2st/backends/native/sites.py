@@ -20,6 +20,10 @@ class Source(NamedTuple):
     type: TensorType
     held: int | None  # its position among the held tensors, or None if it is in the record
 
+    @property
+    def word_count(self) -> int:
+        return 1 + self.type.shape.count(None) if self.held is None else 0
+
 
 class Destination(NamedTuple):
     """Where Python keeps the result of a call."""

@@ -7,6 +7,8 @@ import pytest
 from paddle.static import InputSpec
 
 import dy2st
+from dy2st.backends import native as backend
+from dy2st.testing import assert_same
 
 
 def native(function, spec=None):
@@ -41,3 +43,11 @@ def test_a_variance_does_not_cancel():
 def test_the_same_inputs_give_the_same_bits_wherever_they_lie():
     static, whole = native(lambda x: (x * x.exp()).sum()), paddle.randn([1001])
     assert len({static(paddle.concat([whole[:n], whole])[n:]).item() for n in range(9)}) == 1
+
+
+@pytest.mark.parametrize("spec", [None, [InputSpec([2, None, None])] * 2])
+def test_products_that_are_blocked_and_packed(monkeypatch, spec):
+    monkeypatch.setattr(backend, "BACKEND", backend.backend_for(guarded=True))
+    sizes = [(25, 300, 131), (23, 513, 200), (50, 7, 192)]
+    pairs = [(paddle.randn([2, m, k]), paddle.randn([2, k, n])) for m, k, n in sizes]
+    assert_same(native(lambda a, b: a @ b, spec), pairs, atol=1e-3)

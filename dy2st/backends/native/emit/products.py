@@ -3,16 +3,18 @@
 A *tile* of the result, a few rows by a few vectors, stays in registers while the shared dimension
 runs: each step loads one row of the right operand, and adds it to every row of the tile times one
 element of the left. The shared dimension goes in blocks, so that the strip of the right operand
-that a column of tiles reads stays in the cache.
+that a column of tiles reads stays in the cache. If many tiles read it, the strip is first *packed*:
+copied so that its rows are adjacent, and do not compete for the same lines of the cache.
 """
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 from ....ir import dtypes
-from ....ir.sizes import Size, assign, coefficient, linear_index
+from ....ir.sizes import Size, assign, coefficient, estimate, linear_index
 from ..array_ops import axes
 from ..kernels import Product
 from ..target import Target
@@ -22,6 +24,10 @@ from .vectors import Chunk
 
 _BLOCK = 256  # steps of the shared dimension
 _MOST_ROWS, _MOST_VECTORS = 6, 8
+_FEWEST_PACKED_ROWS = 24
+_WIDEST_UNPACKED = 512  # bytes from one row of the right operand to the next
+
+_Matrix: TypeAlias = Callable[[Register, Register], Register]  # (row, column) -> address
 
 
 class ProductWriter:
@@ -36,12 +42,19 @@ class ProductWriter:
         self._code, self._kernel, self._operands = code, kernel, operands
         self._symbols = dict(parameters)
         self._element = elements.register_type(kernel.dtype)
-        self._lanes = target.vector_bytes // max(dtypes.itemsize(kernel.dtype), 4)
+        self._itemsize = dtypes.itemsize(kernel.dtype)
+        self._lanes = target.vector_bytes // max(self._itemsize, 4)
         rows = kernel.rows if isinstance(kernel.rows, int) else _MOST_ROWS
         self._rows = max(min(rows, _MOST_ROWS), 1)
         # A quarter of the registers is left for the operands.
         fitting = min(target.vector_registers * 3 // 4 // self._rows, _MOST_VECTORS)
         self._vectors = 1 << (fitting.bit_length() - 1)
+        self._stride = coefficient(kernel.right, f"i{len(kernel.batch)}")
+        is_short = isinstance(kernel.rows, int) and kernel.rows < _FEWEST_PACKED_ROWS
+        is_dense = estimate(self._stride, 1 << 20) * self._itemsize <= _WIDEST_UNPACKED
+        self._packed = None
+        if not (is_short or is_dense):
+            self._packed = code.stack(self._element, _BLOCK * self._vectors * self._lanes, 64)
 
     def write(self, out: Register) -> None:
         code, kernel = self._code, self._kernel
@@ -52,7 +65,7 @@ class ProductWriter:
             result = linear_index(axes(rank + 2), [*kernel.batch, kernel.rows, kernel.columns])
             offsets = kernel.left, kernel.right, result
             self._left, self._right, self._out = map(self._matrix, [*self._operands, out], offsets)
-            if isinstance(kernel.depth, int) and kernel.depth <= 2 * _BLOCK:
+            if isinstance(kernel.depth, int) and kernel.depth <= _BLOCK:
                 self._block(code.integer(0), self._value(kernel.depth), None)
             else:
                 depth = self._value(kernel.depth)
@@ -60,8 +73,8 @@ class ProductWriter:
                 with code.range(0, code.intrinsic("smax", depth, 1), _BLOCK) as start:
                     self._block(start, code.intrinsic("smin", start + _BLOCK, depth), start > 0)
 
-    def _matrix(self, buffer: Register, offset: Size) -> Callable[[Register, Register], Register]:
-        """A function from a row and a column to an address, in the current matrix of the batch."""
+    def _matrix(self, buffer: Register, offset: Size) -> _Matrix:
+        """The current matrix of the batch."""
         names = [f"i{len(self._kernel.batch) + axis}" for axis in range(2)]
         corner = buffer.at(self._element, self._value(assign(offset, dict.fromkeys(names, 0))))
         down, across = (self._value(coefficient(offset, name)) for name in names)
@@ -71,8 +84,11 @@ class ProductWriter:
 
     def _block(self, start: Register, end: Register, continues: Register | None) -> None:
         def strip(chunks: list[Chunk]) -> None:
+            right = self._strip(chunks, start, end)
+
             def tile(first: Register, count: int) -> None:
-                self._tile([first + row for row in range(count)], chunks, start, end, continues)
+                rows = [first + row for row in range(count)]
+                self._tile(rows, chunks, right, (start, end), continues)
 
             rest, done = self._in_groups(self._kernel.rows, self._rows, tile)
             if isinstance(rest, Register):
@@ -92,6 +108,27 @@ class ProductWriter:
         elif rest:
             chunks(done, rest)
 
+    def _strip(self, chunks: list[Chunk], start: Register, end: Register) -> _Matrix:
+        """Some rows and columns of the right operand, packed if that pays."""
+        if self._packed is None:
+            return self._right
+        code, element, first = self._code, self._element, chunks[0].start
+        packs, width = (
+            self._value(self._kernel.rows) >= _FEWEST_PACKED_ROWS,
+            len(chunks) * self._lanes,
+        )
+        corner = code.select(packs, self._packed, self._right(start, first))
+        stride = code.select(packs, width, self._value(self._stride))
+
+        def strip(row: Register, column: Register) -> Register:
+            return corner.at(element, (row - start) * stride).at(element, column - first)
+
+        with code.when(packs), code.range(start, end) as row:
+            for chunk in chunks:
+                part = vectors.load(self._right(row, chunk.start), element, chunk)
+                strip(row, chunk.start).store(part)
+        return strip
+
     def _in_groups(
         self, extent: Size, group: int, body: Callable[[Register, int], None]
     ) -> tuple[int | Register, Register]:
@@ -108,18 +145,18 @@ class ProductWriter:
         self,
         rows: list[Register],
         chunks: list[Chunk],
-        start: Register,
-        end: Register,
+        right: _Matrix,
+        steps: tuple[Register, Register],
         continues: Register | None,
     ) -> None:
         code, element = self._code, self._element
         zeros = [code.typed(0, vector_of(element, chunk.lanes)) for chunk in chunks]
         sums = [[Variable(zero) for zero in zeros] for _ in rows]
-        with code.range(start, end) as step:
-            right = [vectors.load(self._right(step, c.start), element, c) for c in chunks]
+        with code.range(*steps) as step:
+            parts = [vectors.load(right(step, c.start), element, c) for c in chunks]
             for row, totals in zip(rows, sums, strict=True):
                 left = self._left(row, step).load(element)
-                for part, total in zip(right, totals, strict=True):
+                for part, total in zip(parts, totals, strict=True):
                     total.set(_multiply_add(left, part, total.get()))
         cells = [
             (self._out(row, chunk.start), chunk, total)

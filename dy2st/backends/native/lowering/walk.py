@@ -168,10 +168,16 @@ class _Walk:
                 self._bind(used, self._by_rule(op, used))
         except Unsupported:
             self._opaque |= opaque
-            operands = [self._graph.value(self._parts[var][0]) for var in op.uses]
-            results, sizes = self._from_python(used)
-            self._graph.add("array.call", operands, results + sizes, call=Call(op, used))
-            self._declare(results, sizes)
+            self._call(op, used)
+
+    def _call(self, op: Op, used: list[Var]) -> None:
+        values = {var: self._graph.value(self._parts[var][0]) for var in op.uses}
+        constants = {var: x.constant for var, x in values.items() if x.constant is not None}
+        operands = {var: x for var, x in values.items() if var not in constants}
+        results, sizes = self._from_python(used)
+        call = Call(op, [*operands], constants, used)
+        self._graph.add("array.call", [*operands.values()], results + sizes, call=call)
+        self._declare(results, sizes)
 
     def _by_rule(self, op: Op, used: list[Var]) -> list[Value]:
         rule = rule_for(op.name)
