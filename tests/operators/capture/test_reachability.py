@@ -11,8 +11,6 @@ from paddle import nn
 import dy2st
 from tests.samples import tensor
 
-SCALE = 2.0
-
 
 class Model(nn.Layer):
     def __init__(self):
