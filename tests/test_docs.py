@@ -9,6 +9,7 @@ import dy2st
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+OUTPUT = re.compile(r"^```output\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def each(pages):
@@ -16,7 +17,7 @@ def each(pages):
 
 
 @each([page for page in PAGES if EXAMPLE.search(page.read_text())])
-def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch, capsys):
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text("\n".join(EXAMPLE.findall(page.read_text())))
     monkeypatch.chdir(tmp_path)
@@ -25,6 +26,8 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     finally:
         dy2st.set_code_level(None)
         dy2st.set_verbosity(None)
+    printed = capsys.readouterr().out
+    assert [shown for shown in OUTPUT.findall(page.read_text()) if shown not in printed] == []
 
 
 @each(PAGES)

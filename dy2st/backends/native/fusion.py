@@ -10,6 +10,17 @@ and `call`, and one more:
 
     array.kernel(target, operands)  `kernel` runs on `operands`, with `symbols` as its parameters.
                                     It writes a new result, or into `target` if there is one.
+
+>>> from dy2st.backends.native.lowering import lower
+>>> from dy2st.ir.text import parse
+>>> graph = lower(parse('''
+... (%x: float32[8]) {
+...   %flipped: float32[8] = pd_op.flip(%x, axis=(0,))
+...   %y: float32[8] = pd_op.exp(%flipped)
+... } -> %y''')).graph
+>>> fuse(graph)
+>>> [op.attrs["kernel"] for op in graph.body.ops]
+[for (i0 < 8) { v0 = x0[-1*i0 + 7]; v1 = Exp(v0); store v1 at [i0] }]
 """
 
 from __future__ import annotations

@@ -13,6 +13,28 @@ A value is in one of three places:
 Some ops *take* an operand: `resize` and a kernel with a target overwrite it, and control flow
 passes it on as another variable. An owned value that is not read again is taken as it is, by
 handing over its slot or by swapping the buffers of two slots. Any other is copied first.
+
+Here the input is copied, and each iteration ends by swapping slots 1 and 0:
+
+>>> from dy2st.backends.native.fusion import fuse
+>>> from dy2st.backends.native.lowering import lower
+>>> from dy2st.ir.text import parse
+>>> graph = lower(parse('''
+... (%x: float32[8], %go: bool[]) {
+...   %y: float32[8] = while(%go, %x)
+...   (%a: float32[8]) {
+...     %b: float32[8] = pd_op.flip(%a, axis=(0,))
+...   } -> %go, %b
+... } -> %y''')).graph
+>>> fuse(graph)
+>>> print(plan_memory(graph).text(graph))  # doctest: +ELLIPSIS
+(%0: float32[8], %1: bool[]) {
+  %s0.0: float32[8] = array.copy(%0)
+  %s0.2: float32[8] = while(%1, %s0.0)
+  (%s0.1: float32[8]) {
+    %s1.0: float32[8] = array.kernel(None, [%s0.1], ...)
+  } -> %1, %s1.0
+} -> %s0.2
 """
 
 from __future__ import annotations

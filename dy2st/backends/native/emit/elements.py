@@ -132,7 +132,8 @@ def _integer_power(x: Register, y: Register) -> Register:
 
 
 def _can_shift(by: Register) -> Register:
-    return (by >= 0) & (by < by.element.width)
+    width: int = by.element.width
+    return (by >= 0) & (by < width)
 
 
 def _maximum(x: Register, y: Register) -> Register:
