@@ -228,13 +228,18 @@ def pad(
     padded: Value | None = None,
 ) -> Value:
     chosen = constant_axes(padded, x.rank) if padded else range(x.rank)
-    widths = [length(graph, item) for item in items_of(graph, pads)]
-    corner, sizes = list[Size]([0] * x.rank), list(graph.sizes(x))
-    for axis, before, after in zip(chosen, widths, widths[len(chosen) :], strict=False):
-        corner[axis], sizes[axis] = before, sizes[axis] + before + after
+    widths, corner = items_of(graph, pads), list[Size]([0] * x.rank)
+    sizes, kept, index = list(graph.sizes(x)), list(graph.sizes(x)), list(axes(x.rank))
+    for axis, *both in zip(chosen, widths, widths[len(chosen) :], strict=False):
+        added = [length(graph, graph.Max(width, 0)) for width in both]
+        cropped = [length(graph, graph.Max(-width, 0)) for width in both]
+        rest = sizes[axis] - sum(cropped)
+        sizes[axis] = length(graph, graph.scalar(rest + sum(added)))
+        kept[axis] = graph.size(graph.Max(graph.scalar(rest), 0), LENGTH)
+        corner[axis], index[axis] = added[0], index[axis] + cropped[0]
     check_count(graph, sizes)
     [background] = items_of(graph, fill or graph.constant(0, x.dtype))
-    return place(graph, graph.view(background, sizes, ()), x, corner)
+    return place(graph, graph.view(background, sizes, ()), graph.view(x, kept, index), corner)
 
 
 IMPLEMENTATIONS: dict[str, Implementation] = {

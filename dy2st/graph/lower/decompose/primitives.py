@@ -54,7 +54,8 @@ PRIMITIVES: dict[str, Signature] = {
     **_family("Slice", "T int"),  # (x, starts, ends, axes, steps), with bounds clamped
     **_family("Concat", "T", axis=None),
     **_family("Range", "T"),  # (start, end, step)
-    **_family("Pad", "T int T int"),  # (x, all leading then all trailing pads, [fill], [axes])
+    # (x, all leading then all trailing pads, [fill], [axes]). A negative pad crops.
+    **_family("Pad", "T int T int"),
     # (x, indices). A negative index counts from the end, and one out of range raises `error`.
     # With None for `error`, the rule vouches that each index is in `range(size)`.
     **_family("Gather GatherElements", "T int", axis=0, error=IndexError),

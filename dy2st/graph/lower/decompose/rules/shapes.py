@@ -161,6 +161,7 @@ def triu(graph: Builder, x: Value, *, diagonal: int) -> Value:
 
 @lowers("pd_op.pad")
 def pad(graph: Builder, x: Value, value: Value, *, paddings: list[int]) -> Value:
+    graph.require(vector(graph, paddings) >= 0, "a width of `pad` is negative")
     return graph.Pad(x, paddings[::2] + paddings[1::2], arrays.scalar(value.to(x.dtype)))
 
 
