@@ -105,6 +105,12 @@ ROWS = [
     ),
     gradient("scatter_nd_add", paddle.scatter_nd_add, [(3, 2), ints([1], [1]), (2, 2)]),
     gradient("bce_loss", lambda x: F.binary_cross_entropy(x, x.detach().flip(0)), [[0.1, 0, 0.7]]),
+    gradient(
+        "sigmoid_cross_entropy_with_logits",
+        lambda x: F.binary_cross_entropy_with_logits(x, x.detach().cos()),
+        [(3, 4)],
+    ),
+    gradient("diagonal", lambda x: x.diagonal(1, 2, 1), [CUBE]),
     gradient("huber_loss", lambda x, y: F.smooth_l1_loss(x, y, "none", 0.5), [(3, 4), (3, 4)]),
     *(
         gradient(

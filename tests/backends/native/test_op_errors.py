@@ -45,6 +45,8 @@ BAD_NUMBERS = {
     "scalar division": (lambda x, i: 7 // i[0], 0),
     "topk": (lambda x, i: paddle.topk(x, i[0]), 5, -1),
     "clip": (lambda x, i: paddle.clip(x, i.astype("float32"), 2.0), 3),
+    "repeat_interleave": (lambda x, i: x[:1].repeat_interleave(i, 0), -1),
+    "probability": (lambda x, i: F.binary_cross_entropy(x * 0 + i.astype("float32"), x), 2),
     "arange": (lambda x, i: paddle.arange(0, 5, i[0]), 0),
     "zeros": (lambda x, i: paddle.zeros([i[0], 2]), -2),
 }
@@ -59,6 +61,7 @@ BAD_SIZES = {
     "expand_as": (lambda x, i: x.expand_as(x[i[0] - 1 :]), 2, 3),
     "split": (lambda x, i: paddle.split(x, [i[0], 2]), 2, 0),
     "split evenly": (lambda x, i: paddle.split(x[i[0] :], 2), 0),
+    "crop": (lambda x, i: paddle.crop(x, [2, 2], i.tile([2]).reshape([2]).astype("int32")), 2),
     "tile": (lambda x, i: x.tile([i[0], 1]), -1),
     "write a slice": (lambda x, i: write(x, slice(0, 1), x[: i[0]]), 2),
     "write everything": (lambda x, i: write(x[:1], ..., x[: i[0]]), 2),

@@ -116,6 +116,12 @@ def test_functions_and_activations_of_edge_values(dtype):
     assert_agree(named(paddle, "pow atan2"), [all_pairs(edges(dtype), edges(dtype))])
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_integer_powers(dtype):
+    ops = {"by number": lambda x, y: (x**0, x**5, x**39), "by tensor": paddle.pow}
+    assert_agree(ops, [all_pairs(*[np.array([3, 0, 1, -1, 2, -7, 9], dtype)] * 2)])
+
+
 def test_functions_reach_their_limits_where_eager_gives_nan():
     limits = {
         paddle.sqrt: [inf, nan],
@@ -226,6 +232,14 @@ def test_scans_and_sorts_of_any_size(dtype):
     assert_agree(ops, calls, any_size=True)
 
 
+@pytest.mark.parametrize("any_size", [False, True])
+def test_order_statistics_of_nothing(any_size):
+    ops = {"topk": lambda x: (x.topk(2), x.astype("int64").topk(1)), "median": paddle.median}
+    shapes = [(3, 0), (3, 2)] if any_size else [(3, 0)]
+    calls = [[np.arange(m * n, dtype="float32").reshape(m, n)] for m, n in shapes]
+    assert_agree(ops, calls, any_size=any_size)
+
+
 def test_topk_of_any_k():
     x = np.random.default_rng(0).permutation(300).reshape(2, 150).astype("float64")
     ops = {"largest": paddle.topk, "smallest": lambda x, k: paddle.topk(x, k, largest=False)}
@@ -273,6 +287,7 @@ def test_views_and_joins_of_fixed_size(dtype):
         "reshape": lambda x: x.transpose([2, 0, 1]).reshape([5, -1]).T,
         "split": lambda x: x.split([2, -1], 1),
         "concat": lambda x: paddle.concat([x, x.flip(2)], 2),
+        "crop": lambda x: F.pad(x.astype("float64"), [-2, 1], data_format="NCL"),
         "expand": lambda x: x[:, :1].expand([2, 3, 4, 35]),
     }
     assert_agree(ops, [[numbers((3, 5, 35), dtype)]])
@@ -292,6 +307,7 @@ def test_creation_of_any_size():
     ops = {
         "full": lambda n: (paddle.zeros([n, 3], "int32"), paddle.full([2, n], 1.5)),
         "arange": lambda n: (paddle.arange(n), paddle.arange(n, -3, -2)),
+        "wrapped": lambda n: (paddle.full([n], 300, "uint8"), paddle.full([2], -1, "uint8")),
         "eye": lambda n: paddle.eye(n, 3),
         "linspace": lambda n: paddle.linspace(0, 1, (n + 1).astype("int32")),
     }
@@ -329,6 +345,7 @@ def test_repeated_indices_are_applied_in_order(dtype):
         [numbers((5,), dtype), abs(numbers((n,), "int32")) // 2, numbers((n,), dtype, 1)]
         for n in (3, 1, 70)
     ]
+    calls.append([*calls[0][:2], edges(dtype)[:3]])
     assert_agree(ops, calls, any_size=True)
 
 
@@ -395,4 +412,5 @@ def test_batched_products(any_size):
 
 def test_products_spread_nan_and_infinity():
     [a], [b] = with_edges((17, 33), "float32"), with_edges((33, 19), "float32")
-    assert_agree({"matmul": paddle.matmul}, [[a, b]])
+    ops = {"matmul": paddle.matmul, "unread": lambda a, b: paddle.addmm(b[:17], a, b, beta=0.0)}
+    assert_agree(ops, [[a, b]])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -47,6 +47,19 @@ def trunc(g: Builder, x: Value) -> Value:
     return g.Where(x < 0, g.Ceil(x), g.Floor(x)) if x.is_float else x
 
 
+def _elementwise_power(g: Builder, x: Value, y: Value) -> Value:
+    return g.Pow(x, y) if x.is_float else g.Where(g.Equal(x, 0) & (y < 0), 0, g.Pow(x, y))
+
+
+def repeated(multiply: Callable[[Value, Value], Value], x: Value, n: int) -> Value:
+    """The product of `n` copies of `x`, by squaring. There must be at least one."""
+    power = x
+    for bit in f"{n:b}"[1:]:
+        power = multiply(power, power)
+        power = multiply(power, x) if bit == "1" else power
+    return power
+
+
 def _ignoring_nan(op: str) -> Callable[[Builder, Value, Value], Value]:
     def extreme(g: Builder, x: Value, y: Value) -> Value:
         both = g.node(op, x, y)[0]
@@ -66,7 +79,7 @@ _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "floor_divide": _floor_divide,
     "trunc_divide": lambda g, x, y: trunc(g, x / y),
     "remainder": _remainder,
-    "elementwise_pow": lambda g, x, y: g.Pow(x, y),
+    "elementwise_pow": _elementwise_power,
     "maximum": lambda g, x, y: g.Max(x, y),
     "minimum": lambda g, x, y: g.Min(x, y),
     "fmax": _ignoring_nan("Max"),
@@ -160,8 +173,8 @@ def add_n(graph: Builder, xs: list[Value]) -> Value:
 
 @lowers("pd_op.pow")
 def power(graph: Builder, x: Value, *, y: float) -> Value:
-    if y in (1, 2, 3):
-        return math.prod([x] * (int(y) - 1), start=x)
+    if y in (1, 2, 3) or (not x.is_float and y >= 1 and y % 1 == 0):  # exact, for integers
+        return repeated(operator.mul, x, int(y))
     return graph.Pow(x if x.is_float else x.to("float64"), y)
 
 

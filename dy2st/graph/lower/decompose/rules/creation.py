@@ -28,7 +28,8 @@ def _clamped(value: float, dtype: str) -> float:
     """PIR keeps a fill as a double, which rounds the largest int64 out of range."""
     if "int" not in dtype:
         return value
-    return int(min(max(value, np.iinfo(dtype).min), np.iinfo(dtype).max))
+    limits = np.iinfo("int64" if dtype == "int64" else "int32")
+    return int(np.array(int(min(max(value, limits.min), limits.max))).astype(dtype))
 
 
 @lowers("pd_op.full_int_array")

@@ -40,7 +40,9 @@ def strided_slice(
 @lowers("pd_op.crop")
 def crop(graph: Builder, x: Value, shape: Integers, offsets: Integers) -> Value:
     starts, lengths = vector(graph, offsets), vector(graph, shape)
-    return sliced(x, range(x.rank), starts, graph.Where(lengths < 0, arrays.END, starts + lengths))
+    ends = graph.Where(lengths < 0, arrays.shape_of(x), starts + lengths)
+    graph.require((starts >= 0) & (ends <= arrays.shape_of(x)), "`crop` reaches beyond its tensor")
+    return sliced(x, range(x.rank), starts, ends)
 
 
 @lowers("pd_op.gather")

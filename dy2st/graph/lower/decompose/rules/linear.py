@@ -8,7 +8,7 @@ from .. import arrays
 from ..arrays import move_axis, reshape, shape_of, size, take, total, unsqueeze
 from ..builder import Builder, Value
 from ..registry import Unsupported, lowers
-from .arithmetic import promoted
+from .arithmetic import promoted, repeated
 
 
 def swapped(x: Value) -> Value:
@@ -37,7 +37,10 @@ def linear(
 
 @lowers("pd_op.addmm", "pd_op.baddbmm")
 def addmm(graph: Builder, base: Value, x: Value, y: Value, *, beta: float, alpha: float) -> Value:
-    return (x @ y if alpha == 1 else x @ y * alpha) + (base if beta == 1 else base * beta)
+    product = x @ y if alpha == 1 else x @ y * alpha
+    if beta == 0:  # As in BLAS, not even a NaN in `base` counts.
+        return product
+    return product + (base if beta == 1 else base * beta)
 
 
 @lowers("pd_op.dot")
@@ -59,10 +62,7 @@ def matrix_power(graph: Builder, x: Value, *, n: int) -> Value:
     if n == 0:
         return identity_like(x)
     graph.require(graph.Equal(size(x, -2), size(x, -1)), "`matrix_power` needs square matrices")
-    power = x
-    for bit in f"{n:b}"[1:]:
-        power = power @ power @ x if bit == "1" else power @ power
-    return power
+    return repeated(graph.MatMul, x, n)
 
 
 @lowers("pd_op.einsum")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import arrays
 from ..builder import Builder, Value
-from ..registry import lowers
+from ..registry import Unsupported, lowers
 from .gradients import masked
 
 
@@ -54,3 +54,19 @@ def bce_loss(graph: Builder, x: Value, label: Value, grad: Value) -> Value:
 def huber_loss(graph: Builder, residual: Value, grad: Value, *, delta: float) -> tuple[Value, ...]:
     slope = grad * graph.Clip(residual, -delta, delta)
     return -slope, slope
+
+
+@lowers("pd_op.sigmoid_cross_entropy_with_logits_grad")
+def bce_with_logits(
+    graph: Builder,
+    x: Value,
+    label: Value,
+    pos_weight: Value | None,
+    grad: Value,
+    *,
+    normalize: bool,
+    ignore_index: int,
+) -> Value:
+    if pos_weight or normalize:
+        raise Unsupported("with `pos_weight` or `normalize`")
+    return masked(~graph.Equal(label, ignore_index), grad * (graph.Sigmoid(x) - label))

@@ -58,6 +58,7 @@ def nll_loss(
 
 @lowers("pd_op.bce_loss")
 def bce_loss(graph: Builder, x: Value, label: Value) -> Value:
+    graph.require((x >= 0) & (x <= 1), "a probability is not between 0 and 1")
     return (label - 1) * graph.Max(graph.Log(1 - x), -100) - label * graph.Max(graph.Log(x), -100)
 
 

@@ -200,3 +200,10 @@ def index_add(
 @lowers("pd_op.scatter_nd_add_grad")
 def scatter_add(graph: Builder, index: Value, values: Value, grad: Value) -> tuple[Value, Value]:
     return grad, indexing.gather_nd(graph, grad, index)
+
+
+@lowers("pd_op.diagonal_grad")
+def diagonal(
+    graph: Builder, x: Value, grad: Value, *, offset: int, axis1: int, axis2: int
+) -> Value:
+    return updates.put_diagonal(graph, full_like(x, 0), grad, offset=offset, dim1=axis1, dim2=axis2)

@@ -146,7 +146,9 @@ def repeat_interleave(graph: Builder, x: Value, *, repeats: int, axis: int) -> V
 
 @lowers("pd_op.repeat_interleave_with_tensor_index")
 def repeat_each(graph: Builder, x: Value, repeats: Value, *, axis: int) -> Value:
-    return take(x, arrays.owners(arrays.expand(repeats, [size(x, axis)])), axis)
+    graph.require(graph.Equal(count(repeats), size(x, axis)), "`repeats` has the wrong length")
+    graph.require(repeats >= 0, "one of `repeats` is negative")
+    return take(x, arrays.owners(arrays.flatten(repeats)), axis)
 
 
 @lowers("pd_op.tril")

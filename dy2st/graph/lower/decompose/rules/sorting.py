@@ -41,7 +41,20 @@ def _ordered(x: Value, k: Value, axis: int, largest: bool) -> tuple[Value, Value
 @lowers("pd_op.topk")
 def topk(graph: Builder, x: Value, k: Value, *, axis: int, largest: bool) -> tuple[Value, Value]:
     graph.require(k >= 0, "the `k` of `topk` is negative", RuntimeError)
-    return _ordered(x if x.rank else flatten(x), k, axis, largest)
+    x, k = x if x.rank else flatten(x), arrays.scalar(k.to("int64"))
+    if x.shape[axis]:
+        return _ordered(x, k, axis, largest)
+    # Paddle gives `k` elements even of an empty axis: NaNs, at position 0.
+    axis, missing = axis % x.rank, graph.Where(graph.Equal(size(x, axis), 0), k, 0)
+    shape = [arrays.shape_of(x, 0, axis), k, arrays.shape_of(x, axis + 1)]
+    values, index = _ordered(x, k - missing, axis, largest)
+    values, index = _extended(values, missing, axis), _extended(index, missing, axis, 0)
+    return arrays.reshape(values, shape), arrays.reshape(index, shape)
+
+
+def _extended(x: Value, count: Value | int, axis: int, fill: float = math.nan) -> Value:
+    pads = arrays.vector(x.graph, [0, count])
+    return x.graph.Pad(x, pads, x.graph.constant(fill).to(x.dtype), [axis], rank=x.rank)
 
 
 @lowers("pd_op.argsort")
@@ -54,7 +67,7 @@ def argsort(graph: Builder, x: Value, *, axis: int, descending: bool) -> tuple[V
 
 @lowers("pd_op.kthvalue")
 def kthvalue(graph: Builder, x: Value, *, k: int, axis: int, keepdim: bool) -> tuple[Value, ...]:
-    ordered = topk(graph, x, graph.constant(k), axis=axis, largest=False)
+    ordered = _ordered(x if x.rank else flatten(x), graph.constant(k), axis, largest=False)
     return tuple(take(one, [k - 1] if keepdim else k - 1, axis) for one in ordered)
 
 
@@ -71,10 +84,11 @@ def searchsorted(graph: Builder, edges: Value, x: Value, *, right: bool) -> Valu
 def nanmedian(graph: Builder, x: Value, *, axis: list[int], keepdim: bool, mode: str) -> Value:
     axes = sorted(one % x.rank for one in axes_of(x, axis))
     others = [i for i in range(x.rank) if i not in axes]
-    rows = arrays.transpose(x if x.is_float else x.to("float64"), others + axes)
+    rows = arrays.transpose(x if x.is_float or mode == "min" else x.to("float64"), others + axes)
     rows = arrays.reshape(rows, [arrays.shape_of(rows, 0, len(others)), arrays.count(x, axes)])
     ordered = argsort(graph, rows, axis=-1, descending=False)[0]
-    n = total((~graph.IsNaN(rows)).to("int64"), [-1], True)
+    ordered = ordered if rows.shape[-1] else _extended(ordered, 1, -1)  # the median of nothing
+    n = total(graph.Equal(rows, rows).to("int64"), [-1], True)
     low, high = (graph.GatherElements(ordered, i / 2, axis=-1) for i in (n - 1, n))
     middle = arrays.squeeze((low + high) / 2 if mode == "avg" else low, -1)
     return unsqueeze(middle, *axes) if keepdim else middle

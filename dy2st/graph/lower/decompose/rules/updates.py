@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from .....ir import TensorType
 from .. import arrays
 from ..arrays import (
@@ -143,6 +145,10 @@ def put_along_axis(
     if not include_self:
         neutral = arrays.full_like(values, reduction == "mul")
         x = put_along(x, index, neutral if reduction in ("add", "mul") else values, axis)
+    if reduction in ("max", "min") and x.is_float:  # Paddle passes over a NaN among the values.
+        values = graph.Where(
+            graph.IsNaN(values), math.inf if reduction == "min" else -math.inf, values
+        )
     y = put_along(x, index, values, axis, reduction)
     if reduce != "mean":
         return y
