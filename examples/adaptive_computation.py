@@ -73,10 +73,10 @@ def main() -> int:
     print(f"{'step':>5} {'eager loss':>12} {'converted':>12} {'loop count':>11}")
     gaps = []
     runs = zip(range(1, count + 1), train(convert=False), train(convert=True), strict=False)
-    for step, (expected, _), (loss, turns) in runs:
+    for step, (expected, _), (loss, iterations) in runs:
         gaps.append(abs(loss - expected))
         if step == 1 or step % 20 == 0:
-            print(f"{step:5} {expected:12.6f} {loss:12.6f} {turns:11}")
+            print(f"{step:5} {expected:12.6f} {loss:12.6f} {iterations:11}")
     worst = np.max(gaps, initial=0.0)
     print(f"Largest difference over {count} steps: {worst:.1e}")
     return 0 if worst <= TOLERANCE else 1

@@ -22,6 +22,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.fuzz import chains, control_flow
+from tests.fuzz.observation import PROCESSORS
 from tests.fuzz.oracle import Verdict
 from tests.fuzz.reduction import reduce
 from tests.fuzz.workers import CrashError, Judge
@@ -38,7 +39,10 @@ def write(options, number):
     )
     generator = GENERATORS[options.kind[number % len(options.kind)]]
     source = generator(choices, grad, options.without, large)
-    return f"GUARD_PAGES = {guarded}\n{source}" if options.backend == "native" else source
+    if options.backend != "native":
+        return source
+    processor = choices.choice(["this", "this", *PROCESSORS])
+    return f"GUARD_PAGES = {guarded}\nPROCESSOR = {processor!r}\n{source}"
 
 
 def trial(options, number):

@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 import tempfile
+import traceback
 import uuid
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,15 @@ import paddle
 
 import dy2st
 from dy2st.backends import native
+from dy2st.backends.native.target import Target, this_processor
 from tests.fuzz.operands import COUNTS
+
+# The processors whose code runs here. Vector widths and tiles differ between them.
+HOST = this_processor()
+PROCESSORS = {"this": HOST}
+if HOST.has("avx2"):
+    PROCESSORS["avx2"] = Target(HOST.triple, "haswell", "+avx2,+fma")
+    PROCESSORS["sse2"] = Target(HOST.triple, "x86-64", "")
 
 
 class Observation(NamedTuple):
@@ -26,7 +35,7 @@ class Observation(NamedTuple):
 def observe(source, backend=None, convert=True):
     """An `Observation` of each call of the program's `main`.
 
-    A program that sets `GUARD_PAGES` has the native backend put one behind each buffer.
+    The program's `GUARD_PAGES` and `PROCESSOR` say how the native backend is to compile it.
     """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"program_{uuid.uuid4().hex[:8]}.py")
@@ -37,8 +46,9 @@ def observe(source, backend=None, convert=True):
         function = module["main"]
         if convert:
             function = dy2st.to_static(function, backend=backend, dynamic_shapes=program.dims())
-        guarded = module.get("GUARD_PAGES", False)
-        with mock.patch.object(native, "BACKEND", native.backend_for(guarded=guarded)):
+        target = PROCESSORS[module.get("PROCESSOR", "this")]
+        chosen = native.backend_for(target, guarded=module.get("GUARD_PAGES", False))
+        with mock.patch.object(native, "BACKEND", chosen):
             return [program.call(function, number) for number in range(len(COUNTS))]
 
 
@@ -96,7 +106,10 @@ class Chain:
         except Exception as raised:
             if not self.module["FAULTS"] or isinstance(raised, dy2st.ConversionError):
                 raise
-            return Observation({"error": "raised"}, {})
+            # An error from a graph has no frame of the program, so its message must name the line.
+            report = "".join(traceback.format_exception(raised))
+            is_located = Path(self.module["__file__"]).name in report
+            return Observation({"error": "raised" if is_located else f"no line: {raised}"}, {})
         seen = arrays_in({"result": result, "arguments": tensors})
         exact = frozenset(path for path in seen if re.search(r"'t\d+'", path))
         return Observation({"error": "", **seen}, gradients(result, sources), exact)

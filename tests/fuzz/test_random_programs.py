@@ -35,7 +35,9 @@ def convert_with(monkeypatch, fault):
     monkeypatch.setattr(dy2st, "to_static", lambda f, **options: lambda *args: fault(f(*args)))
 
 
-@pytest.mark.parametrize(("backend", "count"), [("paddle", 100), ("onnxruntime", 30)])
+@pytest.mark.parametrize(
+    ("backend", "count"), [("paddle", 60), ("native", 50), ("onnxruntime", 30)]
+)
 def test_random_programs_match_eager(backend, count, tmp_path):
     options = [f"--backend={backend}", f"--count={count}", "--reduce=0", f"--out={tmp_path}"]
     command = [sys.executable, "-m", "tests.fuzz", *options]
