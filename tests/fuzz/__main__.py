@@ -18,6 +18,7 @@ import re
 import sys
 import tempfile
 import textwrap
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -114,7 +115,7 @@ def main():
     options = parse_options()
     tally, reasons = collections.Counter(), collections.Counter()
     failures = collections.defaultdict(list)
-    numbers = range(len(options.files) or options.count)
+    start, numbers = time.monotonic(), range(len(options.files) or options.count)
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
         for source, verdict in pool.map(functools.partial(trial, options), numbers):
             tally[verdict.kind] += 1
@@ -124,7 +125,9 @@ def main():
                 path = record(options.out, source, verdict)
                 failures[symptom(verdict)].append((path, source, verdict))
             if tally.total() % 100 == 0:
-                print(tally.total(), dict(tally), flush=True)
+                print(
+                    f"{tally.total()} in {time.monotonic() - start:.0f} s", dict(tally), flush=True
+                )
         for (kind, reason), count in sorted(reasons.items()):
             print(f"{count} {kind}: {reason}")
         print("total", dict(tally), flush=True)

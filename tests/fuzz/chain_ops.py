@@ -173,7 +173,7 @@ WRITES = [
     *rules(NUMBER, 1, JUMPS, "{x}[:] = {x}.flip({axes})", "{x}[{rows}] = {digit}"),
     *rules(NUMBER, 1, JUMPS, "{x}[{rows}] = {x}[{rows}] + 1", grad=False),
     *rules(NUMBER, 1, JUMPS, "{x}[{whole_mask}] = {digit}", "{x}.add_({same} * 1)"),
-    *rules(NUMBER, 2, JUMPS, "{dense}[{index_pair}] = {digit}"),
+    *rules(NUMBER, 2, JUMPS, "{x}[{index_pair}] = {digit}"),
     *rules(("bool",), 1, JUMPS, "{x}[{item}] = {flag}"),
 ]
 

@@ -21,6 +21,7 @@ import paddle
 
 from tests.fuzz import chain_ops as ops
 from tests.fuzz.control_flow import indented
+from tests.fuzz.eager_bugs import stopping_at_eager_bugs
 from tests.fuzz.holes import Holes, MisfitError, require
 from tests.fuzz.operands import COUNTS, LAYOUTS, Operand
 
@@ -71,9 +72,10 @@ def check(name, tensor):
 
 
 class Author:
-    def __init__(self, random, features, grad):
+    def __init__(self, random, features, grad, length):
         self.random, self.features, self.grad = random, features, grad
         self.dynamic, self.empty = "dynamic" in features, "empty" in features
+        self.room = length  # how many more statements may be begun, in blocks or out of them
         self.numbers = itertools.count(1)
         self.globals = {"paddle": paddle, "F": paddle.nn.functional}
         self.operands = {}
@@ -98,9 +100,6 @@ class Author:
 
     def is_exact(self, name):
         return name[0] == "t"
-
-    def is_contiguous(self, name):
-        return all(variables[name].is_contiguous() for variables in self.calls)
 
     def is_finite(self, name):
         return all(np.isfinite(variables[name].numpy()).all() for variables in self.calls)
@@ -347,6 +346,8 @@ class Author:
             kinds += [self.new_list, self.read_list] * 2 + [self.write_list] * 5
         if depth and "blocks" in self.features:
             kinds += [self.branch, self.loop, self.loop][: depth + 1]
+        count = min(count, self.room)
+        self.room -= count
         steps = (self.attempt(lambda: self.random.choice(kinds)(depth)) for _ in range(count))
         return [line for lines in steps for line in lines]
 
@@ -356,12 +357,12 @@ class Author:
         self.scope.append(self.argument(dtype, shapes))
         return self.scope[-1:]
 
-    def function(self, longest):
+    def function(self):
         usual = self.random.choice(["float32", "float32", "float64"])
         for dtype in usual, usual, self.random.choice(ops.ANY):
             self.attempt(lambda dtype=dtype: self.first_argument(dtype))
         given = len(self.scope)
-        body = self.statements(self.random.randint(2, longest), depth=2)
+        body = self.statements(self.random.randint(2, self.room * 2 // 3), depth=2)
         for name in self.unread & self.lists.keys() and self.lists:
             body += self.attempt(
                 lambda name=name: self.assign(self.use_list(ops.LIST_READS, name), False)
@@ -387,9 +388,10 @@ def write_chain(random, grad=False, without=(), large=False):
     features -= set(without)
     if features.isdisjoint(ops.EXPRESSIONS):
         features.add("arithmetic")
-    author = Author(random, features, grad)
+    author = Author(random, features, grad, length=18 if large else 7)
     try:
-        function = author.function(12 if large else 5)
+        with stopping_at_eager_bugs():
+            function = author.function()
     except ReplayError:
         return write_chain(random, grad, without, large)
     operands = [f"{name!r}: {one}," for name, one in author.operands.items()]

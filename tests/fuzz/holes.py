@@ -178,11 +178,6 @@ class Holes(dict):
         require(all(map(all, self.shapes)))
         return self["x"]
 
-    def dense(self):
-        """`x`, if it is contiguous. Eager's write by several indices ignores strides."""
-        require(self.author.is_contiguous(self["x"]))
-        return self["x"]
-
     def distinct(self):
         """`x` with its ties broken."""
         x = self.full()

@@ -16,6 +16,7 @@ import paddle
 import dy2st
 from dy2st.backends import native
 from dy2st.backends.native.target import Target, this_processor
+from tests.fuzz.eager_bugs import EagerBugError
 from tests.fuzz.operands import COUNTS
 
 # The processors whose code runs here. Vector widths and tiles differ between them.
@@ -104,7 +105,9 @@ class Chain:
         try:
             result = function(*tensors.values(), paddle.to_tensor(COUNTS[number]))
         except Exception as raised:
-            if not self.module["FAULTS"] or isinstance(raised, dy2st.ConversionError):
+            if not self.module["FAULTS"] or isinstance(
+                raised, dy2st.ConversionError | EagerBugError
+            ):
                 raise
             # An error from a graph has no frame of the program, so its message must name the line.
             report = "".join(traceback.format_exception(raised))

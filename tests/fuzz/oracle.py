@@ -11,6 +11,7 @@ import paddle
 import dy2st
 from dy2st.ir.passes import observing
 from dy2st.ir.verify import verify_after
+from tests.fuzz.eager_bugs import stopping_at_eager_bugs
 from tests.fuzz.observation import observe
 
 # What the rules of staging allow to be refused. Any other refusal is a failure.
@@ -42,7 +43,8 @@ def judge(source, backend=None):
 def expect(source):
     """What eager mode shows of each call, or the verdict that the program is unusable."""
     try:
-        calls = observe(source, convert=False)
+        with stopping_at_eager_bugs():
+            calls = observe(source, convert=False)
     except Exception as error:
         return Verdict("unusable", repr(error))
     if not all(is_tame(call.values, call.exact) for call in calls):

@@ -8,6 +8,8 @@ import signal
 import tempfile
 import traceback
 
+import paddle
+
 from tests.fuzz import oracle
 from tests.fuzz.oracle import Verdict
 
@@ -43,7 +45,7 @@ class Worker:
         self.pipe.close()
         for stream in 1, 2:
             os.dup2(self.log.fileno(), stream)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Paddle's handler reports it as a crash.
+        paddle.disable_signal_handler()  # It allocates, and so hangs once the heap is corrupt.
         faulthandler.enable(2)
         faulthandler.register(signal.SIGPROF, 2, chain=True)
         gc.freeze()  # Or every full collection would walk all of Paddle's modules.
