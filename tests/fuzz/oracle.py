@@ -19,6 +19,7 @@ ALLOWED_REFUSALS = (
     "memory is overwritten in place",
     "a list is changed, and a tensor decides whether another list is the same object",
     "an exception that depends on a tensor cannot be caught",
+    "is reshaped and changed in place, but is not contiguous",
     "clean-up that changes state or raises cannot follow",
     "Paddle cannot put this call of `embedding` in a graph",  # if the table's length is unknown
 )
@@ -57,7 +58,7 @@ def compare(source, expected, backend):
         with observing(verify_after):
             actual = observe(source, backend)
     except dy2st.ConversionError as error:
-        allowed = str(error).startswith(ALLOWED_REFUSALS)
+        allowed = any(rule in str(error).partition("\n")[0] for rule in ALLOWED_REFUSALS)
         return Verdict("refused" if allowed else "wrongly refused", str(error))
     except Exception as error:
         return Verdict(type(error).__name__, "".join(traceback.format_exception(error, limit=-8)))

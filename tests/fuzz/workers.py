@@ -45,6 +45,7 @@ class Worker:
         self.pipe.close()
         for stream in 1, 2:
             os.dup2(self.log.fileno(), stream)
+        faulthandler.disable()  # Under pytest it is on already, and enabling it would do nothing.
         paddle.disable_signal_handler()  # It allocates, and so hangs once the heap is corrupt.
         faulthandler.enable(2)
         faulthandler.register(signal.SIGPROF, 2, chain=True)
