@@ -95,6 +95,12 @@ def _full(
     return paddle.full(scalars_as_tensors(shape), fill_value, dtype, *args, **options)
 
 
+@OVERRIDES.paddle_function(paddle.atan2)
+def _atan2(x: Value, y: Value, name: str | None = None) -> object:
+    """The kernel does not broadcast, and Paddle's wrapper cannot expand to an unknown size."""
+    return paddle.atan2(*broadcast([x, y]))
+
+
 @OVERRIDES.paddle_function(paddle.where)
 def _where(
     condition: Value, x: Any = None, y: Any = None, name: str | None = None, **aliases: object

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...ir.dtypes import is_complex, is_exact
 from ..state.graph_value import Value
 from .ndarray import Array
 from .scalars import BITWISE, Scalar, apply, as_dtype
+from .shape_inference import build
 from .values import TENSORS, cast, constant, dtype_of, emit, lift, reshape
 
 _NUMBERS = (Scalar, int, float, complex, np.generic)
@@ -28,7 +30,7 @@ def tensor_operator(name: str, left: Any, right: Any) -> object:
         return NotImplemented
     left, right = _tensor(left), _tensor(right)
     if name == "matmul":
-        return emit("matmul", left, right, False, False)
+        return build("matmul", functools.partial(emit, "matmul"), [left, right, False, False])
     if name == "floordiv" and is_exact(dtype_of(left)) == is_exact(dtype_of(right)):
         if 0 in (left.ndim, right.ndim):  # Here alone, a 0-d operand widens the other.
             widest = dtype_of(max(left, right, key=lambda value: value.element_size()))

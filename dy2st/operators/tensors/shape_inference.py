@@ -6,6 +6,9 @@ Building the op on sample sizes shows which dimensions really are known.
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -81,6 +84,10 @@ def build(name: str, op: Callable[..., Any], args: list[Any]) -> object:
         made: Any = _build_dynamic(name, op, args)  # one value, or a list of results
     else:
         made = op(*args)
+    if name == "matmul" and min(args[0].ndim, args[1].ndim) > 2:
+        retype(made, [*_batch_shape(args[0], args[1]), *dims(made)[-2:]])
+    elif name == "solve":
+        retype(made, _solution_shape(*args))
     if name in _GROWING and any(isinstance(arg, list) and _values(arg) for arg in args):
         retype(made, _shape_for_any_sizes(op, args))
     if name in _DTYPES or name in _SHAPES:
@@ -108,10 +115,14 @@ def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> object
         made = op(*_resized(args, found[0][0]))
         others = found[1][1] if len(found) > 1 else [(None,) * v.ndim for v in _values(made)]
     else:
-        if isinstance(made, Value) and dims(made) == dims(_values(args)[0]):
+        first, *rest = map(dims, _values(args))
+        may_broadcast = 1 in first and any(None in shape for shape in rest)
+        if isinstance(made, Value) and dims(made) == first and not may_broadcast:
             return made
         found = _sampled(op, args, (720, 2), 1)
         others = found[0][1] if found else [dims(value) for value in _values(made)]
+        if may_broadcast and not found:
+            others = [tuple(None if n == 1 else n for n in shape) for shape in others]
     if len(others) != len(_values(made)):
         _refuse(name)
     for value, other in zip(_values(made), others, strict=True):
@@ -119,6 +130,32 @@ def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> object
             _refuse(name)
         retype(value, [a if a == b else None for a, b in zip(dims(value), other, strict=True)])
     return made
+
+
+def _batch_shape(*matrices: Value) -> list[int | None]:
+    """The leading axes of stacks of matrices, broadcast. Paddle's inference can leave a 1 there."""
+    backwards = itertools.zip_longest(*(dims(one)[-3::-1] for one in matrices), fillvalue=1)
+    sizes = [[n for n in column if n != 1] or [1] for column in backwards]
+    return [next((n for n in column if n is not None), None) for column in reversed(sizes)]
+
+
+def _solution_shape(matrices: Value, right: Value) -> list[int | None]:
+    """Eager takes `right` for vectors if it has one for each matrix, and else for matrices."""
+    vectors = dims(matrices)[:-1]
+    if right.ndim == 1:
+        return list(vectors)
+    are_vectors = right.ndim == len(vectors) and all(
+        size in (None, wanted) for size, wanted in zip(dims(right), vectors, strict=True)
+    )
+    if right.ndim == len(vectors):
+        sizes = ((dimension(right, axis), dimension(matrices, axis)) for axis in range(right.ndim))
+        fits = functools.reduce(operator.and_, (own == wanted for own, wanted in sizes))
+        error = ConversionError(
+            "`solve` gives another rank on this input than on others",
+            "Give its right-hand side as many axes as its matrices have.",
+        )
+        check(fits != are_vectors, error)
+    return list(vectors) if are_vectors else [*_batch_shape(matrices, right), *dims(right)[-2:]]
 
 
 def _shape_for_any_sizes(op: Callable[..., Value], args: list[object]) -> list[int | None]:

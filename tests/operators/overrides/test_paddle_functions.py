@@ -63,6 +63,37 @@ def test_an_unknown_dimension_is_never_taken_for_minus_one(same, call):
     same(f"y = {call}; y, list(y.shape)", x=IMAGES, dynamic=True)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "one @ x",
+        "x @ one",
+        "paddle.matmul(x[:, None], one, transpose_y=True)",
+        "paddle.atan2(one, x)",
+        "x.atan2(one)",
+        "one[None] @ x",
+        "paddle.linalg.solve(one, x)",
+        "paddle.linalg.solve(x * 0 + one, x[:, 0])",
+    ],
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_traced_shape_shows_the_broadcast_of_a_batch_axis(same, call, dynamic):
+    body = f"one = paddle.eye(3)[None] + 1; y = {call}; y, list(y.shape)"
+    same(body, x=np.arange(45, dtype="float32").reshape(5, 3, 3), dynamic=dynamic)
+
+
+def test_a_solve_whose_rank_would_change_is_refused():
+    def solve(a):
+        return paddle.linalg.solve(a, paddle.ones([3, 3]))
+
+    converted = dy2st.to_static(solve, dynamic_shapes={"a": {0: dy2st.Dim("batch")}})
+    five, three = paddle.eye(3).tile([5, 1, 1]), paddle.eye(3).tile([3, 1, 1])
+    assert converted(five).shape == solve(five).shape
+    assert solve(three).ndim == 2
+    with pytest.raises(dy2st.ConversionError, match="another rank"):
+        converted(three)
+
+
 def test_padding_by_run_time_sizes_leaves_the_other_dimensions_known(same):
     same("y = F.pad(x[None], [0, i.item(), 1, 1]); ['a'] * y.shape[1], y", x=X, i=(0, 2))
 
