@@ -15,7 +15,7 @@ from ..ir.constants import Array, literal
 
 
 def can_stand_for(new: Var, old: Var) -> bool:
-    """Whether ops that were made for `old` suit `new`, given that the values are equal."""
+    """Whether `new` may replace `old`, which has the same value: its type must fit `old`'s."""
     return old.tensor.admits(new.tensor)
 
 
@@ -100,5 +100,5 @@ class Rewriter:
 
 
 def passes_gradients(op: Op) -> bool:
-    """False for an op under `no_grad`, which is more than its value: it is also a `detach`."""
+    """False for a float op under `no_grad`. Removing such an op would let gradients through."""
     return op.differentiable or not any(var.type.is_inexact for var in op.results)

@@ -34,7 +34,10 @@ def define(tmp_path):
 
 @pytest.fixture
 def same(define):
-    """Compare a snippet with eager mode. A tuple gives several values for an argument."""
+    """Compare a snippet with eager mode. A tuple gives several values for an argument.
+
+    `; ` separates the snippet's statements, and the last is the expression that is compared.
+    """
 
     def same(body, *, dynamic=False, grad=False, captured=None, **arguments):
         columns = [data if isinstance(data, tuple) else (data,) for data in arguments.values()]

@@ -52,6 +52,8 @@ def _where(condition: Value, first: Real, second: Real) -> Scalar:
 def _unary(
     op: str, is_invalid: Callable[[Scalar], Scalar] | None = None, overflows: bool = False
 ) -> Callable[..., Scalar]:
+    """A function of one float, computed by Paddle's `op`, that raises where `math` would."""
+
     def function(item: object) -> Scalar:
         x = scalar(_number(item, float))
         if is_invalid and not (op == "sqrt" and x.nonnegative):
@@ -115,6 +117,8 @@ def _power(base: Any, exp: object, mod: object = None) -> object:
 
 
 def _when_staged(function: Function, staged: Function) -> Function:
+    """Call `staged` if an argument is known only at run time, and else the function itself."""
+
     @functools.wraps(function, updated=())
     def dispatch(*args: object, **kwargs: object) -> object:
         is_needed = any(map(is_staged, (*args, *kwargs.values())))
@@ -127,6 +131,7 @@ def _prod(items: Iterable[Integer], *, start: Integer = 1) -> Integer:
     return product([start, *items])
 
 
+# What runs in place of each function when an argument is known only at run time.
 _STAGED_VERSIONS: dict[Function, Function] = {
     int: lambda x: _number(x, int),
     float: lambda x: _number(x, float),

@@ -90,7 +90,7 @@ def paddle_call(target: Function, using: Function | None = None) -> Function:
 
 
 def for_each_option(function: Function) -> Function:
-    """Wrap a function so that a Choice among its arguments becomes one call for each option."""
+    """Wrap a function so that an argument like `a if tensor else None` gives one call for each."""
 
     def call(*args: object, **kwargs: object) -> object:
         for key, argument in _by_key(args, kwargs).items():

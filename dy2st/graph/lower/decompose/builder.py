@@ -30,7 +30,10 @@ def _operator(op: str, *, reflected: bool = False) -> Callable[[Value, Argument]
 
 @dataclass(eq=False, slots=True)
 class Value:
-    """A tensor. Its operators are the primitives: `/` truncates integers."""
+    """A tensor in a rule. Its operators are primitives, and `/` truncates integers.
+
+    `==` is identity, since values are keys of tables. To compare elements, use `graph.Equal`.
+    """
 
     graph: Builder = field(repr=False)
     dtype: str
