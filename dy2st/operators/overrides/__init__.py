@@ -25,6 +25,7 @@ from . import (
     io,
     math,
     numpy,
+    paddle_along_axis,
     paddle_autograd,
     paddle_control_flow,
     paddle_functions,
@@ -36,6 +37,7 @@ from . import (
 
 _MODULES = (
     paddle_layers,
+    paddle_along_axis,
     paddle_autograd,
     paddle_control_flow,
     paddle_lists,

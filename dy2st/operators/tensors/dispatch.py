@@ -28,7 +28,7 @@ _PATCHES = patches.__name__
 _ELEMENTWISE = frozenset(
     "add subtract multiply divide pow remainder mod floor_divide maximum minimum equal not_equal "
     "less_than less_equal greater_than greater_equal masked_fill clip clamp lerp "
-    "index_fill put_along_axis".split()
+    "index_fill".split()
 )
 
 
