@@ -1,7 +1,7 @@
 """Every shared rule as native code, on the samples of the op table, between guard pages.
 
-Compiling is what takes time. So each sample runs in just one of its dtypes, and several rows make
-one program. With `DY2ST_ALL_CASES=1`, every sample runs in every dtype.
+Compiling is what takes time. So only the first and the last sample of a row run, each in one dtype,
+and several rows make one program. With `DY2ST_ALL_CASES=1`, every sample runs in every dtype.
 """
 
 import itertools
@@ -14,11 +14,12 @@ import pytest
 from dy2st.backends.native import backend_for
 from dy2st.graph.lower.decompose.registry import RULES
 from dy2st.ir import Block, Graph
+from dy2st.ir.ops import named
 from tests.rows import ROWS, complex
 from tests.rows.cases import cases, compare, trace
 
 ALL_CASES = bool(os.environ.get("DY2ST_ALL_CASES"))
-ROWS_IN_A_PROGRAM = 1 if ALL_CASES else 8
+ROWS_IN_A_PROGRAM = 2 if ALL_CASES else 12
 # These kernels of Paddle's give NaN for an infinity. Native code gives the limit.
 NAN_AT_INFINITY = {"logsigmoid", "logsumexp", "softshrink", "sqrt", "thresholded_relu"}
 FIXED_SIZES_ONLY = {"searchsorted"}
@@ -34,14 +35,16 @@ NATIVE_ROWS = list(filter(is_native, ROWS))
 def chosen_cases(position):
     row = NATIVE_ROWS[position]
     dtypes = [dtype for dtype in row.dtypes if dtype != "float16"]
-    for number in range(len(row.samples)):
-        turn = (position + number) % len(dtypes)
-        found = cases(row, number, dtypes[turn:] + dtypes[:turn])
+    numbers = range(len(row.samples))
+    for number in numbers if ALL_CASES else {0, numbers[-1]}:
+        first = (position + number) % len(dtypes)
+        found = cases(row, number, dtypes[first:] + dtypes[:first])
         if ALL_CASES:
             yield from found
-        else:  # Of one dtype's cases, the last has unknown dimensions.
-            for _, alike in itertools.islice(itertools.groupby(found, lambda one: one.dtype), 1):
-                yield list(alike)[-1]
+            continue
+        for _, alike in itertools.islice(itertools.groupby(found, lambda case: case.dtype), 1):
+            fixed, *unknown = alike
+            yield unknown[0] if unknown and not named(f"pd_op.{row.op}").elementwise else fixed
 
 
 def side_by_side(graphs):
