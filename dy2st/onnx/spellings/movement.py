@@ -69,7 +69,7 @@ def scatter_nd(graph: Builder, x: Value, index: Value, values: Value, *, reducti
     return arrays.reshape_like(arrays.put_slices(slices, rows, values, 0, reduction), x)
 
 
-@spells("UpdateSlice", "UpdateItems")
+@spells("UpdateSlice")
 def update_slice(
     graph: Builder,
     x: Value,
@@ -79,7 +79,7 @@ def update_slice(
     axes: Value,
     steps: Value,
     *,
-    indexed: Collection[int] = (),
+    indexed: Collection[int],
 ) -> Value:
     """Scatter to a grid of the positions that the slice covers."""
     chosen = {}

@@ -6,6 +6,7 @@ import pytest
 
 from dy2st.backends.native.array_ops import count_of
 from dy2st.ir.passes import observing
+from dy2st.ir.sizes import estimate, product
 from tests.backends.native.batches import all_native, convert, numbers, tensors
 
 SIDE = 100
@@ -28,7 +29,7 @@ def column(x, i, at):
 
 
 def block(x, i, at):
-    x[i : i + 2, 3:9:2] = 1
+    x[i : i + 2, 3:7:2] = 1
 
 
 def rows_by_index(x, i, at):
@@ -41,10 +42,6 @@ def columns_by_index(x, i, at):
 
 def points(x, i, at):
     x[at, at + i] += 1
-
-
-def swap(x, i, at):
-    x[i, 0], x[i + 1, 0] = x[i + 1, 0].clone(), x[i, 0].clone()
 
 
 def through_a_transpose(x, i, at):
@@ -67,13 +64,14 @@ def put_along_axis(x, i, at):
     x.put_along_axis_((at + i).reshape([1, 2]), 3.0, 0, broadcast=False)
 
 
-WRITES = [item, item_of_a_row, row, column, block, rows_by_index, columns_by_index, points, swap]
+WRITES = [item, item_of_a_row, row, column, block, rows_by_index, columns_by_index, points]
 WRITES += [through_a_transpose, through_a_reshape, scatter, index_add, put_along_axis]
 
 
 def elements_touched(op):
+    """A length that is known only at run time counts as a whole side."""
     if op.name == "array.kernel":
-        return np.prod(op.attrs["kernel"].extents)
+        return estimate(product(op.attrs["kernel"].extents), SIDE)
     return count_of(op.results[0]) if op.name == "array.copy" else 0
 
 

@@ -161,6 +161,8 @@ def _simplified(graph: ArrayBuilder, op: str, xs: Sequence[Value]) -> Value | No
         for value, one, other in zip(known, xs, xs[::-1], strict=True):
             if value is not None:
                 return other if value == (op == "And") else one
+    if not xs[0].is_float and (op, known[-1]) in (("Add", 0), ("Sub", 0), ("Mul", 1), ("Div", 1)):
+        return xs[0]
     sizes = [size for x in xs if (size := graph.known_size(x)) is not None]
     return _of_sizes(graph, op, *sizes) if len(sizes) == len(xs) else None
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from ....graph.lower.decompose import Unsupported, Value
 from ....ir.sizes import Size, Sizes, product
@@ -64,9 +66,22 @@ def checked(graph: ArrayBuilder, index: Value, size: Size, error: Error = IndexE
     if product(graph.sizes(index)) == 1:
         message = "index {} is out of range for a dimension of size {}"
         graph.check(fits, error, message, graph.view(index, (), [0] * index.rank), size)
-    else:
-        graph.check(fits, error, "an index is out of range for a dimension of size {}", size)
+        # Its symbol says that it is not negative, which spares most of any later check.
+        return graph.view(graph.scalar(graph.size(wrapped, LENGTH)), graph.sizes(index), ())
+    graph.check(fits, error, "an index is out of range for a dimension of size {}", size)
     return wrapped
+
+
+def _counts_from_zero(graph: ArrayBuilder, x: Value) -> bool:
+    """True for `arange(n)`, from which tracing gathers in order to check an index."""
+    if x.constant is not None:
+        return x.dtype == "int64" and np.array_equal(x.constant, np.arange(x.constant.size))
+    maker = graph.maker(graph.var(x))
+    return (
+        maker is not None
+        and maker.name == "array.index"
+        and (maker.attrs["index"],) == axes(x.rank)
+    )
 
 
 def _trailing(graph: ArrayBuilder, x: Value, count: int) -> Value:
@@ -78,7 +93,13 @@ def _trailing(graph: ArrayBuilder, x: Value, count: int) -> Value:
 
 
 def _region(
-    graph: ArrayBuilder, x: Value, starts: Value, ends: Value, sliced: Value, steps: Value | None
+    graph: ArrayBuilder,
+    x: Value,
+    starts: Value,
+    ends: Value,
+    sliced: Value,
+    steps: Value | None,
+    indexed: Collection[int] = (),
 ) -> tuple[list[Size], list[Size]]:
     """The sizes of a slice, and the index of each of its elements."""
     sizes, index = list(graph.sizes(x)), list(axes(x.rank))
@@ -86,6 +107,9 @@ def _region(
     bounds = starts, ends, steps or graph.constant([1] * len(chosen), "int64")
     rows = zip(chosen, *(items_of(graph, bound.to("int64")) for bound in bounds), strict=True)
     for axis, start, end, step in rows:
+        if axis in indexed:
+            sizes[axis], index[axis] = 1, graph.size(checked(graph, start, sizes[axis]))
+            continue
         graph.check(~graph.Equal(step, 0), ValueError, "the step of a slice cannot be 0")
         size, forwards = graph.scalar(sizes[axis]), step > 0
         start, end = (graph.Where(bound < 0, bound + size, bound) for bound in (start, end))
@@ -115,9 +139,11 @@ def update_slice(
     starts: Value,
     ends: Value,
     sliced: Value,
-    steps: Value | None = None,
+    steps: Value,
+    *,
+    indexed: Collection[int],
 ) -> Value:
-    sizes, index = _region(graph, x, starts, ends, sliced, steps)
+    sizes, index = _region(graph, x, starts, ends, sliced, steps, indexed)
     return write(graph, x, broadcast_to(graph, values, sizes), index)
 
 
@@ -129,6 +155,8 @@ def gather(graph: ArrayBuilder, x: Value, index: Value, *, axis: int, error: Err
         raise Unsupported("on a tensor with no dimensions")
     axis, sizes = axis % x.rank, graph.sizes(x)
     index = checked(graph, index, sizes[axis], error)
+    if _counts_from_zero(graph, x):
+        return index
     if index.rank == 1 and index.constant is not None and is_packed(graph, x):
         items = items_of(graph, x)
         return pack(graph, [items[at % len(items)] for at in index.constant])

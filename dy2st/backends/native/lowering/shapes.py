@@ -7,7 +7,8 @@ import operator
 from collections.abc import Sequence
 
 from ....graph.lower.decompose import Unsupported, Value
-from ....ir.sizes import Size, Sizes, linear_index, product, quotient, terms
+from ....graph.lower.decompose.arrays import number
+from ....ir.sizes import Size, Sizes, linear_index, product, quotient, sizes_of, terms
 from ..array_ops import INTEGER, LENGTH, axes
 from .arithmetic import (
     are_equal,
@@ -77,6 +78,8 @@ def steps_between(start: Value, end: Value, step: Value) -> Value:
     """`len(range(start, end, step))`, for a step that is not 0."""
     graph, forwards = start.graph, step > 0
     low, high = graph.Where(forwards, start, end), graph.Where(forwards, end, start)
+    if number(step) in (1, -1):
+        return graph.Max(high, low) - low
     return graph.Where(high > low, (high - low - 1) / graph.Abs(step) + 1, 0)
 
 
@@ -128,6 +131,8 @@ def reshaped(graph: ArrayBuilder, x: Value, sizes: Sequence[Size]) -> Value:
     Splitting axes makes a view. Joining them would need a division for each element, so the
     operand is stored instead.
     """
+    if _undoes_reshape(graph, x, tuple(sizes)):  # A view would be stored, and so copied.
+        return graph.emit("array.reshape", [x], x.dtype, sizes)
     if (index := _split_index(graph.sizes(x), tuple(sizes))) is not None:
         return graph.view(x, sizes, index)
     if fill := graph.uniform(x):
@@ -136,6 +141,15 @@ def reshaped(graph: ArrayBuilder, x: Value, sizes: Sequence[Size]) -> Value:
     if maker and maker.name == "array.reshape":
         return reshaped(graph, graph.value(maker.uses[0]), sizes)
     return graph.emit("array.reshape", [x], x.dtype, sizes)
+
+
+def _undoes_reshape(graph: ArrayBuilder, x: Value, sizes: Sizes) -> bool:
+    """True if `x` is a reshape of a tensor with these sizes, and has been written to since."""
+    write = None if x.constant is not None else graph.maker(graph.var(x))
+    if write is None or write.name != "array.scatter":
+        return False
+    maker = graph.maker(write.uses[0])
+    return maker is not None and maker.name == "array.reshape" and sizes_of(maker.uses[0]) == sizes
 
 
 def _split_index(old: Sizes, new: Sizes) -> list[Size] | None:
@@ -209,8 +223,8 @@ def joined(
     else:
         result = graph.fresh("array.empty", dtype, whole)
     start: Size = 0
-    for number, (part, size) in enumerate(zip(parts, lengths, strict=True)):
-        if number or not in_place:
+    for position, (part, size) in enumerate(zip(parts, lengths, strict=True)):
+        if position or not in_place:
             result = place(graph, result, part, [start * (n == axis) for n in range(part.rank)])
         start += size
     return result

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from . import arrays, einsum
-from .arrays import along, integers, narrow, positions, reduce, size, take, total, vector
+from .arrays import along, integers, narrow, positions, reduce, size, take, total
 from .builder import COMPOSITES, Builder, Composite, Value
 from .folding import Array
 from .registry import Unsupported
@@ -275,29 +275,3 @@ def scatter_slices(
         return graph.ScatterND(x, arrays.unsqueeze(index, 1), values, **attrs)
     index = arrays.expand_like(along(index, axis, x.rank), values)
     return graph.ScatterElements(x, index, values, axis=axis, **attrs)
-
-
-@composite("UpdateItems", "T T int")
-def update_items(
-    graph: Builder,
-    x: Value,
-    values: Value,
-    starts: Value,
-    ends: Value,
-    axes: Value,
-    steps: Value,
-    *,
-    indexed: list[int],
-) -> Value:
-    """`UpdateSlice`, but along each `indexed` axis the start is an index, and must be in range."""
-    bounds = []
-    for i, axis in enumerate(integers(graph, axes)):
-        start, end, step = (take(one, i) for one in (starts, ends, steps))
-        if axis in indexed:
-            length = size(x, axis)
-            start = graph.Where(start < 0, start + length, start)
-            graph.require((start >= 0) & (start < length), "an index is out of range", IndexError)
-            end, step = start + 1, graph.constant(1, "int64")
-        bounds.append((start, end, step))
-    starts, ends, steps = (vector(graph, column) for column in zip(*bounds, strict=True))
-    return graph.UpdateSlice(x, values, starts, ends, axes, steps)

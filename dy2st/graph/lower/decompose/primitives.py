@@ -64,8 +64,9 @@ PRIMITIVES: dict[str, Signature] = {
     **_family("ScatterElements", "T int T", axis=0, reduction="none", error=IndexError),
     **_family("ScatterND", "T int T", reduction="none", error=IndexError),
     # (x, values, starts, ends, axes, steps): `x`, with `values` where `Slice` would read. They
-    # have the rank of `x`, and are broadcast to the slice.
-    **_family("UpdateSlice", "T T int"),
+    # have the rank of `x`, and are broadcast to the slice. Along each axis in `indexed`, the slice
+    # is the one element at its start, which must be in range.
+    **_family("UpdateSlice", "T T int", indexed=()),
     **_family("NonZero", "T"),  # int64[rank, count]
     # (x, axes), with at least one axis. Integers are exact, a NaN spreads, and no elements give
     # the identity. On booleans, `ReduceMax` is `any` and `ReduceMin` is `all`.

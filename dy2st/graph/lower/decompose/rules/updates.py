@@ -61,7 +61,7 @@ def set_slice(
         return _fitted(values, shape_of(x))
     values = lined_up(values, x, decrease_axes, none_axes)
     starts, ends, steps = (vector(graph, one) for one in (starts, ends, steps))
-    return graph.UpdateItems(x, values, starts, ends, axes, steps, indexed=decrease_axes)
+    return graph.UpdateSlice(x, values, starts, ends, axes, steps, indexed=decrease_axes)
 
 
 @lowers("pd_op.set_value")
