@@ -168,6 +168,10 @@ class Recorder:
         self.flush()
         return list(self._open)
 
+    def home(self, var: Var) -> Block:
+        """The block that defines a variable which is not an input."""
+        return self._homes[var]
+
     def is_visible(self, var: Var) -> bool:
         """Whether the current block may use `var`."""
         return var not in self._homes or self._homes[var] in self._open

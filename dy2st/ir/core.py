@@ -15,7 +15,9 @@ copy if it is still needed. The other ops are ours:
     while(test, *initial)       -> *final      one block: (*carried) -> (test, *carried)
     detach(x)                   -> x           a view that stops gradients
     write(target, x)            ->             overwrite a tensor, as its aliases and views will see
-    grad(ys, dys, xs)           -> dxs         `paddle.grad`; `create_graph`: bool
+    grad(ys, dys, xs)           -> dxs         `paddle.grad`; `create_graph`: bool. Flags may
+                                               follow the results, to say which gradients exist
+    backward(ys, dys, leaves)   -> dxs, flags  `Tensor.backward`; `retain_graph`: bool
     custom_gradient(xs, ys)     -> ys          `ys`, but with the gradient path of one block,
                                                (*dys) -> (*dxs), which runs only backwards
     print(values)               ->             `action`: called with the values, as tensors

@@ -109,7 +109,7 @@ def _mark(names: str, **properties: object) -> None:
 # Our own ops, which `core` describes
 
 _LIST = OpInfo(memory=Memory.ALLOCATES, on_lists=True)
-_define("if while grad raise.fail", OpInfo())
+_define("if while grad backward raise.fail", OpInfo())
 _define("raise.after", OpInfo(elementwise=True))
 _define("constant", OpInfo(totality=Totality.ALWAYS, is_literal=True))
 _define("undefined", OpInfo(totality=Totality.ALWAYS))

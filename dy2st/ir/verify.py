@@ -22,6 +22,7 @@ _ARITIES: dict[str, tuple[int | None, int | None, int]] = {
     "detach": (1, 1, 0),
     "write": (2, 0, 0),
     "grad": (3, None, 0),
+    "backward": (3, None, 0),
     "custom_gradient": (2, None, 1),
     "print": (None, 0, 0),
     "raise": (None, 0, 0),

@@ -90,14 +90,10 @@ class Guard:
                 self._check_input(inputs.pop(assumption.path))
         self._keep_apart(environment)
         if overwritten:
-            self._distinct(
-                [
-                    graph_input.path
-                    for graph_input in environment.inputs.values()
-                    if graph_input.is_tensor
-                ],
-                overwritten[0].path,
-            )
+            # A tensor that is only read may be passed twice, and counts once.
+            given = environment.inputs.values()
+            paths = {id(one.example): one.path for one in given if one.is_tensor}
+            self._distinct(list(paths.values()), overwritten[0].path)
         tensors = ", ".join(map(self._input, environment.inputs.values()))
         objects = "".join(f"{self._name(path)}, " for path in environment.fetched)
         self._lines.append(f"return [{tensors}], ({objects})")

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import paddle
 
-from ..bridge import layers
+from ..bridge import layers, leaves
 from ..errors import ConversionError, Location
 from ..graph.executable import Executable
 from ..operators.state.output_builders import FromTensors, RunValues, write_back
@@ -31,7 +31,7 @@ class Program:
         self._result, self._writes = traced.result, traced.writes
         self._overwritten, self._needs_grad = traced.overwritten, needs_grad
         self.written = {label for write in traced.writes for label in (write.label, *write.within)}
-        self._preludes = traced.preludes
+        self._preludes, self._spent = traced.preludes, traced.spent
         self._check_dimensions = dimension_check(traced.inputs)
         self._labels = [graph_input.path.label for graph_input in traced.inputs]
         self._passed = [n for n, graph_input in enumerate(traced.inputs) if graph_input.is_passed]
@@ -44,6 +44,7 @@ class Program:
         # Such a program reads what another call of it writes, so its calls take turns.
         self.is_stateful = bool(traced.writes or traced.overwritten or traced.preludes)
         self._is_simple = not (self.is_stateful or self._flags or self._check_dimensions)
+        self._is_simple &= not self._spent
         self._is_simple &= not needs_grad or paddle.is_grad_enabled()
         self.pick = (
             traced.result.pick
@@ -84,6 +85,8 @@ class Program:
         self._overwrite(inputs, values[len(values) - len(self._overwritten) :])
         for position, stops in self._flags:
             inputs[position].stop_gradient = stops
+        for position in self._spent:
+            leaves.mark_spent(values[position])
         result = self._result(call)
         write_back(self._writes, call)
         return result

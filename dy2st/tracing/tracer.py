@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from .. import transformers
 from ..bridge import layers
+from ..bridge.memory import is_parameter
 from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
 from ..errors import ConversionError, Location, Site, parts_of
@@ -56,6 +57,7 @@ class Traced:
     writes: list[WriteBack]
     preludes: list[Callable[[], object]]
     error: Exception | None  # what the function raised on every path, while being traced
+    spent: list[int]  # the results whose history a `backward()` in the function has used up
 
 
 class _FunctionRaised(Exception):
@@ -149,11 +151,12 @@ class Tracer:
                 self.hints.shared_arguments = True
                 raise Retrace
         _check_overwritten(inputs, overwritten, _definition(self._function))
+        spent = _resolve_backward(graph, inputs, overwritten)
         if any(op.name == "grad" for op in body.walk()):
             from ..graph.autodiff import expand_gradients  # It is slow to import.
 
             expand_gradients(graph)
-        return Traced(graph, inputs, overwritten, result, writes, trace.preludes, error)
+        return Traced(graph, inputs, overwritten, result, writes, trace.preludes, error, spent)
 
     def _run(
         self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]
@@ -229,17 +232,27 @@ def _check_rebindings(trace: Trace) -> None:
     page = trace.journal.outermost
     for place, before in page.before.items():
         if type(place) is Binding and (graph_input := captured().input_of(before)):
-            is_detached = (
-                graph_input.stop_gradient
-                and trace.recorder.var(place.owner).type == graph_input.type
-            )
-            if not is_detached:
+            var = trace.recorder.var(place.owner)
+            is_detached = graph_input.stop_gradient and var.type == graph_input.type
+            if not is_detached and var is not graph_input.var:
                 raise ConversionError(
                     f"the layout or dtype of `{graph_input.path.label}` cannot change in place, "
                     "because that tensor outlives the call",
                     "Use the method without the `_`, and assign its result.",
                     [Site(page.lines[place])],
                 )
+
+
+def _resolve_backward(graph: Graph, inputs: list[GraphInput], overwritten: list[int]) -> list[int]:
+    """Finish the graph of a training step. Its results seldom have gradients of their own."""
+    first = len(graph.body.results) - len(overwritten)
+    written = enumerate((inputs[position] for position in overwritten), first)
+    weights = [at for at, one in written if one.requires_grad and is_parameter(one.example)]
+    if not weights and not any(op.name == "backward" for op in graph.body.walk()):
+        return []
+    from ..graph.autodiff.backward import resolve_backward  # It is slow to import.
+
+    return [at for at in resolve_backward(graph, weights) if at < first]
 
 
 def _check_overwritten(

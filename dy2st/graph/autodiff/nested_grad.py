@@ -59,6 +59,8 @@ def _expand(path: Path, tuning: Tuning) -> None:
         for x in xs:
             dx = algebra.or_zeros(found[x]) if x in found else algebra.zeros(x)
             backward.results.append(dx if create_graph else build.op("detach", [dx], dx.type))
+        for x in xs[: len(op.results) - len(xs)]:
+            backward.results.append(algebra.flags(found[x], x) if x in found else build.flag(False))
     position = home.ops.index(op)
     home.ops[position : position + 1] = backward.ops
     home.rename(dict(zip(op.results, backward.results, strict=True)))

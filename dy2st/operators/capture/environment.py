@@ -32,7 +32,7 @@ from .. import tensors
 from ..state.access_paths import AccessPath, Assumption, GraphInput, RetraceHints, Step, Test
 from ..state.graph_value import Value
 from ..state.journal import Journal, restore
-from ..state.places import Attribute, Cell, Contents, Item, Place, dict_base, instance_dict
+from ..state.places import Attribute, Binding, Cell, Contents, Item, Place, dict_base, instance_dict
 from ..state.pytree import CONTAINERS, is_immutable, is_plain_object, same
 from ..state.sentinels import (
     BINARY_OPERATORS,
@@ -347,6 +347,12 @@ class Environment:
         """The input that a graph value is, if it is one."""
         return self.inputs.get(self._recorder.var(value))
 
+    def input_behind(self, value: Value) -> GraphInput | None:
+        """The input that a graph value is, or was until it was detached in place."""
+        place = Binding(value)
+        first: Any = value if self._journal.is_pristine(place) else self._journal.first_value(place)
+        return self.input_of(first)
+
     def compare_inputs(self, first: GraphInput, second: GraphInput) -> bool:
         """Tell whether two inputs are one tensor object, and guard the answer."""
         is_same = first.example is second.example
@@ -382,6 +388,10 @@ class Environment:
         self._replaced.setdefault(place, place.get())
         self._read[place] = value
         place.set(value)
+
+    def originals(self, owner: object) -> dict[Place, object]:
+        """What `replace` has taken out of an object."""
+        return {place: old for place, old in self._replaced.items() if place.owner is owner}
 
     def was_written(self, mapping: dict[Any, object]) -> bool:
         return id(mapping) in self._originals

@@ -33,12 +33,14 @@ from . import (
     paddle_lists,
     paddle_methods,
     paddle_ops,
+    training,
 )
 
 _MODULES = (
     paddle_layers,
     paddle_along_axis,
     paddle_autograd,
+    training,
     paddle_control_flow,
     paddle_lists,
     paddle_functions,

@@ -12,6 +12,7 @@ import numpy as np
 import paddle
 
 from ...errors import ConversionError
+from ...ir import Op, Var
 from ...user_code import is_library, module_of
 from .. import tensors
 from ..capture.environment import captured
@@ -23,6 +24,7 @@ from ..state.places import Attribute, Item, class_attribute, instance_dict
 from ..state.sentinels import MISSING, Opaque, Poison
 from ..state.staged_strings import StagedString
 from ..state.trace import current
+from ..tensors.values import lift
 from . import calls, containers
 
 _LAYER = paddle.nn.Layer
@@ -207,18 +209,40 @@ def _of_tensor(tensor: Value | tensors.Array, name: str) -> object:
 
 
 def _set_on_tensor(tensor: Value | tensors.Array, name: str, value: object) -> None:
-    if name in ("stop_gradient", "requires_grad") and (graph_input := _input_of(tensor)):
-        stops = bool(value) == (name == "stop_gradient")
-        if current().in_staged_block and stops == graph_input.requires_grad:
-            raise ConversionError(
-                f"a tensor cannot decide whether `{graph_input.path.label}.{name}` is changed",
-                "Use `.detach()`, which leaves the caller's tensor as it is.",
-            )
-        graph_input.stop_gradient, graph_input.requires_grad = (
-            stops,
-            graph_input.requires_grad or not stops,
-        )
+    if name in ("stop_gradient", "requires_grad") and tensors.is_tensor(tensor):
+        _note_flag(lift(tensor), name, stops=bool(value) == (name == "stop_gradient"))
     tensors.set_attribute(tensor, name, value)
+
+
+def _note_flag(tensor: Any, name: str, *, stops: bool) -> None:
+    """Record that `stop_gradient` is set on a tensor, if that outlives the call."""
+    graph_input = captured().input_behind(tensor)
+    if graph_input is None or not graph_input.is_tensor:
+        return
+    was_stopped = not graph_input.requires_grad or bool(graph_input.stop_gradient)
+    if current().in_staged_block and stops != was_stopped:
+        raise ConversionError(
+            f"a tensor cannot decide whether `{graph_input.path.label}.{name}` is changed",
+            "Use `.detach()`, which leaves the caller's tensor as it is.",
+        )
+    if not stops:
+        _thaw(tensor, graph_input)
+    graph_input.stop_gradient = stops
+    graph_input.requires_grad |= not stops
+
+
+def _thaw(tensor: Value, graph_input: GraphInput) -> None:
+    """Let an input's later uses have gradients, and none of those that were made without."""
+    trace, var = current(), graph_input.var
+    if trace.recorder.var(tensor) is not var:
+        if trace.recorder.var(tensor).type == var.type:
+            trace.recorder.rebind(tensor, var)
+    elif not graph_input.requires_grad and not trace.in_staged_block:
+        body, frozen = trace.recorder.block, Var(var.type)
+        trace.recorder.flush()
+        if any(var in op.uses for op in body.walk()):
+            body.rename({var: frozen})
+            body.ops.insert(0, Op("detach", [var], [frozen]))
 
 
 def _is_descriptor(value: object) -> bool:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 from ...errors import ConversionError, Location, Site, explicit_raise_in, is_users
 from ...ir import Block, Var
 from ..capture.environment import captured
+from ..state.graph_value import Value
 from ..state.journal import Outcome, restore
-from ..state.places import Binding, Cell, Contents, Order, Place, Untracked
+from ..state.places import Cell, Contents, Order, Place, Untracked
 from ..state.sentinels import Poison
 from ..state.staged_effects import raised_at, stage_raise
 from ..state.statement import Statement
@@ -80,12 +80,11 @@ def keep_older(statement: Statement, outcome: Outcome, outer: OuterValues) -> No
     if outcome.lines or not all(map(is_simple, outcome.values.values())):
         outer.survey()
     carried = statement.carried
-    is_older: dict[type, Callable[[Any], bool]] = {Binding: outer.holds}
-    born = [
-        place
-        for place in outcome.lines
-        if place not in carried and not is_older.get(type(place), outer.is_older)(place.owner)
-    ]
+
+    def is_older(owner: object) -> bool:
+        return outer.holds(owner) if isinstance(owner, Value) else outer.is_older(owner)
+
+    born = [place for place in outcome.lines if place not in carried and not is_older(place.owner)]
     restore({place: outcome.values.pop(place) for place in born})
     for place in list(outcome.values):
         if type(place) is Untracked:

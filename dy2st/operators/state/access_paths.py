@@ -29,6 +29,7 @@ class Step(enum.Enum):
     INDEX = "{parent}[{key}]"
     ITEM = "dict_get({parent}, {key}, MISSING)"
     CALL = "call_again({parent}, {key})"
+    APPLY = "{key}({parent})"
     CELL = "Cell({parent}).get()"
 
 

@@ -13,7 +13,7 @@ from .inplace import detach_in_place, store
 from .ndarray import Array, as_graph_values
 from .scalars import Integer, Scalar, scalar
 from .shapes import dimension, shape_of, size_of
-from .values import detach, dims, lift
+from .values import detach, dims, lift, require_gradient
 
 
 class _Size(Scalar):
@@ -39,9 +39,7 @@ READERS: dict[str, Callable[[Value], object]] = {
     "device": lambda x: _device(),
     "is_cuda": lambda x: current_place().is_gpu_place(),
 }
-_EAGER_ONLY = frozenset(
-    "grad grad_ grad_fn is_leaf strides offset layout inplace_version name".split()
-)
+_EAGER_ONLY = frozenset("grad_fn is_leaf strides offset layout inplace_version name".split())
 
 
 def get_attribute(item: Value | Array, name: str) -> object:
@@ -62,7 +60,7 @@ def get_attribute(item: Value | Array, name: str) -> object:
     if name in _EAGER_ONLY and isinstance(item, Value):
         raise ConversionError(
             f"a tensor has no `.{name}` while it is being traced",
-            "Read it outside the converted function. For gradients, use `paddle.grad`.",
+            "Read it outside the converted function.",
         )
     return getattr(item, name)
 
@@ -75,6 +73,8 @@ def set_attribute(item: Value | Array, name: str, new: object) -> None:
     """`item.name = new`, for a staged value."""
     if isinstance(item, Scalar):
         setattr(item.kind(), name, new)
+    elif name in ("grad", "grad_") and not isinstance(item, Array):
+        setattr(item, name, new)  # A trace patches these properties.
     elif isinstance(item, Array) or name not in ("stop_gradient", "requires_grad", "data"):
         raise ConversionError(
             f"`.{name}` cannot be set on a tensor or an array while it is being traced",
@@ -85,4 +85,4 @@ def set_attribute(item: Value | Array, name: str, new: object) -> None:
     elif bool(new) == (name == "stop_gradient"):
         detach_in_place(lift(item))
     else:
-        lift(item).stop_gradient = False
+        require_gradient(lift(item))

@@ -11,7 +11,7 @@ from ...ir.dtypes import is_float
 from ..state.graph_value import Value
 from ..state.pytree import leaves, tree_map
 from .scalars import is_tensor
-from .values import TENSORS, cast, constant, copy, detach, dtype_of, emit, lift
+from .values import TENSORS, cast, constant, copy, detach, dtype_of, emit, lift, require_gradient
 from .wrappers import staged_size
 
 
@@ -28,7 +28,9 @@ def to_tensor(data: object, dtype: object = None, stop_gradient: bool = True) ->
         value = copy(detach(data), wanted)
     else:
         value = copy(detach(_stacked(data, wanted or _common_dtype(data, items))))
-    value.stop_gradient = stop_gradient
+    value.stop_gradient = True
+    if not stop_gradient:
+        require_gradient(value)
     return value
 
 

@@ -20,6 +20,7 @@ from ...ir import Shape, TensorType, Var
 from ..state import staged_effects
 from ..state.builder import TraceBuilder
 from ..state.graph_value import Value
+from ..state.trace import current
 
 _T = TypeVar("_T")
 
@@ -106,6 +107,16 @@ def constant(data: object, dtype: str | None = None) -> Value:
 def detach(value: Value) -> Value:
     var = recorder().var(value)
     return value_of(builder().op("detach", [var], var.type))
+
+
+class Marked(dict[Var, None]):
+    """The variables whose `stop_gradient` the traced code has turned off, in order."""
+
+
+def require_gradient(value: Value) -> None:
+    """`value.stop_gradient = False`, which makes a tensor with no history a leaf."""
+    value.stop_gradient = False
+    current().side_table(Marked)[recorder().var(value)] = None
 
 
 def retype(value: Value, shape: Sequence[int | None], dtype: str | None = None) -> Value:
