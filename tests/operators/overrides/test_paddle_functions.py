@@ -106,7 +106,7 @@ def test_a_squeeze_whose_rank_would_change_is_refused(define):
 
 
 @pytest.mark.parametrize(
-    "body", ["x.unbind()", "x.unstack()", "x.backward()", "F.max_pool1d(x[None], 2, x.shape[0])"]
+    "body", ["x.unbind()", "x.unstack()", "x.data_ptr()", "F.max_pool1d(x[None], 2, x.shape[0])"]
 )
 def test_what_only_static_mode_cannot_do_is_refused(define, body):
     subject = dy2st.to_static(define("x", body), [paddle.static.InputSpec([None, 4])])
