@@ -84,8 +84,8 @@ def build(name: str, op: Callable[..., Any], args: list[Any]) -> object:
         made: Any = _build_dynamic(name, op, args)  # one value, or a list of results
     else:
         made = op(*args)
-    if name == "matmul" and min(args[0].ndim, args[1].ndim) > 2:
-        retype(made, [*_batch_shape(args[0], args[1]), *dims(made)[-2:]])
+    if name == "matmul":
+        _broadcast_batches(made)
     elif name == "solve":
         retype(made, _solution_shape(*args))
     if name in _GROWING and any(isinstance(arg, list) and _values(arg) for arg in args):
@@ -132,9 +132,18 @@ def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> object
     return made
 
 
-def _batch_shape(*matrices: Value) -> list[int | None]:
+def _broadcast_batches(product: Value) -> None:
+    """Mend the shape of the product just made. Its factors may have been passed by keyword."""
+    if 1 in dims(product)[:-2]:
+        recorder().flush()
+        factors = [var.tensor.shape for var in recorder().block.ops[-1].uses]
+        if min(map(len, factors)) > 2:
+            retype(product, [*_batch_shape(*factors), *dims(product)[-2:]])
+
+
+def _batch_shape(*shapes: Shape) -> list[int | None]:
     """The leading axes of stacks of matrices, broadcast. Paddle's inference can leave a 1 there."""
-    backwards = itertools.zip_longest(*(dims(one)[-3::-1] for one in matrices), fillvalue=1)
+    backwards = itertools.zip_longest(*(shape[-3::-1] for shape in shapes), fillvalue=1)
     sizes = [[n for n in column if n != 1] or [1] for column in backwards]
     return [next((n for n in column if n is not None), None) for column in reversed(sizes)]
 
@@ -155,7 +164,9 @@ def _solution_shape(matrices: Value, right: Value) -> list[int | None]:
             "Give its right-hand side as many axes as its matrices have.",
         )
         check(fits != are_vectors, error)
-    return list(vectors) if are_vectors else [*_batch_shape(matrices, right), *dims(right)[-2:]]
+    if are_vectors:
+        return list(vectors)
+    return [*_batch_shape(dims(matrices), dims(right)), *dims(right)[-2:]]
 
 
 def _shape_for_any_sizes(op: Callable[..., Value], args: list[object]) -> list[int | None]:

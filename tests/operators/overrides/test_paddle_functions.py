@@ -72,6 +72,7 @@ def test_an_unknown_dimension_is_never_taken_for_minus_one(same, call):
         "paddle.atan2(one, x)",
         "x.atan2(one)",
         "one[None] @ x",
+        "paddle.matmul(x=one[None], y=x)",
         "paddle.linalg.solve(one, x)",
         "paddle.linalg.solve(x * 0 + one, x[:, 0])",
     ],
