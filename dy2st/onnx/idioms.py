@@ -21,5 +21,5 @@ def fail(graph: Builder, index: Value, text: str) -> Value:
 
 
 def hidden_zero(graph: Builder) -> Value:
-    """A 0 that a runtime cannot fold. It would fail on loading, even for an untaken branch."""
+    """A 0 that no runtime can fold. A failing node, once folded, stops the model from loading."""
     return scalar(graph.RandomUniform(high=0.5, shape=[1])).to("int64")

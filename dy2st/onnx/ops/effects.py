@@ -11,7 +11,7 @@ from ..registry import lowers, lowers_complex
 @lowers("print", "raise")
 @lowers_complex("print", "raise")
 def leave_out(graph: Builder, *operands: list[Value]) -> None:
-    """A file has nowhere to print, and a `raise` is left only in a graph with no results."""
+    """Write nothing: a file cannot print, and a `raise` remains only if no result awaits it."""
 
 
 @lowers("raise.fail")

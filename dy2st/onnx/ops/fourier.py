@@ -11,7 +11,7 @@ from .complex import conj, real
 
 @lowers_complex("pd_op.fft_c2c")
 def fft(graph: Builder, x: Value, *, axes: list[int], normalization: str, forward: bool) -> Value:
-    """In double precision, since the runtime's transform loses digits at odd lengths."""
+    """Transform in double precision, since the runtime loses digits at odd lengths."""
     y = x.to("float64")
     for axis in axes:
         y = take(graph.DFT(unsqueeze(y, 0), None, axis + 1, inverse=int(not forward)), 0)

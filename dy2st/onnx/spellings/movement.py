@@ -11,7 +11,7 @@ from ..builder import Builder, spells
 
 @spells("Require")
 def require(graph: Builder, condition: Value, *, message: str) -> list[Value]:
-    """A node without results would be pruned. The runtime's kernels make their own checks."""
+    """Write nothing. A node without results would be pruned, and kernels make their own checks."""
     return []
 
 

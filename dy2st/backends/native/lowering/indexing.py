@@ -9,8 +9,9 @@ import numpy as np
 from ....graph.lower.decompose import Unsupported, Value
 from ....ir.sizes import Size, Sizes, product
 from ..array_ops import LENGTH, axes, index_operand
-from .arithmetic import broadcast_to, conform, everywhere, is_packed, items_of, pack, spell
+from .broadcasting import broadcast_to
 from .builder import ArrayBuilder, Implementation
+from .dimensions import conform, everywhere, is_packed, items_of, pack, spell
 from .shapes import constant_axes, joined, reshaped, steps_between, transpose
 
 # For each axis of a tensor: a size, or a tensor of int64 that is broadcast over all positions.
@@ -57,7 +58,7 @@ def _resolved(
 
 
 def checked(graph: ArrayBuilder, index: Value, size: Size, error: Error = IndexError) -> Value:
-    """Indices into an axis, counted from its start."""
+    """Check indices into an axis of that size, and count the negative ones from its start."""
     index, end = index.to("int64"), graph.scalar(size)
     if error is None:
         return index
@@ -167,7 +168,7 @@ def gather(graph: ArrayBuilder, x: Value, index: Value, *, axis: int, error: Err
 
 
 def _along(graph: ArrayBuilder, x: Value, index: Value, axis: int, error: Error) -> Index:
-    """Each element's own position, but along one axis."""
+    """The position that each element of `index` picks: its own, except along `axis`."""
     if index.rank != x.rank or not x.rank:
         raise Unsupported("on operands of these ranks")
     sizes, reach = graph.sizes(x), graph.sizes(index)
@@ -233,7 +234,7 @@ def scatter_nd(
 
 
 def nonzero(graph: ArrayBuilder, x: Value) -> Value:
-    """Every position is written to the next free place, which only a true one then keeps."""
+    """Write each position at the count of true elements before it. A true one is written last."""
     sizes = graph.sizes(x)
     marks = reshaped(graph, x.to("bool"), [product(sizes)]).to("int64")
     count = graph.size(graph.ReduceSum(marks, [0]), LENGTH)

@@ -15,9 +15,9 @@ from ....graph.lower.decompose import Value
 from ....ir import TensorType
 from ....ir.sizes import Size, linear_index, product
 from ..array_ops import LENGTH, axes
-from .arithmetic import are_equal, conform, everywhere, pack
 from .builder import ArrayBuilder
 from .control_flow import LoopFacts, branch, loop
+from .dimensions import are_equal, conform, everywhere, pack
 from .indexing import checked, write
 from .shapes import joined, place, reshaped, transpose
 

@@ -10,8 +10,9 @@ import numpy as np
 from ....graph.lower.decompose import Value
 from ....ir.sizes import Size, coefficient, linear_index, product, sizes_of
 from ..array_ops import LENGTH, axes
-from .arithmetic import are_equal, broadcast_sizes, broadcast_to, everywhere, items_of, spell
+from .broadcasting import broadcast_sizes, broadcast_to
 from .builder import ArrayBuilder, Implementation
+from .dimensions import are_equal, everywhere, items_of, spell
 from .indexing import read
 from .shapes import constant_axes, reshaped, transpose
 

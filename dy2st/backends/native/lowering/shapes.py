@@ -10,10 +10,10 @@ from ....graph.lower.decompose import Unsupported, Value
 from ....graph.lower.decompose.arrays import number
 from ....ir.sizes import Size, Sizes, linear_index, product, quotient, sizes_of, terms
 from ..array_ops import INTEGER, LENGTH, axes
-from .arithmetic import (
+from .broadcasting import broadcast_sizes, broadcast_to
+from .builder import ArrayBuilder, Implementation
+from .dimensions import (
     are_equal,
-    broadcast_sizes,
-    broadcast_to,
     check_count,
     conform,
     is_packed,
@@ -23,7 +23,6 @@ from .arithmetic import (
     pack,
     spell,
 )
-from .builder import ArrayBuilder, Implementation
 
 
 def constant_axes(given: Value, rank: int) -> list[int]:
@@ -208,7 +207,7 @@ def _order_for_growth(graph: ArrayBuilder, x: Value, axis: int) -> list[int] | N
 def joined(
     graph: ArrayBuilder, parts: Sequence[Value], axis: int, *, in_place: bool = False
 ) -> Value:
-    """With `in_place`, the first part keeps its memory. Only axes of size 1 may come before."""
+    """Concatenate. With `in_place` the first part grows, so the axes before `axis` must be 1s."""
 
     def with_length(size: Size) -> list[Size]:
         return [size if n == axis else other for n, other in enumerate(sizes)]

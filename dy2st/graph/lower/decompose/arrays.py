@@ -64,7 +64,7 @@ def count(x: Value, axes: Iterable[int] | None = None) -> Value:
 
 
 def reshape(x: Value, shape: Integers) -> Value:
-    """As in NumPy: a 0 is a length, and does not copy one."""
+    """Reshape as NumPy does, where a 0 is a length. In Paddle it would copy a dimension."""
     target = vector(x.graph, shape)
     if target.constant is not None and tuple(target.constant) == x.shape:
         return x
@@ -180,7 +180,7 @@ def expand(x: Value, shape: Integers) -> Value:
 
 
 def broadcast_to(x: Value, shape: Integers) -> Value:
-    """Unlike `expand`, it fails if `x` is longer than `shape` along an axis."""
+    """Broadcast `x` to exactly `shape`, or fail. `expand` would widen a 1 in `shape`."""
     target = vector(x.graph, shape)
     y = expand(x, target)
     x.graph.require(x.graph.Equal(shape_of(y), target), "a tensor does not fit the target shape")

@@ -45,7 +45,7 @@ def is_inf(graph: Builder, x: Value) -> Value:
 
 @composite("AddZero")
 def add_zero(graph: Builder, x: Value) -> Value:
-    """It turns -0.0 into 0.0, as Paddle's `scale` does when it adds a bias of 0."""
+    """Turn -0.0 into 0.0, as Paddle's `scale` does when it adds a bias of 0."""
     return x + 0 if x.is_float else x
 
 

@@ -71,7 +71,8 @@ PRIMITIVES: dict[str, Signature] = {
     # (x, axes), with at least one axis. Integers are exact, a NaN spreads, and no elements give
     # the identity. On booleans, `ReduceMax` is `any` and `ReduceMin` is `all`.
     **_family("ReduceSum ReduceProd ReduceMax ReduceMin", "T int", keepdims=1),
-    # The first of equals. To `ArgMax`, NaN and -inf equal the lowest finite number, and vice versa.
+    # The first of equals. `ArgMax` takes NaN and -inf for the lowest finite number, and `ArgMin`
+    # takes NaN and inf for the highest.
     **_family("ArgMax ArgMin", "T", axis=0, keepdims=1),
     # The inclusive running result of `combine`, which may also be Mul, Max, Min or LogAddExp.
     **_family("Scan", "T", axis=0, combine="Add"),

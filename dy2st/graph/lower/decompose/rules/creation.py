@@ -25,7 +25,7 @@ def full(graph: Builder, *, shape: list[int], value: float, result: TensorType) 
 
 
 def _clamped(value: float, dtype: str) -> float:
-    """PIR keeps a fill as a double, which rounds the largest int64 out of range."""
+    """A fill as `dtype` holds it. PIR keeps a double, which rounds the largest int64 upwards."""
     if "int" not in dtype:
         return value
     limits = np.iinfo("int64" if dtype == "int64" else "int32")

@@ -15,7 +15,7 @@ from .arithmetic import isclose
 
 
 def axes_of(x: Value, axis: Integers, reduce_all: bool = False) -> Sequence[int]:
-    """No axes means all of them."""
+    """The axes that a reduction runs over. To Paddle, an empty list means all of them."""
     axes = integers(x.graph, axis)
     return range(x.rank) if reduce_all or not axes or not x.rank else axes
 
