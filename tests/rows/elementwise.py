@@ -85,7 +85,7 @@ ROWS = [
     row("log_softmax", lambda x: (F.log_softmax(x), F.log_softmax(x, 0)), *UNARY[:3]),
     row("maxout", lambda x: F.maxout(x, 2), [(2, 4, 3, 3)]),
     row("multiply", paddle.multiply, [ints(2**40 + 1), ints(2**20 + 1)], dtypes=("int64",)),
-    row("atan2", paddle.atan2, *BINARY, tolerance=1e-7),
+    row("atan2", lambda *xs: paddle.atan2(*paddle.broadcast_tensors(xs)), *BINARY, tolerance=1e-7),
     row("rrelu", lambda x: F.rrelu(x, training=False), *UNARY, **TO_SINGLE),
     row("digamma", paddle.digamma, [[0.01, 0.7, 3, 40]], [[-0.3, -2.5]], dtypes=REALS),
     row("where", lambda x, y: paddle.where(x, x, y), [(5,), (5,)], dtypes=("bool",)),
