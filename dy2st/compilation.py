@@ -11,6 +11,7 @@ import paddle
 
 from .backends.base import Backend, Executable, backend_named, check_name
 from .backends.dispatch import compile_with
+from .graph.marks import may_give_leaf
 from .tracing.guards import Guard
 from .tracing.program import Program
 from .tracing.tracer import Traced, Tracer, workspace
@@ -43,7 +44,7 @@ def compile_call(
     graph = traced.graph
     # `enable_grad` inside the function can want gradients under a caller's `no_grad`.
     may_train = paddle.is_grad_enabled() or any(op.differentiable for op in graph.body.walk())
-    trains = may_train and any(one.requires_grad for one in graph.inputs)
+    trains = may_train and (any(one.requires_grad for one in graph.inputs) or may_give_leaf(graph))
     graph.inputs = [
         dataclasses.replace(one, requires_grad=one.requires_grad and trains, is_guarded=True)
         for one in graph.inputs

@@ -30,3 +30,9 @@ def same_start():
     if not paddle.in_dynamic_mode():
         paddle.disable_static()
         pytest.fail("The test left Paddle in static mode")
+
+
+@pytest.fixture(params=["paddle", "native"])
+def each_backend(request, monkeypatch):
+    """Run a test on both backends that train."""
+    monkeypatch.setenv("DY2ST_BACKEND", request.param)

@@ -1,20 +1,24 @@
-"""Run a graph on any backend, as one step of eager mode's autograd."""
+"""Run a graph on any backend, as a part of eager mode's autograd graph."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, NoReturn
 
 import paddle
 from paddle import Tensor
 
 from ..bridge import autograd_node
 from ..bridge.recorder import without_auto_cast
-from ..graph.autodiff import gradient_graph, split_gradients
+from ..errors import ConversionError, Location, Site, user_location
+from ..graph.autodiff import Backward, gradient_graph, split_gradients
 from ..graph.autodiff.activity import active_variables
+from ..graph.autodiff.stages import Roles, find_stages, pin_results
 from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
+from ..ir.ops import is_random
 from .base import Backend, Executable, Fallback
 
 
@@ -26,34 +30,42 @@ def compile_graph(
     `overwritten` has the positions of the inputs that the caller writes to after each call. `state`
     has those of the captured ones, which may bring the autograd history of an earlier step.
     """
-    with without_auto_cast():
-        return TrainingExecutable(graph, backend, overwritten, state)
+    return TrainingExecutable(graph, backend, pin_results(graph), overwritten, state)
 
 
 class _Call(NamedTuple):
-    """What one call leaves for its backward pass."""
+    """What one call leaves for the backward pass of one stage."""
 
-    inputs: list[Tensor]
+    operands: list[Tensor]
     versions: list[int]
     saved: list[Tensor]
-    reached: list[int]  # the positions of the inputs that have a gradient
     # The shape and dtype of each seed, if there are several, so that one may be missing.
     seed_types: list[tuple[list[int], paddle.dtype]]
+    generators: object  # their state before the call, if it drew random numbers
+    idle: set[int]  # the results to which a later stage has sent zeros for want of a gradient
 
 
 class TrainingExecutable:
-    """A forward program whose results have gradients, and a backward one, built on first use."""
+    """A forward program whose results have gradients, and backward ones, built on first use."""
 
     def __init__(
-        self, graph: Graph, backend: Backend, overwritten: Sequence[int], state: Sequence[int]
+        self,
+        graph: Graph,
+        backend: Backend,
+        roles: Roles,
+        overwritten: Sequence[int] = (),
+        state: Sequence[int] = (),
     ) -> None:
-        optimize(graph, backend.tuning, training=True)
-        self._graph, self._backend, self._overwritten = graph, backend, overwritten
-        self._split = split_gradients(graph.copy(), backend.tuning)
-        self._state = frozenset(state if len(self._split.seeded) > 1 else ())
-        self._dependents = functools.cache(functools.partial(_dependents, graph))
-        self._forward = backend.compile(self._split.forward)
-        self._higher_orders: dict[tuple[int, ...], TrainingExecutable] = {}
+        self._roles, self._overwritten = roles, overwritten
+        self._count = len(graph.body.results)
+        with without_auto_cast():
+            optimize(graph, backend.tuning, training=True)
+            stages, forward = find_stages(graph, roles), graph.copy()
+            halves = split_gradients(forward, stages, backend.tuning)
+            self._forward = backend.compile(forward)
+        self._stages = [_Stage(graph, half, backend) for half in halves if half.targets]
+        self._state = frozenset(state if sum(len(one.seeded) for one in stages) > 1 else ())
+        self._is_random = any(map(is_random, graph.body.walk()))
 
     @property
     def program(self) -> paddle.static.Program | None:
@@ -61,117 +73,193 @@ class TrainingExecutable:
 
     @property
     def left_to_paddle(self) -> Sequence[Fallback]:
-        """The fallbacks of both passes. Reading this compiles the backward one."""
-        backward = self._backward.left_to_paddle if self._split.targets else ()
-        return [*self._forward.left_to_paddle, *backward]
+        """The fallbacks of all passes. Reading this compiles the backward ones."""
+        programs = [self._forward, *(stage.executable for stage in self._stages)]
+        return [fallback for program in programs for fallback in program.left_to_paddle]
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
-        split, count = self._split, len(self._graph.body.results)
-        outputs = self._forward(inputs)
-        results, saved = outputs[:count], outputs[count + split.flag_count :]
-        # An input that this path did not use stays out of the autograd graph, as in eager mode.
-        reached = self._reached(outputs[count : count + split.flag_count])
-        if not reached:
-            return results
+        generators = paddle.get_rng_state() if self._is_random else None
+        outputs, roles = self._forward(inputs), self._roles
+        for position in roles.leaves:
+            outputs[position].stop_gradient = False
         held = autograd_node.hold(inputs)
         for position in self._overwritten:
             held[position] = inputs[position].clone()
-        seeded = [results[position] for position in split.seeded]
-        seed_types = [(result.shape, result.dtype) for result in seeded if len(seeded) > 1]
-        call = _Call(held, autograd_node.versions(held), saved, reached, seed_types)
-        for members, sources in self._nodes(inputs, reached):
-            pullback = functools.partial(self._pull_back, call._replace(reached=sources), members)
-            own = [results[position] for position in members]
+        old = {id(inputs[at]) for at in self._state if not inputs[at].is_leaf}
+        idle = set[int]()
+        for stage in self._stages:
+            stage.attach(inputs, held, outputs, old, generators, idle)
+        for position in roles.retained:
+            if not outputs[position].stop_gradient:
+                outputs[position].retain_grads()
+        for position, location in roles.entangled.items():
+            if not outputs[position].stop_gradient:
+                refuse = functools.partial(_refuse_watching, location)
+                autograd_node.forbid_watching(outputs[position], refuse)
+        return outputs[: self._count]
+
+
+class _Stage:
+    """Puts the results of one stage into the autograd graph, and runs its backward program."""
+
+    def __init__(self, graph: Graph, half: Backward, backend: Backend) -> None:
+        self._graph, self._half, self._backend = graph, half, backend
+        self._seeded, self._cuts = half.stage.seeded, half.stage.cuts
+        self._dependents = functools.cache(functools.partial(_dependents, graph, self._cuts))
+        self._higher_orders: dict[tuple[int, ...], TrainingExecutable] = {}
+
+    def attach(
+        self,
+        inputs: list[Tensor],
+        held: list[Tensor],
+        outputs: list[Tensor],
+        old: set[int],
+        generators: object,
+        idle: set[int],
+    ) -> None:
+        """Replace the stage's results in `outputs` by ones that have a history.
+
+        `old` has the ids of the tensors whose history goes back to earlier calls, and gains more.
+        """
+        half, operands = self._half, inputs
+        if self._cuts:
+            cuts = [outputs[position] for position in self._cuts]
+            operands, held = inputs + cuts, held + autograd_node.hold(cuts)
+        # An operand that this path did not use stays out of the autograd graph, as in eager mode.
+        reached = [
+            at for at in self._reached(outputs[half.flags]) if not operands[at].stop_gradient
+        ]
+        if not reached:
+            return
+        seeded = [outputs[at] for at in self._seeded] if len(self._seeded) > 1 else []
+        seed_types = [(result.shape, result.dtype) for result in seeded]
+        versions = autograd_node.versions(held)
+        call = _Call(held, versions, outputs[half.saved], seed_types, generators, idle)
+        aged = [at for at in reached if id(operands[at]) in old] if old else []
+        for members, sources in self._nodes(reached, aged):
             attached = autograd_node.attach(
-                own, [inputs[position] for position in sources], pullback
+                [outputs[position] for position in members],
+                [operands[position] for position in sources],
+                functools.partial(self._pull_back, call, members, sources),
             )
             for position, result in zip(members, attached, strict=True):
-                results[position] = result
-        return results
+                outputs[position] = result
+            if aged and not set(aged).isdisjoint(sources):
+                old.update(map(id, attached))
 
-    def _nodes(self, inputs: list[Tensor], reached: list[int]) -> list[tuple[list[int], list[int]]]:
-        """The results and the inputs of each node that a call adds to the autograd graph.
+    def _nodes(self, reached: list[int], aged: list[int]) -> list[tuple[list[int], list[int]]]:
+        """The results and the operands of each node that the stage adds to the autograd graph.
 
         A backward pass visits all that is behind a node. So a loss must not share one with a
         running total, whose history earlier steps have used up.
         """
-        state = self._state
-        old = [at for at in reached if at in state and not inputs[at].is_leaf] if state else []
-        if not old:
-            return [(self._split.seeded, reached)]
+        if not aged:
+            return [(self._seeded, reached)]
         groups: dict[frozenset[int], list[int]] = {}
-        for position in self._split.seeded:
-            unrelated = frozenset(at for at in old if position not in self._dependents(at))
+        for position in self._seeded:
+            unrelated = frozenset(at for at in aged if position not in self._dependents(at))
             groups.setdefault(unrelated, []).append(position)
         nodes = [(own, [at for at in reached if at not in out]) for out, own in groups.items()]
         return [(own, sources) for own, sources in nodes if sources]
 
     def _reached(self, flags: list[Tensor]) -> list[int]:
         if not flags:
-            return list(self._split.targets)
+            return list(self._half.targets)
         raised = [flag.item() for flag in flags]
-        return [at for at, flag in self._split.targets.items() if flag is None or raised[flag]]
+        return [at for at, flag in self._half.targets.items() if flag is None or raised[flag]]
 
-    def _pull_back(self, call: _Call, members: list[int], seeds: Sequence[Tensor]) -> list[Tensor]:
-        """The gradients of the inputs that `call` reached, from those of the results in `members`.
-
-        A seed is None for an unused result.
-        """
-        if len(members) < len(self._split.seeded):
-            seeds = list(map(dict(zip(members, seeds, strict=True)).get, self._split.seeded))
-        split, given = self._split, [seed is not None for seed in seeds]
-        self._check_unchanged(call, split.kept)
-        if not any(given):
-            return [autograd_node.no_gradient(call.inputs[at]) for at in call.reached]
+    def _pull_back(
+        self,
+        call: _Call,
+        members: list[int],
+        sources: list[int],
+        seeds: Sequence[Tensor | None],
+        create_graph: bool,
+    ) -> list[Tensor]:
+        """The gradients of the operands in `sources`, from those of the results in `members`."""
+        half = self._half
+        given = {at: seed for at, seed in zip(members, seeds, strict=True) if seed is not None}
+        for position in call.idle.intersection(given):
+            call.idle.remove(position)
+            if given[position].stop_gradient and not (given[position] != 0).any():
+                del given[position]
+        self._check_unchanged(call, range(len(call.operands)) if create_graph else half.kept)
+        if not given:
+            return [self._no_gradient(call, at) for at in sources]
+        operands = call.operands
         filled = [
-            paddle.zeros(*call.seed_types[position]) if seed is None else seed
-            for position, seed in enumerate(seeds)
+            given[at] if at in given else paddle.zeros(*call.seed_types[n])
+            for n, at in enumerate(self._seeded)
         ]
-        flags = [self._truths[one] for one in given] if len(given) > 1 else []
-        kept = [call.inputs[position] for position in split.kept]
-        outputs = self._backward([*filled, *call.saved, *kept, *flags])
-        reached = call.reached if all(given) else self._reached(outputs[len(split.targets) :])
-        if paddle.is_grad_enabled():  # `create_graph=True`
-            outputs = self._recompute(call, seeds)
-        if len(reached) == len(call.reached) == len(split.targets):
+        flags = [self._truths[at in given] for at in self._seeded] if call.seed_types else []
+        outputs = self.executable(
+            [*filled, *call.saved, *(operands[at] for at in half.kept), *flags]
+        )
+        is_whole = len(given) == len(filled)
+        reached = sources if is_whole else self._reached(outputs[len(half.targets) :])
+        if create_graph:
+            with _drawing_again(call.generators), paddle.enable_grad():
+                outputs = self._differentiable(tuple(given))([*operands, *given.values()])
+        if len(reached) == len(sources) == len(half.targets):
             return outputs[: len(reached)]
-        gradients, found = dict(zip(split.targets, outputs, strict=False)), set(reached)
-        return [
-            gradients[at] if at in found else autograd_node.no_gradient(call.inputs[at])
-            for at in call.reached
-        ]
+        gradients, found = dict(zip(half.targets, outputs, strict=False)), set(reached)
+        return [gradients[at] if at in found else self._no_gradient(call, at) for at in sources]
 
-    def _recompute(self, call: _Call, seeds: Sequence[Tensor]) -> list[Tensor]:
-        """Compute the gradients again from the inputs, so that they are differentiable."""
-        self._check_unchanged(call, range(len(call.inputs)))
-        given = {at: s for at, s in zip(self._split.seeded, seeds, strict=True) if s is not None}
-        if (key := tuple(given)) not in self._higher_orders:
-            graph = gradient_graph(
-                self._graph, key, list(self._split.targets), self._backend.tuning
-            )
-            self._higher_orders[key] = compile_graph(graph, self._backend)
-        return self._higher_orders[key]([*call.inputs, *given.values()])
+    def _no_gradient(self, call: _Call, position: int) -> Tensor:
+        if (cut := position - len(self._graph.inputs)) >= 0:
+            call.idle.add(self._cuts[cut])
+        return autograd_node.no_gradient(call.operands[position])
+
+    def _differentiable(self, seeded: tuple[int, ...]) -> TrainingExecutable:
+        """The program that computes the gradients again from the operands, with a history."""
+        if seeded not in self._higher_orders:
+            with without_auto_cast():
+                graph = gradient_graph(self._graph, self._half, seeded, self._backend.tuning)
+            self._higher_orders[seeded] = TrainingExecutable(graph, self._backend, Roles())
+        return self._higher_orders[seeded]
 
     def _check_unchanged(self, call: _Call, positions: Iterable[int]) -> None:
-        versions = autograd_node.versions(call.inputs)
-        for position in positions if versions != call.versions else ():
-            if versions[position] != call.versions[position]:
+        versions, inputs = autograd_node.versions(call.operands), self._graph.inputs
+        for at in positions if versions != call.versions else ():
+            if versions[at] != call.versions[at]:
+                name = f"`{inputs[at].name}`" if at < len(inputs) else "A result"
                 raise RuntimeError(
-                    f"`{self._graph.inputs[position].name}` was modified in place after the "
-                    "converted function ran, and the gradients need its earlier value."
+                    f"{name} was modified in place after the converted function ran, and the "
+                    "gradients need its earlier value."
                 )
 
     @functools.cached_property
-    def _backward(self) -> Executable:
+    def executable(self) -> Executable:
         with without_auto_cast():
-            return self._backend.compile(self._split.backward)
+            return self._backend.compile(self._half.graph)
 
     @functools.cached_property
     def _truths(self) -> tuple[Tensor, Tensor]:
         return paddle.to_tensor(False), paddle.to_tensor(True)
 
 
-def _dependents(graph: Graph, position: int) -> set[int]:
-    """The results that have a gradient with respect to one input, on some path."""
-    active = active_variables(graph.body.ops, [graph.body.args[position]])
-    return {at for at, result in enumerate(graph.body.results) if result in active}
+def _dependents(graph: Graph, cuts: list[int], position: int) -> set[int]:
+    """The results that have a gradient with respect to one operand of a stage, on some path."""
+    body = graph.body
+    operand = [*body.args, *(body.results[at] for at in cuts)][position]
+    active = active_variables(body.ops, [operand])
+    return {at for at, result in enumerate(body.results) if result in active}
+
+
+@contextlib.contextmanager
+def _drawing_again(generators: object) -> Iterator[None]:
+    """Put the random number generators back to an earlier state for a while, if there is one."""
+    with contextlib.ExitStack() as stack:
+        if generators is not None:
+            stack.callback(paddle.set_rng_state, paddle.get_rng_state())
+            paddle.set_rng_state(generators)
+        yield
+
+
+def _refuse_watching(location: Location | None) -> NoReturn:
+    raise ConversionError(
+        "the gradient of this result of a converted function cannot be read or changed from "
+        "outside, because a part of its path lies inside the function",
+        "Put the hook or the `paddle.grad` in the function.",
+        [Site(location, "the result"), Site(user_location())],
+    )

@@ -1,77 +1,160 @@
 """A node of our own in eager mode's autograd graph.
 
-It is a PyLayer rather than the node that `run_program` makes. That one costs as much, but ties a
-scope and an interpreter to each pending call, and must know its inputs before the forward has run.
+Paddle's means to that end, a PyLayer, ends the process when a second `backward()` reaches it. So
+the node is made of ordinary ops on *tokens*, tensors of one element or none. Their hooks swap the
+real gradients in and out:
+
+    source -> outlet --+           +-- inlet -> result
+                       +--> hub -->+
+    source -> outlet --+           +-- inlet -> result
+
+Backwards, each inlet keeps its result's gradient, the hub computes those of the sources, and each
+outlet passes one on. A hub with one result is its own inlet. A result is one more view, so that the
+hooks which the user puts on it run before the inlet's.
 """
 
 from __future__ import annotations
 
-import weakref
+import functools
+import sys
 from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import NoReturn
 
 import paddle
 from paddle import Tensor, _C_ops
-from paddle.autograd import PyLayerContext
+from paddle.base import core
 from paddle.base.framework import EagerParamBase
 
-from .pylayer_workaround import repair_hook
+from .recorder import without_auto_cast
 
 _version = paddle.Tensor._inplace_version
+_TOKENS: dict[tuple[paddle.dtype, str], tuple[Tensor, Tensor]] = {}
 
-# From the gradient of each result, or None, to that of each source, or None.
-Pullback = Callable[[Sequence[Tensor]], list[Tensor]]
-
-
-class _Call:
-    """The state of one node. Only the node holds it, so it dies when backward has run."""
-
-    __slots__ = ("__weakref__", "pullback", "repair")
-    repair: Callable[[], None]
-
-    def __init__(self, pullback: Pullback) -> None:
-        self.pullback = pullback
-
-
-class ConvertedFunction(paddle.autograd.PyLayer):  # type: ignore[misc]
-    @staticmethod
-    def forward(
-        context: PyLayerContext,
-        outcome: Callable[[PyLayerContext], list[Tensor]],
-        sources: list[Tensor],
-    ) -> list[Tensor]:
-        context.set_materialize_grads(False)
-        return outcome(context)
-
-    @staticmethod
-    def backward(context: PyLayerContext, *seeds: Tensor) -> tuple[list[Tensor]]:
-        context.call.repair()
-        return (context.call.pullback(seeds),)
+# From the gradient of each result, or None, to that of each source, or its `no_gradient`. The flag
+# is `create_graph`.
+Pullback = Callable[[Sequence[Tensor | None], bool], Sequence[Tensor]]
 
 
 def attach(results: list[Tensor], sources: list[Tensor], pullback: Pullback) -> list[Tensor]:
-    """Make `results` differentiable functions of `sources`."""
-    call, contexts = _Call(pullback), []
-    alive = weakref.ref(call)
+    """Make `results` differentiable functions of `sources`, none of which stops gradients."""
+    results = list(map(_allocated, results))
+    empty, token = _tokens(results[0])
+    node = _Node(pullback, token, len(results))
+    with without_auto_cast():
+        outlets = list(map(_view, sources))
+        for position, outlet in enumerate(outlets):
+            empty._share_underline_tensor_to(outlet)
+            outlet._register_grad_hook(functools.partial(_deliver, node.gradients, position))
+        hub = _C_ops.concat(outlets, 0)
+        hub._register_grad_hook(node.run)
+        inlets = [hub] if len(results) == 1 else node.inlets(hub, results)
+        for result, inlet in zip(results, inlets, strict=True):
+            result._share_underline_tensor_to(inlet)
+        return list(map(_view, inlets))
 
-    def outcome(context: PyLayerContext) -> list[Tensor]:
-        context.call = call
-        contexts.append(context)
-        return results
 
-    def refuse_second_run(_: object) -> None:
-        # Paddle drops a PyLayer's context after one `backward`, and would then follow a null.
-        if alive() is None:
-            raise RuntimeError(
-                "`backward()` has already gone through this call of a converted function, which "
-                "`retain_graph=True` cannot keep. Add the losses up, or call `paddle.grad` first."
-            )
+class _Node:
+    """The state that one node's hooks share. Only they hold it.
 
-    # One list, for `paddle.grad` rejects a gradient for a separate argument that it has no use for.
-    attached: list[Tensor] = ConvertedFunction.apply(outcome, sources)
-    attached[0]._register_grad_hook(refuse_second_run)
-    call.repair = repair_hook(attached[0], contexts[0], refuse_second_run)
-    # A PyLayer runs the hooks of its results, but drops the gradients that they return.
-    return list(map(_view, attached))
+    The engine tells a hook nothing of the pass that runs it. The frame below the hook's does: it is
+    that of `backward` or `paddle.grad`, with their arguments.
+    """
+
+    __slots__ = ("_count", "_pullback", "_seeds", "_token", "gradients")
+
+    def __init__(self, pullback: Pullback, token: Tensor, count: int) -> None:
+        self._pullback: Pullback | None = pullback
+        self._token, self._count = token, count
+        # Each comes with its pass, since one that failed may have left some here.
+        self._seeds: dict[tuple[FrameType, int], Tensor] = {}
+        self.gradients: dict[int, Tensor] = {}
+
+    def inlets(self, hub: Tensor, results: list[Tensor]) -> list[Tensor]:
+        """An inlet has its result's dtype, since the engine casts each gradient that arrives."""
+        found = []
+        for position, (_, token) in enumerate(map(_tokens, results)):
+            token._share_underline_tensor_to(hub)
+            found.append(_view(hub))
+            found[-1]._register_grad_hook(functools.partial(self._keep, position, token))
+        return found
+
+    def _keep(self, position: int, token: Tensor, seed: Tensor) -> Tensor:
+        self._seeds[sys._getframe(1), position] = seed
+        return token
+
+    def run(self, seed: Tensor) -> Tensor:
+        caller, seeds = sys._getframe(1), [seed]
+        if self._count > 1:
+            seeds = [self._seeds.get((caller, position)) for position in range(self._count)]
+            self._seeds.clear()
+        assert self._pullback, "the engine refuses a graph that was not retained"
+        arguments = caller.f_locals
+        self.gradients.update(enumerate(self._pullback(seeds, bool(arguments.get("create_graph")))))
+        if (
+            "create_graph" in arguments
+        ):  # `paddle.grad` runs a copy of the graph, and not all of it.
+            core.eager._add_backward_final_hook(self.gradients.clear)
+        elif not arguments.get("retain_graph", True):
+            self._pullback = None
+        return self._token
+
+
+def _deliver(gradients: dict[int, Tensor], position: int, token: Tensor) -> Tensor | None:
+    gradient = gradients.pop(position)
+    if isinstance(gradient, _Absent):
+        token.get_tensor()._set_dims(gradient.shape)
+        token._clear_data()
+        return None
+    return gradient
+
+
+class _Absent:
+    """No gradient. It reaches a leaf as a tensor of the right shape that has no memory."""
+
+    def __init__(self, shape: list[int]) -> None:
+        self.shape = shape
+
+
+def no_gradient(source: Tensor) -> Tensor:
+    """What to pass back to a source that gets nothing. Most ops cannot do without a gradient."""
+    return _Absent(source.shape) if source.is_leaf else paddle.zeros_like(source)
+
+
+def _tokens(like: Tensor) -> tuple[Tensor, Tensor]:
+    """An empty token, and one for a hook to return, since the engine would ignore an empty one."""
+    key = like.dtype, like._place_str
+    if key not in _TOKENS:
+        empty, zero = (paddle.to_tensor(data, like.dtype, like.place) for data in ([], [0.0]))
+        _TOKENS[key] = empty, zero
+    return _TOKENS[key]
+
+
+def _allocated(tensor: Tensor) -> Tensor:
+    """An empty tensor may have no allocation, without which it has no views."""
+    if tensor._is_dense_tensor_hold_allocation():
+        return tensor
+    return paddle.zeros(tensor.shape, tensor.dtype)
+
+
+def _view(tensor: Tensor) -> Tensor:
+    """A view with a grad node of its own. Unlike a reshape's, that has gradients of every order."""
+    return _C_ops.unsqueeze(tensor, ())
+
+
+def forbid_watching(result: Tensor, refuse: Callable[[], NoReturn]) -> None:
+    """Call `refuse` on any attempt to see or change the gradient of a result of `attach`."""
+
+    def refuse_method(*args: object, **kwargs: object) -> NoReturn:
+        refuse()
+
+    def refuse_if_asked_for(gradient: Tensor) -> None:
+        asked = sys._getframe(1).f_locals.get("inputs", ())
+        if any(tensor.retain_grads is refuse_method for tensor in asked):
+            refuse()
+
+    result._register_grad_hook(refuse_if_asked_for)
+    result.register_hook = result.retain_grads = refuse_method
 
 
 def hold(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -89,16 +172,6 @@ def _alias(tensor: Tensor) -> Tensor:
     return tensor if tensor.is_leaf else _view(tensor)
 
 
-def _view(tensor: Tensor) -> Tensor:
-    """Return a view of a tensor whose grad node is an ordinary one, and not a PyLayer's."""
-    return _C_ops.reshape(tensor, tensor.shape)
-
-
 def versions(tensors: Sequence[Tensor]) -> list[int]:
     """How often each tensor has been written in place."""
     return list(map(_version, tensors))
-
-
-def no_gradient(source: Tensor) -> Tensor | None:
-    """What to pass back to a source that gets nothing. Some ops crash when they are sent None."""
-    return None if source.is_leaf else paddle.zeros_like(source)

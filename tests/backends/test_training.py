@@ -11,7 +11,6 @@ from paddle import nn
 import dy2st
 from dy2st.backends import paddle as inference
 from dy2st.backends import training
-from dy2st.bridge import autograd_node as bridge
 
 
 class Experts(nn.Layer):
@@ -113,29 +112,35 @@ def test_several_calls_wait_for_one_backward():
     assert_like_eager(Experts, scenario)
 
 
-@pytest.mark.parametrize("backpropagate", [True, False])
-def test_saved_values_are_freed_without_the_collector(monkeypatch, backpropagate):
-    model, saved = dy2st.to_static(Experts()), []
-    model(leaf() * 1)
+@pytest.fixture
+def saved(monkeypatch):
+    """Weak references to what each call saves for its backward pass. The collector is off."""
+    references = []
 
     def call(inputs, versions, values, *rest, original=training._Call):
-        saved.extend(map(weakref.ref, values))
+        references.extend(map(weakref.ref, values))
         return original(inputs, versions, values, *rest)
 
     monkeypatch.setattr(training, "_Call", call)
-    x = leaf() * 1
     gc.disable()
-    try:
-        out = model(x)
-        assert saved and all(reference() is not None for reference in saved)
-        if backpropagate:
-            out.sum().backward()
-        else:
-            x.add_(out)
-            del out, x
-        assert all(reference() is None for reference in saved)
-    finally:
-        gc.enable()
+    yield references
+    gc.enable()
+
+
+@pytest.mark.parametrize("backpropagate", [True, False])
+def test_saved_values_are_freed_without_the_collector(saved, backpropagate):
+    model = dy2st.to_static(Experts())
+    model(leaf() * 1)
+    saved.clear()
+    x = leaf() * 1
+    out = model(x)
+    assert saved and all(reference() is not None for reference in saved)
+    if backpropagate:
+        out.sum().backward()
+    else:
+        x.add_(out)
+        del out, x
+    assert all(reference() is None for reference in saved)
 
 
 def test_the_backward_program_is_built_by_the_first_backward(monkeypatch):
@@ -199,9 +204,81 @@ def test_paddle_grad_can_keep_the_graph_for_a_backward():
 def test_going_back_again_after_a_backward_raises(again):
     x = leaf()
     out = dy2st.to_static(Experts())(x).sum()
-    out.backward(retain_graph=True)
-    with pytest.raises(Exception, match="already gone through this call"):
+    out.backward()
+    with pytest.raises(Exception, match="retain_graph=True"):
         again(out, x)
+
+
+def test_a_retained_graph_takes_any_number_of_backward_passes():
+    def scenario(model):
+        x = leaf()
+        out = model(x)
+        out.square().sum().backward(retain_graph=True)
+        [slope] = paddle.grad(out, x, retain_graph=True)
+        paddle.autograd.backward([out.sin()], retain_graph=True)
+        out.exp().sum().backward()
+        return [slope.numpy(), *gradients([x, *model.parameters()])]
+
+    assert_like_eager(Experts, scenario)
+
+
+def test_a_pass_that_failed_leaves_nothing_for_the_next():
+    def fail(gradient):
+        raise KeyError
+
+    def scenario(function):
+        x = leaf()
+        first, second = function(x)
+        late = (second * 1) * 1
+        handle = second.register_hook(fail)
+        with pytest.raises(OSError, match="KeyError"):
+            paddle.autograd.backward([first, late], retain_graph=True)
+        handle.remove()
+        x.clear_gradient()
+        second.sum().backward()
+        return gradients([x])
+
+    assert_like_eager(lambda: lambda x: (x.sin(), x.exp()), scenario)
+
+
+def test_results_of_several_dtypes_keep_the_precision_of_their_gradients():
+    x = leaf().astype("float64")
+    single, double = dy2st.to_static(lambda x: (x.astype("float32"), x * 2))(x)
+    [found] = paddle.grad((double / 3).sum(), x)
+    assert single.dtype == paddle.float32
+    np.testing.assert_array_equal(found.numpy(), [2 / 3] * 3)
+
+
+def test_an_empty_result_has_a_gradient():
+    def scenario(function):
+        x = leaf()
+        none, total = function(x)
+        (none.sum() + total).backward()
+        return gradients([x])
+
+    assert_like_eager(lambda: lambda x: (x[x > 9], x.sum()), scenario)
+
+
+def test_a_second_gradient_sees_the_random_numbers_of_the_call():
+    def scenario(function):
+        x = leaf(*np.linspace(1, 2, 16).tolist())
+        out = function(x)
+        between = paddle.rand([2])
+        [slope] = paddle.grad(out.sum(), x, create_graph=True)
+        return [slope.numpy(), between.numpy(), paddle.rand([2]).numpy()]
+
+    def noisy(x):
+        return x * x * paddle.rand([16])
+
+    assert_like_eager(lambda: noisy, scenario)
+
+
+def test_a_graph_with_higher_gradients_is_freed_without_the_collector(saved):
+    model, x = dy2st.to_static(Experts()), leaf()
+    [slope] = paddle.grad(model(x).square(), x, create_graph=True)
+    assert any(reference() is not None for reference in saved)
+    del slope
+    assert all(reference() is None for reference in saved)
 
 
 def test_a_gradient_penalty_trains_through_the_converted_function():
@@ -212,13 +289,6 @@ def test_a_gradient_penalty_trains_through_the_converted_function():
         return gradients([x, model.left.weight, model.right.weight, model.head.weight])
 
     assert_like_eager(Experts, scenario)
-
-
-def test_a_second_gradient_through_random_numbers_raises():
-    x = leaf()
-    out = dy2st.to_static(lambda x: nn.functional.dropout(x * x))(x)
-    with pytest.raises(Exception, match="random numbers"):
-        paddle.grad(out.sum(), x, create_graph=True)[0].sum().backward()
 
 
 @pytest.mark.filterwarnings("ignore:amp_guard can only be enabled")
@@ -243,22 +313,6 @@ def test_model_fit_ends_with_the_weights_of_eager():
         return [parameter.numpy() for parameter in network.parameters()]
 
     assert_like_eager(Experts, scenario)
-
-
-def test_a_spent_node_is_repaired_only_while_it_lives(monkeypatch):
-    witnesses = []
-
-    def repair_hook(result, context, witness, original=bridge.repair_hook):
-        witnesses.append(weakref.ref(witness))
-        return original(result, context, witness)
-
-    monkeypatch.setattr(bridge, "repair_hook", repair_hook)
-    out = dy2st.to_static(lambda x: x.sin())(leaf()).sum()
-    out.backward()
-    assert witnesses[0]() is not None
-    del out
-    gc.collect()
-    assert witnesses[0]() is None
 
 
 def test_a_hook_on_a_result_changes_its_gradient():

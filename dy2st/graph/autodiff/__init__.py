@@ -9,6 +9,6 @@ ops hand those over. `nested_grad` and `split` are the two passes that use all t
 """
 
 from .nested_grad import expand_gradients
-from .split import Split, gradient_graph, split_gradients
+from .split import Backward, gradient_graph, split_gradients
 
-__all__ = ["Split", "expand_gradients", "gradient_graph", "split_gradients"]
+__all__ = ["Backward", "expand_gradients", "gradient_graph", "split_gradients"]

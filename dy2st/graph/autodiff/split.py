@@ -1,7 +1,7 @@
-"""Split a graph into a forward one and the backward one that `loss.backward()` runs later.
+"""Split a graph into a forward one and the backward ones that `loss.backward()` runs later.
 
-The forward graph gains results for the residuals, here the sine, and the backward one takes them
-after its seeds:
+The forward graph gains results for the residuals, here the sine, and the backward graph of each
+stage takes them after its seeds:
 
 >>> from dy2st.ir.text import parse
 >>> graph = parse('''
@@ -10,8 +10,8 @@ after its seeds:
 ...   %y: float32[2] = pd_op.cos(%sin)
 ... } -> %y''')
 >>> graph.inputs = [Input("x", requires_grad=True)]
->>> split = split_gradients(graph, Tuning())
->>> print(split.forward, split.backward, sep="\\n")
+>>> [backward] = split_gradients(graph, [Stage(ops=[0, 1], seeded=[0], cuts=[])], Tuning())
+>>> print(graph, backward.graph, sep="\\n")
 (%0: float32[2]) {
   %1: float32[2] = pd_op.sin(%0)
   %2: float32[2] = pd_op.cos(%1)
@@ -28,9 +28,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...bridge.vjp import recording_gradients
-from ...errors import ConversionError, Site
 from ...ir import FLAG, Block, Graph, Input, Op, Var, builder
-from ...ir.ops import calls_python, is_random
+from ...ir.ops import calls_python
 from ...ir.passes import after_pass
 from ..simplify.pipeline import optimize
 from ..tuning import Tuning
@@ -40,44 +39,58 @@ from .cotangents import Cotangent
 from .nested_grad import expand_gradients
 from .packing import bundles, pack, unpack
 from .reverse import reversing
+from .stages import Stage, sources_of
 from .tapes import require_tensors
 
 
 @dataclass(frozen=True, slots=True)
-class Split:
-    """The two halves, and how they fit together.
+class Backward:
+    """The backward graph of one stage, and how it fits the forward graph.
 
-    `forward` returns the original results, then the flags, then the saved values. `backward` takes
-    a seed for each of `seeded`, the saved values, the inputs in `kept`, and, if there are several
+    The stage's *operands* are the graph's inputs and then its cuts. `graph` takes a seed for each
+    of the stage's `seeded`, the saved values, the inputs in `kept`, and, if there are several
     seeds, whether each was given. It returns a gradient for each of `targets`, then the flags.
 
-    A flag says whether the taken path gave an input a gradient. The forward's flags suppose that
+    A flag says whether the taken path gave an operand a gradient. The forward's flags suppose that
     every seed will be given, and the backward has flags only if one may not be.
     """
 
-    forward: Graph
-    backward: Graph
-    seeded: list[int]  # the positions of the results that have a gradient
-    targets: dict[int, int | None]  # the position of an input that has one -> that of its flag
-    flag_count: int
+    stage: Stage
+    graph: Graph
+    targets: dict[int, int | None]  # the position of an operand that has one -> that of its flag
     kept: list[int]
+    flags: slice  # of the forward graph's results
+    saved: slice
 
 
-def split_gradients(graph: Graph, tuning: Tuning) -> Split:
-    """Differentiate a pure graph, which becomes the forward half."""
-    body = graph.body
-    sources = [var for var, one in zip(body.args, graph.inputs, strict=True) if one.requires_grad]
-    active = active_variables(body.ops, sources)
-    results = enumerate(body.results)
-    seeded = {at: var for at, var in results if var in active and var.type.is_inexact}
-    seeds = [Var(var.type) for var in seeded.values()]
+def split_gradients(graph: Graph, stages: Sequence[Stage], tuning: Tuning) -> list[Backward]:
+    """Differentiate a pure graph, which becomes the forward one and so gains results."""
+    ops = list(graph.body.ops)
+    active = active_variables(ops, sources_of(graph))
+    halves = [
+        _split_stage(graph.body, stage, [ops[at] for at in stage.ops], active, tuning)
+        for stage in stages
+    ]
+    optimize(graph, tuning)
+    after_pass("split_gradients (forward)", graph)
+    for half in halves:
+        after_pass("split_gradients (backward)", half.graph)
+    return halves
+
+
+def _split_stage(
+    body: Block, stage: Stage, ops: list[Op], active: set[Var], tuning: Tuning
+) -> Backward:
+    seeded = [body.results[at] for at in stage.seeded]
+    seeds = [Var(var.type) for var in seeded]
     given = [Var(FLAG) for _ in seeds] if len(seeds) > 1 else []
     terms = [Cotangent(seed, given[at] if given else None, True) for at, seed in enumerate(seeds)]
 
     backward = Block(seeds + given)
     with reversing(body, active, backward, tuning) as reversal:
-        found = reversal.walk(body.ops, list(zip(seeded.values(), terms, strict=True)))
-    reached = {position: found[var] for position, var in enumerate(body.args) if var in found}
+        found = reversal.walk(ops, list(zip(seeded, terms, strict=True)))
+    operands = [*body.args, *(body.results[at] for at in stage.cuts)]
+    reached = {position: found[var] for position, var in enumerate(operands) if var in found}
     flags = list(dict.fromkeys(term.present for term in reached.values() if term.present))
     backward.results = [term.value for term in reached.values()] + (flags if given else [])
     advance = _flags_in_advance(backward, flags, given) if flags else Block()
@@ -95,33 +108,35 @@ def split_gradients(graph: Graph, tuning: Tuning) -> Split:
     half.body.args[len(seeds) : len(seeds) + len(captures)] = [*saved.values(), *kept.values()]
 
     body.ops += advance.ops
-    body.results += [*advance.results, *saved]
-    optimize(graph, tuning)
     targets = {at: flags.index(t.present) if t.present else None for at, t in reached.items()}
-    half = _graph(half.body)
-    after_pass("split_gradients (forward)", graph)
-    after_pass("split_gradients (backward)", half)
-    return Split(graph, half, list(seeded), targets, len(flags), list(kept))
+    places = _add_results(body, advance.results), _add_results(body, list(saved))
+    return Backward(stage, _graph(half.body), targets, list(kept), *places)
+
+
+def _add_results(body: Block, variables: list[Var]) -> slice:
+    body.results += variables
+    return slice(len(body.results) - len(variables), len(body.results))
 
 
 def gradient_graph(
-    graph: Graph, seeded: Sequence[int], targets: Sequence[int], tuning: Tuning
+    graph: Graph, backward: Backward, seeded: Sequence[int], tuning: Tuning
 ) -> Graph:
-    """Build a differentiable graph from the inputs and seeds to the gradients of `targets`."""
-    if random := next(filter(is_random, graph.body.walk()), None):
-        raise ConversionError(
-            "`create_graph=True` runs a converted function again, so it cannot be used on one "
-            "that draws random numbers",
-            "Call `paddle.grad` inside the converted function.",
-            [Site(random.location)],
-        )
+    """Build a differentiable graph that does the work of `backward`.
+
+    It takes the stage's operands and the seeds of `seeded`, and runs the forward ops again.
+    """
     body = graph.body.copy({})
     _drop_effects(body)
-    ys, xs = tuple(body.results[at] for at in seeded), tuple(body.args[at] for at in targets)
+    cuts = {body.results[at]: Var(body.results[at].type) for at in backward.stage.cuts}
+    body.rename(cuts)
+    operands = [*body.args, *cuts.values()]
+    ys = tuple(body.results[at] for at in seeded)
+    xs = tuple(operands[at] for at in backward.targets)
     seeds, gradients = tuple(Var(y.type) for y in ys), [Var(x.type) for x in xs]
     body.ops.append(Op("grad", [ys, seeds, xs], [*gradients], {"create_graph": True}))
-    inputs = graph.inputs + [Input("seed", requires_grad=True) for _ in seeds]
-    whole = Graph(Block([*body.args, *seeds], body.ops, gradients), inputs)
+    inputs = graph.inputs + [Input("a result", requires_grad=True) for _ in cuts]
+    inputs += [Input("a gradient", requires_grad=True) for _ in seeds]
+    whole = Graph(Block([*operands, *seeds], body.ops, gradients), inputs)
     expand_gradients(whole, tuning)
     return whole
 

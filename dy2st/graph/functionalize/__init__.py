@@ -44,6 +44,7 @@ from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Op, Operand, Var, renamed
 from ...ir.flow import thread
 from ...ir.passes import after_pass
+from ..marks import Mark
 from .mutations import Alias, Writes
 from .views import View, overlay, replay, reshape_like, write_through
 
@@ -173,7 +174,8 @@ class _Rewriter:
         old, value, gradient = self._latest(var), Var(var.type), Var(var.type)
         operands: list[Operand] = [(old,), (contents,)]
         backward = Block([gradient], [], [gradient])
-        self._block.ops.append(Op("custom_gradient", operands, [value], {}, [backward]))
+        attrs = {"mark": Mark.REWRITTEN}
+        self._block.ops.append(Op("custom_gradient", operands, [value], attrs, [backward]))
         self._histories[value] = self._histories.get(old, old)
         return value
 

@@ -10,6 +10,7 @@ import paddle
 
 from ...bridge.patches import routed
 from ...errors import ConversionError
+from ...graph.marks import Mark
 from ...ir import Block, Var
 from ...ir.flow import closure
 from .. import tensors
@@ -20,6 +21,7 @@ from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
 from ..state.statement import Statement
 from ..state.trace import current
+from ..tensors.values import mark
 
 OVERRIDES = Overrides()
 
@@ -141,7 +143,24 @@ def _register_hook(tensor: Value, hook: object) -> None:
         recorder.rebind(tensor, recorder.var(hooked))
 
 
-OVERRIDES.patches(lambda: [routed(Value, "register_hook", _register_hook)])
+def _retain_grads(tensor: Value) -> None:
+    graph_input = captured().input_of(tensor)
+    if graph_input and not captured().capture(
+        graph_input.path.attribute("is_leaf"), graph_input.example.is_leaf
+    ):
+        raise ConversionError(
+            "`retain_grads` cannot be called on a tensor that is older than the call",
+            "Call it outside the converted function.",
+        )
+    mark(tensor, Mark.RETAINED)
+
+
+OVERRIDES.patches(
+    lambda: [
+        routed(Value, "register_hook", _register_hook),
+        routed(Value, "retain_grads", _retain_grads),
+    ]
+)
 
 
 def _with_gradient(xs: list[Value], ys: list[Value], backward: Function) -> list[Value]:

@@ -69,7 +69,7 @@ _HARMLESS = frozenset(
     "_is_shared_underline_tensor_with _is_dense_tensor_hold_allocation".split()
 )
 _REFUSED = (
-    "gradient retain_grads data_ptr stride "
+    "gradient data_ptr stride "
     "get_strides get_tensor value _share_buffer_to _share_underline_tensor_to share_memory_ _clear"
 ).split()
 

@@ -16,6 +16,7 @@ import paddle
 from ...bridge import ops
 from ...bridge.recorder import Recorder, active, dtype_name, type_of
 from ...errors import ConversionError
+from ...graph.marks import Mark
 from ...ir import Shape, TensorType, Var
 from ..state import staged_effects
 from ..state.builder import TraceBuilder
@@ -113,10 +114,17 @@ class Marked(dict[Var, None]):
     """The variables whose `stop_gradient` the traced code has turned off, in order."""
 
 
+def mark(value: Value, kind: Mark) -> None:
+    """Record what is asked of a tensor's gradient, for whoever joins the graph to autograd."""
+    var = recorder().var(value)
+    builder().op("detach", [var], var.type, mark=kind)
+
+
 def require_gradient(value: Value) -> None:
     """`value.stop_gradient = False`, which makes a tensor with no history a leaf."""
     value.stop_gradient = False
     current().side_table(Marked)[recorder().var(value)] = None
+    mark(value, Mark.LEAF)
 
 
 def retype(value: Value, shape: Sequence[int | None], dtype: str | None = None) -> Value:
