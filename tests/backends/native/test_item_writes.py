@@ -44,6 +44,17 @@ def points(x, i, at):
     x[at, at + i] += 1
 
 
+def swap(x, i, at):
+    x[i, 0], x[i + 1, 0] = x[i + 1, 0].clone(), x[i, 0].clone()
+
+
+def swap_rows(x, i, at):
+    first, second = x[i].clone(), x[i + 1].clone()
+    if first[0] > second[0]:
+        x[i] = second
+        x[i + 1] = first
+
+
 def through_a_transpose(x, i, at):
     x.T[i, 2] = 7
 
@@ -65,6 +76,7 @@ def put_along_axis(x, i, at):
 
 
 WRITES = [item, item_of_a_row, row, column, block, rows_by_index, columns_by_index, points]
+WRITES += [swap, swap_rows]
 WRITES += [through_a_transpose, through_a_reshape, scatter, index_add, put_along_axis]
 
 

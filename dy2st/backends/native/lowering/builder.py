@@ -8,6 +8,7 @@ symbol, and most checks of shapes are decided here and cost nothing at run time.
 from __future__ import annotations
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -17,8 +18,8 @@ from ....graph.lower.decompose import Builder, Value
 from ....graph.lower.decompose.builder import Attrs
 from ....graph.lower.decompose.folding import Array
 from ....ir import Block, Op, Var
-from ....ir.sizes import Size, Sizes, assign, sized, sizes_of, symbol, symbols
-from ..array_ops import INTEGER, axes, is_single, is_view
+from ....ir.sizes import Size, Sizes, assign, estimate, sized, sizes_of, symbol, symbols
+from ..array_ops import INTEGER, axes, count_of, is_single, is_view
 
 # It is given the builder, a primitive's operands, and by keyword its attributes.
 Implementation: TypeAlias = Callable[..., Value | list[Value]]
@@ -47,6 +48,7 @@ class ArrayBuilder(Builder):
         self._made: dict[Hashable, Op] = {}  # the ops that have certainly run, newest last
         self._constants: dict[Hashable, Var] = {}
         self._arrays: dict[Var, Array] = {}
+        self._parts: defaultdict[Var, list[Hashable]] = defaultdict(list)  # keys of smaller views
         self.symbol_count = 0
         # The scalars of which a short vector of sizes or flags was made.
         self.packed: dict[Var, list[Var]] = {}
@@ -109,8 +111,24 @@ class ArrayBuilder(Builder):
         inputs = [self.var(x) for x in operands]
         key = name, *inputs, dtype, tuple(sizes), *attrs.values()
         if key not in self._made:
-            self._made[key] = self._append(self._op(name, inputs, dtype, sizes, **attrs))
+            if name == "array.scatter":
+                self._save_parts(inputs[0])
+            op = self._made[key] = self._append(self._op(name, inputs, dtype, sizes, **attrs))
+            if is_view(op) and _is_smaller(op.results[0], inputs[0]):
+                self._parts[inputs[0]].append(key)
         return self.value(self._made[key].results[0])
+
+    def _save_parts(self, source: Var) -> None:
+        """Copy the small views of a tensor that is about to be written, for `view` to build on.
+
+        A swap would otherwise read the old tensor after the write, which forces a copy of all of
+        it. The copies that go unused are dead code.
+        """
+        for key in filter(self._made.__contains__, self._parts[source]):
+            [part] = self._made[key].results
+            if ("saved", part) not in self._made:
+                copy = self._op("array.copy", [part], part.tensor.dtype, sizes_of(part))
+                self._made["saved", part] = self._append(copy)
 
     def fresh(self, name: str, dtype: str, sizes: Sequence[Size], **attrs: object) -> Value:
         """The result of an op without operands, which is never merged with another."""
@@ -244,6 +262,8 @@ class ArrayBuilder(Builder):
         position = {f"i{axis}": assign(at, units) for axis, at in enumerate(index)}
         if x.constant is not None and x.constant.size == 1 and all(size == 1 for size in sizes):
             return self.constant(x.constant.reshape([1] * len(sizes)))
+        if saved := self._made.get(("saved", self.var(x))):
+            x = self.value(saved.results[0])
         source, inner = self.as_view(x)
         composed = tuple(assign(at, position) for at in inner)
         if sizes == sizes_of(source) and composed == _identity(sizes):
@@ -284,6 +304,10 @@ class ArrayBuilder(Builder):
             return self.view(x, (), [0] * x.rank)
         source, _ = self.as_view(x)
         return None if sizes_of(source) else self.value(source)
+
+
+def _is_smaller(part: Var, whole: Var) -> bool:
+    return estimate(count_of(part), 64) < estimate(count_of(whole), 64)
 
 
 def _identity(sizes: Sizes) -> Sizes:
