@@ -63,10 +63,6 @@ class Loops:
         how = " ".join(filter(None, [self.action, self.combine]))
         return f"for ({loops}) {{ {steps}{how} v{self.value} at [{self.target}] }}"
 
-    @property
-    def work(self) -> Size:
-        return product(self.extents) * len(self.steps)
-
     def simplified(self) -> Loops:
         """The same kernel with the fewest loops.
 
@@ -119,10 +115,6 @@ class Product:
     columns: Size
     left: Size
     right: Size
-
-    @property
-    def work(self) -> Size:
-        return product([*self.batch, self.rows, self.depth, self.columns])
 
 
 Kernel = Loops | Product

@@ -1,5 +1,6 @@
 """A compiled program among threads, signals, forks, devices and logs."""
 
+import ctypes
 import gc
 import logging
 import multiprocessing
@@ -11,6 +12,9 @@ import paddle
 import pytest
 
 import dy2st
+from dy2st.backends.native import executable
+from dy2st.backends.native.emit import program
+from dy2st.backends.native.target import Library
 from dy2st.bridge import buffers
 
 tensor = paddle.to_tensor
@@ -43,6 +47,29 @@ def test_another_thread_runs_during_an_endless_loop_and_can_interrupt_it(static)
     with pytest.raises(KeyboardInterrupt):
         static(x, endless)
     assert static(x, tensor(0)).tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("shape", [[], [64]])
+def test_a_costlier_iteration_looks_for_signals_more_often(monkeypatch, shape):
+    polls = []
+    poll = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: polls.append(None) or 0)
+    own = {"PyErr_CheckSignals": ctypes.cast(poll, ctypes.c_void_p).value}
+    monkeypatch.setattr(
+        executable, "Library", lambda code, entry, imports: Library(code, entry, imports | own)
+    )
+    monkeypatch.setattr(program, "_WORK_BETWEEN_POLLS", 1 << 20)
+
+    def count_polls(step):
+        def iterate(x, n):
+            for _ in range(n):
+                x = step(step(step(step(x))))
+            return x
+
+        polls.clear()
+        dy2st.to_static(iterate, backend="native")(paddle.ones(shape), tensor(50_000))
+        return len(polls)
+
+    assert count_polls(paddle.sin) > 2 * count_polls(lambda x: x * x) > 0
 
 
 def test_threads_compile_side_by_side():

@@ -11,7 +11,7 @@ from ..target import Target
 from . import elements, vectors
 from .accumulators import Accumulator, ArgAccumulator
 from .code import Code, Register, Variable, vector_of
-from .vectorization import is_likely_one, stride, vectorize
+from .vectorization import is_likely_one, stride, vectorize, work
 from .vectors import Chunk
 
 
@@ -31,6 +31,10 @@ class LoopWriter:
         self._plan = vectorize(kernel, target)
         self._point = Chunk(code.integer(0), 1, 1)
         self._first_inner = len(kernel.extents) - kernel.inner
+
+    @property
+    def work(self) -> Size:
+        return work(self._kernel, self._plan)
 
     def element(self) -> Register:
         """The value of a kernel that has no loops."""

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from ....ir import dtypes
-from ....ir.sizes import Size, assign, coefficient, estimate, linear_index
+from ....ir.sizes import Size, assign, coefficient, estimate, linear_index, product
 from ..array_ops import axes
 from ..kernels import Product
 from ..target import Target
@@ -55,6 +55,11 @@ class ProductWriter:
         self._packed = None
         if not (is_short or is_dense):
             self._packed = code.stack(self._element, _BLOCK * self._vectors * self._lanes, 64)
+
+    @property
+    def work(self) -> Size:
+        kernel = self._kernel
+        return product([*kernel.batch, kernel.rows, kernel.depth, kernel.columns])
 
     def write(self, out: Register) -> None:
         code, kernel = self._code, self._kernel

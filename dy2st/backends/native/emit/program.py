@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from llvmlite import ir
 
@@ -33,12 +34,14 @@ from .heap import GuardedHeap, Heap
 from .loops import LoopWriter
 from .products import ProductWriter
 from .slots import Slots
+from .vectorization import INSTRUCTION
 
 ENTRY = "run"
 # Loops look for Ctrl-C whenever they have done this much work, which takes some tens of
 # milliseconds. More often, and a busy Python thread would make them wait for the GIL.
 _WORK_BETWEEN_POLLS = 1 << 30
-_WORK_OF_AN_ITERATION = 64
+_WORK_OF_AN_ITERATION = 4 * INSTRUCTION
+_WORK_OF_SORTING_A_KEY = 64 * INSTRUCTION
 _MOST_BYTES = 2**60
 
 
@@ -57,6 +60,11 @@ def write_program(
     return _Writer(lowered, plan, target, guarded).write()
 
 
+class _Compiled(NamedTuple):
+    function: ir.Function  # `kernel(out, *operands, *symbols)`
+    work: Size  # in the kernel's own symbols
+
+
 class _Writer:
     def __init__(self, lowered: Lowered, plan: Plan, target: Target, guarded: bool) -> None:
         self._body, self._opaque, self._plan = lowered.graph.body, lowered.opaque, plan
@@ -66,7 +74,7 @@ class _Writer:
         self._held = {var: position for position, var in enumerate(inputs)}
         self._held |= {var: len(inputs) + handle for var, handle in plan.handles.items()}
         module = self._program.module
-        self._kernels: dict[tuple[Kernel, tuple[ir.Type, ...]], ir.Function] = {}
+        self._kernels: dict[tuple[Kernel, tuple[ir.Type, ...]], _Compiled] = {}
         self._code = code = Code(module, ENTRY, ADDRESS, [ADDRESS, ADDRESS, I64])
         code.function.linkage = ""
         self._host = code.parameters[1].load(ADDRESS)
@@ -172,7 +180,7 @@ class _Writer:
         sizes = map(self._size, (product(batch), length, sizes_of(result)[-1]))
         buffers = self._reserve(op), self._address(keys), self._address(scratch)
         self._code.call(sorting.order(self._code.module), *buffers, *sizes)
-        self._charge(count_of(keys) * _WORK_OF_AN_ITERATION)
+        self._charge(count_of(keys) * _WORK_OF_SORTING_A_KEY)
 
     def _check(self, op: Op) -> None:
         test, *numbers = op.uses
@@ -200,28 +208,32 @@ class _Writer:
             f"{name[0]}{n}": self._symbols[name] for n, name in enumerate(op.attrs["symbols"])
         }
         is_register = result not in self._plan.slots and result not in self._plan.direct
-        if is_loops and is_register and not kernel.extents and kernel.action == "store":
-            self._values[result] = LoopWriter(code, kernel, self._target, given, symbols).element()
-            return
+        inline = None
+        if is_loops and not kernel.extents:
+            inline = LoopWriter(code, kernel, self._target, given, symbols)
+            self._charge(inline.work)
+            if is_register and kernel.action == "store":
+                self._values[result] = inline.element()
+                return
         if isinstance(target, Var):
             out = self._addresses[result] = self._addresses[target]
         elif is_register:
             out = code.stack(elements.memory_type(result.tensor.dtype))
         else:
             out = self._addresses[result] if result in self._plan.direct else self._reserve(op)
-        if is_loops and not kernel.extents:
-            LoopWriter(code, kernel, self._target, given, symbols).write(out)
+        if inline:
+            inline.write(out)
         else:
-            code.call(self._compiled(kernel, given, list(symbols)), out, *given, *symbols.values())
+            function, work = self._compiled(kernel, given, list(symbols))
+            code.call(function, out, *given, *symbols.values())
+            if self._work is not None:
+                self._fuel.set(self._fuel.get() - vectors.evaluate(code, work, symbols))
         if is_register:
             self._values[result] = _load(out, result)
-        if self._work is not None:
-            self._fuel.set(self._fuel.get() - vectors.evaluate(code, kernel.work, symbols))
 
     def _compiled(
         self, kernel: Kernel, operands: Sequence[Register], symbols: list[str]
-    ) -> ir.Function:
-        """The function for a kernel: `kernel(out, *operands, *symbols)`."""
+    ) -> _Compiled:
         kinds = (ADDRESS, *(one.type for one in operands), *(I64 for _ in symbols))
         if (kernel, kinds) not in self._kernels:
             code = Code(self._code.module, f"kernel{len(self._kernels)}", VOID, kinds)
@@ -231,11 +243,13 @@ class _Writer:
                     parameter.value.add_attribute("noalias")
             out, *given = code.parameters[: 1 + len(operands)]
             values = dict(zip(symbols, code.parameters[1 + len(operands) :], strict=True))
-            if isinstance(kernel, Loops):
-                LoopWriter(code, kernel, self._target, given, values).write(out)
-            else:
-                ProductWriter(code, kernel, self._target, given, values).write(out)
-            self._kernels[kernel, kinds] = code.finish()
+            writer = (
+                LoopWriter(code, kernel, self._target, given, values)
+                if isinstance(kernel, Loops)
+                else ProductWriter(code, kernel, self._target, given, values)
+            )
+            writer.write(out)
+            self._kernels[kernel, kinds] = _Compiled(code.finish(), writer.work)
         return self._kernels[kernel, kinds]
 
     # Control flow

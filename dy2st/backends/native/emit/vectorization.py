@@ -13,6 +13,7 @@ from ..target import Target
 from .elementary import FUNCTIONS
 from .vectors import WIDEST_SHUFFLE, lanes_for
 
+INSTRUCTION = 16  # units of work. One is what a lane of the widest vector does in an instruction.
 _TYPICAL_SIZE = 100  # what an unknown size is taken for
 # Costs, in simple instructions.
 _ELEMENTARY, _GATHER_LANE, _SCATTER_LANE, _ACROSS_LANES = 20, 1.0, 2.0, 12
@@ -28,6 +29,11 @@ def vectorize(kernel: Loops, target: Target) -> Vectorization:
     options = [_along(kernel, axis, target) for axis in reversed(range(len(kernel.extents)))]
     legal = [option for option in options if _is_legal(kernel, option)]
     return min([Vectorization(None), *legal], key=lambda option: _cost(kernel, option))
+
+
+def work(kernel: Loops, plan: Vectorization) -> Size:
+    """Roughly how much a whole kernel does."""
+    return product(kernel.extents) * math.ceil(INSTRUCTION * _cost(kernel, plan))
 
 
 def stride(offset: Size, plan: Vectorization) -> Size | None:
