@@ -68,6 +68,8 @@ class StaticFunction(Wrapper):
         if kwargs or len(given) != self._arity:
             given, named = arguments.normalise(self._function, given, kwargs)
         for entry in (entries := self._state.cache.entries):
+            if entry.is_stateful and entry is entries[0]:
+                break  # Its guard runs below, with the lock held.
             found = entry.check(given, named)
             if type(found) is not tuple:
                 continue
@@ -97,6 +99,8 @@ class StaticFunction(Wrapper):
         cache = self._state.cache
         for entry in cache.entries:
             if type(found := entry.check(args, kwargs)) is tuple:
+                if entry is not cache.entries[0]:
+                    cache.promote(entry)
                 return entry, found
         miss = cache.why_missed(args, kwargs)
         entry, is_reusable = self._trace(args, kwargs)

@@ -68,14 +68,28 @@ def paddles_input_spec(target: object) -> object:
 
 
 def shares_memory(first: Tensor, second: Tensor) -> bool:
-    return first is second or bool(first._is_shared_buffer_with(second))
+    """Whether two tensors may overlap. An LSTM's weights lie side by side in one allocation."""
+    if first is second or not first._is_shared_buffer_with(second):
+        return first is second
+    if not (first.is_contiguous() and second.is_contiguous()):
+        return True
+    low, high = sorted((first, second), key=Tensor._offset)
+    return bool(low._offset() + low._numel() * low.element_size() > high._offset())
+
+
+def first_sharing(tensor: Tensor, others: list[Tensor]) -> int | None:
+    """The position of the first of `others` that shares memory with a tensor."""
+    if not any(map(tensor._is_shared_buffer_with, others)):
+        return None
+    return next((at for at, other in enumerate(others) if shares_memory(tensor, other)), None)
 
 
 def overwrite(target: Tensor, value: Tensor) -> None:
     """Write through to a tensor's memory, as an in-place op would, views and autograd included."""
     is_constant = value.stop_gradient or (target.is_leaf and not target.stop_gradient)
+    if is_constant and target.is_contiguous() and not target._offset():
+        target.copy_(value if value.stop_gradient else value.detach(), True)
+        target._bump_inplace_version()
+        return
     with paddle.set_grad_enabled(paddle.is_grad_enabled() and not is_constant):
-        if is_constant and target.is_contiguous() and not target._offset():
-            paddle.assign(value, target)
-        else:
-            target[...] = value
+        target[...] = value

@@ -79,8 +79,8 @@ def mark_spent(result: Tensor) -> None:
 
 def _refuse_second_pass(gradient: Tensor) -> NoReturn:
     raise RuntimeError(
-        "a `backward()` inside a converted function has gone through this tensor's history, and "
-        "freed it. Pass `retain_graph=True` to that one, or detach the tensor."
+        "this tensor's history ended inside a converted function: a `backward()` went through it "
+        "without `retain_graph=True`, or an optimizer changed a weight that it used"
     )
 
 

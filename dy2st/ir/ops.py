@@ -81,6 +81,7 @@ class OpInfo:
     reshapes: bool = False  # It keeps the elements and their order.
     regroups: bool = False  # An axis of its result need not be the same axis of an operand.
     has_statistics: bool = False  # Its results after the first are statistics, with no gradient.
+    updates_weight: bool = False  # It is an optimizer's step for its first operand.
     reads_shape: bool = False  # Its result is its operand's shape.
     is_literal: bool = False  # It has no operands, and is cheaper to run again than to save.
     on_lists: bool = False
@@ -171,6 +172,7 @@ _mark("argsort cumsum log_softmax softmax", along_axis=True)
 _mark("flatten reshape squeeze unsqueeze", reshapes=True)
 _mark("einsum flatten gather_nd matmul reshape stack", regroups=True)
 _mark("batch_norm sync_batch_norm", has_statistics=True)
+_mark("adagrad adam adamw momentum rmsprop sgd", updates_weight=True)
 _mark("shape shape64", reads_shape=True)
 _mark("full full_int_array", is_literal=True)
 _mark("arange empty full_with_tensor gaussian linspace randint uniform", first_parameter=0)

@@ -34,7 +34,7 @@ class Program:
         self._preludes, self._spent = traced.preludes, traced.spent
         self._check_dimensions = dimension_check(traced.inputs)
         self._labels = [graph_input.path.label for graph_input in traced.inputs]
-        self._passed = [n for n, graph_input in enumerate(traced.inputs) if graph_input.is_passed]
+        self._rivals = _rivals(traced)
         self._reshaped = [n for n, one in enumerate(traced.graph.inputs) if one.needs_contiguity]
         self._flags = [
             (position, graph_input.stop_gradient)
@@ -100,14 +100,28 @@ class Program:
                     "contiguous, so the reshape may be a copy of it or a view",
                     "Pass it through `.contiguous()` first.",
                 )
-        for target in self._overwritten:
-            for other in range(len(inputs)) if target in self._passed else self._passed:
-                if other != target and layers.shares_memory(inputs[target], inputs[other]):
-                    raise overlap(self._labels[target], self._labels[other])
+        for passed, rivals in self._rivals:
+            found = layers.first_sharing(inputs[passed], [inputs[at] for at in rivals])
+            if found is not None:
+                pair = self._labels[passed], self._labels[rivals[found]]
+                raise overlap(*(pair if passed in self._overwritten else pair[::-1]))
 
     def _overwrite(self, inputs: list[paddle.Tensor], values: list[paddle.Tensor]) -> None:
         for position, value in zip(self._overwritten, values, strict=False):
             layers.overwrite(inputs[position], value)
+
+
+def _rivals(traced: Traced) -> list[tuple[int, list[int]]]:
+    """Each passed input, with the inputs whose memory it must not share."""
+    written, everything = traced.overwritten, range(len(traced.inputs))
+    return [
+        (
+            position,
+            [at for at in (everything if position in written else written) if at != position],
+        )
+        for position in everything
+        if written and traced.inputs[position].is_passed
+    ]
 
 
 def _raise_at(error: BaseException, location: Location | None) -> NoReturn:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import paddle
+import pytest
 from paddle import nn
 
 import dy2st
@@ -41,14 +42,19 @@ def shards():
         yield [paddle.to_tensor(shard) for shard in rows]
 
 
-def train(prepare, ranks):
+def train(prepare, ranks, convert=lambda update: update):
     paddle.seed(0)
     model = prepare(Refiner())
     optimizer = paddle.optimizer.SGD(0.1, parameters=model.parameters())
-    for batch in shards():
-        paddle.stack([model(batch[rank]).square().mean() for rank in ranks]).mean().backward()
+
+    @convert
+    def update():
         optimizer.step()
         optimizer.clear_grad()
+
+    for batch in shards():
+        paddle.stack([model(batch[rank]).square().mean() for rank in ranks]).mean().backward()
+        update()
     return np.concatenate([parameter.numpy().ravel() for parameter in model.parameters()])
 
 
@@ -85,5 +91,11 @@ if __name__ == "__main__":
     weights = train(
         lambda model: paddle.DataParallel(dy2st.to_static(model), find_unused_parameters=True),
         [rank],
+        dy2st.to_static,
     )
+    shared = paddle.DataParallel(nn.Linear(4, 1))
+    with pytest.raises(dy2st.ConversionError, match="other ranks"):
+        dy2st.to_static(lambda x: shared._layers(x).sum().backward())(paddle.ones([4]))
+    with pytest.raises(dy2st.ConversionError):
+        dy2st.to_static(lambda x: shared(x).sum().backward())(paddle.ones([4]))
     np.save(f"{rank}.npy", weights)

@@ -17,7 +17,7 @@ from dataclasses import replace
 from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Op, Var, flat
 from ...ir.flow import closure, flows
-from ...ir.ops import is_kernel, moved
+from ...ir.ops import info, is_kernel, moved
 from ...ir.passes import after_pass
 from .activity import active_variables, differentiable_inputs, differentiable_outputs
 
@@ -64,16 +64,16 @@ class History:
 
     def _operands(self, var: Var) -> list[Var]:
         op = self.makers.get(var)
-        if op is None or not var.type.is_inexact or var not in differentiable_outputs(op):
-            return []
-        return differentiable_inputs(op)
+        operands = differentiable_inputs(op) if op and var.type.is_inexact else []
+        return operands if op and operands and var in differentiable_outputs(op) else []
 
 
 def resolve_backward(graph: Graph, leaves: Collection[int]) -> list[int]:
     """Turn each `backward` op of a pure graph into a `grad`, and cut the history that is spent.
 
     `leaves` has the positions of results that only replace a leaf's contents, and so need no
-    history either. Returns the positions of the other results that lead back to a spent op.
+    history either. Returns the positions of the other results that lead back to a spent op,
+    or to a weight as it was before an update.
     If no result has a history left, no input requires a gradient any more.
     """
     body, history = graph.body, History(graph.body.ops)
@@ -92,12 +92,13 @@ def resolve_backward(graph: Graph, leaves: Collection[int]) -> list[int]:
                 [Site(op.location)],
             )
         passed = (reached & active_variables(body.ops, targets)).intersection(history.makers)
+        _check_dense(op, [history.makers[var] for var in passed])
         _check_unspent(op, [spent[var][0] for var in passed if spent.get(var, _NONE)[1] in blocks])
         if not op.attrs["retain_graph"]:
             spent.update(dict.fromkeys(passed, (op, blocks[-1])))
     for op, _ in _backward_ops(body, []):
         op.name, op.attrs = "grad", {"create_graph": False}
-    lost = active_variables(body.ops, spent)
+    lost = active_variables(body.ops, [*spent, *_outdated(body, history)])
     positions = [at for at, var in enumerate(body.results) if var in lost and at not in leaves]
     _detach_results(body, [*positions, *leaves])
     if active_variables(body.ops, trained).isdisjoint(body.results):
@@ -118,6 +119,18 @@ def _backward_ops(block: Block, outer: list[Block]) -> Iterator[tuple[Op, list[B
             yield from _backward_ops(inner, [*outer, block])
 
 
+def _outdated(body: Block, history: History) -> list[Var]:
+    """What kernels computed from a weight before an optimizer's step.
+
+    Eager mode would take their gradients with the new weight, which a graph cannot imitate.
+    """
+    weights = [op.uses[0] for op in body.walk() if info(op).updates_weight]
+    old = {var for weight in weights for var in history.possible_sources(weight)}
+    users = [op for op in body.walk() if is_kernel(op) and not old.isdisjoint(op.uses)]
+    users = [op for op in users if not old.isdisjoint(differentiable_inputs(op))]
+    return [var for op in users for var in differentiable_outputs(op)]
+
+
 def _check_reach(
     op: Op, reached: set[Var], trained: dict[Var, str], carried: list[Var], active: set[Var]
 ) -> None:
@@ -135,6 +148,17 @@ def _check_reach(
                 f"`backward()` goes through a use of `{name}`, which has been changed since",
                 "Call it before the update, or compute the loss again after it.",
                 [Site(op.location)],
+            )
+
+
+def _check_dense(op: Op, passed: list[Op]) -> None:
+    """Optimizers treat the rows that a sparse gradient lacks otherwise than rows of zeros."""
+    for one in passed:
+        if one.attrs.get("sparse") or one.name == "pd_op.sparse_weight_embedding":
+            raise ConversionError(
+                "`backward()` cannot give an embedding a sparse gradient inside a graph",
+                "Use `sparse=False`.",
+                [Site(one.location), Site(op.location)],
             )
 
 

@@ -6,8 +6,8 @@ exists afterwards is a place like any other: branches and loops merge it, and it
 """
 
 from ...state.registry import Overrides
-from . import gradients, optimizers, rates
+from . import clipping, gradients, optimizers, rates
 
 OVERRIDES = Overrides()
-for _module in (gradients, optimizers, rates):
+for _module in (clipping, gradients, optimizers, rates):
     OVERRIDES.include(_module.OVERRIDES)

@@ -1,18 +1,29 @@
-"""The three kinds of `grad_clip`, with the kernels that eager mode runs for them."""
+"""Gradient clipping, with the kernels that eager mode runs for it.
+
+A gradient that is None on the path taken holds zeros, which add nothing to a norm.
+"""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import paddle
 from paddle.nn import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 
 from ....errors import ConversionError
+from ... import tensors
 from ...python import attributes
+from ...staging import cond
 from ...state.graph_value import Value
+from ...state.registry import Overrides
+from ...state.staged_effects import raise_if
 from ...tensors.values import cast, constant, dtype_of, emit
-from .gradients import Gradient
+from .gradients import Gradient, required_gradient
+
+OVERRIDES = Overrides()
 
 
 def clipper(clip: object, gradients: Sequence[Gradient]) -> Callable[[Gradient], Value]:
@@ -51,3 +62,35 @@ def _global_norm(gradients: Sequence[Value]) -> Value:
         for dtype in dtypes
     ]
     return emit("sqrt", paddle.stack([cast(one, dtypes[-1]) for one in sums]).sum())
+
+
+@OVERRIDES.call(paddle.nn.utils.clip_grad_norm_)
+def _clip_grad_norm(
+    parameters: Any, max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
+) -> Value:
+    """Paddle's own lists the gradients that exist, which a tensor may decide."""
+    if norm_type not in (0, 1, 2, math.inf):
+        raise ValueError(f"norm_type must be 0, 1, 2 or inf, not {norm_type}")
+    listed = [parameters] if tensors.is_tensor(parameters) else parameters
+    if not isinstance(listed, Sequence | paddle.nn.ParameterList):
+        raise ConversionError("`clip_grad_norm_` would use up this iterator", "Give it a list.")
+    gradients = [one for one in map(required_gradient, listed) if one.exists is not False]
+    if not gradients:
+        return constant(0.0, paddle.get_default_dtype())
+
+    def size(x: Value) -> Value:
+        found = x.abs().max() if norm_type == math.inf else paddle.linalg.norm(x, float(norm_type))
+        return cast(found, dtype_of(x))
+
+    with paddle.no_grad():
+        norm = size(paddle.stack([size(gradient.buffer) for gradient in gradients]))
+        if error_if_nonfinite:
+            raise_if(~paddle.isfinite(norm), RuntimeError("the gradients' norm is non-finite"))
+        factor = paddle.clip(max_norm / (norm + 1e-6), max=1.0)
+
+        def scale(gradient: Gradient) -> None:
+            gradient.write(gradient.buffer * factor)
+
+        for gradient in gradients:
+            cond.select(gradient.exists, functools.partial(scale, gradient), lambda: None)
+    return norm

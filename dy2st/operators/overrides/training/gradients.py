@@ -113,6 +113,15 @@ def gradient_of(tensor: Value) -> Gradient | None:
     return known.get(var)
 
 
+def required_gradient(tensor: Value) -> Gradient:
+    if gradient := gradient_of(tensor):
+        return gradient
+    raise ConversionError(
+        "only an argument, a captured tensor or a leaf has a `.grad` inside a graph",
+        "Use `paddle.grad`.",
+    )
+
+
 def _of_input(leaf: GraphInput) -> Gradient:
     environment, label = captured(), f"{leaf.path.label}.grad"
     if sum(one.example is leaf.example for one in environment.inputs.values()) > 1:
@@ -173,13 +182,12 @@ def _backward(
     found = [one.var for one in list(captured().inputs.values()) if _collects(one, sources)]
     marked = [var for var in trace.side_table(Marked) if var in sources]
     found += filter(trace.recorder.is_visible, (v for v in marked if _is_inner_leaf(v, history)))
-    gradients = [gradient_of(value_of(var)) for var in found]
+    gradients = [required_gradient(value_of(var)) for var in found]
     seed = paddle.ones_like(loss) if grad_tensor is None else grad_tensor
     operands = [(root,), (trace.recorder.var(seed),), tuple(found)]
     types = [*(var.type for var in found), *[FLAG] * len(found)]
     results = trace.recorder.add("backward", operands, types, retain_graph=bool(retain_graph))
     for var, gradient, term, flag in zip(found, gradients, results, results[len(found) :]):  # noqa: B905
-        assert gradient
         gradient.add(value_of(term), var in certain or Scalar(value_of(flag)))
 
 
@@ -217,18 +225,12 @@ def _check_single_process() -> None:
 
 
 def _get(tensor: Value) -> object:
-    if gradient := gradient_of(tensor):
-        return gradient.read()
-    raise ConversionError(
-        "only an argument, a captured tensor or a leaf has a `.grad` inside a graph",
-        "Use `paddle.grad`.",
-    )
+    return required_gradient(tensor).read()
 
 
 def _set(tensor: Value, value: object) -> None:
-    if (gradient := gradient_of(tensor)) is None:
-        _get(tensor)
-    elif type(value) is choice.Choice:
+    gradient = required_gradient(tensor)
+    if type(value) is choice.Choice:
         value.apply(lambda option: _set(tensor, option))
     elif value is None:
         gradient.clear(set_to_zero=False)

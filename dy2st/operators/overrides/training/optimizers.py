@@ -24,7 +24,7 @@ from ...state.registry import REGISTRY, Function, Kind, Overrides
 from ...state.trace import current
 from ...tensors.values import dtype_of, emit, lift, value_of
 from .clipping import clipper
-from .gradients import Gradient, clear_gradient, gradient_of
+from .gradients import Gradient, clear_gradient, required_gradient
 from .rates import learning_rate
 from .slots import IsSet, applied, eagerly, state_input
 
@@ -83,28 +83,22 @@ def _minimize(
     if group is not None or parameters:
         raise ConversionError("`minimize` takes no groups or parameters in a graph", "Use `step`.")
     _step_group(settings, None, _trained(listed))
-    gradients = [(lift(one), _gradient(one)) for one in listed]
+    gradients = [(lift(one), required_gradient(one)) for one in listed]
     return [], [(one, found.read()) for one, found in gradients if found.exists is not False]
-
-
-def _gradient(parameter: paddle.Tensor) -> Gradient:
-    found = gradient_of(parameter)
-    assert found
-    return found
 
 
 def _step_group(settings: Settings, group: Group | None, parameters: list[paddle.Tensor]) -> None:
     kernel = settings.kernel()
-    updated = [one for one in parameters if _gradient(one).exists is not False]
+    updated = [one for one in parameters if required_gradient(one).exists is not False]
     for one in updated:
         if dtype_of(lift(one)) not in ("float32", "float64") or hasattr(one, "main_grad"):
             label = _input_of(one).path.label
             raise ConversionError(f"`{label}` is not trained in float32 or float64", _OUTSIDE)
     clip = settings.clip(group)
-    clipped = {id(one): _gradient(one) for one in updated if clip and _needs_clip(one)}
+    clipped = {id(one): required_gradient(one) for one in updated if clip and _needs_clip(one)}
 
     def update(parameter: paddle.Tensor) -> None:
-        value, gradient = value_of(_input_of(parameter).var), _gradient(parameter)
+        value, gradient = value_of(_input_of(parameter).var), required_gradient(parameter)
         term = apply_clip(gradient) if id(parameter) in clipped else gradient.buffer
         if penalty := settings.penalty(parameter):
             size = emit("sign", value) if penalty[0] is L1Decay else value
@@ -120,7 +114,7 @@ def _step_group(settings: Settings, group: Group | None, parameters: list[paddle
         if clipped:
             apply_clip = clipper(clip, list(clipped.values()))
         for one in updated:
-            cond.select(_gradient(one).exists, functools.partial(update, one), lambda: None)
+            cond.select(required_gradient(one).exists, functools.partial(update, one), lambda: None)
 
 
 def _needs_clip(parameter: paddle.Tensor) -> bool:
@@ -161,9 +155,19 @@ def _zero_grad(optimizer: Optimizer, set_to_none: bool = True) -> None:
 
 @OVERRIDES.call(paddle.amp.GradScaler.step)
 def _scaled_step(scaler: paddle.amp.GradScaler, optimizer: Optimizer) -> object:
+    _check_disabled(scaler)
+    return callee(optimizer.step)()
+
+
+@OVERRIDES.call(paddle.amp.GradScaler.minimize)
+def _scaled_minimize(scaler: paddle.amp.GradScaler, optimizer: Optimizer, *args: object) -> object:
+    _check_disabled(scaler)
+    return callee(optimizer.minimize)(*args)
+
+
+def _check_disabled(scaler: paddle.amp.GradScaler) -> None:
     if callee(scaler.is_enable)():
         raise ConversionError("a `GradScaler` cannot take a step inside a graph", _OUTSIDE)
-    return callee(optimizer.step)()
 
 
 @OVERRIDES.family

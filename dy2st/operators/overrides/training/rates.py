@@ -120,7 +120,11 @@ def _rate_query(target: Any) -> Function | None:
 @OVERRIDES.call(LRScheduler.step)
 def _step(scheduler: LRScheduler, epoch: int | None = None) -> None:
     is_deferred = type(scheduler).step is LRScheduler.step and captured().has(scheduler)
-    if epoch is not None or not is_deferred:
+    is_changed = any(
+        place.owner is scheduler and type(place) is not _Steps
+        for place in current().journal.written()
+    )
+    if epoch is not None or is_changed or not is_deferred:
         unconverted_calls.paddle_call(types.MethodType(LRScheduler.step, scheduler))(epoch)
         return
     mutation.write(place := _Steps(scheduler), place.get() + 1)

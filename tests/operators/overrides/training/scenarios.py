@@ -51,12 +51,16 @@ def plain(value):
     return value.numpy() if isinstance(value, paddle.Tensor) else value
 
 
+def unchanged(function, **options):
+    return function
+
+
 def assert_as_eager(scenario, backend=None, *, traces=None, exactly=False):
     """`scenario(convert)` yields the same whether `convert` is `to_static` or does nothing."""
     converted = []
 
-    def convert(function):
-        converted.append(dy2st.to_static(function, backend=backend))
+    def convert(function, **options):
+        converted.append(dy2st.to_static(function, backend=backend, **options))
         return converted[-1]
 
     def run(convert):
@@ -65,7 +69,7 @@ def assert_as_eager(scenario, backend=None, *, traces=None, exactly=False):
             return [plain(value) for value in scenario(convert)]
 
     close = functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-6)
-    _compare(run(convert), run(lambda f: f), np.testing.assert_array_equal if exactly else close)
+    _compare(run(convert), run(unchanged), np.testing.assert_array_equal if exactly else close)
     assert traces is None or [one.get_traced_count() for one in converted] == [traces]
 
 

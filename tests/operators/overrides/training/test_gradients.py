@@ -15,6 +15,7 @@ from tests.operators.overrides.training.scenarios import (
     on_both_backends,
     state_of,
     step_of,
+    unchanged,
 )
 
 
@@ -141,13 +142,11 @@ def test_one_program_serves_batches_of_any_size(backend):
     def scenario(convert):
         net = network()
         optimizer = paddle.optimizer.SGD(0.1, parameters=net.parameters())
-        step = step_of(net, optimizer)
-        if convert(print) is not print:
-            step = dy2st.to_static(step, [InputSpec([None, 3])], backend=backend)
+        step = convert(step_of(net, optimizer), input_spec=[InputSpec([None, 3])])
         for rows, x in enumerate(batches(), 1):
             yield step(x[:rows]), state_of(net)
 
-    assert_as_eager(scenario, backend)
+    assert_as_eager(scenario, backend, traces=1)
 
 
 def test_a_retained_graph_serves_more_passes_inside_and_outside():
@@ -183,6 +182,36 @@ def test_only_the_history_that_backward_went_through_is_spent():
         yield loss.stop_gradient, state_of(net)
         with pytest.raises((SystemError, OSError)):
             loss.backward()
+
+    assert_as_eager(scenario)
+
+
+def test_a_result_from_before_the_update_has_no_gradient_and_a_later_one_has():
+    def scenario(convert):
+        net = network()
+        step = step_of(net, paddle.optimizer.SGD(0.1, parameters=net.parameters()))
+        before, _, after = convert(lambda x: (net(x * 2), step(x), net(x * 2)))(batches()[0])
+        after.sum().backward()
+        yield before, state_of(net)
+        if convert is not unchanged:
+            with pytest.raises(OSError, match="an optimizer changed a weight"):
+                before.sum().backward()
+
+    assert_as_eager(scenario)
+
+
+def test_a_pass_follows_item_writes_and_hooks():
+    def scenario(convert):
+        net = network()
+
+        @convert
+        def backward(x):
+            hidden, rows = net[0](x), paddle.zeros([2, 5, 4])
+            hidden.register_hook(lambda gradient: gradient * 2)
+            rows[0] = hidden
+            net[2](rows).square().sum().backward()
+
+        yield backward(batches()[0]), state_of(net)
 
     assert_as_eager(scenario)
 
@@ -260,6 +289,12 @@ def test_passes_that_a_graph_cannot_follow_are_refused():
         net(leaf).sum().backward()
         return leaf
 
+    table = nn.Embedding(3, 2, sparse=True)
+
+    def sparse(rows):
+        table(rows).sum().backward()
+
+    assert_refused(sparse, paddle.to_tensor([0]), match="sparse gradient", line="table(rows)")
     assert_refused(after_the_update, x, match="changed since", line="(loss * 2).backward()")
     assert_refused(twice, x, match="an earlier `backward", line="out.sum().backward()")
     assert_refused(through_iterations, x, paddle.to_tensor(2), match="iterations", line="x.sum()")

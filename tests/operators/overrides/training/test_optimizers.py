@@ -131,6 +131,53 @@ def test_a_parameter_without_a_gradient_is_skipped(set_to_zero, backend):
     assert_as_eager(scenario, backend, traces=1)
 
 
+@pytest.mark.parametrize("norm_type", [1, 2, float("inf")])
+def test_clip_grad_norm_passes_over_the_gradients_that_a_path_lacks(norm_type):
+    def scenario(convert):
+        net = Forked()
+
+        @convert
+        def step(x):
+            net.clear_gradients(False)
+            loss_of(net, x).backward()
+            return nn.utils.clip_grad_norm_(net.parameters(), 0.1, norm_type, True)
+
+        for x in batches(2):
+            yield step(x), state_of(net)
+        with pytest.raises(RuntimeError, match="non-finite"):
+            step(x * float("nan"))
+
+    assert_as_eager(scenario, traces=1)
+
+
+@on_both_backends
+def test_an_lstm_whose_weights_share_an_allocation_trains(backend):
+    def scenario(convert):
+        net = nn.LSTM(3, 2)
+        optimizer = SGD(0.5, parameters=net.parameters())
+        step = convert(step_of(lambda x: net(x[None])[0], optimizer))
+        for x in batches(2):
+            yield step(x), net.parameters(), net(x[None])[0]
+
+    assert_as_eager(scenario, backend, traces=1)
+
+
+def test_a_grad_scaler_that_is_off_passes_the_step_on():
+    def scenario(convert):
+        net, scaler = network(), paddle.amp.GradScaler(enable=False)
+        optimizer = SGD(0.1, parameters=net.parameters())
+
+        @convert
+        def step(x):
+            scaler.scale(loss := loss_of(net, x)).backward()
+            scaler.step(optimizer)
+            scaler.minimize(optimizer, loss)
+
+        yield step(batches()[0]), state_of(net)
+
+    assert_as_eager(scenario)
+
+
 @on_both_backends
 def test_a_step_is_skipped_on_a_nan_loss(backend):
     def scenario(convert):
@@ -262,6 +309,23 @@ def test_a_scheduler_costs_no_trace(where):
                 rate.step()
 
     assert_as_eager(scenario, traces=1)
+
+
+def test_what_depends_on_a_schedulers_late_step_is_refused():
+    net, rate = network(), lr.StepDecay(0.1, 1)
+    step = step_of(net, SGD(rate, parameters=net.parameters()))
+
+    def read(x):
+        rate.step()
+        return x * rate.last_epoch
+
+    def looped(x):
+        while step(x) > 1:
+            rate.step()
+
+    assert_refused(read, batches()[0], match="read after its `step", line="rate.last_epoch")
+    assert_refused(looped, batches()[0], match="how often the scheduler", line="optimizer.step()")
+    assert rate.last_epoch == 0
 
 
 def test_set_lr_costs_no_trace_and_other_changes_are_seen():
