@@ -417,6 +417,30 @@ def test_batch_norm_dropout_and_averaged_weights(backend):
     assert_as_eager(scenario, backend, traces=1)
 
 
+class SelfTaught(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.net = network()
+        self.optimizer = AdamW(0.1, parameters=self.net.parameters())
+
+    def forward(self, x):
+        with paddle.enable_grad():
+            return step_of(self.net, self.optimizer)(x)
+
+
+@on_both_backends
+def test_a_layer_takes_a_step_in_forward_under_the_callers_no_grad(backend):
+    def scenario(convert):
+        layer = SelfTaught()
+        step = convert(layer.forward)
+        for x in batches(3):
+            with paddle.no_grad():
+                loss = step(x)
+            yield loss, state_of(layer, layer.optimizer)
+
+    assert_as_eager(scenario, backend, traces=1)
+
+
 class Logged(Adam):
     def step(self):
         super().step()
