@@ -38,6 +38,15 @@ def guard_for(
     return Guard(tracer.environment, len(args), list(kwargs), **options)
 
 
+def trace_call(
+    tracer: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+) -> Traced:
+    """Trace a call, with the gradients that it takes rounded as its backend promises."""
+    kernels = backend_named(options.backend).tuning.gradient_kernels
+    tracer.tuning = dataclasses.replace(tracer.tuning, gradient_kernels=kernels)
+    return tracer.trace(args, kwargs)
+
+
 def compile_call(
     tracer: Tracer, traced: Traced, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Program:

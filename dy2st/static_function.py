@@ -20,7 +20,7 @@ from paddle.static import InputSpec
 from . import transformers
 from .bridge import layers
 from .bridge.recorder import RECORDING_LOCK
-from .compilation import Options, compile_call, guard_for
+from .compilation import Options, compile_call, guard_for, trace_call
 from .errors import ConversionError, is_users
 from .operators.python import calls
 from .operators.state import conversions, logs
@@ -122,7 +122,7 @@ class StaticFunction(Wrapper):
         logs.note("tracing %s", self._name)
         tracer = self._subject().tracer()
         try:
-            traced = tracer.trace(args, kwargs)
+            traced = trace_call(tracer, args, kwargs, self._options)
             program = compile_call(tracer, traced, args, kwargs, self._options)
         except ConversionError as refusal:
             if self._options.full_graph:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Container, Iterator, Mapping
 
 import paddle
 from paddle import _C_ops
-from paddle.autograd.backward_utils import ALLOW_DYNAMIC_SHAPE_VJP_OPS
 from paddle.base import core
 from paddle.base.libpaddle import pir
 
@@ -15,6 +14,11 @@ from ..ir import Block, Op, Operand, TensorType, Var, flat
 from ..ir.ops import Effect, base_name, info, is_gradient_kernel, is_kernel
 from .recorder import Recorder, Value, recording, without_auto_cast
 from .templates import template_of
+
+# The gradient kernels of these can leave out a gradient. Some others would write through null.
+_SELECTIVE = """add batch_norm bmm concat conv2d conv2d_transpose conv3d depthwise_conv2d divide einsum
+    elementwise_pow group_norm instance_norm layer_norm linear_v2 matmul maximum minimum multiply rnn
+    set_value_with_tensor stack subtract where""".split()
 
 
 @contextlib.contextmanager
@@ -24,20 +28,9 @@ def recording_gradients(block: Block) -> Iterator[Recorder]:
         yield recorder
 
 
-@contextlib.contextmanager
-def composite_rules(op: Op) -> Iterator[None]:
-    """Have `op`'s rule use simple ops in place of a gradient kernel, if Paddle knows how."""
-    before = core._is_bwd_prim_enabled()
-    is_static = all(var.tensor.is_static for var in op.uses + op.results)
-    vars(core)["__set_bwd_prim_enabled"](is_static or op.name in ALLOW_DYNAMIC_SHAPE_VJP_OPS)
-    try:
-        yield
-    finally:
-        vars(core)["__set_bwd_prim_enabled"](before)
-
-
 def has_rule(op: Op) -> bool:
-    return bool(core.has_vjp(template_of(op)))
+    """Whether Paddle's rule may be called. That of a gradient kernel can end the process."""
+    return not is_gradient_kernel(op) and bool(core.has_vjp(template_of(op)))
 
 
 def differentiable_inputs(op: Op) -> list[Var]:
@@ -109,6 +102,9 @@ def apply_rule(
     def values(operand: Operand, make: Callable[[Var], Value] = value) -> list[Value]:
         return [pir.fake_value()] if operand is None else [make(var) for var in flat([operand])]
 
+    def is_skipped(var: Var) -> bool:
+        return var not in wanted and (base_name(op) in _SELECTIVE or not var.type.is_inexact)
+
     source = template_of(op)
     marks = source.get_input_grad_semantics()
     targets = [
@@ -119,7 +115,7 @@ def apply_rule(
         [values(operand) for operand in op.inputs],
         [values(operand) for operand in _saved_outputs(op)],
         [values(operand, lambda var: value(seeds[var])) for operand in op.outputs],
-        [[var not in wanted for var in group] or [True] for group in targets],
+        [list(map(is_skipped, group)) or [True] for group in targets],
     )
     return [
         (var, recorder.var(gradient))

@@ -20,6 +20,8 @@ class Tuning:
     packed_elements: int = 0
     # The wider dtype in which a tape stores a dtype that the backend cannot stack or index.
     tape_dtypes: Mapping[str, str] = field(default_factory=dict)
+    # Compute gradients with Paddle's kernels, and so round as eager does, in place of formulas.
+    gradient_kernels: bool = False
     # Sum the gradient of a bias by a matrix product with ones, in place of a reduction.
     sums_by_matmul: bool = False
     # Give a gradient kernel an `empty` tensor for an operand of which it reads only the shape.
@@ -29,3 +31,5 @@ class Tuning:
 
 
 DEFAULT_TUNING = Tuning()
+# For a graph that may go to any backend or file: its tapes hold what all can store.
+PORTABLE = Tuning(tape_dtypes=WIDE_TAPES)

@@ -13,7 +13,7 @@ from paddle.static import InputSpec
 from ..backends.base import DEFAULT, Fallback, backend_named
 from ..bridge import layers
 from ..bridge.recorder import RECORDING_LOCK
-from ..compilation import Options, compile_call, guard_for
+from ..compilation import Options, compile_call, guard_for, trace_call
 from ..decorator import to_static
 from ..errors import ConversionError, Location
 from ..graph.simplify.pipeline import optimize
@@ -143,7 +143,7 @@ def _call(
 def _trace(findings: Findings, options: Options, tracer: Tracer, call: Arguments) -> Graph | None:
     graph = None
     try:
-        traced = tracer.trace(*call)
+        traced = trace_call(tracer, *call, options)
         with workspace():
             graph = traced.graph.copy()
         # The backend may refuse too. Its program is dropped without being run.

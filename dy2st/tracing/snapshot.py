@@ -43,6 +43,7 @@ class Snapshot:
     _arguments: tuple[tuple[object, ...], dict[str, object]]
     _traced: Traced
     _guard: Guard
+    _differentiates: bool  # whether the subject calls `paddle.grad`
 
     def call(self, inputs: list[paddle.Tensor]) -> list[paddle.Tensor]:
         """Run the subject eagerly, and put back the state that it changes."""
@@ -61,7 +62,7 @@ class Snapshot:
         ]
         args, kwargs = map_tensors(fill, self._arguments)
         try:
-            with switch.in_this_thread(False), paddle.no_grad():
+            with switch.in_this_thread(False), paddle.set_grad_enabled(self._differentiates):
                 result = self._subject(*args, **kwargs)
                 return [_as_tensor(leaf).clone() for leaf in _leaves(result)]
         finally:
@@ -82,6 +83,7 @@ def snapshot(
     arguments = specs.examples()
     tracer = Tracer(subject, specs)
     tracer.hints.constant_counters, tracer.may_share, tracer.pack = True, False, _pack
+    tracer.hints.gradients = "unneeded"
     with paddle.no_grad():
         traced = tracer.trace(*arguments)
         guard = Guard(
@@ -111,7 +113,8 @@ def snapshot(
     if all(one is not None for one in examples) and (check := dimension_check(passed)):
         check([one for one in examples if one is not None])
     dims = {position: dict(graph_input.spec.dims) for position, graph_input in enumerate(passed)}
-    return Snapshot(graph, dims, examples, subject, arguments, traced, guard)
+    differentiates = tracer.hints.gradients == "needed"
+    return Snapshot(graph, dims, examples, subject, arguments, traced, guard, differentiates)
 
 
 def input_names(subject: Any, input_spec: object = None) -> list[str]:

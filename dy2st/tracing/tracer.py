@@ -13,6 +13,8 @@ import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import paddle
+
 from .. import transformers
 from ..bridge import layers
 from ..bridge.memory import is_parameter
@@ -20,6 +22,7 @@ from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
 from ..errors import ConversionError, Location, Site, parts_of
 from ..graph.functionalize import functionalize
+from ..graph.tuning import PORTABLE
 from ..ir import Block, Graph, Var
 from ..ir.passes import after_pass
 from ..operators import api, overrides, tensors
@@ -80,6 +83,7 @@ class Tracer:
             packer.builder(result, "the result")
         )
         self.may_share = True  # whether two arguments may become one input
+        self.tuning = PORTABLE  # how `paddle.grad` is expanded
         self.environment: Environment
         self.events = Events()
         self._has_arrays = False
@@ -87,11 +91,13 @@ class Tracer:
     def trace(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
         """Trace the call, in the most general way that the function can bear."""
         warn_if_untested()
+        is_enabled = paddle.is_grad_enabled()
         refusals: list[ConversionError] = []
         with workspace():
             while True:
                 try:
-                    traced = self._attempt(args, kwargs)
+                    with paddle.set_grad_enabled(is_enabled or self.hints.gradients == "needed"):
+                        traced = self._attempt(args, kwargs)
                 except Retrace:
                     continue
                 except ConversionError as refusal:
@@ -155,7 +161,7 @@ class Tracer:
         if any(op.name == "grad" for op in body.walk()):
             from ..graph.autodiff import expand_gradients  # It is slow to import.
 
-            expand_gradients(graph)
+            expand_gradients(graph, self.tuning)
         return Traced(graph, inputs, overwritten, result, writes, trace.preludes, error, spent)
 
     def _run(

@@ -54,8 +54,14 @@ class Builder(builder.Builder):
         if len(found) != len(kind.shape):
             return self.call(paddle.reshape, var, [-1 if n is None else n for n in kind.shape])
         if any(n not in (None, m) for n, m in zip(kind.shape, found, strict=True)):
-            return self.call(paddle.reshape, var, [n or 0 for n in kind.shape])  # 0 keeps a size
+            # A 0 in the shape would keep a size, but not that of an empty tensor.
+            sizes = [self._size(var, at) if n is None else n for at, n in enumerate(kind.shape)]
+            var = self.call(paddle.reshape, var, sizes)
+            var.type = TensorType(kind.dtype, kind.shape)
         return var
+
+    def _size(self, var: Var, axis: int) -> Var:
+        return self.row(self.call(paddle.shape, var), self.index(axis))
 
     def choose(
         self, test: Var, kind: Type, then: Callable[[], Var], otherwise: Callable[[], Var]

@@ -7,11 +7,12 @@ gradient that exists on some paths only travels with a flag.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import paddle
 
-from ...ir import FLAG, ListType, Type, Var
+from ...ir import FLAG, ListType, TensorType, Type, Var
 from .builder import Builder
 from .residuals import Residuals
 
@@ -44,8 +45,18 @@ class Algebra:
 
     def zeros(self, var: Var) -> Var:
         """Zeros shaped like a forward tensor."""
-        zeros = self.build.call(paddle.zeros, self.residuals.shape(var), var.tensor.dtype)
-        return self.build.fit(zeros, var.type)
+        return self._shaped(paddle.zeros, var)
+
+    def empty(self, var: Var) -> Var:
+        """A tensor with the shape of a forward one, which then need not be saved."""
+        if self.residuals.is_input(var):
+            return var
+        return self._shaped(paddle.empty, var)
+
+    def _shaped(self, make: Callable[..., paddle.Tensor], var: Var) -> Var:
+        made = self.build.call(make, self.residuals.shape(var), var.tensor.dtype)
+        made.type = TensorType(var.tensor.dtype, var.tensor.shape)
+        return made
 
     def missing(self, var: Var) -> Cotangent:
         """The cotangent of a variable that has no gradient, as values that a block can yield."""

@@ -20,46 +20,60 @@ def sum_products(build: Builder, loop: Op, terms: Mapping[Var, Var]) -> tuple[Bl
     Returns a block to run after the loop, and the weights whose total gradients it yields.
     """
     [body], before, after = loop.blocks, build.recorder.block, Block()
-    products = [op for op in body.ops if _is_worth_deferring(op, terms)]
-    groups: dict[object, list[Op]] = {}
-    for op in products:
-        rows = op.uses[0].tensor
-        groups.setdefault((rows.dtype, rows.shape[:-1]), []).append(op)
+    makers = {var: op for op in body.ops for var in op.results}
+    groups: dict[object, dict[Var, tuple[Var, Var]]] = {}
+    for weight, term in terms.items():
+        if (pair := _factors(makers.get(term), term)) and _is_worth_deferring(weight, *pair):
+            rows = pair[0].tensor
+            groups.setdefault((rows.dtype, rows.shape[:-1]), {})[weight] = pair
 
-    weights = []
+    weights: list[Var] = []
     with build.inside(after):
         for group in groups.values():
-            factors = list(dict.fromkeys(var for op in group for var in op.uses[::2]))
+            factors = list(dict.fromkeys(var for pair in group.values() for var in pair))
             whole = dict(zip(factors, _collect(build, before, loop, factors), strict=True))
-            for op in group:
-                x, weight, dy = op.uses
-                pair = (whole[dy], whole[x]) if op.attrs["transpose_y"] else (whole[x], whole[dy])
-                after.results.append(build.call(paddle.matmul, *pair, transpose_x=True))
-                weights.append(weight)
-    for op in products:
-        _, weight, dy = op.uses
-        with build.block() as rest:
-            if op.outputs[0] is not None:
-                build.call(paddle.matmul, dy, weight, transpose_y=not op.attrs["transpose_y"])
-                rest.ops[-1].outputs = op.outputs[:1]
-        position = body.ops.index(op)
-        body.ops[position : position + 1] = rest.ops
+            for left, right in group.values():
+                product = build.call(paddle.matmul, whole[left], whole[right], transpose_x=True)
+                after.results.append(product)
+            weights += group
+    for weight in weights:
+        if (op := makers[terms[weight]]).name == "pd_op.matmul_grad":
+            _keep_first_gradient(build, body, op)
     return after, weights
 
 
-def _is_worth_deferring(op: Op, terms: Mapping[Var, Var]) -> bool:
-    if op.name != "pd_op.matmul_grad" or op.attrs["transpose_x"]:
-        return False
-    x, weight, dy = op.uses
-    x_size, weight_size, dy_size = (var.size or 0 for var in op.uses)
+def _factors(op: Op | None, term: Var) -> tuple[Var, Var] | None:
+    """`left` and `right`, if `op` computes `term` as `left.T @ right` over all their rows."""
+    if op is None:
+        return None
+    if op.name == "pd_op.matmul" and op.attrs["transpose_x"] and not op.attrs["transpose_y"]:
+        return op.uses[0], op.uses[1]
+    if op.name == "pd_op.matmul_grad" and term is op.outputs[1] and not op.attrs["transpose_x"]:
+        x, _, dy = op.uses
+        return (dy, x) if op.attrs["transpose_y"] else (x, dy)
+    return None
+
+
+def _is_worth_deferring(weight: Var, left: Var, right: Var) -> bool:
+    left_size, right_size = left.size or 0, right.size or 0
     return (
-        op.outputs[1] is terms.get(weight, False)
-        and len(weight.tensor.shape) == 2
-        and len(x.tensor.shape) >= 2
-        and x.tensor.dtype == dy.tensor.dtype == weight.tensor.dtype in ("float32", "float64")
-        and min(x_size, dy_size) > 1
-        and x_size + dy_size < weight_size
+        weight.tensor.rank == 2
+        and left.tensor.rank == right.tensor.rank >= 2
+        and left.tensor.dtype == right.tensor.dtype == weight.tensor.dtype in ("float32", "float64")
+        and min(left_size, right_size) > 1
+        and left_size + right_size < (weight.size or 0)
     )
+
+
+def _keep_first_gradient(build: Builder, body: Block, kernel: Op) -> None:
+    """Replace a `matmul_grad` by the one of its two products that stays in the loop."""
+    _, weight, dy = kernel.uses
+    with build.block() as rest:
+        if kernel.outputs[0] is not None:
+            build.call(paddle.matmul, dy, weight, transpose_y=not kernel.attrs["transpose_y"])
+            rest.ops[-1].outputs = kernel.outputs[:1]
+    position = body.ops.index(kernel)
+    body.ops[position : position + 1] = rest.ops
 
 
 def _collect(build: Builder, before: Block, loop: Op, factors: list[Var]) -> list[Var]:

@@ -8,9 +8,10 @@
 ... } -> %dx''')
 (%x: float32[2], %dy: float32[2]) {
   %y: float32[2] = pd_op.sin(%x)
-  %0: float32[2] = pd_op.sin_grad(%x, %dy)
-  %1: float32[2] = detach(%0)
-} -> %1
+  %0: float32[2] = pd_op.cos(%x)
+  %1: float32[2] = pd_op.multiply(%dy, %0)
+  %2: float32[2] = detach(%1)
+} -> %2
 """
 
 from __future__ import annotations
@@ -18,15 +19,12 @@ from __future__ import annotations
 from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Op, Var, flat
 from ...ir.passes import after_pass
-from ..tuning import WIDE_TAPES, Tuning
+from ..tuning import PORTABLE, Tuning
 from .activity import active_variables
 from .cotangents import Cotangent, Cotangents
 from .reverse import reversing
 
 Path = list[tuple[Block, Op]]  # from the graph's body inwards, each block with the op that it holds
-
-# A trace expands its gradients before a backend is known, so its tapes hold what all can store.
-PORTABLE = Tuning(tape_dtypes=WIDE_TAPES)
 
 
 def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> None:

@@ -1,22 +1,20 @@
-"""The gradients of tensor ops: Paddle's own rules, and PyLayers."""
+"""The gradient of one op: by a formula of ours, by Paddle's kernel, or by a PyLayer."""
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Mapping
 
 import paddle
 
 from ...bridge import vjp
-from ...errors import ConversionError, Site
-from ...ir import Block, Op, Var, flat, renamed
+from ...ir import Block, Op, Var, flat
 from ...ir.ops import is_gradient_kernel
 from .activity import differentiable_inputs
 from .builder import Builder
 from .cotangents import Algebra, Cotangent, Cotangents
-
-Terms = list[tuple[Var, Var]]  # (an operand, something to add to its gradient)
+from .formulas import NoFormula, apply_formula
+from .kernels import Terms, by_kernel
 
 
 def pull_back(found: Cotangents, op: Op) -> None:
@@ -33,7 +31,7 @@ def pull_back(found: Cotangents, op: Op) -> None:
     }
     # Most rules never look at the gradients of side results, so zeros are made only on demand.
     blanks = {var: Var(var.type) for var in op.results if var not in known}
-    rule = _RULES.get(op.name, _paddle_rule)
+    rule = _RULES.get(op.name, _tensor_rule)
     with build.block() as block:
         terms = rule(algebra, op, seeds | blanks, wanted)
     block.results = [term for _, term in terms]
@@ -47,45 +45,58 @@ def pull_back(found: Cotangents, op: Op) -> None:
         found.add(var, Cotangent(term, present))
 
 
-def _paddle_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
-    if not vjp.has_rule(op):
-        order = "second " if is_gradient_kernel(op) else ""
-        name = op.name.partition(".")[2].removesuffix("_grad")
-        raise ConversionError(
-            f"Paddle has no {order}gradient for `{name}` in a static graph",
-            "Detach its operands, or give it a gradient with a `paddle.autograd.PyLayer`.",
-            [Site(op.location)],
-        )
+def _tensor_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
+    """Use the formula, unless the backend keeps eager's rounding or there is none.
+
+    A kernel's result that may be differentiated again takes its history from the formula.
+    """
     build = algebra.build
-
-    def attempt() -> tuple[Block, Terms]:
-        with build.block() as block:
-            terms = vjp.apply_rule(build.recorder, op, seeds, wanted, algebra.residuals.literal)
-        return block, terms
-
-    block, terms = attempt()
-    kernels = [made for made in block.ops if is_gradient_kernel(made)]
-    if algebra.create_graph and not all(map(vjp.has_rule, kernels)):
-        with vjp.composite_rules(op):
-            block, terms = attempt()
-    forward_values = {*op.uses, *op.results}
-    for made in block.ops:
-        for position, operand in enumerate(made.inputs):
-            group = list(flat([operand]))
-            if group and forward_values.issuperset(group):
-                if build.tuning.saves_shapes_only and vjp.reads_only_shape(made, position):
-                    empties = {var: _empty_like(algebra, var) for var in group}
-                    made.inputs[position] = renamed(operand, empties)
+    if not build.tuning.gradient_kernels or not vjp.has_rule(op):
+        terms = _by_formula(algebra, op, seeds, wanted)
+        return by_kernel(algebra, op, seeds, wanted) if terms is None else terms
+    with build.block() as block:
+        terms = by_kernel(algebra, op, seeds, wanted)
     build.extend(block.ops)
+    if not algebra.create_graph or not any(map(is_gradient_kernel, block.ops)):
+        return terms
+    histories = _totals(build, _by_formula(algebra, op, seeds, wanted) or [])
+    return [
+        (var, _with_history(build, value, histories[var]) if var in histories else value)
+        for var, value in _totals(build, terms).items()
+    ]
+
+
+def _by_formula(
+    algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]
+) -> Terms | None:
+    try:
+        with algebra.build.block() as block:
+            terms = apply_formula(algebra, op, seeds, wanted)
+    except NoFormula:
+        return None
+    # The gradients that nobody wants must go now, before their residuals are saved.
+    live, kept = {term for _, term in terms}, []
+    for made in reversed(block.ops):
+        if live.intersection(made.results):
+            live.update(made.uses)
+            kept.append(made)
+    algebra.build.extend(kept[::-1])
     return terms
 
 
-def _empty_like(algebra: Algebra, var: Var) -> Var:
-    """A tensor with the shape of a forward one, which then need not be saved."""
-    if algebra.residuals.is_input(var):
-        return var
-    empty = algebra.build.call(paddle.empty, algebra.residuals.shape(var), var.tensor.dtype)
-    return algebra.build.fit(empty, var.type)
+def _totals(build: Builder, terms: Terms) -> dict[Var, Var]:
+    totals: dict[Var, Var] = {}
+    for var, term in terms:
+        term = build.fit(term, var.type)
+        totals[var] = build.call(paddle.add, totals[var], term) if var in totals else term
+    return totals
+
+
+def _with_history(build: Builder, value: Var, source: Var) -> Var:
+    """A variable that equals `value`, and passes its gradient on to `source`."""
+    gradient = Var(value.type)
+    passing = Block([gradient], [], [gradient])
+    return build.add("custom_gradient", [(source,), (value,)], [value.type], [passing])[0]
 
 
 def _custom_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
@@ -97,57 +108,9 @@ def _custom_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set
     return [(var, term) for var, term in terms if var in wanted and term not in withheld]
 
 
-def _rerun_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
-    """For an op whose side results have no known type, or no memory, and so cannot be saved."""
-    names: dict[Var, Var] = {}
-    [again] = Block(ops=[op]).copy(names).ops
-    algebra.build.extend([again])
-    return _paddle_rule(algebra, again, {names[var]: seeds[var] for var in seeds}, wanted)
-
-
-def _dropout_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
-    """In eval mode there is no mask."""
-    return (_rerun_rule if op.attrs["is_test"] else _paddle_rule)(algebra, op, seeds, wanted)
-
-
 def _copy_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
     """The gradient is cast to its variable's dtype as it is added."""
     return [(op.uses[0], seeds[op.results[0]])]
-
-
-def _add_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
-    """An operand that was not broadcast gets the result's gradient as it is."""
-    [result] = op.results
-    whole = {var for var in wanted if var.type == result.type and var.tensor.is_static}
-    biases = {
-        var
-        for var in wanted - whole
-        if algebra.build.tuning.sums_by_matmul and _is_bias(var, result)
-    }
-    terms = [(var, seeds[result]) for var in op.uses if var in whole]
-    terms += [(var, _sum_rows(algebra.build, seeds[result], result)) for var in biases]
-    rest = wanted - whole - biases
-    return terms + (_paddle_rule(algebra, op, seeds, rest) if rest else [])
-
-
-def _is_bias(var: Var, result: Var) -> bool:
-    shape = result.tensor.shape
-    return (
-        len(shape) > 1
-        and all(shape)
-        and var.tensor.shape == shape[-1:]
-        and var.tensor.dtype in ("float32", "float64")
-        and paddle.get_device() == "cpu"
-    )
-
-
-def _sum_rows(build: Builder, rows: Var, like: Var) -> Var:
-    """Sum over the leading axes, as a product with a vector of ones."""
-    *leading, width = (n or 0 for n in like.tensor.shape)
-    count = math.prod(leading)
-    if len(leading) > 1:
-        rows = build.call(paddle.reshape, rows, [count, width])
-    return build.call(paddle.matmul, build.call(paddle.ones, [count], like.tensor.dtype), rows)
 
 
 _RULES: dict[str, Callable[[Algebra, Op, Mapping[Var, Var], set[Var]], Terms]] = {
@@ -155,8 +118,4 @@ _RULES: dict[str, Callable[[Algebra, Op, Mapping[Var, Var], set[Var]], Terms]] =
     "pd_op.assign": _copy_rule,
     "pd_op.assign_out_": _copy_rule,
     "pd_op.cast": _copy_rule,
-    "pd_op.dropout": _dropout_rule,
-    "pd_op.einsum": _rerun_rule,
-    "pd_op.add": _add_rule,
-    "pd_op.add_": _add_rule,
 }
