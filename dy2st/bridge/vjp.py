@@ -16,9 +16,9 @@ from .recorder import Recorder, Value, recording, without_auto_cast
 from .templates import template_of
 
 # The gradient kernels of these can leave out a gradient. Some others would write through null.
-_SELECTIVE = """add batch_norm bmm concat conv2d conv2d_transpose conv3d depthwise_conv2d divide einsum
-    elementwise_pow group_norm instance_norm layer_norm linear_v2 matmul maximum minimum multiply rnn
-    set_value_with_tensor stack subtract where""".split()
+_SELECTIVE = """add batch_norm bmm concat conv2d conv2d_transpose conv3d depthwise_conv2d divide
+    einsum elementwise_pow group_norm instance_norm layer_norm linear_v2 matmul maximum minimum
+    multiply rnn set_value_with_tensor stack subtract where""".split()
 
 
 @contextlib.contextmanager

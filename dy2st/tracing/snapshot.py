@@ -51,7 +51,11 @@ class Snapshot:
 
         def fill(old: object) -> paddle.Tensor:
             new = next(remaining)
-            return new.numpy() if isinstance(old, np.ndarray) else new.clone()
+            if isinstance(old, np.ndarray):
+                return new.numpy()
+            copy = new.detach().clone()
+            copy.stop_gradient = not (self._differentiates and copy.is_floating_point())
+            return copy
 
         traced, found = self._traced, self._guard.check(*self._arguments)
         places = [write.place(found[1]) for write in traced.writes if type(found) is tuple]

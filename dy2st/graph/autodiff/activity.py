@@ -34,14 +34,14 @@ def differentiable_inputs(op: Op) -> list[Var]:
     """The operands to which an op, other than `if` and `while`, passes gradients back."""
     if info(op).moves:  # Moving a tensor keeps its history, even under `no_grad`.
         return moved(op)
+    if op.name == "grad":  # `create_graph` holds even under `no_grad`.
+        return op.uses if op.attrs["create_graph"] else []
     if not op.differentiable:
         return []
     if is_kernel(op):
         return vjp.differentiable_inputs(op)
     if op.name == "custom_gradient":
         return list(flat(op.inputs[:1]))
-    if op.name == "grad":
-        return op.uses if op.attrs["create_graph"] else []
     return op.uses if op.name in ("list.stack", "list.concat") else []
 
 

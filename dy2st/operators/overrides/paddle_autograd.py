@@ -1,4 +1,4 @@
-"""`paddle.grad`, PyLayers and tensor hooks, as ops that the backward pass understands."""
+"""PyLayers and tensor hooks, as ops that the backward pass understands."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from ...bridge.patches import routed
 from ...errors import ConversionError
 from ...graph.marks import Mark
 from ...ir import Block, Var
-from ...ir.flow import closure
 from .. import tensors
 from ..capture.environment import captured
 from ..python.calls import callee
@@ -28,47 +27,6 @@ OVERRIDES = Overrides()
 
 def _listed(value: object) -> list[Any]:
     return list(value) if isinstance(value, (list, tuple)) else [value]
-
-
-@OVERRIDES.call(paddle.grad)
-def _grad(
-    outputs: object,
-    inputs: object,
-    grad_outputs: object = None,
-    retain_graph: bool | None = None,
-    create_graph: bool = False,
-    only_inputs: bool = True,
-    allow_unused: bool = False,
-    no_grad_vars: object = None,
-) -> list[Value | None]:
-    if no_grad_vars:
-        raise ConversionError("`no_grad_vars` cannot be traced", "Detach those tensors instead.")
-    recorder, ys = current().recorder, _listed(outputs)
-    seeds = [None] * len(ys) if grad_outputs is None else _listed(grad_outputs)
-    dys = [paddle.ones_like(y) if dy is None else dy for y, dy in zip(ys, seeds, strict=True)]
-    operands = [tuple(map(recorder.var, values)) for values in (ys, dys, _listed(inputs))]
-    used = _sources(operands[0])
-    if not allow_unused and used is not None and not used.issuperset(operands[2]):
-        raise ValueError("an input does not appear in the backward graph: set allow_unused=True")
-    found = recorder.add("grad", operands, [x.type for x in operands[2]], create_graph=create_graph)
-    return [
-        recorder.value(dx, stop_gradient=not create_graph) if used is None or x in used else None
-        for x, dx in zip(operands[2], found, strict=True)
-    ]
-
-
-def _sources(results: tuple[Var, ...]) -> set[Var] | None:
-    """The variables that some results may be computed from, if that can be told."""
-    ops = [op for block in current().recorder.open_blocks() for op in block.ops]
-    if any(op.name == "write" for op in Block(ops=ops).walk()):
-        return None
-    makers = {var: op for op in ops for var in op.results}
-
-    def operands(var: Var) -> list[Var]:
-        op = makers.get(var)
-        return op.uses + [one for block in op.blocks for one in block.captures()] if op else []
-
-    return closure(results, operands)
 
 
 class _Context:

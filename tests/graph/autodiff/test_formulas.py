@@ -112,7 +112,9 @@ SMOOTH = {
         "squeeze": sample(lambda x: x.unsqueeze([0, 2]).squeeze(2), CUBE),
         **variants("expand", lambda x: x.expand(CUBE), [(3, 1)], [()]),
         "expand_as": sample(lambda x, y: x.expand_as(y) * y, (3, 1), CUBE),
-        "broadcast": sample(lambda *xs: paddle.multiply(*paddle.broadcast_tensors(xs)), (3, 1), (4,)),
+        "broadcast": sample(
+            lambda *xs: paddle.multiply(*paddle.broadcast_tensors(xs)), (3, 1), (4,)
+        ),
         "stack": sample(lambda *xs: paddle.stack(xs, -1), (2, 3), (2, 3)),
         "concat": sample(lambda *xs: paddle.concat(xs, -1), (2, 3), (2, 1), (2, 2)),
         "unbind": sample(lambda x: x.reshape([2, -1]).unbind()[1], CUBE),
@@ -162,17 +164,23 @@ SMOOTH = {
         "full contraction": sample(lambda x, y: paddle.einsum("ij,ji->", x, y), (2, 3), (3, 2)),
         "inverse": sample(paddle.linalg.inv, [[2, 1], [0.5, 3]]),
         "det": sample(paddle.linalg.det, [[2, 1], [0.5, 3]]),
-        **variants("solve", paddle.linalg.solve, *([[[2, 1], [0.5, 3]], b] for b in [(2,), (2, 3)])),
+        **variants(
+            "solve", paddle.linalg.solve, *([[[2, 1], [0.5, 3]], b] for b in [(2,), (2, 3)])
+        ),
     },
     "layers": {
         **variants("layer_norm", lambda x, *w: F.layer_norm(x, 4, *w), [CUBE, (4,), (4,)], [CUBE]),
         "batch_norm": sample(batch_norm(True), CUBE, np.zeros(3), np.ones(3), (3,), (3,)),
         "frozen": sample(batch_norm(False), CUBE, np.ones(3), np.full(3, 2.0), (3,), (3,)),
-        "instance_norm": sample(lambda x, w, b: F.instance_norm(x, None, None, w, b), CUBE, (3,), (3,)),
+        "instance_norm": sample(
+            lambda x, w, b: F.instance_norm(x, None, None, w, b), CUBE, (3,), (3,)
+        ),
         "group_norm": sample(lambda x, w, b: F.group_norm(x, 2, 1e-5, w, b), IMAGE, (4,), (4,)),
         "dropout": sample(lambda x: F.dropout(x, training=False, mode="downscale_in_infer"), CUBE),
         "cross_entropy": sample(F.cross_entropy, (3, 4), ints(3, -100, 0)),
-        "soft labels": sample(lambda x, p: F.cross_entropy(x, p, soft_label=True), (2, 2), np.eye(2) / 2 + 0.25),
+        "soft labels": sample(
+            lambda x, p: F.cross_entropy(x, p, soft_label=True), (2, 2), np.eye(2) / 2 + 0.25
+        ),
         "nll_loss": sample(F.nll_loss, (3, 4), ints(3, -100, 0), np.arange(1.0, 5)),
         "bce": sample(F.binary_cross_entropy, UNIT, np.array([0, 1, 0.5])),
         "bce of logits": sample(F.binary_cross_entropy_with_logits, (3,), np.array([0, 1, 0.5])),
@@ -209,6 +217,8 @@ SMOOTH = {
         "fft": sample(lambda x: paddle.fft.irfft(paddle.fft.rfft(x) * paddle.fft.rfft(x), 6), (6,)),
     },
 }
+# Paddle's own checks want the first dimensions of these ops' operands.
+NEED_SIZES = {"prelu", "embedding", "linear", "addmm", "solve", "conv2d_transpose", "fft"}
 POINTS = [-3, -1, -0.5, 0, 0.5, 1, 3, 6]
 KINKS = {
     **each(F, "relu relu6 leaky_relu thresholded_relu elu celu selu hardtanh", POINTS),
@@ -272,6 +282,11 @@ def expected(function, arguments, order):
     return first + [(ahead - behind) / (2 * step) for ahead, behind in pairs]
 
 
+def spec_of(array, any_size):
+    shape = [None, *array.shape[1:]] if any_size and array.ndim else list(array.shape)
+    return dy2st.InputSpec(shape, array.dtype.name)
+
+
 def differences(samples, backend, order, *, any_size=False):
     def batch(*groups):
         pairs = zip(samples.values(), groups)  # noqa: B905
@@ -279,10 +294,10 @@ def differences(samples, backend, order, *, any_size=False):
 
     arrays = [materialize(arguments) for _, arguments in samples.values()]
     specs = [
-        [dy2st.InputSpec([None, *x.shape[1:]][: x.ndim], x.dtype.name) for x in group]
-        for group in arrays
+        [spec_of(x, any_size and name.split()[0] not in NEED_SIZES) for x in group]
+        for name, group in zip(samples, arrays, strict=True)
     ]
-    converted = dy2st.to_static(batch, specs if any_size else None, backend=backend)
+    converted = dy2st.to_static(batch, specs, backend=backend)
     results = converted(*([paddle.to_tensor(x) for x in group] for group in arrays))
     for (name, one), found in zip(samples.items(), results, strict=True):
         for at, (got, want) in enumerate(zip(found, expected(*one, order), strict=True)):

@@ -73,10 +73,10 @@ def test_an_inner_gradient_and_its_own_gradient_match_eager(function):
 
 def test_a_second_gradient_that_paddle_lacks_is_refused_with_its_line():
     def penalty(x, n):
-        y = x.lgamma()
+        y = x.i0()
         return paddle.grad(y.sum(), x, create_graph=True)[0]
 
-    with pytest.raises(dy2st.ConversionError, match=r"second gradient for `lgamma`(.|\n)*y = x"):
+    with pytest.raises(dy2st.ConversionError, match=r"second gradient for `i0`(.|\n)*y = x"):
         observe(dy2st.to_static(penalty), 1)
 
 

@@ -133,8 +133,8 @@ def clip(dy: Tensor, y: Tensor, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
 def masked_fill(
     dy: Tensor, y: Tensor, x: Tensor, mask: Tensor, value: Tensor
 ) -> tuple[Tensor, None, Tensor]:
-    zero = dy.number(0)
-    return ops.masked_fill(dy, mask, zero), None, ops.masked_fill(dy, ~mask, zero)
+    """The gradient of the value is zero in eager mode."""
+    return ops.masked_fill(dy, mask, dy.number(0)), None, zeros_like(value)
 
 
 @gradient_of("logit")

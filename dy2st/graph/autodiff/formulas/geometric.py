@@ -73,7 +73,14 @@ def send_ue_recv(
 
 @gradient_of("send_uv")
 def send_uv(
-    dy: Tensor, y: Tensor, a: Tensor, b: Tensor, sources: Tensor, targets: Tensor, *, message_op: str
+    dy: Tensor,
+    y: Tensor,
+    a: Tensor,
+    b: Tensor,
+    sources: Tensor,
+    targets: Tensor,
+    *,
+    message_op: str,
 ) -> tuple[Tensor, Tensor]:
     da, db = _uncombine(dy, _rows(a, sources), _rows(b, targets), message_op)
     return add_slices(a, sources, da), add_slices(b, targets, db)

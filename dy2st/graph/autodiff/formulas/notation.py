@@ -113,7 +113,10 @@ def results(name: str, *arguments: object, output: int = 0) -> list[Tensor]:
             return [value(item) for item in argument]
         return recorder.value(argument.var) if isinstance(argument, Tensor) else argument
 
-    made: Any = kernels.run(name, *map(value, arguments))
+    try:
+        made: Any = kernels.run(name, *map(value, arguments))
+    except ValueError as error:  # Paddle's inference rejects some unknown dimensions.
+        raise NoFormula from error
     chosen = made[output] if isinstance(made, tuple) else made
     return [Tensor(recorder.var(one), algebra) for one in paddle.utils.flatten(chosen)]
 
