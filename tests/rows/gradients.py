@@ -1,4 +1,4 @@
-"""Gradient ops, as `paddle.grad` makes them."""
+"""The gradients of ops, as `paddle.grad` makes them."""
 
 import paddle
 import paddle.nn.functional as F
@@ -27,7 +27,7 @@ def gradient(op, function, *samples):
         dxs = recorder.add("grad", [ys, dys, xs], [x.type for x in xs], create_graph=False)
         return [recorder.value(dx) for dx in dxs]
 
-    return row(f"{op}_grad", gradients, *samples, dtypes=REALS, tolerance=1e-6)
+    return row(op, gradients, *samples, dtypes=REALS, tolerance=1e-6)
 
 
 ROWS = [
@@ -141,6 +141,6 @@ ROWS = [
     ),
     gradient("dropout", lambda x: F.dropout(x, training=False, mode="downscale_in_infer"), [CUBE]),
     gradient("cross_entropy_with_softmax", F.cross_entropy, [(3, 4), ints(3, -100, 0)]),
-    gradient("fft_r2c", lambda x: paddle.as_real(paddle.fft.rfft(x)), [(2, 5)], [(8,)]),
-    gradient("fft_r2c", lambda x: paddle.as_real(paddle.fft.fft(x, norm="ortho")), [(6,)]),
+    gradient("fft_r2c_grad", lambda x: paddle.as_real(paddle.fft.rfft(x)), [(2, 5)], [(8,)]),
+    gradient("fft_r2c_grad", lambda x: paddle.as_real(paddle.fft.fft(x, norm="ortho")), [(6,)]),
 ]

@@ -1,9 +1,12 @@
 """Each gradient formula against eager, and its own gradient against finite differences.
 
-The samples of one family are compiled as one function.
+The samples of one family are compiled as one function. With `DY2ST_ALL_CASES=1`, every family also
+runs with unknown sizes on both backends.
 """
 
+import dataclasses
 import math
+import os
 
 import numpy as np
 import paddle
@@ -12,10 +15,13 @@ import pytest
 from paddle import geometric
 
 import dy2st
+import dy2st.backends.paddle as default
 from dy2st.graph.autodiff import rules
 from dy2st.graph.autodiff.formulas.registry import FORMULAS
 from dy2st.ir.ops import base_name
 
+ALL_CASES = bool(os.environ.get("DY2ST_ALL_CASES"))
+SHAPELESS = () if ALL_CASES else ("functions", "activations")
 CUBE, IMAGE = (2, 3, 4), (2, 4, 3, 3)
 UNIT, POSITIVE = [0.2, 0.5, 0.9], [1.5, 2.0, 3.5]
 EDGES = np.array([0, 1, 2, 0]), np.array([1, 2, 1, 0])
@@ -94,8 +100,9 @@ SMOOTH = {
     },
     "reductions": {
         **{
-            name: sample(lambda x, f=getattr(paddle, name): f(x, [0, -1]) * f(x), CUBE)
+            name: sample(lambda x, f=f: f(x, [0, -1]) * f(x), CUBE)
             for name in "sum nansum mean prod max min amax amin logsumexp".split()
+            for f in [getattr(paddle, name)]
         },
         "kept axes": sample(lambda x: x.sum(1, keepdim=True) * x.max(0, keepdim=True), CUBE),
         "0-d": sample(lambda x: x.sum() * x.mean() * x.max() * x.cumsum(), ()),
@@ -138,6 +145,7 @@ SMOOTH = {
         "index_sample": sample(paddle.index_sample, (2, 3), ints([1, 1], [0, 2])),
         "embedding": sample(lambda w, i: F.embedding(i, w), (3, 4), ints([2, 2], [0, 1])),
         "sorting": sample(lambda x: x.topk(2)[0] * x.sort()[..., :2], CUBE),
+        "diagonal": sample(lambda x: x.diagonal(-1, 2, 1) * x.trace(1, 1, 2)[:, None], CUBE),
         "kthvalue": sample(lambda x: x.kthvalue(2)[0], CUBE),
         "running extremes": sample(lambda x: x.cummax(1)[0] * x.cummin(2)[0], CUBE),
         "masked_select": sample(lambda x: x.masked_select(x > 0), CUBE),
@@ -212,7 +220,6 @@ SMOOTH = {
         "interpolate": sample(lambda x: F.interpolate(x, [4, 5], mode="bilinear"), IMAGE),
         "pad3d": sample(lambda x: F.pad(x, [1, 1, 0, 1], "reflect"), IMAGE),
         "pixel_shuffle": sample(lambda x: F.pixel_shuffle(x, 2), IMAGE),
-        "diagonal": sample(lambda x: x.diagonal() * x.trace(), (3, 3)),
         "cross": sample(lambda a, b: paddle.cross(a, b, 1), (2, 3), (2, 3)),
         "fft": sample(lambda x: paddle.fft.irfft(paddle.fft.rfft(x) * paddle.fft.rfft(x), 6), (6,)),
     },
@@ -306,7 +313,37 @@ def differences(samples, backend, order, *, any_size=False):
                 yield f"{name}, gradient {at}: {got.ravel()[:8]} for {want.ravel()[:8]}"
 
 
-@pytest.mark.parametrize("family", SMOOTH)
-@pytest.mark.parametrize(("backend", "any_size"), [("paddle", False), ("paddle", True)])
-def test_first_and_second_derivatives_are_right(family, backend, any_size):
-    assert not list(differences(SMOOTH[family], backend, 2, any_size=any_size))
+@pytest.fixture
+def formulas_alone(monkeypatch):
+    """Have Paddle's executor run the formulas, and collect the ops that they were used for."""
+    tuning = dataclasses.replace(default.BACKEND.tuning, gradient_kernels=False)
+    monkeypatch.setattr(default, "BACKEND", dataclasses.replace(default.BACKEND, tuning=tuning))
+    used, apply = set(), rules.apply_formula
+
+    def noting(algebra, op, *rest):
+        terms = apply(algebra, op, *rest)
+        used.add(FORMULAS[base_name(op)].function)
+        return terms
+
+    monkeypatch.setattr(rules, "apply_formula", noting)
+    return used
+
+
+def test_every_formula_is_right_to_second_order(formulas_alone):
+    for samples in SMOOTH.values():
+        assert not list(differences(samples, "paddle", 2))
+    assert not [name for name, one in FORMULAS.items() if one.function not in formulas_alone]
+
+
+def test_formulas_follow_eager_at_kinks_and_ties(formulas_alone):
+    assert not list(differences(KINKS, "paddle", 1))
+
+
+@pytest.mark.parametrize("family", [name for name in SMOOTH if name not in SHAPELESS])
+def test_kernels_have_second_derivatives_with_unknown_sizes(family):
+    assert not list(differences(SMOOTH[family], "paddle", 2, any_size=True))
+
+
+@pytest.mark.parametrize("family", SMOOTH if ALL_CASES else ["binary", "graphs", "adjoints"])
+def test_native_code_has_second_derivatives_with_unknown_sizes(family):
+    assert not list(differences(SMOOTH[family], "native", 2, any_size=True))

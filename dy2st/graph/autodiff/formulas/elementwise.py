@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .notation import Tensor, ops, over, where, zeros_like
+from .notation import Tensor, ops, where, zeros_like
 from .registry import define, gradient_of
 
 define(
@@ -26,7 +26,7 @@ define(
         "remainder": lambda dy, y, a, b: (dy, -dy * ops.floor(a / b)),
         "reciprocal": lambda dy, y, x: -dy * y * y,
         "square": lambda dy, y, x: dy * x * 2,
-        "sqrt": lambda dy, y, x: over(dy * 0.5, y),
+        "sqrt": lambda dy, y, x: dy * 0.5 / y,
         "rsqrt": lambda dy, y, x: dy * y * y * y * -0.5,
         "abs": lambda dy, y, x: dy * ops.sign(x),
         "ceil floor rint round sign trunc": lambda dy, y, x: zeros_like(x),

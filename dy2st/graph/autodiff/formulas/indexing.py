@@ -8,6 +8,7 @@ from .notation import (
     Tensor,
     axis_of,
     ops,
+    positions,
     reshape_like,
     size,
     unbroadcast,
@@ -114,9 +115,32 @@ def kthvalue(dy: Tensor, y: Tensor, x: Tensor, *, side: Tensor, axis: int) -> Te
 
 @gradient_of("masked_select")
 def masked_select(dy: Tensor, y: Tensor, x: Tensor, mask: Tensor) -> Tensor:
-    if not x.rank or x.rank != mask.rank or None in x.shape or x.shape != mask.shape:
+    if not x.rank:
         raise NoFormula
-    return ops.scatter_nd_add(zeros_like(x), ops.nonzero(mask), dy)
+    zeros = zeros_like(x) * mask
+    return unbroadcast(ops.scatter_nd_add(zeros, ops.nonzero(zeros + mask), dy), x, [mask.shape])
+
+
+@gradient_of("diagonal")
+def diagonal(dy: Tensor, y: Tensor, x: Tensor, *, offset: int, axis1: int, axis2: int) -> Tensor:
+    if 0 in y.shape:
+        return zeros_like(x)
+    # Each row of a matrix takes the gradient of its own element of the diagonal, if it has one.
+    rows = ops.reshape(positions(x, axis1), [-1]) - max(-offset, 0)
+    rows = ops.index_select(dy, rows * ((rows >= 0) & (rows < size(y, -1))), dy.rank - 1)
+    axes = [axis_of(x, axis1), axis_of(x, axis2)]
+    order = [axis for axis in range(x.rank) if axis not in axes] + axes
+    spread = ops.transpose(unsqueeze(rows, -1), [order.index(axis) for axis in range(x.rank)])
+    return spread * _is_on_diagonal(x, offset, axis1, axis2)
+
+
+@gradient_of("trace")
+def trace(dy: Tensor, y: Tensor, x: Tensor, *, offset: int, axis1: int, axis2: int) -> Tensor:
+    return unsqueeze(dy, axis1, axis2) * _is_on_diagonal(x, offset, axis1, axis2)
+
+
+def _is_on_diagonal(x: Tensor, offset: int, rows: int, columns: int) -> Tensor:
+    return (positions(x, columns) - positions(x, rows)).equals(offset)
 
 
 @gradient_of("scatter")

@@ -53,7 +53,7 @@ def mean(dy: Tensor, y: Tensor, x: Tensor, axis: Integers) -> Tensor:
 
 @gradient_of("prod")
 def prod(dy: Tensor, y: Tensor, x: Tensor, axis: Integers, *, reduce_all: bool) -> Tensor:
-    return over(_aligned(x, axes_of(x, () if reduce_all else axis), dy * y), x)
+    return _aligned(x, axes_of(x, () if reduce_all else axis), dy * y) / x
 
 
 @gradient_of("max", "min", "amax", "amin")
