@@ -9,13 +9,16 @@ INSTALLED := $(VENV)/.installed
 # The tests' tensors are tiny, and the benchmarks compare one thread with one thread.
 export OMP_NUM_THREADS := 1
 
-.PHONY: demo test lint format benchmarks install
+.PHONY: demo test fuzz lint format benchmarks install
 
 demo: install
 	$(BIN)/python examples/demo.py
 
 test: install
 	$(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
+
+fuzz: install
+	$(BIN)/python -m tests.fuzz --backend native --count 5000 --jobs $(JOBS) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,6 +2,9 @@
 
 python -m tests.fuzz --backend native --count 5000 --jobs 2   # writes failures to --out
 python -m tests.fuzz --backend native FILE...                 # judges those again
+
+Compiling takes most of the time. `--grad 0.05 --large 0` nearly halves it, but the long programs
+and the gradients find the most faults.
 """
 
 import os
