@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
 from ..errors import Location
 from ..ir import Block, Graph, Op, Operand, Var
+from ..ir.constants import literal
 
 _TITLES = {"if": ("then", "else"), "while": ("each iteration",), "custom_gradient": ("backward",)}
 _LONGEST_LITERAL = 4
@@ -79,12 +78,8 @@ def outline(graph: Graph) -> Region:
 def _literal(op: Op) -> str | None:
     if op.name == "undefined":
         return "_"
-    if op.name not in ("constant", "pd_op.full", "pd_op.full_int_array"):
-        return None
-    if op.name == "pd_op.full" and op.results[0].tensor.shape not in ((), (1,)):
-        return None
-    value = np.asarray(op.attrs.get("value"))
-    if value.size > _LONGEST_LITERAL or value.dtype.kind not in "biuf":
+    value = literal(op)
+    if value is None or value.size > _LONGEST_LITERAL or value.dtype.kind not in "biuf":
         return None
     items = [
         f"{item:g}" if isinstance(item, float) else str(item) for item in value.ravel().tolist()
