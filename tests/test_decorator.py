@@ -113,10 +113,10 @@ def test_static_functions_are_inlined_whoever_made_them():
 def test_a_copy_of_a_layer_is_static_and_has_its_own_weights(make, clone):
     layer, (x,) = make(), signs()[0]
     before = layer(x)
-    twin = clone(layer)
+    duplicate = clone(layer)
     layer.mix.weight.set_value(paddle.zeros([3, 3]))
-    assert paddle.allclose(twin(x), before) and twin.forward.get_traced_count() == 1
-    assert list(twin.state_dict()) == ["mix.weight", "mix.bias"]
+    assert paddle.allclose(duplicate(x), before) and duplicate.forward.get_traced_count() == 1
+    assert list(duplicate.state_dict()) == ["mix.weight", "mix.bias"]
 
 
 # Version 0.1.0 wrote this for `to_static(F.relu, dynamic_shapes=[{0: Dim("n", max=9)}])`.

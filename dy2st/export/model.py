@@ -68,8 +68,11 @@ class Sizes:
             return None if wanted in (None, size) else f"must be {wanted}"
         bounds = self._bounds.get(wanted, {})
         place = f"dimension {axis} of `{name}`"
-        broken = self._sizes.bind(wanted, size, place, bounds.get("min"), bounds.get("max"))
-        return broken and f"`{wanted}` {_FAULTS[broken.rule].format(broken.size, broken.place)}"
+        violation = self._sizes.bind(wanted, size, place, bounds.get("min"), bounds.get("max"))
+        return (
+            violation
+            and f"`{wanted}` {_FAULTS[violation.rule].format(violation.size, violation.place)}"
+        )
 
     def applied(self, port: Port) -> Port:
         """The port, with sizes for the names that have one."""

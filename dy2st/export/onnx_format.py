@@ -27,9 +27,6 @@ from .verification import verify_file
 if TYPE_CHECKING:  # These packages are an extra.
     from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
-if TYPE_CHECKING:  # `onnx` is an extra.
-    from onnx import ModelProto, TensorShapeProto, ValueInfoProto
-
 _BOUNDS_KEY = "dy2st.bounds"
 _CONSTANT = "dy2st.constant"  # describes an initializer that is not one of the user's weights
 # What other exporters call a dimension that has no name.

@@ -56,8 +56,8 @@ def dimension_check(inputs: Sequence[GraphInput]) -> Callable[[Sequence[Value]],
         sizes = NamedSizes()
         for position, axis, dim, place in named:
             size = tensors[position].shape[axis]
-            if broken := sizes.bind(dim.name, size, place, dim.min, dim.max):
-                fault = _FAULTS[broken.rule].format(broken.size, broken.place)
+            if violation := sizes.bind(dim.name, size, place, dim.min, dim.max):
+                fault = _FAULTS[violation.rule].format(violation.size, violation.place)
                 raise ValueError(f"{dim.name!r} is {size} in {place}, {fault}")
 
     return check if named else None

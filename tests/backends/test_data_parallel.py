@@ -25,10 +25,10 @@ class Refiner(nn.Layer):
         self.step, self.extra, self.head = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 1)
 
     def forward(self, x):
-        turns = x[0, 0].astype("int64")
-        for _ in range(turns):
+        iterations = x[0, 0].astype("int64")
+        for _ in range(iterations):
             x = self.step(x).tanh()
-        if turns % 2 == 1:
+        if iterations % 2 == 1:
             x = self.extra(x)
         return self.head(x)
 
@@ -36,9 +36,9 @@ class Refiner(nn.Layer):
 def shards():
     """For each step, the rows of each rank. The ranks take different paths."""
     random = np.random.default_rng(0)
-    for turns in [(2, 3), (1, 0), (4, 2), (3, 1)]:
+    for iterations in [(2, 3), (1, 0), (4, 2), (3, 1)]:
         rows = random.standard_normal((RANKS, 3, 4)).astype("float32")
-        rows[:, :, 0] = np.array(turns)[:, None]
+        rows[:, :, 0] = np.array(iterations)[:, None]
         yield [paddle.to_tensor(shard) for shard in rows]
 
 

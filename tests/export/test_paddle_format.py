@@ -146,7 +146,7 @@ def elements_without_dimensions(x):
     return paddle.maximum(x[0, 0], x[1, 1])
 
 
-def several_appends_in_one_turn(x):
+def several_appends_in_one_iteration(x):
     rows = [x]
     while len(rows) < x.max():
         rows += [x + 1, x - 1]
@@ -160,7 +160,7 @@ def several_appends_in_one_turn(x):
         outer_value_squared_in_a_branch,
         value_divided_and_read_again,
         elements_without_dimensions,
-        several_appends_in_one_turn,
+        several_appends_in_one_iteration,
     ],
 )
 def test_programs_survive_paddles_own_passes(saved, subject):

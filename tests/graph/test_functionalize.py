@@ -218,17 +218,17 @@ def test_two_names_share_writes_until_a_loop_parts_them():
     assert_same(part, counts(), grad=True)
 
 
-def test_a_loop_writes_to_the_argument_on_its_first_turn_only():
-    def first_turn(x, n):
+def test_a_loop_writes_to_the_argument_on_its_first_iteration_only():
+    def first_iteration(x, n):
         for _ in range(n):
             x[0] += 1
             x = x * 2
         return x
 
-    assert_same(first_turn, counts())
+    assert_same(first_iteration, counts())
 
 
-def test_a_constant_is_fresh_on_each_turn_and_each_call():
+def test_a_constant_is_fresh_on_each_iteration_and_each_call():
     def collect(x, n):
         rows = [x[0] * 1]
         for i in range(n):

@@ -83,17 +83,17 @@ def test_each_if_and_loop_is_marked():
     assert str(report).startswith("mixed(x: float32[2])\nConverted: 2 staged, 2 left in Python")
 
 
-def test_a_loop_that_turns_staged_says_how_far_it_was_unrolled():
+def test_a_loop_that_becomes_staged_says_how_far_it_was_unrolled():
     def late(x):
-        turn = 0
-        while turn < 2 or x.max() > 1:
-            x, turn = x / 2, turn + 1
+        step = 0
+        while step < 2 or x.max() > 1:
+            x, step = x / 2, step + 1
         return x
 
     assert remarks(dy2st.explain(late, X), "while")[0] == "staged, 2 iterations unrolled first"
 
 
-def test_turns_are_not_counted_again_while_an_outer_loop_settles():
+def test_iterations_are_not_counted_again_while_an_outer_loop_is_retraced():
     def growing(x):
         while x.sum() < 100:
             for _ in range(2):

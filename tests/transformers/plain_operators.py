@@ -76,7 +76,7 @@ class Plain:
 
     @contextlib.contextmanager
     def region(self, functions, carry):
-        """One run of a branch, or one turn of a loop."""
+        """One run of a branch, or one iteration of a loop."""
         yield
 
     def discard(self, functions, names):

@@ -17,7 +17,7 @@ def risky(value):
     return value
 
 def fuel():
-    log.append("turn")
+    log.append("iteration")
     if len(log) > 300:
         raise TimeoutError
     return len(log)

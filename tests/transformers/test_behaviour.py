@@ -22,7 +22,7 @@ def test_corner_case(name):
     assert len(set(map(str, expected))) > 1, "the inputs should take different paths"
 
 
-def test_the_twin_shares_cells_and_defaults():
+def test_the_converted_function_shares_cells_and_defaults():
     count = 0
 
     def bump(step=[1], *, scale=2):  # noqa: B006

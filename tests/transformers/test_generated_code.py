@@ -183,7 +183,7 @@ def test_generated_names_and_code_are_told_apart_from_the_users():
 
 
 @pytest.mark.parametrize("keyword", ["if", "elif"])
-def test_long_runs_of_returns_stay_flat(keyword):
+def test_long_chains_of_returns_stay_flat(keyword):
     arms = "".join(f" {keyword if k else 'if'} n == {k}: return {k}\n" for k in range(300))
     function = define(f"def f(n):\n{arms} return -1")
     assert [convert_and_bind(function)(n) for n in (0, 7, 299, 300)] == [0, 7, 299, -1]

@@ -62,7 +62,7 @@ class LowerMatches(Pass):
         definitions: Block = []
         for case in reversed(node.cases):
             origin, taken = case.pattern, _Case()
-            self.take_apart(case.pattern, subject, taken)
+            self.destructure(case.pattern, subject, taken)
             definitions[:0] = taken.definitions
             body = case.body
             if case.guard:
@@ -82,10 +82,10 @@ class LowerMatches(Pass):
         self.scope.variables.add(name)
         return name
 
-    def take_apart(self, pattern: Node, subject: Node, case: _Case) -> None:
+    def destructure(self, pattern: Node, subject: Node, case: _Case) -> None:
         if isinstance(pattern, gast.MatchAs):
             if pattern.pattern:
-                self.take_apart(pattern.pattern, subject, case)
+                self.destructure(pattern.pattern, subject, case)
             if pattern.name:
                 case.captures.append((pattern.name, copy.deepcopy(subject)))
         elif _is_comparison(pattern):
@@ -108,7 +108,7 @@ class LowerMatches(Pass):
         attempt = gast.NamedExpr(store(found), nodes.call(load(function.name), inspected))
         case.tests.append(gast.Compare(attempt, [gast.IsNot()], [constant(None)]))
         for index, part in enumerate(parts.values()):
-            self.take_apart(part, nodes.item(load(found), index), case)
+            self.destructure(part, nodes.item(load(found), index), case)
 
     def hollow(self, pattern: Node, parts: dict[str, Node]) -> None:
         """Put captures in place of the comparisons in `pattern`, which may meet tensors."""

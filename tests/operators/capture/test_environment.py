@@ -39,11 +39,11 @@ def test_counters_and_histories_advance_with_one_program():
 def test_a_counter_that_python_needs_is_traced_for_each_value():
     class Cycle:
         def __init__(self):
-            self.turn = 0
+            self.calls = 0
 
         def __call__(self, x):
-            self.turn += 1
-            return x * len(str(10**self.turn))
+            self.calls += 1
+            return x * len(str(10**self.calls))
 
     assert_same(Cycle(), signs())
 

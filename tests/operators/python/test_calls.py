@@ -221,7 +221,7 @@ def test_two_names_for_one_new_list_stay_one_list():
     assert_same(f, signs())
 
 
-def test_a_grown_list_is_searched_and_stacked():
+def test_a_dynamic_list_is_searched_and_stacked():
     def f(x, n):
         rows = [x * i for i in range(n + 1)]
         scores = [float(row.sin().sum()) for row in rows]

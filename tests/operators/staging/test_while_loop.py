@@ -52,7 +52,7 @@ def test_count_is_a_range_without_end():
     assert_same(f, signs())
 
 
-def test_a_first_turn_of_another_dtype_is_peeled():
+def test_a_first_iteration_of_another_dtype_is_peeled():
     def f(x, n):
         scale = paddle.ones([], "int64")
         for _ in range(n):
@@ -74,7 +74,7 @@ def test_a_dtype_that_depends_on_the_trip_count_is_refused():
     assert text.startswith("`y` has different dtypes") and "y = y * 0.5" in text
 
 
-def test_a_name_from_the_previous_turn_is_read_under_a_test():
+def test_a_name_from_the_previous_iteration_is_read_under_a_test():
     def f(x, n):
         for i in range(n):
             if i > 0:
@@ -154,7 +154,7 @@ def test_a_range_takes_an_item_of_an_array():
 
 @pytest.mark.parametrize("name", ["counted", "stateful", "broken"])
 def test_a_nest_of_loops_is_not_traced_exponentially_often(name, tmp_path, monkeypatch):
-    depth, lines = 9, ["class State: turns = 0", "def f(x, n, note):"]
+    depth, lines = 9, ["class State: steps = 0", "def f(x, n, note):"]
     for level in range(depth):
         pad = "    " * (level + 1)
         lines += {
@@ -163,7 +163,7 @@ def test_a_nest_of_loops_is_not_traced_exponentially_often(name, tmp_path, monke
                 f"{pad}while i{level} < n:",
                 f"{pad}    i{level} += 1",
             ],
-            "stateful": [f"{pad}for _ in range(n):", f"{pad}    State.turns += 1"],
+            "stateful": [f"{pad}for _ in range(n):", f"{pad}    State.steps += 1"],
             "broken": [f"{pad}for i{level} in range(5):", f"{pad}    if i{level} >= n: break"],
         }[name]
     lines += ["    " * (depth + 1) + "x = note(x) + 1", "    return x"]
@@ -187,7 +187,7 @@ def test_a_list_of_dicts_grows_and_is_returned():
     assert_same(f, counts())
 
 
-def test_a_grown_list_is_written_sliced_and_unpacked():
+def test_a_dynamic_list_is_written_sliced_and_unpacked():
     def f(x, n):
         items = [x, -x]
         for i in range(n):
@@ -230,14 +230,14 @@ def test_lists_in_a_list_grow_as_a_cache():
     assert_same(f, counts(), grad=True)
 
 
-def test_indexing_past_a_grown_list_raises():
+def test_indexing_past_a_dynamic_list_raises():
     def f(x, n):
         return [x * i for i in range(n)][2]
 
     assert_same(f, counts())
 
 
-def test_an_item_of_a_grown_list_cannot_be_changed():
+def test_an_item_of_a_dynamic_list_cannot_be_changed():
     def f(x, n):
         rows = [{"v": x} for _ in range(n)]
         rows[0]["v"] = x * 2
@@ -298,7 +298,7 @@ def test_a_deque_fills_up_and_is_drained():
     assert_same(f, counts())
 
 
-def test_a_grown_list_is_transposed_starred_and_cut():
+def test_a_dynamic_list_is_transposed_starred_and_cut():
     def f(x, n):
         pairs = [(x * i, i % 3) for i in range(n + 2)]
         values, places = zip(*pairs, strict=True)
