@@ -293,6 +293,13 @@ def test_views_and_joins_of_fixed_size(dtype):
     assert_agree(ops, [[numbers((3, 5, 35), dtype)]])
 
 
+def test_reshapes_with_any_sizes():
+    ops = {"open": lambda x, n: x.reshape([n, -1])}
+    sizes = [((2, 6, 1), n) for n in (3, 0, 12)] + [((0, 3, 2), 0), ((0, 3, 2), 2), ((3, 0, 2), 0)]
+    calls = [[numbers(shape, "float32"), *scalars(n)] for shape, n in sizes]
+    assert_agree(ops, calls, any_size=True)
+
+
 def test_slices_with_any_bounds():
     ops = {
         "forwards": lambda x, a, b: (x[a:b], x[a:b:2], x[a:], x[:b]),

@@ -1,7 +1,7 @@
 """Every shared rule as native code, on the samples of the op table, between guard pages.
 
-Compiling is what takes time. So only the first and the last sample of a row run, each in one dtype,
-and several rows make one program. With `DY2ST_ALL_CASES=1`, every sample runs in every dtype.
+Compiling is what takes time. So only the first sample of a row runs, in one dtype, and several
+rows make one program. With `DY2ST_ALL_CASES=1`, every sample runs in every dtype.
 """
 
 import itertools
@@ -35,16 +35,12 @@ NATIVE_ROWS = list(filter(is_native, ROWS))
 def chosen_cases(position):
     row = NATIVE_ROWS[position]
     dtypes = [dtype for dtype in row.dtypes if dtype != "float16"]
-    numbers = range(len(row.samples))
-    for number in numbers if ALL_CASES else {0, numbers[-1]}:
-        first = (position + number) % len(dtypes)
-        found = cases(row, number, dtypes[first:] + dtypes[:first])
-        if ALL_CASES:
-            yield from found
-            continue
-        for _, alike in itertools.islice(itertools.groupby(found, lambda case: case.dtype), 1):
-            fixed, *unknown = alike
-            yield unknown[0] if unknown and not named(f"pd_op.{row.op}").elementwise else fixed
+    if ALL_CASES:
+        return [case for number in range(len(row.samples)) for case in cases(row, number, dtypes)]
+    first = position % len(dtypes)
+    found = cases(row, 0, dtypes[first:] + dtypes[:first])
+    fixed, *unknown = next(itertools.groupby(found, lambda case: case.dtype))[1]
+    return unknown if unknown and not named(f"pd_op.{row.op}").elementwise else [fixed]
 
 
 def side_by_side(graphs):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 
@@ -99,7 +100,7 @@ def reshape(graph: ArrayBuilder, x: Value, target: Value, *, allowzero: int) -> 
     is_open = [graph.Equal(item, -1) for item in items]
     known = [length(graph, graph.Where(o, 1, n)) for o, n in zip(is_open, items, strict=True)]
     check_count(graph, known)
-    rest = graph.scalar(count) / graph.Max(graph.scalar(product(known)), 1)
+    rest = _open_size(graph, own, known)
     pairs = zip(is_open, known, strict=True)
     sizes = [graph.size(graph.Where(o, rest, graph.scalar(n)), LENGTH) for o, n in pairs]
     opened = sum((one.to("int64") for one in is_open), graph.scalar(0))
@@ -107,6 +108,16 @@ def reshape(graph: ArrayBuilder, x: Value, target: Value, *, allowzero: int) -> 
     message = f"{spell(own)} cannot be reshaped to {spell(sizes)}"
     graph.check(fits, ValueError, message, *own, *given)
     return reshaped(graph, x, sizes)
+
+
+def _open_size(graph: ArrayBuilder, old: Sequence[Size], others: Sequence[Size]) -> Value:
+    """What -1 stands for beside the other sizes. Paddle lets a 0 on each side cancel."""
+    products, zeros = [], []
+    for sizes in old, others:
+        lengths = [graph.scalar(size) for size in sizes]
+        products.append(math.prod((graph.Max(n, 1) for n in lengths), start=graph.scalar(1)))
+        zeros.append(sum((graph.Equal(n, 0).to("int64") for n in lengths), graph.scalar(0)))
+    return graph.Where(graph.Equal(*zeros), products[0] / products[1], 0)
 
 
 def _evident_sizes(items: Sequence[Size | None], count: Size) -> list[Size] | None:

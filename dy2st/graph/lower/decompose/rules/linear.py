@@ -78,7 +78,11 @@ def bilinear(graph: Builder, x: Value, y: Value, weight: Value, bias: Value | No
 
 @lowers("pd_op.cross")
 def cross(graph: Builder, x: Value, y: Value, *, axis: int) -> Value:
-    axis = axis if axis < x.rank else x.shape.index(3)
+    if axis >= x.rank:  # none was given, which means the first of length 3
+        axis = next((at for at, n in enumerate(x.shape) if n in (3, None)), 0)
+        if x.shape[axis] != 3:
+            raise Unsupported("without an `axis`, on dimensions known only at run time")
+    graph.require(graph.Equal(size(x, axis), 3), "`cross` needs an axis of length 3")
     ahead, behind = [1, 2, 0], [2, 0, 1]
     forward = take(x, ahead, axis) * take(y, behind, axis)
     return forward - take(x, behind, axis) * take(y, ahead, axis)

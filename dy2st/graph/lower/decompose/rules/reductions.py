@@ -51,7 +51,9 @@ def prod(graph: Builder, x: Value, axis: Integers, *, keepdim: bool, reduce_all:
 def _extreme(
     op: str, graph: Builder, x: Value, given: Integers = (), *, axis: Integers = (), keepdim: bool
 ) -> Value:
-    return reduce(op, x, axes_of(x, given or axis), keepdim)
+    axes = axes_of(x, given or axis)
+    graph.require(count(x, axes) > 0, "an empty dimension has no largest or smallest")
+    return reduce(op, x, axes, keepdim)
 
 
 lowers("pd_op.max", "pd_op.amax")(functools.partial(_extreme, "ReduceMax"))
