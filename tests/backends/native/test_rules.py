@@ -1,10 +1,10 @@
 """Every shared rule as native code, on the samples of the op table, between guard pages.
 
 Compiling is what takes time. So only the first sample of a row runs, in one dtype, and several
-rows make one program. With `DY2ST_ALL_CASES=1`, every sample runs in every dtype.
+rows make one program. With `DY2ST_ALL_CASES=1`, every sample runs in every dtype, and with unknown
+dimensions too.
 """
 
-import itertools
 import os
 
 import numpy as np
@@ -14,7 +14,6 @@ import pytest
 from dy2st.backends.native import backend_for
 from dy2st.graph.lower.decompose.registry import RULES
 from dy2st.ir import Block, Graph
-from dy2st.ir.ops import named
 from tests.rows import ROWS, complex
 from tests.rows.cases import cases, compare, trace
 
@@ -38,9 +37,7 @@ def chosen_cases(position):
     if ALL_CASES:
         return [case for number in range(len(row.samples)) for case in cases(row, number, dtypes)]
     first = position % len(dtypes)
-    found = cases(row, 0, dtypes[first:] + dtypes[:first])
-    fixed, *unknown = next(itertools.groupby(found, lambda case: case.dtype))[1]
-    return unknown if unknown and not named(f"pd_op.{row.op}").elementwise else [fixed]
+    return [next(cases(row, 0, dtypes[first:] + dtypes[:first]))]
 
 
 def side_by_side(graphs):
