@@ -32,7 +32,7 @@ from ..tensors.scalars import (
     scalars_as_tensors,
 )
 from ..tensors.shape_inference import build
-from ..tensors.shapes import broadcast, dimension, shape_of
+from ..tensors.shapes import broadcast, dimension, shape_of, size_of
 from ..tensors.values import (
     TENSORS,
     as_view,
@@ -228,6 +228,14 @@ def _isin(x: Value, test_x: Value, assume_unique: bool = False, invert: bool = F
         return paddle.isin(x, test_x, assume_unique, invert)
     found = (x.unsqueeze(-1) == test_x.flatten()).any(-1)
     return ~found if invert else found
+
+
+@OVERRIDES.paddle_function(paddle.take)
+def _take(x: Value, index: Value, mode: str = "raise", name: str | None = None) -> object:
+    if mode == "clip" and None in dims(x):  # Paddle clips only if it sees a positive size.
+        size = size_of(x)
+        index = index.clip(0, as_dtype(size - (size > 0), dtype_of(index)))
+    return paddle.take(x, index, mode)
 
 
 @OVERRIDES.paddle_function(paddle.gcd)

@@ -100,10 +100,18 @@ def operand(item: object) -> object:
 op_is_reading = contextvars.ContextVar("op_is_reading", default=False)
 
 
+# Some of Paddle's functions are the op itself, and take its first operands by these keywords too.
+# Overrides and shape inference look for them by position.
+_LEADING_OPERANDS = ({"x", "input"}, {"y", "other"})
+
+
 def make_op(name: str, op: Function, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     """Make an op that Paddle's Python asks for, through its override if it has one."""
     if kwargs.pop("out", None) is not None:
         raise ConversionError(f"`{name}` cannot take `out` here", "Use the result of the call.")
+    for position, names in enumerate(_LEADING_OPERANDS):
+        if len(args) == position and (given := kwargs.keys() & names):
+            args += (kwargs.pop(given.pop()),)
     operands = [operand(arg) for arg in args]
     options = {key: operand(arg) for key, arg in kwargs.items()}
     rule = REGISTRY.rule_for(name) or build

@@ -51,6 +51,9 @@ def test_functions_take_run_time_numbers_and_exact_constants(same, body):
         "paddle.linalg.cov(x[0, 0])",
         "paddle.where(x[:1] > 0.5, x, x[0, 0])",
         "x.take_along_axis(x[:1].argsort(), -1)",
+        "paddle.take(x, paddle.to_tensor([-4, 3, 999]), 'clip')",
+        "x.take(paddle.to_tensor([[-4, 3, 999]], 'int32'), mode='clip')",
+        "x.take(paddle.to_tensor([-4, 3, 999]), 'wrap')",
         "x.masked_scatter(x > 0.5, x * 2)",
         "x.tensor_split(3, 1)[-1]",
         "paddle.signbit(x - 0.5)",
@@ -81,6 +84,20 @@ def test_an_unknown_dimension_is_never_taken_for_minus_one(same, call):
 def test_a_traced_shape_shows_the_broadcast_of_a_batch_axis(same, call, dynamic):
     body = f"one = paddle.eye(3)[None] + 1; y = {call}; y, list(y.shape)"
     same(body, x=np.arange(45, dtype="float32").reshape(5, 3, 3), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "paddle.exp(x=x), paddle.log1p(input=i), paddle.any(input=x > 0, dim=1)",
+        "paddle.maximum(other=x[:1], input=x), paddle.multiply(x, y=x), paddle.sum(x=i, axis=0)",
+        "paddle.roll(x=x, shifts=1), paddle.triu(input=x), paddle.expand_as(x=x[:1], y=x)",
+        "paddle.matmul(x=x[:1], y=x, transpose_y=True), paddle.bmm(input=x, mat2=x.mT)",
+    ],
+)
+def test_an_op_takes_its_operands_by_keyword(same, calls, dynamic):
+    same(f"[(y, y.dtype, list(y.shape)) for y in ({calls})]", x=X, i=[1, 2], dynamic=dynamic)
 
 
 def test_a_solve_whose_rank_would_change_is_refused():
