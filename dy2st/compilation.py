@@ -76,7 +76,9 @@ def _compile(traced: Traced, options: Options, trains: bool, backend: Backend) -
             for position, graph_input in enumerate(traced.inputs)
             if not graph_input.is_passed
         ]
-        return training.compile_graph(graph, backend, traced.overwritten, kept)
+        state = traced.backward_state
+        setting = (lambda: state.call.backward) if state else None
+        return training.compile_graph(graph, backend, traced.overwritten, kept, setting)
     for position, graph_input in enumerate(traced.inputs):
         is_weight = isinstance(graph_input.example, paddle.Tensor) and not graph_input.is_passed
         if is_weight and position not in traced.overwritten:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
 import paddle
@@ -21,16 +21,32 @@ from ..ir import Graph
 from ..ir.ops import is_random
 from .base import Backend, Executable, Fallback
 
+# Encloses the backward pass of one call, and gives it new values for some inputs, by position.
+Setting = Callable[[], contextlib.AbstractContextManager[dict[int, Tensor]]]
+
 
 def compile_graph(
-    graph: Graph, backend: Backend, overwritten: Sequence[int] = (), state: Sequence[int] = ()
+    graph: Graph,
+    backend: Backend,
+    overwritten: Sequence[int] = (),
+    state: Sequence[int] = (),
+    new_setting: Callable[[], Setting] | None = None,
 ) -> TrainingExecutable:
     """Compile a graph whose results have gradients.
 
     `overwritten` has the positions of the inputs that the caller writes to after each call. `state`
     has those of the captured ones, which may bring the autograd history of an earlier step.
+    `new_setting` is called during each call.
     """
-    return TrainingExecutable(graph, backend, pin_results(graph), overwritten, state)
+    return TrainingExecutable(graph, backend, pin_results(graph), overwritten, state, new_setting)
+
+
+class _Shared(NamedTuple):
+    """What one call leaves for the backward passes of all its stages."""
+
+    generators: object  # their state before the call, if it drew random numbers
+    setting: Setting | None
+    idle: set[int]  # the results to which a later stage has sent zeros for want of a gradient
 
 
 class _Call(NamedTuple):
@@ -41,8 +57,7 @@ class _Call(NamedTuple):
     saved: list[Tensor]
     # The shape and dtype of each seed, if there are several, so that one may be missing.
     seed_types: list[tuple[list[int], paddle.dtype]]
-    generators: object  # their state before the call, if it drew random numbers
-    idle: set[int]  # the results to which a later stage has sent zeros for want of a gradient
+    shared: _Shared
 
 
 class TrainingExecutable:
@@ -55,8 +70,9 @@ class TrainingExecutable:
         roles: Roles,
         overwritten: Sequence[int] = (),
         state: Sequence[int] = (),
+        new_setting: Callable[[], Setting] | None = None,
     ) -> None:
-        self._roles, self._overwritten = roles, overwritten
+        self._roles, self._overwritten, self._new_setting = roles, overwritten, new_setting
         self._count = len(graph.body.results)
         with without_auto_cast():
             optimize(graph, backend.tuning, training=True)
@@ -86,9 +102,9 @@ class TrainingExecutable:
         for position in self._overwritten:
             held[position] = inputs[position].clone()
         old = {id(inputs[at]) for at in self._state if not inputs[at].is_leaf}
-        idle = set[int]()
+        shared = _Shared(generators, self._new_setting() if self._new_setting else None, set())
         for stage in self._stages:
-            stage.attach(inputs, held, outputs, old, generators, idle)
+            stage.attach(inputs, held, outputs, old, shared)
         for position in roles.retained:
             if not outputs[position].stop_gradient:
                 outputs[position].retain_grads()
@@ -114,8 +130,7 @@ class _Stage:
         held: list[Tensor],
         outputs: list[Tensor],
         old: set[int],
-        generators: object,
-        idle: set[int],
+        shared: _Shared,
     ) -> None:
         """Replace the stage's results in `outputs` by ones that have a history.
 
@@ -134,7 +149,7 @@ class _Stage:
         seeded = [outputs[at] for at in self._seeded] if len(self._seeded) > 1 else []
         seed_types = [(result.shape, result.dtype) for result in seeded]
         versions = autograd_node.versions(held)
-        call = _Call(held, versions, outputs[half.saved], seed_types, generators, idle)
+        call = _Call(held, versions, outputs[half.saved], seed_types, shared)
         aged = [at for at in reached if id(operands[at]) in old] if old else []
         for members, sources in self._nodes(reached, aged):
             attached = autograd_node.attach(
@@ -177,28 +192,40 @@ class _Stage:
         create_graph: bool,
     ) -> list[Tensor]:
         """The gradients of the operands in `sources`, from those of the results in `members`."""
-        half = self._half
         given = {at: seed for at, seed in zip(members, seeds, strict=True) if seed is not None}
-        for position in call.idle.intersection(given):
-            call.idle.remove(position)
+        for position in call.shared.idle.intersection(given):
+            call.shared.idle.remove(position)
             if given[position].stop_gradient and not (given[position] != 0).any():
                 del given[position]
-        self._check_unchanged(call, range(len(call.operands)) if create_graph else half.kept)
+        self._check_unchanged(call, range(len(call.operands)) if create_graph else self._half.kept)
         if not given:
             return [self._no_gradient(call, at) for at in sources]
-        operands = call.operands
+        if call.shared.setting is None:
+            return self._run(call, call.operands, sources, given, create_graph)
+        with call.shared.setting() as fresh:
+            operands = [fresh.get(at, operand) for at, operand in enumerate(call.operands)]
+            return self._run(call, operands, sources, given, create_graph)
+
+    def _run(
+        self,
+        call: _Call,
+        operands: list[Tensor],
+        sources: list[int],
+        given: dict[int, Tensor],
+        create_graph: bool,
+    ) -> list[Tensor]:
+        half = self._half
         filled = [
             given[at] if at in given else paddle.zeros(*call.seed_types[n])
             for n, at in enumerate(self._seeded)
         ]
         flags = [self._truths[at in given] for at in self._seeded] if call.seed_types else []
-        outputs = self.executable(
-            [*filled, *call.saved, *(operands[at] for at in half.kept), *flags]
-        )
+        kept = [operands[position] for position in half.kept]
+        outputs = self.executable([*filled, *call.saved, *kept, *flags])
         is_whole = len(given) == len(filled)
         reached = sources if is_whole else self._reached(outputs[len(half.targets) :])
         if create_graph:
-            with _drawing_again(call.generators), paddle.enable_grad():
+            with _drawing_again(call.shared.generators), paddle.enable_grad():
                 outputs = self._differentiable(tuple(given))([*operands, *given.values()])
         if len(reached) == len(sources) == len(half.targets):
             return outputs[: len(reached)]
@@ -207,7 +234,7 @@ class _Stage:
 
     def _no_gradient(self, call: _Call, position: int) -> Tensor:
         if (cut := position - len(self._graph.inputs)) >= 0:
-            call.idle.add(self._cuts[cut])
+            call.shared.idle.add(self._cuts[cut])
         return autograd_node.no_gradient(call.operands[position])
 
     def _differentiable(self, seeded: tuple[int, ...]) -> TrainingExecutable:

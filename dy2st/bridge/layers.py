@@ -31,6 +31,7 @@ CONVERTED_MODULES = (
     NEST_MODULE,
     "paddle.vision.models",
     "paddle.distribution",
+    "paddle.distributed.fleet.recompute.recompute",  # for `recompute_sequential`
 )
 
 TRANSLATOR = ProgramTranslator()  # only for its flag, which `paddle.jit.enable_to_static` sets

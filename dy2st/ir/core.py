@@ -180,6 +180,7 @@ class Op:
     differentiable: bool = True  # false under `no_grad`
     reuses: dict[int, int] = field(default_factory=dict)  # output position -> input position
     template: object = None  # a cache that only `bridge.templates` reads
+    scope: int | None = None  # the call of `recompute` that made it
 
     @property
     def uses(self) -> list[Var]:
@@ -270,7 +271,7 @@ class Block:
             inputs = [renamed(operand, names) for operand in op.inputs]
             names.update({var: Var(var.type) for var in op.results})
             outputs = [renamed(operand, names) for operand in op.outputs]
-            extras = (op.location, op.differentiable, op.reuses, op.template)
+            extras = (op.location, op.differentiable, op.reuses, op.template, op.scope)
             ops.append(Op(op.name, inputs, outputs, dict(op.attrs), blocks, *extras))
         args = [names[var] for var in self.args]
         return Block(args, ops, [names.get(var, var) for var in self.results])

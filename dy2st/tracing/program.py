@@ -44,7 +44,8 @@ class Program:
         # Such a program reads what another call of it writes, so its calls take turns.
         self.is_stateful = bool(traced.writes or traced.overwritten or traced.preludes)
         self._is_simple = not (self.is_stateful or self._flags or self._check_dimensions)
-        self._is_simple &= not self._spent
+        self._backward_state = traced.backward_state
+        self._is_simple &= not (self._spent or self._backward_state)
         self._is_simple &= not needs_grad or paddle.is_grad_enabled()
         self.pick = (
             traced.result.pick
@@ -56,6 +57,9 @@ class Program:
         try:
             if self._is_simple:
                 return self._result(RunValues(self.execute(inputs), objects))
+            if self._backward_state:
+                with self._backward_state.forward(objects):
+                    return self._run_with_care(inputs, objects)
             return self._run_with_care(inputs, objects)
         except Raised as raised:
             caught = raised  # Raised from here, the user's error would have it as its context.

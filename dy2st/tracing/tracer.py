@@ -22,16 +22,18 @@ from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
 from ..errors import ConversionError, Location, Site, parts_of
 from ..graph.functionalize import functionalize
+from ..graph.marks import Mark, marked
 from ..graph.tuning import PORTABLE
 from ..ir import Block, Graph, Var
 from ..ir.passes import after_pass
 from ..operators import api, overrides, tensors
 from ..operators.capture.environment import Environment, captured
 from ..operators.python import calls
-from ..operators.staging import regions
+from ..operators.staging import backward_functions, regions
 from ..operators.staging.outputs import Packer
 from ..operators.state import conversions
 from ..operators.state.access_paths import AccessPath, GraphInput, RetraceHints, Step
+from ..operators.state.backward_state import BackwardState
 from ..operators.state.events import Events
 from ..operators.state.journal import Journal
 from ..operators.state.output_builders import OutputBuilder, WriteBack
@@ -61,6 +63,7 @@ class Traced:
     preludes: list[Callable[[], object]]
     error: Exception | None  # what the function raised on every path, while being traced
     spent: list[int]  # the results whose history a `backward()` in the function has used up
+    backward_state: BackwardState | None
 
 
 class _FunctionRaised(Exception):
@@ -114,8 +117,9 @@ class Tracer:
 
     def _retreat(self) -> bool:
         """Give up one thing that made the program more general. False if there is none."""
-        if self.hints.counters:
+        if self.hints.counters or self.hints.rereads_floats:
             self.hints.counters, self.hints.constant_counters = set(), True
+            self.hints.rereads_floats = False
         elif self._has_arrays and self.hints.arrays != "tensors":
             # Code that NumPy cannot run either was written for Paddle's converter.
             self.hints.arrays = "constant" if self.hints.arrays == "staged" else "tensors"
@@ -141,6 +145,7 @@ class Tracer:
             with tracing(trace), tensors.eager_behaviour():
                 try:
                     packer, result, writes, error = self._run(trace, args, kwargs)
+                    backward_state = backward_functions.finish()
                 except ConversionError as refusal:
                     raise _with_reason_unconverted(trace, refusal) from refusal.__cause__
                 finally:
@@ -157,12 +162,18 @@ class Tracer:
                 self.hints.shared_arguments = True
                 raise Retrace
         _check_overwritten(inputs, overwritten, _definition(self._function))
+        if marked(body, Mark.HOOK):
+            from ..graph.autodiff.hooks import place_hooks  # It is slow to import.
+
+            place_hooks(graph)
         spent = _resolve_backward(graph, inputs, overwritten)
         if any(op.name == "grad" for op in body.walk()):
             from ..graph.autodiff import expand_gradients  # It is slow to import.
 
             expand_gradients(graph, self.tuning)
-        return Traced(graph, inputs, overwritten, result, writes, trace.preludes, error, spent)
+        return Traced(
+            graph, inputs, overwritten, result, writes, trace.preludes, error, spent, backward_state
+        )
 
     def _run(
         self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]

@@ -13,6 +13,7 @@ import paddle
 from ...ir import INDEX, Block, Op, Var
 from ...ir.ops import info
 from .builder import Builder
+from .rematerialize import Rematerializer
 
 
 class Residuals:
@@ -22,6 +23,7 @@ class Residuals:
         self.body = body
         self._inputs = set(body.args)
         self._build = build
+        self.rematerializer = Rematerializer(build, body)
         self._literals = {op.results[0]: op for op in body.walk() if info(op).is_literal}
         self._facts: dict[tuple[Var, str], Var] = {}
         self._notes: dict[Var, list[Op]] = {}

@@ -189,4 +189,5 @@ def reversing(
         recorder.flush()
         residuals.insert_notes()
         Tapes(build, residuals, reversal.mirrors).supply(backward)
+        residuals.rematerializer.supply(backward, body)
         residuals.repeat_literals(backward)

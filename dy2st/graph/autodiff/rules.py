@@ -9,7 +9,7 @@ import paddle
 
 from ...bridge import vjp
 from ...ir import Block, Op, Var, flat
-from ...ir.ops import is_gradient_kernel
+from ...ir.ops import calls_python, is_gradient_kernel
 from .activity import differentiable_inputs
 from .builder import Builder
 from .cotangents import Algebra, Cotangent, Cotangents
@@ -38,6 +38,8 @@ def pull_back(found: Cotangents, op: Op) -> None:
     used = block.captures() if blanks else []
     zeros = {blank: algebra.zeros(var) for var, blank in blanks.items() if blank in used}
     block.rename(zeros)
+    if present and op.blocks:
+        _guard_effects(block, present)
     for made in block.walk():
         made.location = made.location if op.blocks else op.location
     build.extend(block.ops)
@@ -99,9 +101,20 @@ def _with_history(build: Builder, value: Var, source: Var) -> Var:
     return build.add("custom_gradient", [(source,), (value,)], [value.type], [passing])[0]
 
 
+def _guard_effects(root: Block, present: Var) -> None:
+    """Eager does not run a backward function that no gradient reaches."""
+    for block in root.all_blocks():
+        for position, op in enumerate(block.ops):
+            if calls_python(op):
+                arms = [Block(ops=[op]), Block()]
+                block.ops[position] = Op("if", [present], [], {}, arms, op.location)
+
+
 def _custom_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:
     block = op.blocks[0].copy({})
     block.rename(dict(zip(block.args, [seeds[var] for var in op.results], strict=True)))
+    # A result that the forward function saved has the history of this op, for a second gradient.
+    block.rename(dict(zip(flat(op.inputs[1:]), op.results, strict=True)))
     algebra.build.extend(block.ops)
     withheld = {var for made in block.ops if made.name == "undefined" for var in made.results}
     terms = zip(flat(op.inputs[:1]), block.results, strict=True)

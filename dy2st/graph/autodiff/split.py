@@ -10,7 +10,8 @@ stage takes them after its seeds:
 ...   %y: float32[2] = pd_op.cos(%sin)
 ... } -> %y''')
 >>> graph.inputs = [Input("x", requires_grad=True)]
->>> [backward] = split_gradients(graph, [Stage(ops=[0, 1], seeded=[0], cuts=[])], Tuning(gradient_kernels=True))
+>>> whole = Stage(ops=[0, 1], seeded=[0], cuts=[])
+>>> [backward] = split_gradients(graph, [whole], Tuning(gradient_kernels=True))
 >>> print(graph, backward.graph, sep="\\n")
 (%0: float32[2]) {
   %1: float32[2] = pd_op.sin(%0)

@@ -74,7 +74,7 @@ def pin_results(graph: Graph) -> Roles:
         roles.retained += [at] * bool(asked)
         asked += [flagged[one] for one in names if one in flagged and at in roles.leaves]
         earlier = (names - {var}) & (active | flagged.keys())
-        if _is_entangled(body, var, earlier, outputs.values()):
+        if is_bypassed(body, var, earlier, outputs.values()):
             if asked:
                 raise _unseen(asked[0])
             roles.entangled[at] = next(op.location for op in body.ops if var in op.results)
@@ -101,15 +101,19 @@ def _pin(body: Block, variables: list[Var], mark: Mark) -> None:
     body.insert_after_definitions(pins)
 
 
-def _is_entangled(body: Block, result: Var, origins: set[Var], outputs: Iterable[Var]) -> bool:
-    """True if another result may be computed from this one before it gets its own variable."""
-    others = set(outputs) - {result}
+def is_bypassed(body: Block, var: Var, origins: set[Var], outputs: Iterable[Var]) -> bool:
+    """True if a gradient may go from `outputs` to a tensor's `origins` without passing `var`."""
+    others = set(outputs) - {var}
     if not origins or not others:
         return False
     detour = body.copy(names := dict[Var, Var]())
-    detour.rename({names[result]: Var(result.type)})
-    reached = active_variables(detour.ops, [names[var] for var in origins])
-    return any(names[var] in reached for var in others)
+    for loop in (op for op in detour.walk() if op.name == "while"):
+        if names[var] in (block := loop.blocks[0]).args:
+            slot = block.args.index(names[var]) + 1
+            loop.inputs[slot] = block.results[slot] = Var(var.type)
+    detour.rename({names[var]: Var(var.type)})
+    reached = active_variables(detour.ops, [names[one] for one in origins])
+    return any(names[one] in reached for one in others)
 
 
 def _unseen(op: Op) -> ConversionError:

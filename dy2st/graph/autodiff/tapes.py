@@ -51,10 +51,13 @@ class Tapes:
     def _surround(self, op: Op, before: Block, after: Block) -> None:
         ops = self._homes[op].ops
         position = ops.index(op)
+        for added in (*before.ops, *after.ops):
+            added.scope = op.scope
         ops[position : position + 1] = [*before.ops, op, *after.ops]
 
     def _needs(self, backward: Block, forward: Block) -> list[Var]:
         """The variables of `forward` that must be saved for `backward`."""
+        self._residuals.rematerializer.supply(backward, forward)
         self._residuals.repeat_literals(backward)
         defined = {*forward.args, *(var for op in forward.ops for var in op.results)}
         needed = [var for var in backward.captures() if var in defined]

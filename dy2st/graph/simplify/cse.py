@@ -42,5 +42,6 @@ class _Merger(Rewriter):
         if op.blocks or has_effect(op) or any(isinstance(kind, ListType) for kind in types):
             return None
         attrs = attribute_key(op.attrs)
-        first = self._seen.setdefault((op.name, *op.inputs, attrs, types, op.differentiable), op)
+        key = op.name, *op.inputs, attrs, types, op.differentiable, op.scope
+        first = self._seen.setdefault(key, op)
         return None if first is op else first.results

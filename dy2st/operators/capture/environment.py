@@ -12,6 +12,7 @@ input of the graph too, since a guard on its value would fail on every call.
 from __future__ import annotations
 
 import array
+import contextlib
 import copy
 import functools
 import gc
@@ -61,6 +62,7 @@ class Environment:
         # The objects that the guard hands on, for results and write-backs.
         self.fetched: dict[AccessPath, int] = {}
         self.hints = hints
+        self.watcher: Callable[[Place], None] | None = None
         self._recorder, self._journal = recorder, journal
         self._paths: dict[int, tuple[object, AccessPath]] = {}
         self._lifted: dict[int, Value] = {}
@@ -99,9 +101,20 @@ class Environment:
         `shadowing` says that the owner's class has this attribute too. If the owner lacks it, the
         guard then only has to check that it still does.
         """
+        if self.watcher:
+            self.watcher(place)
         if not self.has(place.owner) or not self._journal.is_pristine(place):
             return place.get()
         return self.original(place, place.get(), shadowing)
+
+    @contextlib.contextmanager
+    def watched(self, watcher: Callable[[Place], None] | None) -> Iterator[None]:
+        """Tell `watcher` of each place that the enclosed code reads."""
+        outer, self.watcher = self.watcher, watcher
+        try:
+            yield
+        finally:
+            self.watcher = outer
 
     def original(self, place: Place, value: object, shadowing: bool = False) -> Any:
         """Capture, once, the value that a place had before the call."""
@@ -178,7 +191,8 @@ class Environment:
                 self._guarded.discard(id(value))
                 self._guard_contents(value, path)
             elif is_plain_object(value) and any(hasattr(type(value), name) for name in _IMPLICIT):
-                self.guard_reachable(value)
+                with self.watched(None):
+                    self.guard_reachable(value)
         else:
             return self._capture_by_parts(path, value)
         return value
@@ -222,6 +236,10 @@ class Environment:
 
     def guard_contents(self, value: object) -> None:
         """Guard all the items of a captured container, before code uses it unseen."""
+        if self.watcher and isinstance(value, CONTAINERS) and not isinstance(value, tuple):
+            is_dict = isinstance(value, dict)
+            for place in [Item(value, key) for key in value] if is_dict else [Contents(value)]:
+                self.watcher(place)
         if id(value) in self._paths and isinstance(value, CONTAINERS):
             self._guard_contents(value, self.path(value))
 

@@ -34,6 +34,7 @@ from . import (
     paddle_lists,
     paddle_methods,
     paddle_ops,
+    paddle_recompute,
     training,
 )
 
@@ -48,6 +49,7 @@ _MODULES = (
     paddle_functions,
     paddle_methods,
     paddle_ops,
+    paddle_recompute,
     cached_calls,
     io,
     builtins,

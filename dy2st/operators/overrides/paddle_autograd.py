@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import types
 from typing import Any
 
@@ -11,18 +12,19 @@ import paddle
 from ...bridge.patches import routed
 from ...errors import ConversionError
 from ...graph.marks import Mark
-from ...ir import Block, Var
+from ...ir import Block, Op
 from .. import tensors
 from ..capture.environment import captured
 from ..python.calls import callee
-from ..staging import regions
+from ..staging.backward_functions import trace_backward
 from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
-from ..state.statement import Statement
-from ..state.trace import current
+from ..state.trace import current, running
 from ..tensors.values import mark
 
 OVERRIDES = Overrides()
+
+_hook_numbers = itertools.count()
 
 
 def _listed(value: object) -> list[Any]:
@@ -76,29 +78,80 @@ def _apply(layer: paddle.autograd.PyLayer, *args: object, **kwargs: object) -> o
     ys = [one for one in _listed(result) if tensors.is_tensor(one)]
     if not paddle.is_grad_enabled() or not xs:
         return result
-    backward = functools.partial(callee(layer.backward), context)
-    marked = {
-        id(y): new
-        for y, new in zip(ys, _with_gradient(xs, ys, backward), strict=True)
-        if all(y is not one for one in context.non_differentiable)
-    }
-    outputs = [marked.get(id(one), one) for one in _listed(result)]
-    return type(result)(outputs) if isinstance(result, (list, tuple)) else outputs[0]
 
-
-def _register_hook(tensor: Value, hook: object) -> None:
-    def backward(gradient: Value) -> object:
-        return gradient if (changed := callee(hook)(gradient)) is None else changed
+    def backward(*gradients: Value) -> list[Value | None]:
+        given = _listed(callee(layer.backward)(context, *gradients))
+        return [one for part in given for one in _listed(part)]
 
     recorder = current().recorder
-    if captured().input_of(tensor):
+    inputs, outputs = list(map(recorder.var, xs)), list(map(recorder.var, ys))
+    block = trace_backward(backward, inputs, outputs, scratch=context)
+    operands = [tuple(inputs), tuple(outputs)]
+    found = recorder.add("custom_gradient", operands, [y.type for y in outputs], [block])
+    marked = {
+        id(y): recorder.value(var, stop_gradient=False)
+        for y, var in zip(ys, found, strict=True)
+        if all(y is not one for one in context.non_differentiable)
+    }
+    results = [marked.get(id(one), one) for one in _listed(result)]
+    return type(result)(results) if isinstance(result, (list, tuple)) else results[0]
+
+
+def _register_hook(tensor: Value, hook: object) -> _Handle:
+    def backward(gradient: Value) -> list[Value | None]:
+        return [gradient if (changed := callee(hook)(gradient)) is None else changed]
+
+    if captured().input_behind(tensor):
         raise ConversionError(
             "a hook cannot be put on a tensor that outlives the call",
             "Register it once, outside the converted function.",
         )
-    if paddle.is_grad_enabled():
-        [hooked] = _with_gradient([tensor], [tensor.detach()], backward)
-        recorder.rebind(tensor, recorder.var(hooked))
+    recorder = current().recorder
+    var = recorder.var(tensor)
+    is_unneeded = captured().hints.gradients == "unneeded"  # as in most exports
+    block = trace_backward(_listed if is_unneeded else backward, [var], [var])
+    with paddle.enable_grad():
+        recorder.add("custom_gradient", [(var,), (var,)], [var.type], [block], mark=Mark.HOOK)
+    hooks = current().side_table(_Hooks)
+    hooks[number := next(_hook_numbers)] = recorder.block, recorder.block.ops[-1]
+    return _Handle(number)
+
+
+class _Hooks(dict[int, tuple[Block, Op]]):
+    """A trace's hooks by number, each with the block that added it."""
+
+
+class _Handle:
+    """What `register_hook` returns. It may outlive the call, so it holds no part of the trace."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def remove(self) -> bool:
+        trace = running()
+        entry = trace.side_table(_Hooks).get(self._number) if trace else None
+        if trace is None or entry is None or entry[0] is not trace.recorder.block:
+            raise ConversionError(
+                "a hook can be removed only by the call that added it, and in the same branch or "
+                "iteration of what a tensor decides",
+                "Have the hook itself decide whether to change the gradient.",
+            )
+        block, hook = entry
+        if is_there := hook in block.ops:
+            if any(op.name in ("grad", "backward") for op in _after(hook, block).walk()):
+                raise ConversionError(
+                    "a hook cannot be removed once a gradient has been taken in the function",
+                    "Leave it: it ends with its tensor.",
+                )
+            block.ops[block.ops.index(hook)] = Op("undefined", [], hook.outputs)
+        return is_there
+
+
+def _after(op: Op, block: Block) -> Block:
+    return Block(ops=block.ops[block.ops.index(op) :])
+
+
+OVERRIDES.call(_Handle.remove)(_Handle.remove)
 
 
 def _retain_grads(tensor: Value) -> None:
@@ -119,33 +172,3 @@ OVERRIDES.patches(
         routed(Value, "retain_grads", _retain_grads),
     ]
 )
-
-
-def _with_gradient(xs: list[Value], ys: list[Value], backward: Function) -> list[Value]:
-    """Return copies of `ys` whose gradients reach `xs` through the user's `backward`."""
-    recorder, result = current().recorder, regions.result_cell()
-    inputs, outputs = tuple(map(recorder.var, xs)), tuple(map(recorder.var, ys))
-    block = Block([Var(y.type) for y in outputs])
-
-    def run() -> None:
-        with paddle.no_grad():
-            given = _listed(backward(*map(recorder.value, block.args)))
-        given = [one for part in given for one in _listed(part)]
-        if len(given) != len(inputs):
-            raise ValueError(f"backward returned {len(given)} gradients for {len(inputs)} inputs")
-        block.results = [
-            current().builder.undefined(x.type) if dx is None else recorder.var(dx)
-            for x, dx in zip(inputs, given, strict=True)
-        ]
-
-    outcome = regions.trace_block(Statement.implicit(), block, run, result, "backward")
-    if outcome.raises:
-        with recorder.inside(block):
-            block.results = [current().builder.undefined(x.type) for x in inputs]
-    if any(captured().has(place.owner) for place in outcome.lines):
-        raise ConversionError(
-            "a backward function cannot change Python state inside a graph",
-            "Return the gradient, and keep what you need of it outside the converted function.",
-        )
-    found = recorder.add("custom_gradient", [inputs, outputs], [y.type for y in outputs], [block])
-    return [recorder.value(var, stop_gradient=False) for var in found]

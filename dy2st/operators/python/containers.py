@@ -14,7 +14,7 @@ from ...errors import ConversionError
 from ...ir.dtypes import is_float
 from .. import tensors
 from ..capture.environment import captured
-from ..staging import choice, cond, dynamic_lists, mutation
+from ..staging import backward_functions, choice, cond, dynamic_lists, mutation
 from ..state.conversions import is_convertible
 from ..state.places import Contents, Item, Place, class_attribute, dict_base
 from ..state.sentinels import MISSING, UNCHANGED, Opaque, Poison, is_absent
@@ -106,6 +106,8 @@ def _check_order(mapping: dict[Hashable, object]) -> None:
 def read(place: Place, *, shadowing: bool = False) -> Any:
     """Read a place. The result is MISSING, or a choice with that option, where it has no value."""
     environment = captured()
+    if environment.watcher and (number := backward_functions.reread_float(place)) is not None:
+        return number
     value = environment.read(place, shadowing=shadowing)
     if type(value) is choice.Choice and any(one is UNCHANGED for one in value.options):
         before = environment.before_call(place)

@@ -51,7 +51,11 @@ class OuterValues:
             self._search([place.get() for place in current().journal.written()])
 
     def reaches(self, kind: type | tuple[type, ...]) -> bool:
-        return any(isinstance(value, kind) for value in self._search([]))
+        return bool(self.find(kind))
+
+    def find(self, kind: type | tuple[type, ...]) -> list[object]:
+        """The objects of a kind that the roots lead to."""
+        return [value for value in self._search([]) if isinstance(value, kind)]
 
     def _search(self, more: list[object]) -> Iterable[object]:
         self._reached = {}

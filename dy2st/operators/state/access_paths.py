@@ -127,5 +127,6 @@ class RetraceHints:
     shared_arguments: bool = False  # a tensor that is written to is also passed under another name
     # An export traces under `no_grad` until it meets `paddle.grad`. A call has its caller's mode.
     gradients: Literal["as called", "unneeded", "needed"] = "as called"
+    rereads_floats: bool = False  # a backward function has floats as inputs, like counters
     constant_counters: bool = False  # the code needs those numbers as Python numbers
     arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given
