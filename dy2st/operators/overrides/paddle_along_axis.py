@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import paddle
 
@@ -27,7 +28,7 @@ _TAKE, _PUT = paddle.take_along_axis, paddle.put_along_axis
 
 
 @OVERRIDES.paddle_function(_TAKE)
-def _take(*args: object, **kwargs: object) -> object:
+def _take(*args: Any, **kwargs: Any) -> object:
     names = {"input": "arr", "dim": "axis"}
     return _take_along_axis(*args, **{names.get(key, key): one for key, one in kwargs.items()})
 
