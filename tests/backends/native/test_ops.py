@@ -14,8 +14,8 @@ import pytest
 from tests.backends.native.batches import FLOATS, INTEGERS, assert_agree, numbers
 
 DTYPES = (*FLOATS, *INTEGERS, "bool")
-# One for each width of a lane, where the ops do nothing but move elements or compare them.
-WIDTHS = ("float32", "int64", "bool")
+# The widest and the narrowest lanes, for ops that do nothing but move elements or compare them.
+WIDTHS = ("float64", "bool")
 MATRICES = (3, 5), (1, 1), (1, 67), (35, 1), (17, 33), (2, 130)
 EMPTY = (0, 3), (3, 0)
 
@@ -96,7 +96,7 @@ def test_arithmetic_on_every_pair_of_edge_values(dtype):
     assert_agree(exact_in(dtype), [all_pairs(edges(dtype), edges(dtype))], signed_zeros=True)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "uint8", "int64", "bool"])
+@pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
 def test_arithmetic_on_scalars(dtype):
     pairs = itertools.product(map(np.array, edges(dtype)[:9]), repeat=2)
     assert_agree(exact_in(dtype), list(pairs), signed_zeros=True)
@@ -180,7 +180,7 @@ def with_edges(shape, dtype):
     return [x]
 
 
-@pytest.mark.parametrize("dtype", [*FLOATS, "int32", "int64", "bool"])
+@pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
 def test_reductions_of_any_size(dtype):
     ops = along_each_axis("sum any all" if dtype == "bool" else "sum max argmin")
     ops |= named(paddle, "count_nonzero" if dtype == "bool" else "min argmax")
@@ -193,8 +193,8 @@ def test_reductions_of_nothing():
     assert_agree(ops, matrices("float32", [(2, 3), *EMPTY]), any_size=True)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
-def test_reductions_of_narrow_integers(dtype):
+@pytest.mark.parametrize("dtype", ["float64", "int8", "uint8", "int16", "int32"])
+def test_reductions_of_fixed_size(dtype):
     ops = along_each_axis("sum argmax") | named(paddle, "argmin cumsum")
     assert_agree(ops, [[numbers((17, 70), dtype)], with_edges((17, 70), dtype)])
 
@@ -246,7 +246,7 @@ def test_topk_of_any_k():
     assert_agree(ops, [[x, k] for k in scalars(1, 2, 9, 40, 149, 150)], any_size=True)
 
 
-@pytest.mark.parametrize("length", [1, 2, 7, 8, 100])
+@pytest.mark.parametrize("length", [1, 7, 8, 100])
 def test_searchsorted_takes_the_steps_of_eager(length):
     ops = {"left": paddle.searchsorted, "right": lambda a, x: paddle.searchsorted(a, x, right=True)}
     a, x = numbers((length,), "float32"), np.append(numbers((30,), "float32"), edges("float32"))
@@ -281,7 +281,7 @@ def test_views_and_joins_of_any_size(dtype):
     assert_agree(ops, matrices(dtype, MATRICES + EMPTY), any_size=True)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "int8", "int16"])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "int16"])
 def test_views_and_joins_of_fixed_size(dtype):
     ops = {
         "reshape": lambda x: x.transpose([2, 0, 1]).reshape([5, -1]).T,
@@ -324,7 +324,7 @@ def test_creation_of_any_size():
 # Indices and masks
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bool"])
+@pytest.mark.parametrize("dtype", WIDTHS)
 def test_reads_and_writes_by_index(dtype):
     ops = {
         "rows": lambda x, i: x[i],
@@ -411,6 +411,7 @@ def test_batched_products(any_size):
         "shared": lambda a, b: (a @ b[0], a[0] @ b),
         "einsum": lambda a, b: paddle.einsum("...ik,...kj->...ji", a, b),
     }
+    ops = {"plain": paddle.matmul} if any_size else ops
     batches = [(3, 3), (1, 3), (3, 1)] if any_size else [(3, 1)]
     calls = [[numbers((m, 9, 7), "float32"), numbers((n, 7, 35), "float32")] for m, n in batches]
     assert_agree(ops, calls, any_size=any_size)

@@ -32,7 +32,7 @@ def _fitted(values: Value, shape: Value) -> Value:
     return arrays.broadcast_to(arrays.squeeze(values, *extra), shape)
 
 
-def lined_up(values: Value, x: Value, decrease_axes: list[int], none_axes: list[int]) -> Value:
+def _lined_up(values: Value, x: Value, decrease_axes: list[int], none_axes: list[int]) -> Value:
     """Give the rank of `x` to values for `x[...]`, which drops some axes and gains others."""
     if not values.rank:
         return unsqueeze(values, *range(x.rank))
@@ -59,7 +59,7 @@ def set_slice(
     values = values.to(x.dtype)
     if not axes:
         return _fitted(values, shape_of(x))
-    values = lined_up(values, x, decrease_axes, none_axes)
+    values = _lined_up(values, x, decrease_axes, none_axes)
     starts, ends, steps = (vector(graph, one) for one in (starts, ends, steps))
     return graph.UpdateSlice(x, values, starts, ends, axes, steps, indexed=decrease_axes)
 
@@ -90,13 +90,13 @@ def index_put(
     if len(indices) == 1 and mask.dtype == "bool" and set(values.shape) <= {1}:
         mask, values = unsqueeze(mask, *range(mask.rank, x.rank)), arrays.scalar(values)
         return graph.Where(mask, x + values if accumulate else values, x)
-    index = points(indices)
+    index = _points(indices)
     shape = vector(graph, [shape_of(index, 0, -1), shape_of(x, index.shape[-1] or 0)])
     reduction = "add" if accumulate else "none"
     return graph.ScatterND(x, index, _fitted(values, shape), reduction=reduction)
 
 
-def points(indices: list[Value]) -> Value:
+def _points(indices: list[Value]) -> Value:
     """Masks and indices for the leading axes, as one tensor with a position in each row."""
     columns = []
     for index in indices:
