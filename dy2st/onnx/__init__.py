@@ -14,7 +14,7 @@ import onnx
 from ..errors import ConversionError, Site
 from ..graph.lower.flatten_ifs import flatten_branches
 from ..graph.lower.raises import thread_raises
-from ..ir import Block, Graph
+from ..ir import Block, Graph, dtypes
 from ..ir.constants import Array
 from . import ops, spellings
 from .builder import Builder
@@ -57,7 +57,7 @@ def lower(
 
 def _refuse_complex_ends(graph: Graph, names: Sequence[str]) -> None:
     for name, var in zip(names, graph.body.args + graph.body.results, strict=True):
-        if var.tensor.dtype.startswith("complex"):
+        if dtypes.is_complex(var.tensor.dtype):
             raise ConversionError(
                 f"`{name}` is {var.tensor.dtype}, and ONNX Runtime has no complex tensors",
                 "Pass real tensors in and out, with `paddle.as_real` and `paddle.as_complex`.",

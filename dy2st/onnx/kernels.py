@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from ..ir import dtypes
+
 # The runtime itself casts float16 for every operator that has a float32 kernel.
 _SINGLE = ("float16", "float32")
 _FLOATS = (*_SINGLE, "float64")
@@ -28,7 +30,7 @@ _KERNELS = {
     (*_FLOATS, "int64", "bool"): "Trilu",
     (*_NUMBERS, "bool", "int8", "int16", "uint8"): "Expand Tile",
 }
-_DTYPES = {op: dtypes for dtypes, ops in _KERNELS.items() for op in ops.split()}
+_DTYPES = {op: known for known, ops in _KERNELS.items() for op in ops.split()}
 
 
 def kernel_dtype(op: str, dtype: str) -> str:
@@ -36,5 +38,5 @@ def kernel_dtype(op: str, dtype: str) -> str:
     available = _DTYPES.get(op)
     if available is None or dtype in available:
         return dtype
-    wider = ("float32",) if "float" in dtype else ("int32", "int64", "float64", "float32")
+    wider = ("float32",) if dtypes.is_float(dtype) else ("int32", "int64", "float64", "float32")
     return next(one for one in wider[dtype == "int64" :] if one in available)

@@ -11,7 +11,7 @@ from ..errors import ConversionError, Site
 from ..graph.lower.decompose import Unsupported, Value, apply_rule
 from ..graph.lower.decompose.arrays import full, known_as, reshape
 from ..graph.lower.decompose.registry import Lowered
-from ..ir import Block, ListType, Op, Operand, Var
+from ..ir import Block, ListType, Op, Operand, Var, dtypes
 from ..ir.flow import closure, flows
 from ..ir.ops import base_name, info
 from .builder import Builder, TensorSequence
@@ -165,7 +165,7 @@ class _Lowering:
 
 
 def _is_complex(var: Var) -> bool:
-    return var.tensor.dtype.startswith("complex")
+    return dtypes.is_complex(var.tensor.dtype)
 
 
 def _rankless(body: Block) -> set[Var]:

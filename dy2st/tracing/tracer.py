@@ -31,7 +31,7 @@ from ..operators.capture.environment import Environment, captured
 from ..operators.python import calls
 from ..operators.staging import backward_functions, regions
 from ..operators.staging.outputs import Packer
-from ..operators.state import conversions
+from ..operators.state import conversions, logs
 from ..operators.state.access_paths import AccessPath, GraphInput, RetraceHints, Step
 from ..operators.state.backward_state import BackwardState
 from ..operators.state.events import Events
@@ -114,6 +114,7 @@ class Tracer:
                     error = traced.error
                 if not self._retreat():
                     raise error from error.__cause__
+                logs.note("tracing again with more taken for constants, after %r", error)
 
     def _retreat(self) -> bool:
         """Give up one thing that made the program more general. False if there is none."""

@@ -9,7 +9,7 @@ import numpy as np
 from ...graph.lower.decompose import Rule, Value
 from ...graph.lower.decompose.arrays import broadcast, reduce, stack, take, unsqueeze
 from ...graph.lower.decompose.registry import Lowered
-from ...ir import TensorType
+from ...ir import TensorType, dtypes
 from ...ir.constants import Array
 from ..builder import Builder
 from ..registry import COMPLEX_RULES, RULES, lowers_complex
@@ -54,7 +54,7 @@ def cast(graph: Builder, x: Value, *, result: TensorType) -> Value:
         return unsqueeze(x.to(real_dtype(result.dtype)), -1) * [1, 0]
     if result.dtype == "bool":
         return abs_(graph, x)
-    return x if result.dtype.startswith("complex") else real(graph, x)
+    return x if dtypes.is_complex(result.dtype) else real(graph, x)
 
 
 @lowers_complex("pd_op.complex")

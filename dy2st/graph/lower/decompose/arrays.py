@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ....ir import dtypes
 from .builder import Builder, Value
 from .registry import Unsupported
 
@@ -236,7 +237,7 @@ def positions(x: Value, axis: int) -> Value:
 
 
 def lowest(dtype: str) -> float:
-    if "float" in dtype:
+    if dtypes.is_float(dtype):
         return -math.inf
     return 0 if dtype == "bool" else int(np.iinfo(dtype).min)
 

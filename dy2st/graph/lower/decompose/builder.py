@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ....errors import Location
-from ....ir import Shape
+from ....ir import Shape, dtypes
 from .folding import Array, fold
 from .primitives import PRIMITIVES
 
@@ -61,7 +61,7 @@ class Value:
 
     @property
     def is_float(self) -> bool:
-        return "float" in self.dtype
+        return dtypes.is_float(self.dtype)
 
     def to(self, dtype: str) -> Value:
         return self if dtype == self.dtype else self.graph.Cast(self, to=dtype)
@@ -147,14 +147,14 @@ class Builder(abc.ABC):
         """The arguments as values, without the trailing ones that are left out."""
         types = self.operand_types(op)
         typed = [(types[min(i, len(types) - 1)], x) for i, x in enumerate(arguments)]
-        dtypes = {kind: x.dtype for kind, x in typed if isinstance(x, Value)} | {"int": "int64"}
+        by_kind = {kind: x.dtype for kind, x in typed if isinstance(x, Value)} | {"int": "int64"}
         inputs: list[Value | None] = []
         for kind, x in typed:
             if x is None or isinstance(x, Value):
                 inputs.append(x)
             else:
                 empty = isinstance(x, Sequence) and not x
-                inputs.append(self.constant(x, dtypes.get(kind, "int64" if empty else None)))
+                inputs.append(self.constant(x, by_kind.get(kind, "int64" if empty else None)))
         while inputs and inputs[-1] is None:
             inputs.pop()
         return inputs

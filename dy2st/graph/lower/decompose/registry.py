@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, MutableMapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from ....ir import Op, TensorType, Var, flat
+from ....ir import Op, TensorType, Var, dtypes, flat
 from .builder import Builder, Value
 
 # What stands for one operand or output of an op: a list for a vector, None for one that is absent.
@@ -81,7 +81,7 @@ def apply_rule(
 
 def _as_declared(value: Value, var: Var) -> Value:
     declared = var.type
-    if not isinstance(declared, TensorType) or declared.dtype.startswith("complex"):
+    if not isinstance(declared, TensorType) or dtypes.is_complex(declared.dtype):
         return value  # Each backend holds lists and complex numbers in its own way.
     value = value.to(declared.dtype)
     if {value.shape, declared.shape} == {(), (1,)}:

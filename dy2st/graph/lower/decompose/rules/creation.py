@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .....ir import TensorType
+from .....ir import TensorType, dtypes
 from .. import arrays
 from ..arrays import Integers, arange, expand, number, scalar, shape_of, stack, unsqueeze
 from ..builder import Builder, Value
@@ -26,7 +26,7 @@ def full(graph: Builder, *, shape: list[int], value: float, result: TensorType) 
 
 def _clamped(value: float, dtype: str) -> float:
     """A fill as `dtype` holds it. PIR keeps a double, which rounds the largest int64 upwards."""
-    if "int" not in dtype:
+    if not dtypes.is_integer(dtype):
         return value
     limits = np.iinfo("int64" if dtype == "int64" else "int32")
     return int(np.array(int(min(max(value, limits.min), limits.max))).astype(dtype))
