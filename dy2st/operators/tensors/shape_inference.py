@@ -62,6 +62,7 @@ _DTYPES: dict[str, Callable[[list[Any]], dict[int, str]]] = {
 _SHAPES: dict[str, Callable[[Shape], dict[int, Shape]]] = {
     "slogdet": lambda shape: {0: (2, *shape[:-2])},
     "matrix_nms": lambda shape: {0: (None, 6)},
+    "viterbi_decode": lambda shape: {0: shape[:1], 1: (shape[0], None)},
 }
 
 
