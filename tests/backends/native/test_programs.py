@@ -205,6 +205,31 @@ def test_an_op_without_a_rule_runs_on_paddle_inside_the_loop(compiled):
     assert compiled[0].held_count > 0
 
 
+@pytest.mark.parametrize("replaces", [False, True])
+def test_a_list_of_one_size_takes_an_item_of_another(replaces):
+    def collect(x, n):
+        items = [x]
+        for _ in range(n):
+            items.append(items[-1] * 2)
+        if replaces:
+            items[0] = x[:n]
+        else:
+            items.append(x[:n])
+        return paddle.concat(items)
+
+    x = paddle.randn([3, 2])
+    assert_same(collect, [(x, tensor(n)) for n in (0, 2)], backend="native")
+
+
+def test_a_result_whose_size_only_its_kernel_knows_can_be_computed_with():
+    def decode(emissions, transitions, lengths):
+        scores, paths = paddle.text.viterbi_decode(emissions, transitions, lengths)
+        return scores * 2, paths[0] + 1
+
+    scores = paddle.randn([2, 5, 4]), paddle.randn([4, 4])
+    assert_same(decode, [(*scores, tensor([n, 2])) for n in (3, 5)], backend="native")
+
+
 def test_random_numbers_are_eagers():
     def walk(x, n):
         for _ in range(n):

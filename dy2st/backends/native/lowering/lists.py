@@ -18,7 +18,7 @@ from ..array_ops import LENGTH, axes
 from .builder import ArrayBuilder
 from .control_flow import LoopFacts, branch, loop
 from .dimensions import are_equal, conform, everywhere, pack
-from .indexing import checked, write
+from .indexing import checked, read, write
 from .shapes import joined, place, reshaped, transpose
 
 _UNEQUAL = "the tensors of a list differ in shape, and cannot be joined"
@@ -198,12 +198,27 @@ def _move_first(graph: ArrayBuilder, x: Value, axis: int) -> Value:
     return transpose(graph, x, perm=[*range(1, axis + 1), 0, *range(axis + 1, x.rank)])
 
 
+def _as_rows(graph: ArrayBuilder, data: Value, table: Value, *, sizes: Sequence[Size]) -> Value:
+    """A ragged list as rows of `sizes`.
+
+    An item of other sizes stands for a gradient that is absent, and its row is unspecified.
+    """
+    whole = [graph.sizes(table)[0], *sizes]
+    row, *within = axes(len(whole))
+    starts = graph.view(table, whole, [row, 0])
+    offsets = graph.emit("array.index", [], "int64", whole, index=linear_index(within, sizes))
+    slack = graph.fresh("array.empty", data.dtype, [product(sizes)])
+    return read(graph, joined(graph, [data, slack], 0), whole, [starts + offsets])
+
+
 def convert(
     graph: ArrayBuilder, parts: Sequence[Value], old: TensorType, new: TensorType
 ) -> list[Value]:
-    """A list of `old` items as one of `new` items, which may be of unknown size."""
-    if new.is_static or not old.is_static:
+    """A list of `old` items as one of `new` items. Either type may say less of their sizes."""
+    if new.is_static == old.is_static:
         return list(parts)
+    if new.is_static:
+        return [_as_rows(graph, *parts, sizes=[n or 0 for n in new.shape])]
     [rows] = parts
     count, *sizes = graph.sizes(rows)
     starts = graph.emit("array.index", [], "int64", [count, 1], index=axes(1)[0] * product(sizes))

@@ -97,10 +97,7 @@ class _Walk:
                     items = self._values(op.uses)
                     self._bind(op.results, lists.new_list(graph, op.results[0].tensor, items))
                 case name if name.startswith("list."):
-                    items_var, *rest = op.uses
-                    held = lists.held_in(graph, items_var.tensor, self._values([items_var]))
-                    method = getattr(held, name.removeprefix("list."))
-                    self._bind(op.results, method(*self._values(rest), **op.attrs))
+                    self._list_op(op)
                 case _:
                     self._kernel(op)
 
@@ -125,6 +122,14 @@ class _Walk:
         if isinstance(var.type, ListType):
             return lists.convert(self._graph, parts, var.tensor, to.tensor)
         return parts
+
+    def _list_op(self, op: Op) -> None:
+        """A list that is about to take an item of another size is first made ragged."""
+        (items, *rest), [result] = op.uses, op.results
+        like = result if isinstance(result.type, ListType) else items
+        held = lists.held_in(self._graph, like.tensor, self._passed(items, like))
+        method = getattr(held, op.name.removeprefix("list."))
+        self._bind(op.results, method(*self._values(rest), **op.attrs))
 
     # Control flow
 
