@@ -7,6 +7,7 @@ import pytest
 from paddle import nn
 from paddle.distributed.fleet.utils import recompute
 from paddle.incubate.distributed.fleet import recompute_sequential
+from paddle.static import InputSpec
 
 import dy2st
 from dy2st.backends import training
@@ -80,6 +81,20 @@ def test_recomputing_saves_less_and_gives_the_same_gradients(monkeypatch, kind, 
 
 def test_control_flow_is_recomputed_inside_a_loop():
     assert_like_eager(lambda: Stack(Adaptive, in_a_loop), train, tolerance=1e-4)
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_masks_of_unknown_size_are_packed():
+    models = []
+    for convert in (lambda model: dy2st.to_static(model, [InputSpec([None, 4])]), lambda m: m):
+        paddle.seed(0)
+        models.append(convert(Stack()))
+        for rows in (3, 1):
+            x = paddle.randn([rows, 4])
+            x.stop_gradient = False
+            models[-1](x).sum().backward()
+    for found, wanted in zip(*(gradients(model.parameters()) for model in models), strict=True):
+        assert found == pytest.approx(wanted, abs=1e-5)
 
 
 def test_segments_of_a_sequence_are_recomputed():
