@@ -15,6 +15,7 @@ import dy2st
 from dy2st.backends.native import executable
 from dy2st.backends.native.emit.code import ADDRESS, I64, VOID, Code
 from dy2st.backends.native.target import Library, this_processor
+from dy2st.testing import assert_same
 
 tensor = paddle.to_tensor
 SPEC = [InputSpec([None]), InputSpec([], "int64")]
@@ -195,3 +196,10 @@ def test_guard_pages_catch_what_a_missing_check_lets_through(tmp_path):
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert done.stdout.startswith("1.0\n")
     assert -done.returncode in (signal.SIGSEGV, signal.SIGBUS)
+
+
+def test_dividing_no_elements_by_zero_is_no_failure():
+    def divide(n):
+        return paddle.full([n], 7, "int64") // paddle.full([n], n, "int64")
+
+    assert_same(divide, [(tensor(0),), (tensor(2),)], backend="native")

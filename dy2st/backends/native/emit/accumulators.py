@@ -72,7 +72,7 @@ class Accumulator:
 
 
 class ArgAccumulator(Accumulator):
-    """Finds the position of the first extreme value. A NaN beats every number."""
+    """Finds the position of the first extreme value. Lowering has replaced each NaN."""
 
     def __init__(self, code: Code, combine: str, dtype: str, lanes: int, terms: int | None) -> None:
         self._index = I32 if terms is not None and terms * lanes < 2**31 else I64
@@ -93,9 +93,8 @@ class ArgAccumulator(Accumulator):
         return state[1] if self._index == I64 else state[1].convert("zext", I64)
 
     def _beats(self, a: Register, b: Register) -> Register:
-        within = "LessOrEqual" if self._combine == "ArgMax" else "GreaterOrEqual"
-        beats = ~elements.apply(within, [a, b], self._dtype, "bool")
-        return beats & b.equals(b) if b.is_float else beats
+        beyond = "Greater" if self._combine == "ArgMax" else "Less"
+        return elements.apply(beyond, [a, b], self._dtype, "bool")
 
     def _choose(self, test: Register, then: _State, otherwise: _State) -> _State:
         return [self._code.select(test, a, b) for a, b in zip(then, otherwise, strict=True)]

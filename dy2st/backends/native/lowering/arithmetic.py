@@ -26,10 +26,16 @@ def elementwise(op: str, graph: ArrayBuilder, *xs: Value, **attrs: int | str) ->
         return broadcast_to(graph, power, sizes)
     if not sizes and (simpler := _simplified(graph, op, xs)):
         return simpler
-    if sizes and (by_scalars := _on_scalars(graph, op, xs, sizes, attrs)):
+    can_fail = op in ("Div", "Mod") and not xs[1].is_float
+    may_be_empty = not (isinstance(count := product(sizes), int) and count)
+    if (
+        sizes
+        and not (can_fail and may_be_empty)
+        and (by_scalars := _on_scalars(graph, op, xs, sizes, attrs))
+    ):
         return by_scalars
-    if op in ("Div", "Mod") and not xs[1].is_float:
-        is_empty = graph.Equal(graph.scalar(product(sizes)), 0)
+    if can_fail:
+        is_empty = graph.Equal(graph.scalar(count), 0)
         is_safe = everywhere(~graph.Equal(xs[1], 0)) | is_empty
         graph.check(is_safe, ZeroDivisionError, "integer division by zero")
     dtype = "bool" if op in _TESTS else str(attrs.get("to", xs[-1].dtype))
