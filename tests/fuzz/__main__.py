@@ -1,6 +1,7 @@
 """The fuzzer's long mode.
 
 python -m tests.fuzz --backend native --count 5000 --jobs 2   # writes failures to --out
+python -m tests.fuzz --kind derivatives --count 2000          # second and third derivatives
 python -m tests.fuzz --backend native FILE...                 # judges those again
 
 Compiling takes most of the time. `--grad 0.05 --large 0` nearly halves it, but the long programs
@@ -25,13 +26,17 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tests.fuzz import chains, control_flow
+from tests.fuzz import chains, control_flow, derivatives
 from tests.fuzz.observation import PROCESSORS
 from tests.fuzz.oracle import Verdict
 from tests.fuzz.reduction import reduce
 from tests.fuzz.workers import CrashError, Judge
 
-GENERATORS = {"control-flow": control_flow.write_program, "chains": chains.write_chain}
+GENERATORS = {
+    "control-flow": control_flow.write_program,
+    "chains": chains.write_chain,
+    "derivatives": derivatives.write_derivatives,
+}
 judge_for = functools.cache(Judge)  # one for each job
 
 
@@ -97,13 +102,13 @@ def parse_options():
     parser.add_argument("--count", type=int, default=1000, help="how many programs to try")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1, help="how many to try at a time")
-    parser.add_argument("--kind", nargs="+", choices=GENERATORS, default=list(GENERATORS))
+    parser.add_argument("--kind", nargs="+", choices=GENERATORS, default=["control-flow", "chains"])
     shares = parser.add_argument_group("shares of the programs, from 0 to 1")
     shares.add_argument("--grad", type=float, default=0.15, help="whose gradients are compared")
     shares.add_argument("--large", type=float, default=0.1, help="that are long and deeply nested")
     shares.add_argument("--guards", type=float, default=0.5, help="with native guard pages")
     parser.add_argument("--backend", choices=["paddle", "onnxruntime", "native"], default="paddle")
-    features = sorted({*control_flow.FEATURES, *chains.FEATURES})
+    features = sorted({*control_flow.FEATURES, *chains.FEATURES, *derivatives.FEATURES})
     parser.add_argument("--without", nargs="+", default=[], choices=features)
     parser.add_argument("--reduce", type=int, default=2, help="failures to shrink, by symptom")
     parser.add_argument("--tries", type=int, default=100, help="variants to try in shrinking one")

@@ -16,6 +16,7 @@ import paddle
 import dy2st
 from dy2st.backends import native
 from dy2st.backends.native.target import Target, this_processor
+from tests.fuzz.derivatives import Derivatives
 from tests.fuzz.eager_bugs import EagerBugError
 from tests.fuzz.operands import COUNTS
 
@@ -43,14 +44,15 @@ def observe(source, backend=None, convert=True):
         path.write_text(source)
         module = {"__name__": path.stem, "__file__": str(path)}
         exec(compile(source, str(path), "exec"), module)
-        program = (Chain if "OPERANDS" in module else ControlFlow)(module)
-        function = module["main"]
+        kind = Derivatives if "ORDER" in module else Chain if "OPERANDS" in module else ControlFlow
+        program, function = kind(module), module["main"]
         if convert:
+            function = program.subject() if kind is Derivatives else function
             function = dy2st.to_static(function, backend=backend, dynamic_shapes=program.dims())
         target = PROCESSORS[module.get("PROCESSOR", "this")]
         chosen = native.backend_for(target, guarded=module.get("GUARD_PAGES", False))
         with mock.patch.object(native, "BACKEND", chosen):
-            return [program.call(function, number) for number in range(len(COUNTS))]
+            return [Observation(*program.call(function, number)) for number in range(len(COUNTS))]
 
 
 class ControlFlow:
