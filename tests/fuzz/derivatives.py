@@ -127,14 +127,15 @@ def loss_of(results):
     return sum((value * (1 + at / 2)).sin().sum() for at, value in enumerate(results.values()))
 
 
-def descend(loss, sources, directions, times):
+def descend(loss, sources, directions, times, is_last=True):
     """The gradients of `loss`, those of their product with `directions`, and so on, as lists.
 
     The last product comes with them. A source that is not reached has zeros.
     """
     found = []
-    for _ in range(times):
-        gradients = paddle.grad(loss, sources, create_graph=True, allow_unused=True)
+    for left in reversed(range(times)):
+        goes_on = left > 0 or not is_last
+        gradients = paddle.grad(loss, sources, None, True, goes_on, allow_unused=True)
         pairs = zip(gradients, sources)  # noqa: B905
         found.append([paddle.zeros_like(x) if dx is None else dx for dx, x in pairs])
         loss = sum((dx * v).sum() for dx, v in zip(found[-1], directions))  # noqa: B905
@@ -152,11 +153,11 @@ class Derivatives:
         return dict.fromkeys("xv", {0: dy2st.Dim("rows")}) if self.is_dynamic else None
 
     def subject(self):
-        main, inside = self.main, self.inside
+        main, inside, is_last = self.main, self.inside, self.inside == self.order
 
         def differentiated(x, w, b, s, n, v, others):
             results = main(x, w, b, s, n)
-            return results, *descend(loss_of(results), [x, w, b, s], [v, *others], inside)
+            return results, *descend(loss_of(results), [x, w, b, s], [v, *others], inside, is_last)
 
         return differentiated
 
