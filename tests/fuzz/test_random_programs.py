@@ -11,6 +11,7 @@ import pytest
 
 import dy2st
 from tests.fuzz.control_flow import write_program
+from tests.fuzz.derivatives import write_derivatives
 from tests.fuzz.oracle import judge
 from tests.fuzz.reduction import reduce
 from tests.fuzz.workers import CrashError, Worker
@@ -46,6 +47,21 @@ def test_random_programs_match_eager(backend, count, tmp_path):
     assert run.returncode == 0, "\n".join([*failures, run.stdout, run.stderr])
     tally = ast.literal_eval(run.stdout.rpartition("total ")[2])
     assert tally["same"] + tally.get("same gradients", 0) > 0.8 * count
+
+
+def test_random_derivatives_match_differences_of_eager():
+    without = ("blocks", "lists", "dynamic")  # These take seconds to compile at the third order.
+    sources = (write_derivatives(random.Random(seed), without=without) for seed in range(4))
+    assert [judge(source).kind for source in sources] == ["same gradients"] * 4
+
+
+def test_the_oracle_notices_a_wrong_second_derivative():
+    source = """import paddle
+ORDER, INSIDE, DYNAMIC = %d, 0, False
+def main(x, w, b, s, n):
+    return {"r1": x * x.detach()}
+"""  # Differences of the gradient move the detached factor too, and derivatives do not.
+    assert [judge(source % order).kind for order in (1, 2)] == ["same gradients", "wrong gradient"]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,10 @@
-"""What higher derivatives are used for, on both backends and in files."""
+"""What higher derivatives are used for, on both backends and in files.
+
+Each use runs in one way, and with `DY2ST_ALL_CASES=1` in all.
+"""
+
+import itertools
+import os
 
 import numpy as np
 import paddle
@@ -90,18 +96,23 @@ def trained(model, run):
         )
 
 
-USES = [burgers_residual, laplacian, gradient_penalty, adapted_loss, forces]
+USES = [burgers_residual, gradient_penalty, laplacian, adapted_loss, forces]
 
 
-@pytest.mark.parametrize("use", USES)
-def test_training_on_derivatives_follows_eager_for_any_batch(use, each_backend):
+def pairs(cases, ways):
+    if os.environ.get("DY2ST_ALL_CASES"):
+        return list(itertools.product(cases, ways))
+    return list(zip(cases, itertools.cycle(ways)))
+
+
+@pytest.mark.parametrize(("use", "backend"), pairs(USES, ["paddle", "native"]))
+def test_training_on_derivatives_follows_eager_for_any_batch(use, backend):
     model = Field(use)
-    converted = dy2st.to_static(lambda x: model(x), ROWS)
+    converted = dy2st.to_static(lambda x: model(x), ROWS, backend=backend)
     assert_close([*trained(model, converted)], [*trained(model, model)])
 
 
-@pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize("suffix", ["", ".onnx"])
+@pytest.mark.parametrize(("use", "suffix"), pairs(USES, [".onnx", ""]))
 def test_a_file_computes_the_derivatives_that_forward_takes(use, suffix, tmp_path):
     model, path = Field(use), f"{tmp_path}/field{suffix}"
     (dy2st.export_onnx if suffix else dy2st.save)(model, path, ROWS)
@@ -134,8 +145,8 @@ def test_the_default_backend_rounds_a_first_derivative_as_eager_does():
     np.testing.assert_array_equal(dy2st.to_static(first, backend="paddle")(x), first(x))
 
 
-@pytest.mark.parametrize(("length", "known"), [(3, True), (12, True), (3, False)])
-def test_jacobians_and_hessians_are_those_of_eager(length, known, each_backend):
+@pytest.mark.parametrize(("length", "backend"), pairs([12, 2], ["paddle", "native"]))
+def test_jacobians_and_hessians_are_those_of_eager(length, backend):
     def tables(x, y):
         z = (x * y[0] + x.sum()).sin() * y[1]
         by_x, by_y = jacobian(z, [x, y])
@@ -143,8 +154,29 @@ def test_jacobians_and_hessians_are_those_of_eager(length, known, each_backend):
         return by_x[:], by_y[1, :], by_y[:, 0], xx[:], xy[:], yy[0, 1], jacobian(z.sum(), x)[:]
 
     x, y = leaf(paddle.linspace(-1, 1, length)), leaf(paddle.to_tensor([0.5, 1.5]))
-    shapes = None if known else {"x": {0: dy2st.Dim("length")}}
-    assert_close(dy2st.to_static(tables, dynamic_shapes=shapes)(x, y), tables(x, y))
+    assert_close(dy2st.to_static(tables, backend=backend)(x, y), tables(x, y))
+
+
+def test_a_jacobian_of_unknown_length(each_backend):
+    def table(x):
+        x = leaf(x)
+        return jacobian(x.sin() * x.sum(), x)[:]
+
+    converted = dy2st.to_static(table, [dy2st.InputSpec([None])])
+    for x in paddle.randn([3]), paddle.randn([1]):
+        assert_close(converted(x), table(x))
+
+
+def test_a_branch_that_is_not_taken_saves_tensors_of_the_right_type():
+    def scaled(x, y):
+        z = x * y if y.sum() > 0 else x * 2
+        return slope((z * z).sum(), x)
+
+    x = leaf(paddle.ones([3, 2]))
+    dy2st.to_static(scaled, [dy2st.InputSpec([None, 2])] * 2, backend="native")(
+        x, -x
+    ).sum().backward()
+    assert_close(x.grad, paddle.full([3, 2], 8.0))
 
 
 def energy_slope(x):

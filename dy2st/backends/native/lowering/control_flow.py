@@ -83,8 +83,9 @@ def _specified(
         return x
     if isinstance(other, Unspecified):
         return x.make(graph)
-    sizes = graph.sizes(other)
-    return x.make(graph, [n * all(int(s[1:]) < known for s in symbols(n)) for n in sizes])
+    pairs = zip(graph.sizes(other), x.sizes, strict=True)
+    sizes = [n if all(int(s[1:]) < known for s in symbols(n)) else own for n, own in pairs]
+    return x.make(graph, sizes)
 
 
 def _declare(graph: ArrayBuilder, names: Sequence[Size], scalars: Sequence[Var]) -> None:
