@@ -81,7 +81,7 @@ def _compile(traced: Traced, options: Options, trains: bool, backend: Backend) -
         return training.compile_graph(graph, backend, traced.overwritten, kept, setting)
     for position, graph_input in enumerate(traced.inputs):
         is_weight = isinstance(graph_input.example, paddle.Tensor) and not graph_input.is_passed
-        if is_weight and position not in traced.overwritten:
+        if is_weight and position not in traced.overwritten and not graph_input.path.is_computed:
             graph.inputs[position] = dataclasses.replace(
                 graph.inputs[position], weight=graph_input.example
             )

@@ -10,7 +10,7 @@ import collections
 import copy
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import paddle
@@ -24,10 +24,14 @@ from . import ops
 from .recorder import Value, active, dtype_name
 
 Group = Mapping[str, Any]
-Read = Callable[[object, str], Any]  # reads an attribute, in a way that a guard will repeat
 Option = Callable[[str], Any]  # gives one of a group's hyperparameters
 
 _REMEDY = "Call `step()` outside the converted function."
+
+
+class Read(Protocol):
+    def __call__(self, owner: object, name: str, key: str | None = None, /) -> Any:
+        """Read an attribute, or one key of it if it is a dict, as a guard will on each call."""
 
 
 class Update(NamedTuple):
@@ -140,8 +144,8 @@ class Settings:
     def rate_factor(self, parameter: Tensor) -> float:
         if "optimize_attr" not in vars(parameter):
             return 1.0
-        factor: float = (self._read(parameter, "optimize_attr") or {}).get("learning_rate", 1.0)
-        return factor
+        factor: float | None = self._read(parameter, "optimize_attr", "learning_rate")
+        return 1.0 if factor is None else factor
 
     def penalty(self, parameter: Tensor) -> tuple[type, float] | None:
         """The kind and coefficient of the weight decay that is added to a gradient."""

@@ -95,6 +95,12 @@ def snapshot(
         )
     if traced.error:
         raise traced.error
+    if any(traced.inputs[position].path.is_computed for position in traced.overwritten):
+        raise ConversionError(
+            "a file keeps no gradients and no optimizer's state, so it cannot hold a training step",
+            "Save the model without the step.",
+            [],
+        )
     _warn_of_state(traced)
 
     graph, given = traced.graph, tensors_in(specs.arranged())

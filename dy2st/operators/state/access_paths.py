@@ -52,6 +52,11 @@ class AccessPath:
     def is_argument(self) -> bool:
         return self.parent.is_argument if self.parent else self.step is not Step.OBJECT
 
+    @property
+    def is_computed(self) -> bool:
+        """True if a function gives the value anew for each call, as it does a gradient."""
+        return self.step is Step.APPLY or bool(self.parent and self.parent.is_computed)
+
     def containers(self) -> Iterator[AccessPath]:
         """The paths to the lists and dicts that this path indexes, innermost first."""
         if self.parent:

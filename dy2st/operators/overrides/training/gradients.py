@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import paddle
@@ -46,7 +45,7 @@ class Gradient:
 
     def __init__(self, buffer: Value, place: Place, path: AccessPath | None = None) -> None:
         self.buffer, self._place = buffer, place
-        self._path = path  # to the slot, until its flag is an input
+        self._path = path  # to the slot, while the place holds what the call found
 
     @property
     def exists(self) -> Boolean:
@@ -65,24 +64,34 @@ class Gradient:
 
     def assign(self, value: Value) -> None:
         self.write(value)
-        self._update(lambda _: True)
+        self._set_exists(True)
 
     def add(self, term: Value, exists: Boolean) -> None:
         """Add a term, which is zeros unless it `exists`."""
         self.write(emit("add", self.buffer, term))
-        self._update(lambda before: True if exists is True or before is True else before | exists)
+        if exists is True:
+            self._set_exists(True)
+        elif (before := self._existed()) is not True:
+            self._set_exists(before | exists)
 
     def clear(self, set_to_zero: bool) -> None:
         self.write(paddle.zeros_like(self.buffer))
         if not set_to_zero:
-            self._update(lambda _: False)
+            self._set_exists(False)
 
-    def _update(self, change: Callable[[Any], object]) -> None:
-        if path := self._path:
-            flag = state_input(path.attribute("flag"), self._place.owner.flag)
+    def _existed(self) -> Any:
+        """Like `exists`, but what the function has not changed is a run-time flag."""
+        if self._path:
+            flag = state_input(self._path.attribute("flag"), self._place.owner.flag)
             captured().replace(self._place, Scalar(flag))
             self._path = None
-        mutation.write(self._place, change(self._place.get()))
+        return self._place.get()
+
+    def _set_exists(self, exists: Boolean) -> None:
+        if current().in_staged_block:
+            self._existed()  # for the other paths
+        self._path = None
+        mutation.write(self._place, exists)
 
 
 class _IsSetInside(Place):

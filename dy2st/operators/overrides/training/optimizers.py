@@ -15,11 +15,12 @@ from ....bridge.optimizers import Group, Settings, StateSlots, Update
 from ....errors import ConversionError
 from ....user_code import is_library
 from ...capture.environment import captured
-from ...python import attributes
+from ...python import attributes, containers
 from ...python.calls import callee
 from ...staging import cond, mutation
 from ...state.access_paths import GraphInput
 from ...state.graph_value import Value
+from ...state.places import Item
 from ...state.registry import REGISTRY, Function, Kind, Overrides
 from ...state.trace import current
 from ...tensors.values import dtype_of, emit, lift, value_of
@@ -38,8 +39,11 @@ class _States(dict[tuple[int, GraphInput], tuple[IsSet, dict[str, Value]]]):
     """A trace's accumulators, by an optimizer's id and a parameter."""
 
 
-def _read(owner: object, name: str) -> Any:
-    captured().guard_contents(value := attributes.load(owner, name))
+def _read(owner: object, name: str, key: str | None = None, /) -> Any:
+    value = attributes.load(owner, name)
+    if key and isinstance(value, dict):
+        value = containers.or_else(containers.read(Item(value, key)), lambda: None)
+    captured().guard_contents(value)
     return value
 
 

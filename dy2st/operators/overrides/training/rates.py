@@ -124,7 +124,7 @@ def _step(scheduler: LRScheduler, epoch: int | None = None) -> None:
         place.owner is scheduler and type(place) is not _Steps
         for place in current().journal.written()
     )
-    if epoch is not None or is_changed or not is_deferred:
+    if epoch is not None or is_changed or not is_deferred or captured().hints.constant_counters:
         unconverted_calls.paddle_call(types.MethodType(LRScheduler.step, scheduler))(epoch)
         return
     mutation.write(place := _Steps(scheduler), place.get() + 1)

@@ -6,6 +6,7 @@ from paddle import nn
 from paddle.optimizer import SGD, Adagrad, Adam, AdamW, Momentum, RMSProp, lr
 from paddle.regularizer import L1Decay, L2Decay
 
+import dy2st
 from tests.operators.overrides.training.scenarios import (
     assert_as_eager,
     assert_refused,
@@ -415,6 +416,27 @@ def test_batch_norm_dropout_and_averaged_weights(backend):
             yield step(x), state_of(net, optimizer), averages
 
     assert_as_eager(scenario, backend, traces=1)
+
+
+@pytest.mark.parametrize("backend", ["native", "onnxruntime"])
+def test_freeze_params_freezes_neither_a_rate_nor_a_gradient(backend):
+    def scenario(convert):
+        net, rate = network(), lr.StepDecay(0.5, 1)
+        scaled = convert(lambda: net[0].bias.grad * rate(), freeze_params=True)
+        for x in batches(3):
+            loss_of(net, x).backward()
+            rate.step()
+            yield scaled()
+
+    assert_as_eager(scenario, backend, traces=1)
+
+
+def test_a_step_cannot_be_saved(tmp_path):
+    net = network()
+    step = step_of(net, Adam(0.1, parameters=net.parameters()))
+    with pytest.raises(dy2st.ConversionError, match="cannot hold a training step"):
+        dy2st.save(step, str(tmp_path / "step"), batches(1))
+    assert not list(tmp_path.iterdir())
 
 
 class SelfTaught(nn.Layer):
