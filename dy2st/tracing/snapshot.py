@@ -123,7 +123,7 @@ def snapshot(
     if all(one is not None for one in examples) and (check := dimension_check(passed)):
         check([one for one in examples if one is not None])
     dims = {position: dict(graph_input.spec.dims) for position, graph_input in enumerate(passed)}
-    differentiates = tracer.hints.gradients == "needed"
+    differentiates = tracer.hints.gradients != "unneeded"
     return Snapshot(graph, dims, examples, subject, arguments, traced, guard, differentiates)
 
 

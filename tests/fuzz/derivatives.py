@@ -150,7 +150,7 @@ class Derivatives:
         self.order, self.inside = module["ORDER"], module["INSIDE"]
 
     def dims(self):
-        return dict.fromkeys("xv", {0: dy2st.Dim("rows")}) if self.is_dynamic else None
+        return {name: {0: dy2st.Dim("rows")} for name in "xv"} if self.is_dynamic else None
 
     def subject(self):
         main, inside, is_last = self.main, self.inside, self.inside == self.order

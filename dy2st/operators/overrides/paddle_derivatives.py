@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import paddle
 
@@ -18,18 +19,20 @@ from ..tensors.values import constant, dims, lift, retype, value_of
 
 OVERRIDES = Overrides()
 
+_Values: TypeAlias = "Value | Sequence[Value]"
+_Nested: TypeAlias = "Value | Sequence[_Nested]"
 _MOST_UNROLLED = 8  # rows of a Jacobian; more are computed by a loop
 
 
-def _listed(values: object) -> list[Value]:
+def _listed(values: _Values) -> list[Value]:
     return list(values) if isinstance(values, Sequence) else [values]
 
 
 @OVERRIDES.call(paddle.grad)
 def _grad(
-    outputs: object,
-    inputs: object,
-    grad_outputs: object = None,
+    outputs: _Values,
+    inputs: _Values,
+    grad_outputs: _Values | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     only_inputs: bool = True,
@@ -99,7 +102,7 @@ def _passes_to(op: Op) -> list[Var]:
 
 
 @OVERRIDES.call(paddle.autograd.jacobian)
-def _jacobian(ys: object, xs: object, batch_axis: int | None = None) -> object:
+def _jacobian(ys: _Nested, xs: _Values, batch_axis: int | None = None) -> _Nested:
     """A tensor stands for eager's lazy `Jacobian`, and is indexed as that is."""
     if batch_axis not in (None, 0):
         raise ValueError(f"batch_axis should be None or 0, but got {batch_axis}.")
@@ -115,7 +118,8 @@ def _jacobian(ys: object, xs: object, batch_axis: int | None = None) -> object:
 
     def row(seed: Value) -> Value:
         if not is_reached:
-            return paddle.zeros_like(x)
+            zeros: Value = paddle.zeros_like(x)
+            return zeros
         return _gradients([y], [paddle.zeros_like(y) + seed], [x], create_graph=True)[0]
 
     if y.ndim == axis:
@@ -128,15 +132,17 @@ def _jacobian(ys: object, xs: object, batch_axis: int | None = None) -> object:
         return row(paddle.equal(places, index).astype(y.dtype))
 
     if count is not None and 0 < count <= _MOST_UNROLLED:
-        return paddle.stack([row_at(constant(index)) for index in range(count)], axis)
+        stacked: Value = paddle.stack([row_at(constant(index)) for index in range(count)], axis)
+        return stacked
     var = current().recorder.var
     rows = build.tabulate(var(length), var(x).tensor, lambda index: var(row_at(value_of(index))))
     table = retype(value_of(build.stack(rows), stop_gradient=False), [count, *dims(x)])
-    return paddle.moveaxis(table, 0, axis) if axis else table
+    jacobian: Value = paddle.moveaxis(table, 0, axis) if axis else table
+    return jacobian
 
 
 @OVERRIDES.call(paddle.autograd.hessian)
-def _hessian(ys: Value, xs: object, batch_axis: int | None = None) -> object:
+def _hessian(ys: Value, xs: _Values, batch_axis: int | None = None) -> _Nested:
     if batch_axis not in (None, 0):
         raise ValueError(f"batch_axis should be None or 0, but got {batch_axis}.")
     y, is_batched = lift(ys), batch_axis is not None

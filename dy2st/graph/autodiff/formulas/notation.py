@@ -159,7 +159,7 @@ def size(x: Tensor, axis: int) -> Tensor | int:
 def count(x: Tensor, axes: Iterable[int]) -> Tensor | int:
     """How many elements some axes of a forward tensor span."""
     lengths = [size(x, axis) for axis in axes]
-    return math.prod(lengths[1:], start=lengths[0]) if lengths else 1  # type: ignore[type-var]
+    return math.prod(lengths[1:], start=lengths[0]) if lengths else 1
 
 
 # Building blocks. Each emits nothing where nothing changes.
