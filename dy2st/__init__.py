@@ -23,7 +23,7 @@ from .tracing.specs import Dim
 if TYPE_CHECKING:
     from . import testing
     from .export import export_onnx, formats, load, save
-    from .tools import explain
+    from .tools import explain, profile
 
 __all__ = [
     "ConversionError",
@@ -38,6 +38,7 @@ __all__ = [
     "ignore_module",
     "load",
     "not_to_static",
+    "profile",
     "save",
     "set_code_level",
     "set_verbosity",
@@ -47,7 +48,7 @@ __all__ = [
 
 # Imported on first use, so that a program that only converts does not wait for them.
 _HOMES = {
-    "explain": ".tools",
+    **dict.fromkeys(["explain", "profile"], ".tools"),
     **dict.fromkeys(["export_onnx", "formats", "load", "save"], ".export"),
 }
 

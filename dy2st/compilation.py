@@ -48,8 +48,14 @@ def trace_call(
 
 
 def compile_call(
-    tracer: Tracer, traced: Traced, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+    tracer: Tracer,
+    traced: Traced,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    options: Options,
+    backend: Backend | None = None,
 ) -> Program:
+    """A `backend` stands in for the one that the options name."""
     graph = traced.graph
     # `enable_grad` inside the function can want gradients under a caller's `no_grad`.
     may_train = paddle.is_grad_enabled() or any(op.differentiable for op in graph.body.walk())
@@ -62,7 +68,7 @@ def compile_call(
     with workspace():
         guard = guard_for(tracer, args, kwargs, with_gradients=may_train, overwritten=overwritten)
         run = functools.partial(_compile, traced, options, trains)
-        executable = compile_with(backend_named(options.backend), graph, run)
+        executable = compile_with(backend or backend_named(options.backend), graph, run)
         return Program(traced, guard, executable, needs_grad=trains)
 
 

@@ -28,7 +28,7 @@ from .operators.state.staged_effects import Raised
 from .operators.state.trace import this_thread
 from .tracing import arguments, switch
 from .tracing.cache import CacheEntry, Refused
-from .tracing.program import Program
+from .tracing.program import Program, changed_by_tracing
 from .tracing.specs import map_tensors, tensors_in
 from .tracing.subject import Description, State, Subject, Wrapper, name_of
 
@@ -105,10 +105,7 @@ class StaticFunction(Wrapper):
         miss = cache.why_missed(args, kwargs)
         entry, is_reusable = self._trace(args, kwargs)
         if type(found := entry.check(args, kwargs)) is not tuple:
-            raise ConversionError(
-                f"tracing changed what it had read: {entry.guard.explain(found)[1]}",
-                "Code that is not converted must leave alone what the converted code reads.",
-            )
+            raise changed_by_tracing(entry.guard, found)
         if is_reusable:
             cache.add(entry)
             if miss:

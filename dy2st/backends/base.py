@@ -16,7 +16,16 @@ from ..graph.executable import Executable, Fallback
 from ..graph.tuning import DEFAULT_TUNING, Tuning
 from ..ir import Graph
 
-__all__ = ["DEFAULT", "NAMES", "Backend", "Executable", "Fallback", "backend_named", "check_name"]
+__all__ = [
+    "DEFAULT",
+    "NAMES",
+    "Backend",
+    "Executable",
+    "Fallback",
+    "backend_named",
+    "check_name",
+    "name_in_effect",
+]
 
 # Each name's package, which is imported on first use. "CINN" is for code written for Paddle.
 _PACKAGES = {"paddle": "paddle", "CINN": "paddle", "native": "native", "onnxruntime": "onnxruntime"}
@@ -54,14 +63,19 @@ def check_name(name: object) -> None:
         raise ValueError(f"unknown backend {name!r}: use None, {_choices()}")
 
 
-def backend_named(name: str | None) -> Backend:
-    """The backend of that name. None means the one in `DY2ST_BACKEND`, or else the default."""
+def name_in_effect(name: str | None) -> str:
+    """A backend's name. None means the one in `DY2ST_BACKEND`, or else the default."""
     check_name(name)
     if name is None:
         name = os.environ.get(_VARIABLE) or DEFAULT
         if name not in NAMES:
             raise ValueError(f"{_VARIABLE} names the unknown backend {name!r}: use {_choices()}")
-    backend: Backend = importlib.import_module(f".{_PACKAGES[name]}", __package__).BACKEND
+    return name
+
+
+def backend_named(name: str | None) -> Backend:
+    package = _PACKAGES[name_in_effect(name)]
+    backend: Backend = importlib.import_module(f".{package}", __package__).BACKEND
     return backend
 
 

@@ -140,8 +140,14 @@ def _parser() -> _Parser:
 
     add = command(commands.explain, "show what became of each `if` and loop", takes_inputs=True)
     add("--html", metavar="FILE", help="also write the report as a page")
-    add("--full", action="store_true", help="list every guard")
+    add("--full", action="store_true", help="list every guard, and every kernel with its loops")
+    add("--llvm", metavar="FILE", help="also write the native backend's LLVM IR")
     add("--backend", choices=BACKEND_NAMES, help=_BACKEND)
+
+    add = command(commands.profile, "time each line and kernel of native code", takes_inputs=True)
+    add("--html", metavar="FILE", help="also write the report as a page")
+    add("--full", action="store_true", help="list every kernel, with its loops")
+    add("--grad", action="store_true", help="enable gradients, those of the inputs too")
 
     add = command(commands.check, "compare the converted code with eager", takes_inputs=True)
     add("--trials", type=_at_least(1), default=3, metavar="N", help="calls to make (default 3)")

@@ -13,14 +13,16 @@ from typing import Any
 
 import paddle
 
-from ..backends.base import backend_named
+from ..backends.base import backend_named, name_in_effect
 from ..decorator import to_static
 from ..export import export_onnx, load, save
+from ..export.files import replacing
 from ..operators.state import conversions
 from ..static_function import StaticFunction, options_of, source_function
 from ..testing import assert_same
+from ..tracing.specs import tensors_in
 from ..transformers.pipeline import PASSES
-from . import explanation, targets
+from . import explanation, profiling, targets
 from .inputs import Calls
 from .listings import counted
 from .targets import UsageError
@@ -53,13 +55,38 @@ def code(options: Namespace, style: Style) -> Exit:
 def explain(options: Namespace, style: Style) -> Exit:
     subject, calls = _prepare(options)
     args, kwargs = calls.arguments()
+    if options.llvm and name_in_effect(options_of(_static(subject)).backend) != "native":
+        raise UsageError("--llvm needs --backend native")
     with progress(f"Tracing {options.target}"):
         report = explanation.explain(subject, *args, **kwargs)
+    _show(report, options, style)
+    if report.refusal:
+        return Exit.REFUSED
+    if options.llvm:
+        with replacing(Path(options.llvm)) as draft:
+            draft.write_text(report.llvm_ir(), "utf-8")
+        print(f"Wrote {options.llvm}", file=sys.stderr)
+    return Exit.OK
+
+
+def profile(options: Namespace, style: Style) -> Exit:
+    subject, calls = _prepare(Namespace(**vars(options), backend="native"))
+    args, kwargs = calls.arguments()
+    for tensor in tensors_in((args, kwargs)) if options.grad else ():
+        if isinstance(tensor, paddle.Tensor) and tensor.is_floating_point():
+            tensor.stop_gradient = False
+    with_gradients = options.grad or options.train
+    with progress(f"Timing {options.target}"), paddle.set_grad_enabled(with_gradients):
+        report = profiling.profile(subject, *args, **kwargs)
+    _show(report, options, style)
+    return Exit.OK
+
+
+def _show(report: explanation.Report, options: Namespace, style: Style) -> None:
     print(report.text(color=style.has_color, full=options.full))
     if options.html:
         report.save(options.html)
         print(f"Wrote {options.html}", file=sys.stderr)
-    return Exit.REFUSED if report.refusal else Exit.OK
 
 
 def check(options: Namespace, style: Style) -> Exit:
@@ -135,7 +162,7 @@ def _prepare(options: Namespace) -> tuple[Any, Calls]:
     is_layer = isinstance(subject, paddle.nn.Layer)
     if is_layer:
         subject.train() if options.train else subject.eval()
-    static: StaticFunction = to_static(subject.forward if is_layer else subject)
+    static = _static(subject)
     calls = Calls(static, options.input, options.dim, options.seed)
     # Running eagerly after a refusal would prove nothing here.
     own = dataclasses.replace(options_of(static, vars(options).get("backend")), full_graph=True)
@@ -150,6 +177,13 @@ def _prepare(options: Namespace) -> tuple[Any, Calls]:
     if is_layer:
         vars(subject)["forward"] = static
     return subject if is_layer else static, calls
+
+
+def _static(subject: Any) -> StaticFunction:
+    static: StaticFunction = to_static(
+        subject.forward if isinstance(subject, paddle.nn.Layer) else subject
+    )
+    return static
 
 
 def _size(count: int) -> str:

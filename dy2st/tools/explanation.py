@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import os
 from pathlib import Path
 
@@ -19,18 +20,42 @@ def explain(subject: object, /, *args: object, **kwargs: object) -> Explanation:
     an `InputSpec`. With no arguments, a converted subject's `input_spec` or last call is used. A
     refusal is reported, not raised; the subject's own exceptions pass through.
     """
-    if isinstance(subject, type) or not callable(subject):
-        raise TypeError(
-            f"explain takes a function, a method or a Layer object, not {subject!r:.80}"
-        )
+    check_subject("explain", subject)
     return Explanation(investigate(subject, args, kwargs))
 
 
-class Explanation:
-    """The report of `explain`. Print it, show it in a notebook, or `save` it as a page."""
+def check_subject(tool: str, subject: object) -> None:
+    if isinstance(subject, type) or not callable(subject):
+        raise TypeError(f"{tool} takes a function, a method or a Layer object, not {subject!r:.80}")
+
+
+class Report(abc.ABC):
+    """Findings that can be printed, shown in a notebook, or saved as a page."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings = findings
+
+    @abc.abstractmethod
+    def text(self, *, color: bool = False, full: bool = False) -> str: ...
+
+    def html(self) -> str:
+        """The report as one page that needs no other file."""
+        return page.render(self._findings)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page. It appears whole or not at all."""
+        with replacing(Path(path)) as draft:
+            draft.write_text(self.html(), "utf-8", "backslashreplace")
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return page.framed(self.html())
+
+
+class Explanation(Report):
+    """The report of `explain`. Print it, show it in a notebook, or `save` it as a page."""
 
     @property
     def refusal(self) -> ConversionError | None:
@@ -51,17 +76,11 @@ class Explanation:
         """The report. With `full`, no long list is cut short."""
         return text.render(self._findings, Style(color), full)
 
-    def html(self) -> str:
-        """The report as one page that needs no other file."""
-        return page.render(self._findings)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page. It appears whole or not at all."""
-        with replacing(Path(path)) as draft:
-            draft.write_text(self.html(), "utf-8", "backslashreplace")
-
-    def __repr__(self) -> str:
-        return self.text()
-
-    def _repr_html_(self) -> str:
-        return page.framed(self.html())
+    def llvm_ir(self) -> str:
+        """What the native backend hands to LLVM: one module, and one for each backward pass."""
+        if not self._findings.modules:
+            raise ValueError(
+                "there is no LLVM IR, because "
+                + ("this call is refused" if self.refusal else 'this is not on backend="native"')
+            )
+        return "\n".join(self._findings.modules)

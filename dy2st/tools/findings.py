@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import paddle
 from paddle.static import InputSpec
 
-from ..backends.base import DEFAULT, Fallback, backend_named
+from ..backends.base import Backend, Fallback, backend_named, name_in_effect
 from ..bridge import layers
 from ..bridge.recorder import RECORDING_LOCK
 from ..compilation import Options, compile_call, guard_for, trace_call
@@ -23,11 +24,19 @@ from ..static_function import StaticFunction, options_of, source_function
 from ..testing.checkpoint import restoring
 from ..tracing.arguments import Arguments
 from ..tracing.guards import describe
+from ..tracing.program import Program
 from ..tracing.specs import Specs, tensors_in
 from ..tracing.subject import Subject, subject_of
 from ..tracing.tracer import Tracer, workspace
+from .kernels import Kernel, merged
 from .listings import Evidence, Fate, Listing, counted, listing
 from .outline import Region, outline, short_name
+from .timing import Timing, time_call
+
+if TYPE_CHECKING:
+    from ..backends.native.inspection import Inspector
+
+_NATIVE = "native"
 
 
 class FallbackLine(NamedTuple):
@@ -56,6 +65,9 @@ class Findings:
     graph: Region | None = None
     op_counts: dict[str, int] = field(default_factory=dict)  # most frequent first
     fallbacks: list[FallbackLine] = field(default_factory=list)
+    kernels: list[Kernel] = field(default_factory=list)
+    modules: list[str] = field(default_factory=list)  # LLVM IR
+    timing: Timing | None = None
     main_guards: list[str] = field(default_factory=list)
     other_guards: list[str] = field(default_factory=list)
     retraces: list[str] = field(default_factory=list)
@@ -77,13 +89,26 @@ class Findings:
         return [*figures, (None, counted(guards, "guard"))]
 
 
-def investigate(subject: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> Findings:
+def investigate(
+    subject: Any, args: tuple[object, ...], kwargs: dict[str, object], *, timed: bool = False
+) -> Findings:
+    """With `timed`, the call is compiled to native code whatever its backend, and is run."""
     is_layer = isinstance(subject, paddle.nn.Layer)
     static: StaticFunction = to_static(subject.forward if is_layer else subject)
     inner, options = subject_of(static), options_of(static)
     findings = Findings(type(subject).__name__ if is_layer else _short(inner.name))
     findings.retraces = list(inner.state.cache.retraces)
     specs, (args, kwargs), is_real = _call(inner, args, kwargs)
+    if timed and not is_real:
+        raise TypeError(
+            "time depends on the values of the arguments: "
+            "pass the tensors of a call, as in `profile(subject, x)`"
+        )
+    if timed and (own := name_in_effect(options.backend)) != _NATIVE:
+        findings.notes.append(
+            f"These are the times of native code, and its own backend is `{own}`."
+        )
+        options = replace(options, backend=_NATIVE)
     with RECORDING_LOCK:
         if is_layer and getattr(subject, layers.PRE_HOOKS):  # They decide what `forward` is given.
             tracer, call = Tracer(subject, specs), (args, kwargs)
@@ -92,7 +117,7 @@ def investigate(subject: Any, args: tuple[object, ...], kwargs: dict[str, object
             if is_real and (change := inner.state.cache.why_missed(*call)):
                 findings.miss = change[1]
         with restoring(subject, call):
-            graph = _trace(findings, options, tracer, call)
+            graph = _trace(findings, options, tracer, call, timed)
 
     passed = {
         graph_input.path.label: str(graph_input.type)
@@ -140,17 +165,24 @@ def _call(
     return specs, specs.examples(), False
 
 
-def _trace(findings: Findings, options: Options, tracer: Tracer, call: Arguments) -> Graph | None:
+def _trace(
+    findings: Findings, options: Options, tracer: Tracer, call: Arguments, timed: bool
+) -> Graph | None:
     graph = None
     try:
         traced = trace_call(tracer, *call, options)
         with workspace():
             graph = traced.graph.copy()
-        # The backend may refuse too. Its program is dropped without being run.
-        program = compile_call(tracer, traced, *call, options)
+        backend, inspector = _inspected(options.backend, timed)
+        program = compile_call(tracer, traced, *call, options, backend)  # It may refuse too.
         guard = program.guard
-        if backend_named(options.backend) is not backend_named(DEFAULT):  # Asking compiles more.
-            findings.fallbacks = _by_line(program.executable.left_to_paddle)
+        if inspector and timed:
+            again = replace(traced, graph=graph.copy())
+            untimed = functools.partial(compile_call, tracer, again, *call, options)
+            findings.timing = time_call(program, call, inspector, untimed)
+            findings.notes += findings.timing.caveats()
+        elif inspector:
+            _add_kernels(findings, program, inspector)
         if traced.error:
             findings.notes.append(f"Every path raises {traced.error!r}.")
     except ConversionError as refusal:
@@ -165,6 +197,27 @@ def _trace(findings: Findings, options: Options, tracer: Tracer, call: Arguments
         is_minor = condition.path in weights or condition.is_structural
         (findings.other_guards if is_minor else findings.main_guards).append(str(condition))
     return graph
+
+
+def _inspected(name: str | None, timed: bool) -> tuple[Backend, Inspector | None]:
+    """The backend of that name, with an inspector if it is the native one."""
+    if name_in_effect(name) != _NATIVE:
+        return backend_named(name), None
+    from ..backends.native import backend_for, inspection  # LLVM is slow to import.
+
+    inspector = inspection.Inspector(timed=timed)
+    return backend_for(inspector=inspector), inspector
+
+
+def _add_kernels(findings: Findings, program: Program, inspector: Inspector) -> None:
+    forward = len(inspector.launches)
+    findings.fallbacks = _by_line(program.executable.left_to_paddle)  # It compiles all passes.
+    findings.kernels = merged(
+        Kernel.of(launch, is_backward=number >= forward)
+        for number, launch in enumerate(inspector.launches)
+        if not launch.is_left_to_paddle
+    )
+    findings.modules = [*map(str, inspector.modules)]
 
 
 def _by_line(fallbacks: Iterable[Fallback]) -> list[FallbackLine]:

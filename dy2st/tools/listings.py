@@ -45,6 +45,9 @@ class Listing:
     def numbered(self) -> Iterator[tuple[int, str]]:
         return enumerate(self.source, self.location.line)
 
+    def locations(self) -> list[Location]:
+        return [self.location._replace(line=number) for number, _ in self.numbered()]
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -87,8 +90,8 @@ def listing(name: str, converted: Converted, evidence: Evidence) -> Listing:
     return Listing(name, start, source, code, converted.origins, marks)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.15g} {noun}{'s' * (number != 1)}"
 
 
 def _dedented(source: str) -> list[str]:

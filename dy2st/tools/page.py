@@ -1,4 +1,4 @@
-"""The report of `explain`, as one HTML page."""
+"""The report of `explain` or `profile`, as one HTML page."""
 
 from __future__ import annotations
 
@@ -10,13 +10,16 @@ from importlib import resources
 from ..errors import ConversionError, Location, parts_of
 from ..tracing.tracer import workspace
 from .findings import Findings
+from .kernels import Kernel
 from .listings import Fate, Listing, Mark, counted
 from .markup import Content, Markup, element, prose
 from .outline import Region, Step, Value
 from .syntax import Piece, pieces
+from .timing import Timing, duration
 
 _MOST_DRAWN = 4000  # ops; a browser crawls with many more
 _MOST_INPUTS = 5
+_MOST_KERNELS = 500
 
 
 def render(findings: Findings) -> str:
@@ -65,7 +68,8 @@ class _Page:
         facts = element(
             "div.facts", self._callees(), self._ops(), self._fallbacks(), self._guards()
         )
-        functions = element("div.functions", map(self._function, findings.listings), facts)
+        listings = map(self._function, findings.listings)
+        functions = element("div.functions", listings, self._elsewhere(), self._kernels(), facts)
         yield element("main", functions, findings.graph and self._graph(findings.graph))
 
     def _key(self, location: Location | None) -> str | None:
@@ -79,6 +83,8 @@ class _Page:
     def _header(self) -> Markup:
         findings = self._findings
         verdict = ("refused", "Refused") if findings.refusal else ("staged", "Converted")
+        if findings.timing:
+            verdict = "staged", f"{duration(findings.timing.total)} a call"
         figures = (
             element(f"span.figure.{fate.value}" if fate else "span.figure", figure)
             for fate, figure in findings.tally()
@@ -113,6 +119,7 @@ class _Page:
         source = (
             element(
                 "div.line",
+                self._heat(listing.location._replace(line=number)),
                 _text(line, parts, str(number)),
                 (_mark(mark, line) for mark in listing.marks.get(number, ())),
                 data_at=self._keys(listing, [number]),
@@ -132,8 +139,62 @@ class _Page:
             "section.card.function",
             element("h2", element("b", listing.name), element("span.where", str(listing.location))),
             element("h2.second", "Transformed"),
-            element("div.source", source),
+            element("div.source.timed" if self._findings.timing else "div.source", source),
             element("div.code", code),
+        )
+
+    def _heat(self, at: Location | None) -> Content:
+        timing = self._findings.timing
+        if timing is None or at not in timing.lines:
+            return None
+        backward = timing.backward.get(at)
+        note = None if backward is None else f"{duration(backward)} of it in the backward pass"
+        return _heat(timing, timing.lines[at], max(timing.lines.values()), note)
+
+    def _elsewhere(self) -> Content:
+        if (timing := self._findings.timing) is None:
+            return None
+        listed = {at for one in self._findings.listings for at in one.locations()}
+        rows = [
+            element(
+                "div.line",
+                self._heat(at),
+                element(
+                    "div.text", f"{at}  {at.text.strip()}" if at else "kernels that have no line"
+                ),
+                data_at=self._key(at),
+            )
+            for at in timing.lines
+            if at not in listed
+        ]
+        heat = _heat(timing, timing.outside, timing.total)
+        rows.append(element("div.line", heat, element("div.text", "outside the kernels")))
+        return element(
+            "section.card", element("h2", "Elsewhere"), element("div.source.timed", rows)
+        )
+
+    def _kernels(self) -> Content:
+        timing = self._findings.timing
+        kernels = timing.kernels if timing else self._findings.kernels
+        rows = [*map(self._kernel, kernels[:_MOST_KERNELS])]
+        if (hidden := len(kernels) - _MOST_KERNELS) > 0:
+            rows.append(element("tr", element("td.where", f"and {hidden:,} more", colspan="4")))
+        table = element("div.kernels", element("table", rows))
+        return rows and element("section.card", element("h2", "Kernels"), table)
+
+    def _kernel(self, kernel: Kernel) -> Markup:
+        timing = self._findings.timing
+        remarks = (element("span.tag.python", remark) for remark in kernel.remarks)
+        return element(
+            "tr",
+            element("td", _heat(timing, kernel.seconds, timing.kernels[0].seconds))
+            if timing
+            else None,
+            element("td.where", kernel.count),
+            element("td.where", kernel.where),
+            element("td", element("span.value", kernel.result) if kernel.result else None),
+            element("td", element("code", kernel.summary), remarks, title=kernel.loops),
+            data_at=" ".join(self._key(at) or "" for at in kernel.lines),
         )
 
     def _graph(self, graph: Region) -> Markup:
@@ -226,6 +287,14 @@ class _Page:
 
 def _list(rows: Iterable[str]) -> Markup:
     return element("ul", (element("li", prose(row)) for row in rows))
+
+
+def _heat(timing: Timing, seconds: float, hottest: float, note: str | None = None) -> Markup:
+    """A time and its part of the call, on a colour that is strongest for the `hottest` time."""
+    figures = duration(seconds), element("i", f"{timing.share(seconds):.0%}")
+    return element(
+        "span.heat", figures, style=f"--heat: {seconds / (hottest or 1):.3f}", title=note
+    )
 
 
 def _value(value: Value) -> Markup:

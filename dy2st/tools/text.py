@@ -1,15 +1,19 @@
-"""The report of `explain`, as text."""
+"""The reports of `explain` and `profile`, as text."""
 
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from ..errors import Location
 from .findings import Findings
+from .kernels import Kernel
 from .listings import Listing
 from .terminal import Style
+from .timing import Timing, duration
 
 _MOST_ROWS = 12
+_BAR = 10  # characters, for the slowest line
 _LAST_COLUMN = 56  # Marks line up, unless that would push them further right than this.
 
 
@@ -20,15 +24,40 @@ def render(findings: Findings, style: Style, full: bool) -> str:
         _section("Traced again", _retraces(findings, style), style),
         _section("Callees", _callees(findings, style), style),
         _section("Ops", _ops(findings), style),
+        _section("Kernels", _kernels(findings.kernels, style, full), style),
         _section("Left to Paddle's kernels", _fallbacks(findings, style), style),
         _section("Guards", _guards(findings, style, full), style),
         _refusal(findings, style),
     ]
+    return _joined(sections)
+
+
+def render_profile(findings: Findings, timing: Timing, style: Style, full: bool) -> str:
+    heading = [
+        _title(findings, style),
+        f"{style('staged', duration(timing.total))} a call",
+        *(style("", note) for note in findings.notes),
+    ]
+    listed = {at for one in findings.listings for at in one.locations()}
+    sections = [
+        heading,
+        *(_timed_listing(one, timing, style) for one in findings.listings),
+        _section("Elsewhere", _elsewhere(timing, listed, style), style),
+        _section("Kernels", _kernels(timing.kernels, style, full, timing), style),
+    ]
+    return _joined(sections)
+
+
+def _joined(sections: Iterable[Iterable[str]]) -> str:
     return "\n\n".join(filter(None, map("\n".join, sections)))
 
 
+def _title(findings: Findings, style: Style) -> str:
+    return style("title", f"{findings.name}({', '.join(findings.arguments)})")
+
+
 def _heading(findings: Findings, style: Style) -> Iterator[str]:
-    yield style("title", f"{findings.name}({', '.join(findings.arguments)})")
+    yield _title(findings, style)
     figures = ", ".join(figure for _, figure in findings.tally())
     if findings.refusal:
         yield f"{style('refused', 'Refused')}, after {figures}"
@@ -58,6 +87,56 @@ def _listing(listing: Listing, style: Style) -> Iterator[str]:
             row = margin
             for name, kind in mark.carried.items():
                 yield f"{row}     {style(mark.fate.value, f'carries {name}: {kind}')}"
+
+
+def _timed_listing(listing: Listing, timing: Timing, style: Style) -> Iterator[str]:
+    if timing.lines.keys().isdisjoint(listing.locations()):
+        return
+    yield f"{style('title', listing.name)}  {style('faint', str(listing.location))}"
+    digits = len(str(listing.location.line + len(listing.source)))
+    for at, shown in zip(listing.locations(), style.python(listing.source), strict=True):
+        cost = _cost(timing, timing.lines.get(at), timing.backward.get(at), style)
+        yield f"  {cost}  {style('faint', f'{at.line:{digits}}')}  {shown}".rstrip()
+
+
+def _elsewhere(timing: Timing, listed: set[Location], style: Style) -> Iterator[str]:
+    for at, seconds in timing.lines.items():
+        if at not in listed:
+            where = f"{at}  {at.text.strip()}" if at else "kernels that have no line"
+            yield f"{_cost(timing, seconds, timing.backward.get(at), style)}  {style('', where)}"
+    yield f"{_cost(timing, timing.outside, None, style)}  outside the kernels"
+
+
+def _cost(timing: Timing, seconds: float | None, backward: float | None, style: Style) -> str:
+    """The columns before a line: its time, the backward pass's part of that, and a bar."""
+    figures = bar = ""
+    if seconds is not None:
+        figures = _figures(timing, seconds)
+        bar = "#" * round(_BAR * seconds / max(timing.outside, *timing.lines.values(), 1e-9))
+    part = f"{duration(backward):>8} backward" if backward is not None else ""
+    part = part.ljust(17 * bool(timing.backward))
+    return f"{figures:13}{style('faint', part)} {style('python', bar.ljust(_BAR))}"
+
+
+def _figures(timing: Timing, seconds: float) -> str:
+    return f"{duration(seconds):>8} {timing.share(seconds):4.0%}"
+
+
+def _kernels(
+    kernels: Sequence[Kernel], style: Style, full: bool, timing: Timing | None = None
+) -> Iterator[str]:
+    shown = kernels if full else kernels[:_MOST_ROWS]
+    rows = [(one.count, one.where, one.result) for one in shown]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for one, (count, where, result) in zip(shown, rows, strict=True):
+        cells = [_figures(timing, one.seconds)] if timing else []
+        cells += [count.rjust(widths[0]), style("faint", where.ljust(widths[1]))]
+        cells += [result.ljust(widths[2]), one.summary]
+        yield "  ".join([*cells, *(style("python", f"<- {note}") for note in one.remarks)])
+        if full and not one.is_left_to_paddle:
+            yield f"    {style('faint', one.loops)}"
+    if len(shown) < len(kernels):
+        yield style("faint", f"and {len(kernels) - len(shown):,} more")
 
 
 def _retraces(findings: Findings, style: Style) -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+import contextlib
+from typing import Any, NoReturn
 
 import paddle
 
@@ -65,6 +66,32 @@ class Program:
             caught = raised  # Raised from here, the user's error would have it as its context.
         self.raise_error(caught, inputs, objects)
 
+    def fetch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[Any, ...]:
+        """The operands of `run`, for the call that this was traced from."""
+        if type(found := self.check(args, kwargs)) is not tuple:
+            raise changed_by_tracing(self.guard, found)
+        return found
+
+    def rehearse(
+        self, inputs: list[paddle.Tensor], objects: tuple[object, ...]
+    ) -> list[paddle.Tensor]:
+        """Run, but leave the call's writes undone. Returns the tensors that may have gradients."""
+        state = self._backward_state
+        try:
+            if self._is_simple:
+                return self.execute(inputs)
+            with (
+                state.forward(objects) if state else contextlib.nullcontext(),
+                paddle.set_grad_enabled(self._needs_grad),
+            ):
+                values = self.execute(inputs)
+        except Raised as raised:
+            error, location = raised.error(RunValues(raised.values, objects)), raised.location
+        else:
+            results = values[: len(values) - len(self._overwritten)]
+            return [one for position, one in enumerate(results) if position not in self._spent]
+        _raise_at(error, location)
+
     def raise_error(
         self, raised: Raised, inputs: list[paddle.Tensor], objects: tuple[object, ...]
     ) -> NoReturn:
@@ -113,6 +140,14 @@ class Program:
     def _overwrite(self, inputs: list[paddle.Tensor], values: list[paddle.Tensor]) -> None:
         for position, value in zip(self._overwritten, values, strict=False):
             layers.overwrite(inputs[position], value)
+
+
+def changed_by_tracing(guard: Guard, failure: Any) -> ConversionError:
+    """The error for a guard that fails on the very call that it was made for."""
+    return ConversionError(
+        f"tracing changed what it had read: {guard.explain(failure)[1]}",
+        "Code that is not converted must leave alone what the converted code reads.",
+    )
 
 
 def _rivals(traced: Traced) -> list[tuple[int, list[int]]]:

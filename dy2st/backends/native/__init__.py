@@ -1,6 +1,6 @@
 """The native backend: a whole graph, with its control flow, as one function of machine code.
 
-`executable.translate` lists the stages, and `docs/native.md` describes them.
+`pipeline.translate` lists the stages, and `docs/native.md` describes them.
 """
 
 from __future__ import annotations
@@ -8,17 +8,23 @@ from __future__ import annotations
 from ...ir import Graph
 from ..base import Backend
 from .executable import NativeExecutable
+from .inspection import Inspector
 from .target import Target, this_processor
 
 
-def backend_for(target: Target | None = None, *, guarded: bool = False) -> Backend:
+def backend_for(
+    target: Target | None = None, *, guarded: bool = False, inspector: Inspector | None = None
+) -> Backend:
     """The backend for a processor, by default this one.
 
-    With `guarded`, an access outside any buffer ends the process. That is for tests.
+    With `guarded`, an access outside any buffer ends the process. That is for tests. An
+    `inspector` is shown every compile.
     """
 
     def compile_graph(graph: Graph, *, freeze_params: bool = False) -> NativeExecutable:
-        return NativeExecutable(graph, target or this_processor(), guarded=guarded)
+        return NativeExecutable(
+            graph, target or this_processor(), guarded=guarded, inspector=inspector
+        )
 
     return Backend(compile_graph, exact_ranks=True)
 

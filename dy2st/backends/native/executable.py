@@ -3,65 +3,40 @@
 from __future__ import annotations
 
 import functools
-import logging
 import warnings
-from collections.abc import Callable
 
 from paddle import Tensor
 
 from ...bridge import buffers
-from ...graph.simplify.dead_code import remove_dead_code
 from ...graph.simplify.pipeline import optimize
 from ...ir import Graph
-from ...ir.passes import after_pass
 from ..base import DEFAULT, Executable, Fallback, backend_named
-from .array_ops import has_effect
-from .emit import python_api
-from .emit.program import ENTRY, Program, write_program
-from .fusion import fuse
-from .interface import Interface
+from .inspection import Inspector
 from .launcher import Launcher, write_launcher
-from .lowering import lower
-from .memory import isolate, plan_memory
+from .origins import mark_origins
+from .pipeline import translate
 from .sites import Invocation
-from .target import Library, Target, python_function
-
-_LOG = logging.getLogger("dy2st.native")
-
-
-def translate(graph: Graph, target: Target, *, guarded: bool = False) -> tuple[Interface, Program]:
-    """Every stage from a pure graph to an LLVM module. At level DEBUG, the log shows each."""
-    optimize(graph)
-    lowered = lower(graph)
-    remove_dead_code(lowered.graph, has_effect)
-    _show("lower", lowered.graph)
-    fuse(lowered.graph)
-    _show("fuse", lowered.graph)
-    if guarded:
-        isolate(lowered.graph, lowered.opaque)
-    plan = plan_memory(lowered.graph, heap_only=guarded)
-    _show("plan_memory", lowered.graph, plan.text)
-    program = write_program(lowered, plan, target, guarded=guarded)
-    _LOG.debug("after write_program:\n%s", program.module)
-    return lowered.interface, program
-
-
-def _show(stage: str, graph: Graph, text: Callable[[Graph], str] = str) -> None:
-    after_pass(stage, graph)
-    if _LOG.isEnabledFor(logging.DEBUG):
-        _LOG.debug("after %s:\n%s", stage, text(graph))
+from .target import Target
 
 
 class NativeExecutable:
     program = None
 
-    def __init__(self, graph: Graph, target: Target, *, guarded: bool = False) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        target: Target,
+        *,
+        guarded: bool = False,
+        inspector: Inspector | None = None,
+    ) -> None:
         self._original = graph.copy() if buffers.has_other_devices() else None
-        interface, program = translate(graph, target, guarded=guarded)
-        imports = {name: python_function(name) for name in python_api.FUNCTIONS}
-        library = Library(target.compile(program.module), ENTRY, imports)
-        self._launch = write_launcher(interface, program, library)
-        called = [site.call.op for site in program.sites if isinstance(site, Invocation)]
+        self._inspector = inspector  # Timed code writes into its memory.
+        optimize(graph)
+        mark_origins(graph)
+        binary = translate(graph, target, guarded=guarded, inspector=inspector)
+        self._launch = write_launcher(binary)
+        called = [site.call.op for site in binary.sites if isinstance(site, Invocation)]
         self.left_to_paddle = [
             Fallback(op.name, op.location) for op in called if "action" not in op.attrs
         ]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...ir import TensorType
+from ...ir.constants import Array
+from .sites import Site
 
 
 class Argument(NamedTuple):
@@ -18,3 +20,15 @@ class Interface(NamedTuple):
     inputs: list[Argument]
     # The type of each result that the caller allocates. The others are delivered at a site.
     results: list[TensorType | None]
+
+
+class Binary(NamedTuple):
+    """Object code, with all that it takes to load and call it. The disk cache keeps these."""
+
+    code: bytes
+    entry: str
+    imports: tuple[str, ...]  # the functions of Python's C API that it calls
+    interface: Interface
+    sites: list[Site]
+    constants: list[Array]
+    held_count: int  # the results of calls that Python may have to hold at once

@@ -20,24 +20,25 @@ from typing import TypeAlias
 from paddle import Tensor
 
 from ...bridge import buffers
-from .emit.program import Program
 from .host import Service, service_for
-from .interface import Interface
+from .interface import Binary, Interface
 from .sites import Failure
-from .target import Library, address_of, as_builtin
+from .target import Library, address_of, as_builtin, python_function
 
 Launcher: TypeAlias = Callable[[list[Tensor]], list[Tensor]]
 
 
-def write_launcher(interface: Interface, program: Program, library: Library) -> Launcher:
-    services = [service_for(site) for site in program.sites]
+def write_launcher(binary: Binary) -> Launcher:
+    imports = {name: python_function(name) for name in binary.imports}
+    library, interface = Library(binary.code, binary.entry, imports), binary.interface
+    services = [service_for(site) for site in binary.sites]
     results = [
         f"empty({[*kind.shape]}, {kind.dtype}_, CPU)" if kind else "None"
         for kind in interface.results
     ]
     names = "".join(f"x{position}, " for position in range(len(interface.inputs)))
-    host = f"partial(serve, [{names}{'None, ' * program.held_count}], results)"
-    only_fails = all(isinstance(site, Failure) for site in program.sites)
+    host = f"partial(serve, [{names}{'None, ' * binary.held_count}], results)"
+    only_fails = all(isinstance(site, Failure) for site in binary.sites)
     lines = [
         "def launch(tensors):",
         f"[{names}] = tensors",
@@ -46,7 +47,7 @@ def write_launcher(interface: Interface, program: Program, library: Library) -> 
         f"run({'fail' if only_fails else host}, constants, {', '.join(_words(interface))})",
         "return results",
     ]
-    addresses = [array.ctypes.data for array in program.constants]
+    addresses = [array.ctypes.data for array in binary.constants]
     table = struct.pack(f"{len(addresses)}P", *addresses)
     dtypes = {kind.dtype for kind in interface.results if kind}
     scope = {
@@ -60,7 +61,7 @@ def write_launcher(interface: Interface, program: Program, library: Library) -> 
         "fail": functools.partial(_serve, services, [], []),
         "constants": address_of(table),
         "run": as_builtin(library),
-        "kept_alive": (table, program.constants),
+        "kept_alive": (table, binary.constants),
     }
     exec(compile("\n    ".join(lines), "<dy2st launcher>", "exec"), scope)
     launch: Launcher = scope.pop("launch")

@@ -12,7 +12,7 @@ from paddle.static import InputSpec
 
 import dy2st
 from dy2st.backends import native
-from dy2st.backends.native import executable
+from dy2st.backends.native import pipeline
 from dy2st.backends.native.target import Target, this_processor
 from dy2st.testing import assert_same
 
@@ -118,13 +118,13 @@ def converted(program, spec=None):
 @pytest.fixture
 def compiled(monkeypatch):
     """The LLVM programs that the test has compiled so far."""
-    programs, write = [], executable.write_program
+    programs, write = [], pipeline.write_program
 
     def keep(*args, **kwargs):
         programs.append(write(*args, **kwargs))
         return programs[-1]
 
-    monkeypatch.setattr(executable, "write_program", keep)
+    monkeypatch.setattr(pipeline, "write_program", keep)
     return programs
 
 
@@ -163,7 +163,7 @@ def test_code_for_an_older_processor(monkeypatch, cpu):
 def test_code_compiles_for_aarch64(monkeypatch):
     arm, write, objects = (
         Target("aarch64-linux-gnu", "generic", "+neon"),
-        executable.write_program,
+        pipeline.write_program,
         [],
     )
 
@@ -171,7 +171,7 @@ def test_code_compiles_for_aarch64(monkeypatch):
         objects.append(arm.compile(write(lowered, plan, arm, **options).module))
         return write(lowered, plan, target, **options)
 
-    monkeypatch.setattr(executable, "write_program", for_both)
+    monkeypatch.setattr(pipeline, "write_program", for_both)
     converted(everything)(paddle.randn([7, 19]), tensor(2))
     [elf] = objects
     assert (elf[:4], int.from_bytes(elf[18:20], "little")) == (b"\x7fELF", 183)

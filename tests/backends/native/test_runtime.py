@@ -12,7 +12,7 @@ import paddle
 import pytest
 
 import dy2st
-from dy2st.backends.native import executable
+from dy2st.backends.native import launcher
 from dy2st.backends.native.emit import program
 from dy2st.backends.native.target import Library
 from dy2st.bridge import buffers
@@ -55,7 +55,7 @@ def test_a_costlier_iteration_looks_for_signals_more_often(monkeypatch, shape):
     poll = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: polls.append(None) or 0)
     own = {"PyErr_CheckSignals": ctypes.cast(poll, ctypes.c_void_p).value}
     monkeypatch.setattr(
-        executable, "Library", lambda code, entry, imports: Library(code, entry, imports | own)
+        launcher, "Library", lambda code, entry, imports: Library(code, entry, imports | own)
     )
     monkeypatch.setattr(program, "_WORK_BETWEEN_POLLS", 1 << 20)
 

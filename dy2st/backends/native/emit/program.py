@@ -13,9 +13,10 @@ frees its buffers and passes the exception on.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
@@ -44,6 +45,9 @@ _WORK_OF_AN_ITERATION = 4 * INSTRUCTION
 _WORK_OF_SORTING_A_KEY = 64 * INSTRUCTION
 _MOST_BYTES = 2**60
 
+# Encloses the writing of each op, and may add code before and after it.
+Probe: TypeAlias = Callable[[Code, Op], AbstractContextManager[None]]
+
 
 @dataclass
 class Program:
@@ -54,10 +58,15 @@ class Program:
 
 
 def write_program(
-    lowered: Lowered, plan: Plan, target: Target, *, guarded: bool = False
+    lowered: Lowered,
+    plan: Plan,
+    target: Target,
+    *,
+    guarded: bool = False,
+    probe: Probe | None = None,
 ) -> Program:
     """With `guarded`, buffers come from a `GuardedHeap`."""
-    return _Writer(lowered, plan, target, guarded).write()
+    return _Writer(lowered, plan, target, guarded, probe).write()
 
 
 class _Compiled(NamedTuple):
@@ -66,9 +75,11 @@ class _Compiled(NamedTuple):
 
 
 class _Writer:
-    def __init__(self, lowered: Lowered, plan: Plan, target: Target, guarded: bool) -> None:
+    def __init__(
+        self, lowered: Lowered, plan: Plan, target: Target, guarded: bool, probe: Probe | None
+    ) -> None:
         self._body, self._opaque, self._plan = lowered.graph.body, lowered.opaque, plan
-        self._interface, self._target = lowered.interface, target
+        self._interface, self._target, self._probe = lowered.interface, target, probe
         self._program = Program(ir.Module(), held_count=len(set(plan.handles.values())))
         inputs = self._body.args[: len(self._interface.inputs)]
         self._held = {var: position for position, var in enumerate(inputs)}
@@ -141,7 +152,8 @@ class _Writer:
     def _block(self, block: Block) -> None:
         outer, self._work = self._work, None if self._work is None else 0
         for op in block.ops:
-            getattr(self, f"_{op.name.removeprefix('array.')}")(op)
+            with self._probe(self._code, op) if self._probe else nullcontext():
+                getattr(self, f"_{op.name.removeprefix('array.')}")(op)
         if self._work:
             self._fuel.set(self._fuel.get() - self._size(self._work))
         self._work = outer
