@@ -55,9 +55,9 @@ class Recurrent(nn.Layer):
 @pytest.mark.parametrize(
     ("tuning", "present", "absent"),
     [
-        (Tuning(defers_matmul=False), {"empty"}, {"concat"}),
+        (Tuning(defers_matmul=False, gradient_kernels=True), {"empty"}, {"concat"}),
         (Tuning(defers_matmul=False, packed_elements=64), {"concat"}, set()),
-        (Tuning(saves_shapes_only=False), {"concat"}, {"empty"}),
+        (Tuning(saves_shapes_only=False, gradient_kernels=True), {"concat"}, {"empty"}),
     ],
 )
 def test_training_gives_a_backend_both_passes_as_it_wants_them(

@@ -9,6 +9,7 @@ from paddle.base import core
 from dy2st.bridge import signatures
 from dy2st.bridge.eager_kernels import kernel_for
 from dy2st.bridge.recorder import recording
+from dy2st.graph.tuning import Tuning
 from dy2st.ir import Block
 from tests.bridge.kernel_check import check_op, live_ops
 from tests.rows.cases import materialize, trace
@@ -73,7 +74,7 @@ def ops_with_kernels(function, *sample):
     arrays = [
         materialize(entry, "float32", np.random.default_rng(i)) for i, entry in enumerate(sample)
     ]
-    graph = trace(function, arrays)
+    graph = trace(function, arrays, tuning=Tuning(gradient_kernels=True))
     values = dict(zip(graph.body.args, map(paddle.to_tensor, arrays), strict=True))
     ops, read = live_ops(graph)
     return {op.name.removeprefix("pd_op."): check_op(op, read, values) for op in ops}

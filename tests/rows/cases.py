@@ -10,6 +10,7 @@ import paddle
 from dy2st.bridge.recorder import recording
 from dy2st.graph.autodiff import expand_gradients
 from dy2st.graph.functionalize import functionalize
+from dy2st.graph.tuning import PORTABLE
 from dy2st.ir import Block, Graph, Input, TensorType, Var
 from dy2st.operators.tensors import eager_behaviour
 
@@ -41,7 +42,7 @@ def row(op, function, *samples, **options):
     return Row(op, function, samples, **options)
 
 
-def trace(function, arrays, *, any_size=False):
+def trace(function, arrays, *, any_size=False, tuning=PORTABLE):
     shapes = [[None if any_size and n > 1 else n for n in array.shape] for array in arrays]
     arguments = [
         Var(TensorType(array.dtype.name, tuple(shape)))
@@ -53,7 +54,7 @@ def trace(function, arrays, *, any_size=False):
         graph.body.results = [recorder.var(result) for result in results]
     returned = len(graph.body.results)
     functionalize(graph)
-    expand_gradients(graph)
+    expand_gradients(graph, tuning)
     del graph.body.results[returned:]
     return graph
 

@@ -103,6 +103,7 @@ SMOOTH = {
             for name in "sum nansum mean prod max min amax amin logsumexp".split()
             for f in [getattr(paddle, name)]
         },
+        "nansum kernel": sample(kernel("nansum", [0, 2], None, False), CUBE),
         "kept axes": sample(lambda x: x.sum(1, keepdim=True) * x.max(0, keepdim=True), CUBE),
         "0-d": sample(lambda x: x.sum() * x.mean() * x.max() * x.cumsum(), ()),
         **{f"{p}-norm": sample(lambda x, p=p: x.norm(p, 1), CUBE) for p in (1, 2, 3, np.inf)},
@@ -150,6 +151,7 @@ SMOOTH = {
         "masked_select": sample(lambda x: x.masked_select(x > 0), CUBE),
         "set constant": sample(assigned(np.s_[0, 1:], 2.0), CUBE),
         "set slice": sample(assigned(np.s_[:, 1, ::2]), CUBE, (2,)),
+        "set_value": sample(kernel("set_value", [1], [3], [1], [1], [], [], [1], [2.0]), CUBE),
         "index_put": sample(lambda x, i, v: x.index_put([i], v), (3, 2), ints(2, 0), (2, 2)),
         "scatter": sample(paddle.scatter, (3, 2), ints(2, 0), (2, 2)),
         "scatter_nd_add": sample(paddle.scatter_nd_add, (3, 2), ints([2], [2]), (2, 2)),
