@@ -19,6 +19,8 @@ from .templates import template_of
 _SELECTIVE = """add batch_norm bmm concat conv2d conv2d_transpose conv3d depthwise_conv2d divide
     einsum elementwise_pow group_norm instance_norm layer_norm linear_v2 matmul maximum minimum
     multiply rnn set_value_with_tensor stack subtract where""".split()
+# Paddle's rule for this drops the slice's bounds, so overwritten elements keep their gradient.
+_WRONG = {"set_value"}
 
 
 @contextlib.contextmanager
@@ -30,7 +32,9 @@ def recording_gradients(block: Block) -> Iterator[Recorder]:
 
 def has_rule(op: Op) -> bool:
     """Whether Paddle's rule may be called. That of a gradient kernel can end the process."""
-    return not is_gradient_kernel(op) and bool(core.has_vjp(template_of(op)))
+    if is_gradient_kernel(op) or base_name(op) in _WRONG:
+        return False
+    return bool(core.has_vjp(template_of(op)))
 
 
 def differentiable_inputs(op: Op) -> list[Var]:
