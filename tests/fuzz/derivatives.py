@@ -24,7 +24,7 @@ UNARY = """\
     {a}.tanh(); {a}.sin(); {a}.cos(); {a}.atan(); {a}.erf(); {a}.asinh(); {a}.abs(); -{a}
     F.sigmoid({a}); F.silu({a}); F.gelu({a}); F.softplus({a}); F.elu({a}); F.mish({a})
     F.relu({a}); F.leaky_relu({a}); F.softmax({a}); F.log_softmax({a}, 0)
-    F.layer_norm({a} + b, 3, epsilon=0.5); {a}.tanh().exp(); {a}.square().log1p()
+    F.layer_norm({a} + b, 3, epsilon=1e-3); {a}.tanh().exp(); {a}.square().log1p()
     ({a} * {a} + 1).rsqrt(); ({a} ** 2 + 1).sqrt(); {a}.sin() ** 3; ({a}.cos() + 2) ** s
     1 / ({a}.square() + 2); {a}.clip(-0.7, 0.9); {a} * s; {a} + b; {a} @ w; F.linear({a}, w, b)
     paddle.matmul({a}, w, transpose_y=True); paddle.einsum('ij,kj->ik', {a}, w); {a}.flip(0)
