@@ -41,7 +41,7 @@ def to_static(
         backend: "paddle" (also "CINN") for eager's own kernels, "native" for machine code, or
             "onnxruntime". None means the one that `DY2ST_BACKEND` names, or else "paddle".
         dynamic_shapes: Nests like `input_spec`, with `{axis: Dim}` or None for each tensor.
-        freeze_params: On ONNX Runtime, fold the parameters into the program.
+        freeze_params: In native code and on ONNX Runtime, fold the parameters into the program.
         full_graph: If False, warn once and run eagerly where conversion is refused.
     """
     options = Options(input_spec, dynamic_shapes, backend, freeze_params, full_graph)

@@ -4,6 +4,7 @@ import os
 
 # Paddle reads this on import. The tests' tensors are tiny, and the tests run side by side.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["DY2ST_CACHE_DIR"] = os.devnull  # Every test compiles for itself.
 
 import numpy as np
 import paddle

@@ -11,6 +11,7 @@ and the gradients find the most faults.
 import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("DY2ST_CACHE_DIR", os.devnull)
 
 import argparse
 import collections

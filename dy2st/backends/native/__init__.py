@@ -5,11 +5,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ...ir import Graph
 from ..base import Backend
 from .executable import NativeExecutable
-from .inspection import Inspector
 from .target import Target, this_processor
+
+if TYPE_CHECKING:
+    from .inspection import Inspector
 
 
 def backend_for(
@@ -23,7 +27,11 @@ def backend_for(
 
     def compile_graph(graph: Graph, *, freeze_params: bool = False) -> NativeExecutable:
         return NativeExecutable(
-            graph, target or this_processor(), guarded=guarded, inspector=inspector
+            graph,
+            target or this_processor(),
+            freeze_params=freeze_params,
+            guarded=guarded,
+            inspector=inspector,
         )
 
     return Backend(compile_graph, exact_ranks=True)

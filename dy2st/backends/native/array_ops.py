@@ -13,7 +13,9 @@ elements of `indices` at that position. Checks that come earlier keep every inde
     array.reshape(x)                   the same elements in row-major order
     array.reduce(x)                    `combine` over the last `count` axes, which are dropped
     array.scan(x)                      `combine` of the elements so far along `axis`
-    array.matmul(a, b)                 the operands have one rank, and equal leading sizes
+    array.contract(a, b)               [*batch, *rows, *depth] times [*batch, *depth, columns] is
+                                       [*batch, *rows, columns], with `batch` axes in front. If it
+                                       `is_packed`, `b` is [*batch, panels, *depth, some columns]
     array.order(keys, scratch)         where the smallest int64s of each row are, in stable order
     array.empty()                      unspecified elements
     array.copy(x)                      the same elements, in a buffer of their own
@@ -35,7 +37,7 @@ from dataclasses import dataclass
 
 from ...ir import Op, Var
 from ...ir.constants import Array
-from ...ir.sizes import Size, Sizes, product, sizes_of, symbol
+from ...ir.sizes import Size, Sizes, product, sizes_of, symbol, symbols
 
 LENGTH, BIT, INTEGER = "n", "b", "k"
 
@@ -78,6 +80,15 @@ def is_single(var: Var) -> bool:
 
 def is_view(op: Op) -> bool:
     return op.name == "array.gather" and len(op.inputs) == 1
+
+
+def needs_only_operands(op: Op) -> bool:
+    """Whether an op can run anywhere: it reads no symbol, and relies on no check."""
+    if op.blocks or has_effect(op) or not all(var.tensor.is_static for var in op.uses + op.results):
+        return False
+    index = op.attrs.get("index", ())
+    parts = index if isinstance(index, tuple) else [index]
+    return all(name[0] == "i" for part in parts for name in symbols(part))
 
 
 def has_effect(op: Op) -> bool:

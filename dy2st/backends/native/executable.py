@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import logging
 import warnings
+from typing import TYPE_CHECKING
 
 from paddle import Tensor
 
@@ -11,12 +13,16 @@ from ...bridge import buffers
 from ...graph.simplify.pipeline import optimize
 from ...ir import Graph
 from ..base import DEFAULT, Executable, Fallback, backend_named
-from .inspection import Inspector
-from .launcher import Launcher, write_launcher
+from ..frozen import parameter_positions
+from .cache import cached
+from .interface import Binaries
 from .origins import mark_origins
-from .pipeline import translate
+from .runtime.launcher import Launcher, with_frozen, write_launcher
 from .sites import Invocation
 from .target import Target
+
+if TYPE_CHECKING:
+    from .inspection import Inspector
 
 
 class NativeExecutable:
@@ -27,6 +33,7 @@ class NativeExecutable:
         graph: Graph,
         target: Target,
         *,
+        freeze_params: bool = False,
         guarded: bool = False,
         inspector: Inspector | None = None,
     ) -> None:
@@ -34,9 +41,21 @@ class NativeExecutable:
         self._inspector = inspector  # Timed code writes into its memory.
         optimize(graph)
         mark_origins(graph)
-        binary = translate(graph, target, guarded=guarded, inspector=inspector)
-        self._launch = write_launcher(binary)
-        called = [site.call.op for site in binary.sites if isinstance(site, Invocation)]
+        frozen = parameter_positions(graph) if freeze_params else []
+
+        def translate() -> Binaries:
+            from . import pipeline  # It is slow to import, and a cached program does without it.
+
+            return pipeline.translate(graph, target, frozen, guarded=guarded, inspector=inspector)
+
+        is_watched = inspector or logging.getLogger("dy2st.native").isEnabledFor(logging.DEBUG)
+        options = target, frozen, guarded
+        main, preparation = translate() if is_watched else cached(graph, options, translate)
+        self._launch = write_launcher(main)
+        if preparation:
+            prepare = write_launcher(preparation)
+            self._launch = with_frozen(prepare, self._launch, frozen, len(graph.inputs))
+        called = [site.call.op for site in main.sites if isinstance(site, Invocation)]
         self.left_to_paddle = [
             Fallback(op.name, op.location) for op in called if "action" not in op.attrs
         ]

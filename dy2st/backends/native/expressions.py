@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from ...ir import Op, Var
+from ...ir import Op, Operand, Var
 from ...ir.sizes import Size, Sizes, linear_index, product, sizes_of, substitute, symbol
 from .array_ops import axes, is_single
-from .kernels import Kernel, Loops, Product, Step
+from .kernels import Expression, Kernel, Product, Reduction, Step
 
 _MOST_UNROLLED = 4
 
@@ -22,54 +24,95 @@ def is_unrolled(op: Op) -> bool:
     return isinstance(count, int) and 0 < count <= _MOST_UNROLLED
 
 
+def has_total(op: Op) -> bool:
+    return op.name == "array.contract" or (op.name == "array.reduce" and not is_unrolled(op))
+
+
+def written(op: Op) -> Var:
+    """The value of which an op's kernel writes each element."""
+    return op.uses[1] if op.name == "array.scatter" else op.results[0]
+
+
+class Producer(NamedTuple):
+    """A reduction or a contraction whose one consumer is computed as its epilogue."""
+
+    op: Op
+    position: Sizes  # in the consumer, for each position in the producer's result
+
+
 class KernelBuilder:
     """Builds one kernel. `fused` gives the op that defines each value that is not stored."""
 
     def __init__(self, fused: Mapping[Var, Op]) -> None:
         self._fused = fused
-        self._steps: dict[Step, int] = {}
-        self._operands: dict[Var, int] = {}
+        self._operands: list[Var] = []
+        self._has_factors = False
         self._parameters: dict[str, Size] = {}  # a symbol of the graph -> the kernel's own
+        # Of the expression that is being built:
+        self._steps: dict[Step, int] = {}
         self._elements: dict[tuple[Var, Sizes], int] = {}
+        self._total: Var | None = None
 
-    def launch(self, op: Op) -> Op:
+    def launch(self, op: Op, producer: Producer | None = None) -> Op:
         """The `array.kernel` that computes the result of `op`."""
-        kernel: Kernel
-        if op.name == "array.matmul":
-            kernel, operands = self._product(op)
+        if producer is None and has_total(op):
+            producer = Producer(op, self._position(op.results[0]))
+        if producer:
+            kernel = self._with_total(op, *producer)
+        elif op.name == "array.scan":
+            kernel = self._scan(op)
         else:
-            kernel, operands = self._loops(op).simplified(), tuple(self._operands)
+            kernel = self._store(op, self._sizes(written(op)), self._position(written(op)))
         target = op.uses[0] if op.name == "array.scatter" else None
-        attrs = {"kernel": kernel, "symbols": tuple(self._parameters)}
-        return Op("array.kernel", [target, operands], op.outputs, attrs, location=op.location)
+        attrs = {"kernel": kernel.simplified(), "symbols": tuple(self._parameters)}
+        inputs: list[Operand] = [target, tuple(self._operands)]
+        location = (producer.op if producer else op).location
+        return Op("array.kernel", inputs, op.outputs, attrs, location=location)
 
-    def _loops(self, op: Op) -> Loops:
-        [result], combine = op.results, op.attrs.get("combine")
+    def _store(self, op: Op, extents: Sizes, position: Sizes) -> Kernel:
+        [result] = op.results
         if op.name == "array.scatter":
             _, values, *indices = op.uses
-            position = self._position(values)
             target = self._offset(result, self._indexed(op.attrs["index"], position, indices))
-            value = self._element(values, position)
-            return Loops("store", self._sizes(values), (*self._steps,), value, target, combine)
-        if op.name == "array.scan":
-            [x], axis = op.uses, op.attrs["axis"]
-            sizes, (*others, last) = self._sizes(x), self._position(x)
-            extents = (*sizes[:axis], *sizes[axis + 1 :], sizes[axis])  # `axis` is the last loop.
-            position = (*others[:axis], last, *others[axis:])
-            value, target = self._element(x, position), self._offset(result, position)
-            return Loops("scan", extents, (*self._steps,), value, target, combine, 1)
-        if op.name == "array.reduce" and not is_unrolled(op):
-            [x], count = op.uses, op.attrs["count"]
-            value, target = self._element(x, self._position(x)), self._offset(result)
-            return Loops("reduce", self._sizes(x), (*self._steps,), value, target, combine, count)
-        value, target = self._evaluate(op, self._position(result)), self._offset(result)
-        return Loops("store", self._sizes(result), (*self._steps,), value, target)
+            element = self._finish(self._element(values, position))
+            return Kernel(extents, element, target, op.attrs["combine"])
+        element = self._finish(self._evaluate(op, position))
+        return Kernel(extents, element, self._offset(result, position))
 
-    def _product(self, op: Op) -> tuple[Product, tuple[Var, ...]]:
-        (a, left), (b, right) = (self._location(var, self._position(var)) for var in op.uses)
-        *batch, rows, columns = self._sizes(op.results[0])
-        depth = self._sizes(op.uses[0])[-1]
-        return Product(a.tensor.dtype, (*batch,), rows, depth, columns, left, right), (a, b)
+    def _with_total(self, op: Op, producer: Op, position: Sizes) -> Kernel:
+        x, [result] = producer.uses[0], producer.results
+        total: Product | Reduction
+        if producer.name == "array.contract":
+            total, outer = self._product(producer), len(sizes_of(result)) - 1
+        else:
+            terms = self._finish(self._element(x, self._position(x)))
+            total, outer = Reduction(producer.attrs["combine"], terms), len(sizes_of(result))
+        self._total = result
+        kernel = self._store(op, self._sizes(result), position)
+        return replace(kernel, inner=self._sizes(x)[outer:], total=total)
+
+    def _scan(self, op: Op) -> Kernel:
+        [x], [result], axis = op.uses, op.results, op.attrs["axis"]
+        sizes, (*others, last) = self._sizes(x), self._position(x)
+        position = (*others[:axis], last, *others[axis:])  # `axis` is the last loop.
+        total = Reduction(op.attrs["combine"], self._finish(self._element(x, position)), True)
+        element = self._finish(self._step(Step("total", result.tensor.dtype)))
+        extents, target = sizes[:axis] + sizes[axis + 1 :], self._offset(result, position)
+        return Kernel(extents, element, target, None, (sizes[axis],), total)
+
+    def _product(self, op: Op) -> Product:
+        (a, b), batch, rank = op.uses, op.attrs["batch"], len(sizes_of(op.results[0]))
+        loops = axes(len(sizes_of(a)) + 1)
+        left, depth = self._location(a, loops[: rank - 1] + loops[rank:]), loops[rank:]
+        panels = (0,) * op.attrs["is_packed"]
+        right = self._location(b, (*loops[:batch], *panels, *depth, 0))
+        self._operands, self._has_factors = [left[0], right[0]], True
+        plain = Product(a.tensor.dtype, batch, left[1], right[1])
+        if not panels:
+            return plain
+        panel, stride = sizes_of(b)[-1], product(self._sizes(b)[batch + 1 :])
+        assert isinstance(panel, int)
+        return replace(plain, panel=panel, panel_stride=stride)
 
     def _location(self, var: Var, position: Sizes) -> tuple[Var, Size]:
         """The buffer and the offset of an element that is stored, or behind views of one."""
@@ -85,7 +128,9 @@ class KernelBuilder:
     def _element(self, var: Var, position: Sizes) -> int:
         """The step that gives one element of a value."""
         if (var, position) not in self._elements:
-            if var in self._fused:
+            if var is self._total:
+                step = self._step(Step("total", var.tensor.dtype))
+            elif var in self._fused:
                 step = self._evaluate(self._fused[var], position)
             else:
                 step = self._load(var, self._offset(var, position))
@@ -95,6 +140,8 @@ class KernelBuilder:
     def _evaluate(self, op: Op, position: Sizes) -> int:
         [result] = op.results
         dtype = result.tensor.dtype
+        if result is self._total:
+            return self._element(result, position)
         match op.name:
             case "constant":
                 return self._step(Step("constant", dtype, literal=op.attrs["value"].tobytes()))
@@ -120,13 +167,22 @@ class KernelBuilder:
         return self._element(op.uses[0], position)  # a copy
 
     def _load(self, var: Var, offset: Size) -> int:
-        operand = self._operands.setdefault(var, len(self._operands))
+        # A product's factors are passed by their addresses, even if they have one element.
+        first = 2 if self._has_factors else 0
+        if var not in self._operands[first:]:
+            self._operands.append(var)
+        operand = self._operands.index(var, first)
         if is_single(var):
             return self._step(Step("scalar", var.tensor.dtype, operand=operand))
         return self._step(Step("load", var.tensor.dtype, operand=operand, index=offset))
 
     def _step(self, step: Step) -> int:
         return self._steps.setdefault(step, len(self._steps))
+
+    def _finish(self, value: int) -> Expression:
+        """End an expression, and start the next."""
+        steps, self._steps, self._elements = self._steps, {}, {}
+        return Expression(tuple(steps), value)
 
     # Sizes, in the kernel's own symbols
 

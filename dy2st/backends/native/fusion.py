@@ -3,7 +3,7 @@
 A value that is not stored is *fused*: it is a function from a position to an element, and is
 evaluated inside the kernels that use it. Views are always fused. Other elementwise values are
 fused if that evaluates each element at most once. A value of one element is computed at once,
-into a register.
+into a register. A kernel may then become the *epilogue* of the one before it: see `epilogues`.
 
 What is left of the array ops are `constant`, `symbol`, `order`, `empty`, `copy`, `resize`, `check`
 and `call`, and one more:
@@ -29,12 +29,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...ir import Block, Graph, Op, Var
-from ...ir.sizes import sizes_of, symbols
+from ...ir.sizes import Size, coefficient, estimate, sizes_of, symbols
 from .array_ops import count_of, is_single, is_view
-from .expressions import KernelBuilder, is_unrolled
+from .epilogues import find_epilogues
+from .expressions import KernelBuilder, Producer, is_unrolled
 
 _LONGEST_CHAIN = 48  # fused ops; bounds the size of a kernel, and our own recursion
-_KERNELS = ("array.reduce", "array.scan", "array.scatter", "array.matmul")
+_KERNELS = ("array.reduce", "array.scan", "array.scatter", "array.contract")
 _ELEMENTWISE = ("array.index", "array.map", "array.gather", "array.reshape")
 
 
@@ -45,16 +46,20 @@ def fuse(graph: Graph) -> None:
     literals = {var for var, op in makers.items() if op.name == "constant" and is_single(var)}
     definitions = {var: makers[var] for var in fused | literals}
     for block in graph.body.all_blocks():
-        kept = (op for op in block.ops if not (op.results and op.results[0] in fused))
-        block.ops = [_scheduled(op, definitions) for op in kept]
+        block.ops = [op for op in block.ops if not (op.results and op.results[0] in fused)]
+    producers = find_epilogues(graph.body, definitions)
+    absorbed = {producer.op for producer in producers.values()}
+    for block in graph.body.all_blocks():
+        kept = (op for op in block.ops if op not in absorbed)
+        block.ops = [_scheduled(op, definitions, producers.get(op)) for op in kept]
 
 
-def _scheduled(op: Op, fused: dict[Var, Op]) -> Op:
+def _scheduled(op: Op, fused: dict[Var, Op], producer: Producer | None) -> Op:
     if op.name == "array.reshape" and not is_single(op.results[0]):
         return Op("array.resize", op.inputs, op.outputs, location=op.location)
     is_fused_copy = op.name == "array.copy" and op.uses[0] in fused
-    if op.name in _KERNELS or op.name in _ELEMENTWISE or is_fused_copy:
-        return KernelBuilder(fused).launch(op)
+    if op.name in _KERNELS or op.name in _ELEMENTWISE or is_fused_copy or producer:
+        return KernelBuilder(fused).launch(op, producer)
     return op
 
 
@@ -123,7 +128,7 @@ class _Demands:
     def _own_demand(self, op: Op, position: int) -> str | None:
         """What an op demands of an operand, wherever it is evaluated itself."""
         match op.name:
-            case "array.matmul":
+            case "array.contract":
                 return self._IN_PLACE
             case "array.gather":
                 return self._REPEATED if position == 0 and _rereads(op) else None
@@ -139,9 +144,20 @@ def _rereads(gather: Op) -> bool:
     if is_view(gather):
         used = {name for at in gather.attrs["index"] for name in symbols(at)}
         sizes = enumerate(sizes_of(gather.results[0]))
-        return any(size != 1 and f"i{axis}" not in used for axis, size in sizes)
+        is_window = any(_are_windows(at, gather.results[0]) for at in gather.attrs["index"])
+        return is_window or any(size != 1 and f"i{axis}" not in used for axis, size in sizes)
     source, result = count_of(gather.uses[0]), count_of(gather.results[0])
     return not (isinstance(source, int) and isinstance(result, int) and result <= source)
+
+
+def _are_windows(index: Size, view: Var) -> bool:
+    """Whether an index slides one axis of a view along another, by less than its span."""
+    own = enumerate(sizes_of(view))
+    moves = [(step, size) for n, size in own if (step := coefficient(index, f"i{n}")) != 0]
+    if len(moves) < 2:
+        return False
+    (stride, _), (step, size) = moves[-2:]
+    return estimate(stride, 64) < estimate(step * size, 64)
 
 
 def _read_after_overwrite(body: Block, fused: set[Var]) -> set[Var]:

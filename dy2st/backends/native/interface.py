@@ -23,7 +23,7 @@ class Interface(NamedTuple):
 
 
 class Binary(NamedTuple):
-    """Object code, with all that it takes to load and call it. The disk cache keeps these."""
+    """Object code, with all that it takes to load and call it."""
 
     code: bytes
     entry: str
@@ -32,3 +32,11 @@ class Binary(NamedTuple):
     sites: list[Site]
     constants: list[Array]
     held_count: int  # the results of calls that Python may have to hold at once
+    is_threaded: bool  # It shares some kernel with the thread pool.
+
+
+class Binaries(NamedTuple):
+    """A compiled graph. The disk cache keeps these."""
+
+    main: Binary
+    preparation: Binary | None  # of its frozen weights: see `freezing`

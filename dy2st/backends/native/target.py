@@ -15,6 +15,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 _METH_FASTCALL = 0x80
+_MOST_THREADS = 256
 _library_numbers = itertools.count()
 _LOCK = threading.Lock()  # llvmlite's modules share one LLVM context.
 # A child would inherit the lock without the thread that holds it.
@@ -29,6 +30,7 @@ class Target:
     triple: str
     cpu: str
     features: str  # as LLVM lists them: "+avx2,-avx512f"
+    is_threaded: bool = False  # whether large kernels are shared with the thread pool
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
@@ -70,7 +72,14 @@ class Target:
 @functools.cache
 def this_processor() -> Target:
     features = llvm.get_host_cpu_features().flatten()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, thread_count() > 1)
+
+
+@functools.cache
+def thread_count() -> int:
+    """`OMP_NUM_THREADS` may list a count for each level of nesting. The first is ours."""
+    first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(max(int(first), 1), _MOST_THREADS) if first.isdecimal() else 1
 
 
 class Library:

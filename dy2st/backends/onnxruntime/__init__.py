@@ -5,21 +5,21 @@ from __future__ import annotations
 import builtins
 import functools
 import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import paddle
 from paddle import Tensor
 
-from ...bridge.memory import is_parameter, tensor_over, view_of
+from ...bridge.memory import tensor_over, view_of
 from ...errors import ConversionError, Site
 from ...graph.lower.effects import EffectLog
 from ...graph.simplify.pipeline import optimize
 from ...ir import Graph, TensorType
 from ...ir.constants import Array
 from ..base import Backend
+from ..frozen import once_for_weights, parameter_positions
 from .session import blame, failed_check, is_index_error, locations, open_in_memory, reason, require
 
 _Reader: TypeAlias = Callable[[Tensor], Array]
@@ -27,8 +27,6 @@ _Run: TypeAlias = Callable[..., list[Any]]  # It gives an array, or a list of th
 
 # Up to this many elements, copying a tensor is quicker than making a view of it.
 _COPY_ELEMENTS = 8192
-# One graph can serve several layers of a class, and each needs its own frozen weights.
-_FROZEN_SESSIONS = 8
 
 
 def compile_graph(graph: Graph, *, freeze_params: bool = False) -> Executable:
@@ -58,20 +56,18 @@ class Executable:
         self._to_tensor: Callable[[Array], Tensor] = tensor_over if on_cpu else paddle.to_tensor
 
         weights = [one.weight for one in graph.inputs]
-        self._frozen = [i for i, w in enumerate(weights) if freeze_params and is_parameter(w)]
+        frozen = parameter_positions(graph) if freeze_params else []
         self._feeds = [
             (self._input_names[i], i, _reader(graph.body.args[i].tensor, weights[i]))
-            for i in sorted(set(range(len(weights))).difference(self._frozen))
+            for i in sorted(set(range(len(weights))).difference(frozen))
         ]
-        self._open = functools.lru_cache(_FROZEN_SESSIONS)(
-            functools.partial(_open, graph, self._input_names, self._output_names, self._frozen)
-        )
-        self._current = self._session_for(weights)
+        opening = functools.partial(_open, graph, self._input_names, self._output_names, frozen)
+        self._session = once_for_weights(opening, frozen)
+        run = self._session(weights)
+        self._unfrozen = None if frozen else run
 
     def __call__(self, tensors: list[Tensor]) -> list[Tensor]:
-        frozen, run = self._current
-        if frozen and not all(map(operator.is_, frozen, map(tensors.__getitem__, self._frozen))):
-            frozen, run = self._current = self._session_for(tensors)
+        run = self._unfrozen or self._session(tensors)
         feed = {}
         for name, position, read in self._feeds:
             feed[name] = read(tensors[position])
@@ -87,10 +83,6 @@ class Executable:
             return _refuse_gradients(results, [tensors[i] for i in self._trainable])
         return results
 
-    def _session_for(self, tensors: Sequence[Tensor]) -> tuple[list[Tensor], _Run]:
-        frozen = [tensors[i] for i in self._frozen]
-        return frozen, self._open(*map(_Identity, frozen))
-
     def _failure(self, error: Exception) -> Exception:
         at = blame(error, self._locations)
         where = f"\n  {at}  {at.text.strip()}" if at else ""
@@ -102,27 +94,14 @@ class Executable:
         return failure
 
 
-class _Identity:
-    """A tensor as a cache key. Its own `==` compares elements."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self.tensor = tensor
-
-    def __hash__(self) -> int:
-        return id(self.tensor)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.tensor is self.tensor
-
-
 def _open(
-    graph: Graph, inputs: list[str], outputs: list[str], positions: list[int], *frozen: _Identity
+    graph: Graph, inputs: list[str], outputs: list[str], positions: list[int], frozen: list[Tensor]
 ) -> _Run:
     from ...onnx import lower
 
     if not outputs:
         return lambda *_: []  # ONNX has no model without outputs.
-    weights = {i: view_of(one.tensor) for i, one in zip(positions, frozen, strict=True)}
+    weights = {i: view_of(one) for i, one in zip(positions, frozen, strict=True)}
     model = lower(graph, input_names=inputs, output_names=outputs, weights=weights, dim_names={})
     try:
         session = open_in_memory(model)

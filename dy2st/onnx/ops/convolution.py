@@ -5,30 +5,19 @@ from __future__ import annotations
 from ...graph.lower.decompose import Unsupported, Value, arrays
 from ...graph.lower.decompose.arrays import (
     Integers,
-    arange,
     channels_first,
     integers,
-    move_axis,
-    size,
-    take,
-    unsqueeze,
 )
 from ...graph.lower.decompose.builder import Attrs
+from ...graph.lower.decompose.windows import adaptive_pool, pads_of
 from ..builder import Builder
 from ..registry import lowers
-
-
-def _pads(paddings: list[int], spatial: int, algorithm: str = "EXPLICIT") -> list[int]:
-    """All the leading pads, then all the trailing ones."""
-    if algorithm == "VALID":
-        return [0] * 2 * spatial
-    return paddings * 2 if len(paddings) == spatial else paddings[::2] + paddings[1::2]
 
 
 def _padding(paddings: list[int], spatial: int, algorithm: str) -> Attrs:
     if algorithm == "SAME":
         return {"auto_pad": "SAME_UPPER"}
-    return {"pads": _pads(paddings, spatial, algorithm)}
+    return {"pads": pads_of(paddings, spatial, algorithm)}
 
 
 @lowers("pd_op.conv2d", "pd_op.conv3d", "pd_op.depthwise_conv2d")
@@ -72,7 +61,7 @@ def conv_transpose(
         raise Unsupported('with `padding="SAME"`')
     spatial, wanted = x.rank - 2, arrays.vector(graph, given_size or output_size)
     attrs = {"strides": strides, "dilations": dilations, "group": groups}
-    pads = _pads(paddings, spatial, padding_algorithm)
+    pads = pads_of(paddings, spatial, padding_algorithm)
 
     def compute(x: Value) -> Value:
         if not wanted.shape[0]:
@@ -93,17 +82,7 @@ def _adaptive_pool(x: Value, lengths: list[int], kind: str) -> Value:
     if all(n and n % length == 0 for n, length in spatial) and x.dtype != "float64":
         window = [(n or 0) // length for n, length in spatial]
         return graph.node(f"{kind}Pool", x, kernel_shape=window, strides=window)[0]
-    for axis, length in enumerate(lengths, 2):
-        n, cells = size(x, axis), unsqueeze(arange(graph.constant(length)), 1)
-        starts, ends = cells * n / length, ((cells + 1) * n + length - 1) / length
-        if kind == "Max":  # Short windows repeat their last element.
-            index = graph.Min(starts + arange((n + length - 1) / length + 1), ends - 1)
-            x = arrays.reduce("ReduceMaxNum", take(x, index, axis), [axis + 1])
-        else:
-            inside = (arange(n) >= starts) & (arange(n) < ends)
-            weights = arrays.transpose(inside.to(x.dtype) / (ends - starts).to(x.dtype), [1, 0])
-            x = move_axis(move_axis(x, axis, -1) @ weights, -1, axis)
-    return x
+    return adaptive_pool(x, 2, lengths, is_max=kind == "Max")
 
 
 @lowers("pd_op.pool2d", "pd_op.pool3d")
@@ -168,7 +147,7 @@ def max_pool_with_index(
 ) -> tuple[Value, ...]:
     if adaptive:
         return (_adaptive_pool(x, kernel_size, "Max"),)
-    attrs = {"kernel_shape": kernel_size, "strides": strides, "pads": _pads(paddings, x.rank - 2)}
+    attrs = {"kernel_shape": kernel_size, "strides": strides, "pads": pads_of(paddings, x.rank - 2)}
     y, index = graph.node("MaxPool", x, outputs=2, rank=None, ceil_mode=int(ceil_mode), **attrs)
     return y, index % arrays.count(x, range(2, x.rank))  # ONNX counts across channels too.
 

@@ -12,8 +12,8 @@ from llvmlite import ir
 from paddle.static import InputSpec
 
 import dy2st
-from dy2st.backends.native import executable
 from dy2st.backends.native.emit.code import ADDRESS, I64, VOID, Code
+from dy2st.backends.native.runtime import launcher
 from dy2st.backends.native.target import Library, this_processor
 from dy2st.testing import assert_same
 
@@ -55,7 +55,7 @@ def heap(monkeypatch):
     ledger = Ledger()
     own = {name: library.address for name, library in ledger.libraries.items()}
     monkeypatch.setattr(
-        executable, "Library", lambda code, entry, imports: Library(code, entry, imports | own)
+        launcher, "Library", lambda code, entry, imports: Library(code, entry, imports | own)
     )
     return ledger
 

@@ -12,8 +12,8 @@ import paddle
 import pytest
 
 import dy2st
-from dy2st.backends.native import launcher
 from dy2st.backends.native.emit import program
+from dy2st.backends.native.runtime import launcher
 from dy2st.backends.native.target import Library
 from dy2st.bridge import buffers
 

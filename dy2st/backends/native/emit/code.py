@@ -235,6 +235,16 @@ class Code:
         values = [self.typed(argument, kind).value for argument, kind in pairs]
         return Register(self, self.builder.call(function, values))
 
+    def address_of(self, function: ir.Function) -> Register:
+        return Register(self, _literal(ADDRESS, function.get_reference()))
+
+    def call_address(self, address: Register, kind: ir.FunctionType, *arguments: Operand) -> None:
+        """Call the function of that type at an address."""
+        callee = _literal(ADDRESS, address.value.get_reference())
+        callee.function_type = kind
+        values = [self.typed(*pair).value for pair in zip(arguments, kind.args, strict=True)]
+        self.builder.call(callee, values)
+
     def call_external(self, name: str, result: ir.Type, *arguments: Operand) -> Register:
         """Call a function of LLVM, the C library or Python. A Python number is passed as an i64."""
         if name not in self.module.globals:
@@ -256,7 +266,7 @@ class Code:
         self.continue_at(after, after)
 
     def branch(
-        self, test: Register, then: Callable[[], None], otherwise: Callable[[], None]
+        self, test: Register, then: Callable[[], object], otherwise: Callable[[], object]
     ) -> None:
         first, second, after = (ir.Block(self.function) for _ in range(3))
         self.builder.cbranch(test.value, first, second)

@@ -1,183 +1,304 @@
-"""Write a `Product` kernel as instructions.
+"""Write a kernel that has a `Product` as instructions.
 
-A *tile* of the result, a few rows by a few vectors, stays in registers while the shared dimension
-runs: each step loads one row of the right operand, and adds it to every row of the tile times one
-element of the left. The shared dimension goes in blocks, so that the strip of the right operand
-that a column of tiles reads stays in the cache. If many tiles read it, the strip is first *packed*:
-copied so that its rows are adjacent, and do not compete for the same lines of the cache.
+    for each task: a matrix of the batch, a band of its rows, and a strip of its columns
+        for each block of the shared dimension
+            pack the block of the right factor, unless it is packed or dense already
+            for each tile of the band
+                add the block's product to the tile's sums
+                after the last block, apply the epilogue to them and write them out
+
+A block of the right factor stays in the cache while the tiles of a band read it, and they fetch the
+next one meanwhile. To *pack* it is to copy it so that its rows are adjacent, and do not compete for
+the same lines of the cache. The left factor is read where it lies, through a table of the offsets
+of the band's rows. So it may be any view, such as the windows of a convolution.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ....ir import dtypes
-from ....ir.sizes import Size, assign, coefficient, estimate, linear_index, product
-from ..array_ops import axes
-from ..kernels import Product
+from ....ir.sizes import Size, assign, coefficient, estimate, product, symbol
+from ..kernels import Kernel, Product
 from ..target import Target
+from ..tiling import tile_for
 from . import elements, vectors
-from .code import Code, Register, Variable, vector_of
+from .code import BIT, I64, Code, Register, Variable, vector_of
+from .parts import Part
+from .steps import StepWriter
+from .tiles import Block, Walk, multiply_tile
 from .vectors import Chunk
 
 _BLOCK = 256  # steps of the shared dimension
-_MOST_ROWS, _MOST_VECTORS = 6, 8
+_TILES_IN_A_BAND = 24
 _FEWEST_PACKED_ROWS = 24
-_WIDEST_UNPACKED = 512  # bytes from one row of the right operand to the next
-
-_Matrix: TypeAlias = Callable[[Register, Register], Register]  # (row, column) -> address
+_WIDEST_UNPACKED = 512  # bytes from one row of the right factor to the next
+_LARGE = 1 << 20  # what an unknown size is taken for
 
 
 class ProductWriter:
     def __init__(
         self,
         code: Code,
-        kernel: Product,
+        kernel: Kernel,
         target: Target,
         operands: Sequence[Register],
         parameters: Mapping[str, Register],
     ) -> None:
-        self._code, self._kernel, self._operands = code, kernel, operands
-        self._symbols = dict(parameters)
-        self._element = elements.register_type(kernel.dtype)
-        self._itemsize = dtypes.itemsize(kernel.dtype)
-        self._lanes = target.vector_bytes // max(self._itemsize, 4)
-        rows = kernel.rows if isinstance(kernel.rows, int) else _MOST_ROWS
-        self._rows = max(min(rows, _MOST_ROWS), 1)
-        # A quarter of the registers is left for the operands.
-        fitting = min(target.vector_registers * 3 // 4 // self._rows, _MOST_VECTORS)
-        self._vectors = 1 << (fitting.bit_length() - 1)
-        self._stride = coefficient(kernel.right, f"i{len(kernel.batch)}")
-        is_short = isinstance(kernel.rows, int) and kernel.rows < _FEWEST_PACKED_ROWS
-        is_dense = estimate(self._stride, 1 << 20) * self._itemsize <= _WIDEST_UNPACKED
-        self._packed = None
-        if not (is_short or is_dense):
-            self._packed = code.stack(self._element, _BLOCK * self._vectors * self._lanes, 64)
+        assert isinstance(kernel.total, Product)
+        self._code, self._kernel, self._product = code, kernel, kernel.total
+        self._operands, self._symbols = operands, dict(parameters)
+        dtype, self._column = kernel.total.dtype, len(kernel.extents) - 1
+        self._row_axes = range(kernel.total.batch, self._column)
+        self._rows = product(kernel.extents[axis] for axis in self._row_axes)
+        self._columns = kernel.extents[-1]
+        # The last two loops are a tile's. Those that the kernel lacks run once.
+        self._depth = (1,) * (2 - len(kernel.inner)) + kernel.inner
+        end = len(kernel.extents + kernel.inner)
+        self._depth_names = [
+            f"i{n}" if n > self._column else "unused" for n in range(end - len(self._depth), end)
+        ]
+        self._tile = tile_for(target, dtype, self._rows, kernel.total.panel or self._columns)
+        if kernel.total.panel:
+            self._tile = self._tile._replace(vectors=kernel.total.panel // self._tile.lanes)
+        self._band = self._tile.rows * _TILES_IN_A_BAND
+        self._element = elements.register_type(dtype)
+        self._epilogue = StepWriter(code, kernel.element, self._column, operands, self._symbols)
+        self._is_one_block = (
+            len(self._depth) == 2 and estimate(product(self._depth), _LARGE) <= _BLOCK
+        )
+        # For each row of the band: its offset in the left factor, and then its loop variables.
+        self._tables = [code.stack(I64, self._band) for _ in range(1 + len(self._row_axes))]
+        kept_rows = self._tile.rows if self._is_one_block else self._band
+        self._sums = code.stack(self._element, kept_rows * self._tile.width, 64)
+
+    @staticmethod
+    def work_of(kernel: Kernel, target: Target) -> Size:
+        return kernel.points
+
+    def write(self, out: Register, part: Part | None = None) -> None:
+        code, batch = self._code, self._kernel.extents[: self._product.batch]
+        rows, columns = self._value(self._rows), self._value(self._columns)
+        strips = _parts(columns, self._tile.width)
+        tallest = self._band_height(rows, self._value(product(batch)) * strips, part)
+        bands = _parts(rows, tallest)
+        count = self._value(product(batch)) * bands * strips
+        start, stop = part.of(count) if part else (0, count)
+        with code.range(start, stop) as task:
+            counts = [*map(self._value, batch), bands, strips]
+            *matrix, band, strip = _digits(task, counts)
+            self._symbols.update({f"i{axis}": at for axis, at in enumerate(matrix)})
+            height = code.intrinsic("smin", rows - band * tallest, tallest)
+            width = code.intrinsic("smin", columns - strip * self._tile.width, self._tile.width)
+            with code.when(strip.equals(0) | task.equals(start)):
+                self._list_rows(band * tallest, height)
+            with self._blocks(strip, width) as (block, is_last):
+                with code.range(0, height, self._tile.rows) as row:
+                    sums = self._multiply(block, row, height - row, width)
+                    with code.when(is_last):
+                        self._finish(out, sums, row, height, strip, width)
+
+    def _band_height(self, rows: Register, tasks_each: Register, part: Part | None) -> Register:
+        """Bands are of about one height, and so many that each thread has as many tasks."""
+        code = self._code
+        tiles = code.intrinsic("smax", _parts(rows, self._tile.rows), 1)
+        bands = _parts(tiles, _TILES_IN_A_BAND)
+        if part:
+            is_even = (bands * tasks_each % part.total).equals(0)
+            bands = code.select(is_even, bands, _parts(bands, part.total) * part.total)
+        return _parts(tiles, bands) * self._tile.rows
+
+    def _list_rows(self, first: Register, height: Register) -> None:
+        """Fill the tables. Past the band's end, the last tile's rows repeat its last row."""
+        code, names = self._code, [f"i{axis}" for axis in self._row_axes]
+        extents = [self._value(self._kernel.extents[axis]) for axis in self._row_axes]
+        counters = [Variable(digit) for digit in _digits(first, extents)]
+        offset = sum((coefficient(self._product.left, n) * symbol(n) for n in names), 0)
+        with code.range(0, _parts(height, self._tile.rows) * self._tile.rows) as row:
+            position = [counter.get() for counter in counters]
+            self._symbols.update(zip(names, position, strict=True))
+            for table, value in zip(self._tables, [self._value(offset), *position], strict=True):
+                table.store(value, row)
+            carry = row + 1 < height
+            for counter, at, extent in reversed([*zip(counters, position, extents, strict=True)]):
+                following = at + carry.convert("zext", I64)
+                carry = following.equals(extent)
+                counter.set(code.select(carry, 0, following))
+
+    # The shared dimension
+
+    @contextlib.contextmanager
+    def _blocks(self, strip: Register, width: Register) -> Iterator[tuple[Block, Register]]:
+        """Loop over the blocks, of which there is at least one, and say which is the last."""
+        code, kernel = self._code, self._product
+        lengths = [*map(self._value, self._depth)]
+        inner = _even_part(lengths[-1], code.integer(_BLOCK))
+        steps = [
+            *[code.integer(1)] * len(lengths[2:]),
+            _even_part(lengths[-2], code.integer(_BLOCK) // inner),
+            inner,
+        ]
+        is_first = is_last = code.typed(1, BIT)
+        counts = []
+        with contextlib.ExitStack() as loops:
+            for name, length, step in zip(self._depth_names, lengths, steps, strict=True):
+                if self._is_one_block:
+                    start, step = code.integer(0), length
+                else:
+                    start = loops.enter_context(
+                        code.range(0, code.intrinsic("smax", length, 1), step)
+                    )
+                self._symbols[name] = start
+                counts.append(code.intrinsic("smin", length - start, step))
+                is_first, is_last = is_first & start.equals(0), is_last & (start + step >= length)
+            outer = code.select(self._value(product(self._depth)) > 0, counts[-2], 0)
+            without_rows = assign(kernel.left, {f"i{axis}": 0 for axis in self._row_axes})
+            left = self._walk(self._operands[0], without_rows)
+            right, ahead = self._right(strip, counts, is_last)
+            block = Block(outer, counts[-1], left, right, ahead, ~is_first)
+            yield self._packed(block, width), is_last
+
+    def _walk(self, buffer: Register, offset: Size) -> Walk:
+        strides = (self._value(coefficient(offset, name)) for name in self._depth_names[-2:])
+        return Walk(buffer.at(self._element, self._value(offset)), *strides)
+
+    def _right(
+        self, strip: Register, counts: Sequence[Register], is_last: Register
+    ) -> tuple[Walk, Walk]:
+        """This block of the right factor, and the one that is likely to be next."""
+        kernel, element = self._product, self._element
+        stride = self._value(kernel.panel_stride if kernel.panel else self._tile.width)
+        columns = self._operands[1].at(element, strip * stride)
+        block = self._walk(columns, kernel.right)
+        top = self._value(assign(kernel.right, dict.fromkeys(self._depth_names, 0)))
+        below = block.at(element, counts[-2] - 1, counts[-1])
+        following = self._code.select(is_last, columns.at(element, stride + top), below)
+        return block, block._replace(start=following)
+
+    def _packed(self, block: Block, width: Register) -> Block:
+        """Pack a block if that pays, or if its last vector would reach past the factor's end."""
+        code, kernel, element, tile = self._code, self._product, self._element, self._tile
+        stride = estimate(coefficient(kernel.right, self._depth_names[-1]), _LARGE)
+        pays = stride * dtypes.itemsize(kernel.dtype) > _WIDEST_UNPACKED
+        pays &= estimate(self._rows, _LARGE) >= _FEWEST_PACKED_ROWS
+        if kernel.panel or not (pays or self._is_ragged):
+            return block
+        packs = (width & (tile.lanes - 1)).differs(0)
+        if pays:
+            packs |= self._value(self._rows) >= _FEWEST_PACKED_ROWS
+        room = code.stack(element, _BLOCK * tile.width, 64)
+        packed = Walk(room, block.inner * tile.width, code.integer(tile.width))
+        with code.when(packs), code.range(0, block.outer) as i, code.range(0, block.inner) as j:
+            source, destination = block.right.at(element, i, j), packed.at(element, i, j)
+
+            def copy(chunk: Chunk) -> None:
+                part = vectors.load(source.at(element, chunk.start), element, chunk)
+                destination.at(element, chunk.start).store(part)
+
+            self._along_columns(width, copy)
+        pairs = zip(packed, block.right, strict=True)
+        return block._replace(right=Walk(*(code.select(packs, *pair) for pair in pairs)))
+
+    # Tiles
+
+    def _multiply(self, block: Block, row: Register, height: Register, width: Register) -> Register:
+        """Run the smallest tile that covers the rest of the strip. Return where its sums are."""
+        tile, element = self._tile, self._element
+        sums = self._sums if self._is_one_block else self._sums.at(element, row * tile.width)
+        # The first few tiles each fetch one vector of every row.
+        share = row // tile.rows % tile.vectors * tile.lanes
+        block = block._replace(
+            ahead=block.ahead._replace(start=block.ahead.start.at(element, share))
+        )
+        table = self._tables[0].at(I64, row)
+
+        def run(rows: int, count: int) -> None:
+            shape = tile._replace(rows=rows, vectors=count)
+            multiply_tile(element, shape, tile.width, sums, table, block)
+
+        def with_rows(rows: int) -> None:
+            needed = -(-self._columns // tile.lanes) if isinstance(self._columns, int) else None
+            # A tile may have rows to spare, but a vector to spare would be read from nowhere.
+            choices = range(tile.vectors, 0, -1) if needed is None else _sizes(needed, tile.vectors)
+            _smallest(_parts(width, tile.lanes), choices, functools.partial(run, rows))
+
+        if isinstance(self._rows, int):
+            _smallest(height, _sizes(self._rows, tile.rows), with_rows)
+        else:
+            _smallest(height, [tile.rows, tile.rows // 2, 1], with_rows)
+        return sums
+
+    def _finish(
+        self,
+        out: Register,
+        sums: Register,
+        first: Register,
+        height: Register,
+        strip: Register,
+        width: Register,
+    ) -> None:
+        code, tile, element = self._code, self._tile, self._element
+        with code.range(first, code.intrinsic("smin", first + tile.rows, height)) as row:
+            for axis, table in zip(self._row_axes, self._tables[1:], strict=True):
+                self._symbols[f"i{axis}"] = table.load(I64, row)
+            line = sums.at(element, (row - first) * tile.width)
+
+            def store(chunk: Chunk) -> None:
+                total = line.at(element, chunk.start).load(vector_of(element, chunk.lanes))
+                column = self._symbols[f"i{self._column}"] = strip * tile.width + chunk.start
+                self._epilogue.store(self._kernel, out, replace(chunk, start=column), total)
+
+            self._along_columns(width, store)
+
+    def _along_columns(self, width: Register, body: Callable[[Chunk], None]) -> None:
+        code, lanes = self._code, self._tile.lanes
+        if self._is_ragged:
+            vectors.in_chunks(code, 0, width, lanes, body)
+        else:
+            with code.range(0, width, lanes) as start:
+                body(Chunk(start, lanes, lanes))
 
     @property
-    def work(self) -> Size:
-        kernel = self._kernel
-        return product([*kernel.batch, kernel.rows, kernel.depth, kernel.columns])
-
-    def write(self, out: Register) -> None:
-        code, kernel = self._code, self._kernel
-        rank = len(kernel.batch)
-        with contextlib.ExitStack() as loops:
-            for axis, extent in enumerate(kernel.batch):
-                self._symbols[f"i{axis}"] = loops.enter_context(code.range(0, self._value(extent)))
-            result = linear_index(axes(rank + 2), [*kernel.batch, kernel.rows, kernel.columns])
-            offsets = kernel.left, kernel.right, result
-            self._left, self._right, self._out = map(self._matrix, [*self._operands, out], offsets)
-            if isinstance(kernel.depth, int) and kernel.depth <= _BLOCK:
-                self._block(code.integer(0), self._value(kernel.depth), None)
-            else:
-                depth = self._value(kernel.depth)
-                # Even with no depth at all, one block must write the zeros.
-                with code.range(0, code.intrinsic("smax", depth, 1), _BLOCK) as start:
-                    self._block(start, code.intrinsic("smin", start + _BLOCK, depth), start > 0)
-
-    def _matrix(self, buffer: Register, offset: Size) -> _Matrix:
-        """The current matrix of the batch."""
-        names = [f"i{len(self._kernel.batch) + axis}" for axis in range(2)]
-        corner = buffer.at(self._element, self._value(assign(offset, dict.fromkeys(names, 0))))
-        down, across = (self._value(coefficient(offset, name)) for name in names)
-        return lambda row, column: corner.at(self._element, row * down).at(
-            self._element, column * across
-        )
-
-    def _block(self, start: Register, end: Register, continues: Register | None) -> None:
-        def strip(chunks: list[Chunk]) -> None:
-            right = self._strip(chunks, start, end)
-
-            def tile(first: Register, count: int) -> None:
-                rows = [first + row for row in range(count)]
-                self._tile(rows, chunks, right, (start, end), continues)
-
-            rest, done = self._in_groups(self._kernel.rows, self._rows, tile)
-            if isinstance(rest, Register):
-                with self._code.range(done, done + rest) as row:
-                    tile(row, 1)
-            elif rest:
-                tile(done, rest)
-
-        def chunks(first: Register, count: int) -> None:
-            counts = {at: min(count - at, self._lanes) for at in range(0, count, self._lanes)}
-            strip([Chunk(first + at, vectors.lanes_for(n), n) for at, n in counts.items()])
-
-        rest, done = self._in_groups(self._kernel.columns, self._vectors * self._lanes, chunks)
-        if isinstance(rest, Register):
-            with self._code.range(done, done + rest, self._lanes) as column:
-                strip([Chunk(column, self._lanes, done + rest - column)])
-        elif rest:
-            chunks(done, rest)
-
-    def _strip(self, chunks: list[Chunk], start: Register, end: Register) -> _Matrix:
-        """Some rows and columns of the right operand, packed if that pays."""
-        if self._packed is None:
-            return self._right
-        code, element, first = self._code, self._element, chunks[0].start
-        packs, width = (
-            self._value(self._kernel.rows) >= _FEWEST_PACKED_ROWS,
-            len(chunks) * self._lanes,
-        )
-        corner = code.select(packs, self._packed, self._right(start, first))
-        stride = code.select(packs, width, self._value(self._stride))
-
-        def strip(row: Register, column: Register) -> Register:
-            return corner.at(element, (row - start) * stride).at(element, column - first)
-
-        with code.when(packs), code.range(start, end) as row:
-            for chunk in chunks:
-                part = vectors.load(self._right(row, chunk.start), element, chunk)
-                strip(row, chunk.start).store(part)
-        return strip
-
-    def _in_groups(
-        self, extent: Size, group: int, body: Callable[[Register, int], None]
-    ) -> tuple[int | Register, Register]:
-        """Write `body` for the whole groups. Return how many are left, and where they start."""
-        count = extent if isinstance(extent, int) else self._value(extent)
-        rest = count % group
-        done = count - rest
-        if not isinstance(done, int) or done:
-            with self._code.range(0, done, group) as first:
-                body(first, group)
-        return rest, self._code.integer(done)
-
-    def _tile(
-        self,
-        rows: list[Register],
-        chunks: list[Chunk],
-        right: _Matrix,
-        steps: tuple[Register, Register],
-        continues: Register | None,
-    ) -> None:
-        code, element = self._code, self._element
-        zeros = [code.typed(0, vector_of(element, chunk.lanes)) for chunk in chunks]
-        sums = [[Variable(zero) for zero in zeros] for _ in rows]
-        with code.range(*steps) as step:
-            parts = [vectors.load(right(step, c.start), element, c) for c in chunks]
-            for row, totals in zip(rows, sums, strict=True):
-                left = self._left(row, step).load(element)
-                for part, total in zip(parts, totals, strict=True):
-                    total.set(_multiply_add(left, part, total.get()))
-        cells = [
-            (self._out(row, chunk.start), chunk, total)
-            for row, totals in zip(rows, sums, strict=True)
-            for chunk, total in zip(chunks, totals, strict=True)
-        ]
-        if continues is not None:
-            with code.when(continues):
-                for address, chunk, total in cells:
-                    total.set(total.get() + vectors.load(address, element, chunk))
-        for address, chunk, total in cells:
-            vectors.store(address, total.get(), chunk)
+    def _is_ragged(self) -> bool:
+        """Whether the columns may end inside a vector."""
+        return not isinstance(self._columns, int) or self._columns % self._tile.lanes != 0
 
     def _value(self, size: Size) -> Register:
         return vectors.evaluate(self._code, size, self._symbols)
 
 
-def _multiply_add(a: Register, b: Register, c: Register) -> Register:
-    return a.code.intrinsic("fmuladd", a, b, c) if a.is_float else a * b + c
+def _parts(count: Register, size: Register | int) -> Register:
+    return (count + size - 1) // size
+
+
+def _even_part(count: Register, most: Register) -> Register:
+    """The size of the fewest equal parts that are no larger than `most`."""
+    count = count.code.intrinsic("smax", count, 1)
+    return _parts(count, _parts(count, most))
+
+
+def _digits(number: Register, radices: Sequence[Register]) -> list[Register]:
+    """The position of the element with that number, in row-major order."""
+    digits = []
+    for radix in radices[:0:-1]:
+        digits.append(number % radix)
+        number //= radix
+    return [number, *digits[::-1]][: len(radices)]
+
+
+def _sizes(total: int, most: int) -> list[int]:
+    """The sizes of tile that cover an axis of that length, largest first."""
+    return [size for size in (most, total % most) if 0 < size <= total] or [most]
+
+
+def _smallest(needed: Register, choices: Sequence[int], write: Callable[[int], None]) -> None:
+    """Write code for each choice, and run that of the smallest that is enough, or the largest."""
+    first, *rest = choices
+    if rest:
+        otherwise = functools.partial(_smallest, needed, rest, write)
+        needed.code.branch(needed > rest[0], lambda: write(first), otherwise)
+    else:
+        write(first)

@@ -22,17 +22,18 @@ from llvmlite import ir
 
 from ....graph.lower.decompose.folding import Array
 from ....ir import Block, Op, Var, dtypes
-from ....ir.sizes import Size, product, sizes_of
+from ....ir.sizes import Size, estimate, product, sizes_of
 from ..array_ops import count_of, is_single, unknown_sizes
-from ..kernels import Kernel, Loops
+from ..kernels import Kernel, Product
 from ..lowering import Lowered
 from ..memory import Plan
 from ..sites import Delivery, Destination, Failure, Invocation, Site, Source
 from ..target import Target
-from . import elements, python_api, sorting, vectors
+from . import elements, python_api, sharing, sorting, vectors
 from .code import ADDRESS, BIT, F64, I64, VOID, Code, Register, Variable
 from .heap import GuardedHeap, Heap
 from .loops import LoopWriter
+from .parts import Part, is_divisible
 from .products import ProductWriter
 from .slots import Slots
 from .vectorization import INSTRUCTION
@@ -43,6 +44,7 @@ ENTRY = "run"
 _WORK_BETWEEN_POLLS = 1 << 30
 _WORK_OF_AN_ITERATION = 4 * INSTRUCTION
 _WORK_OF_SORTING_A_KEY = 64 * INSTRUCTION
+_LEAST_SHARED_WORK = 1 << 19  # some microseconds, of which handing out the parts takes one
 _MOST_BYTES = 2**60
 
 # Encloses the writing of each op, and may add code before and after it.
@@ -55,6 +57,7 @@ class Program:
     sites: list[Site] = field(default_factory=list)
     constants: list[Array] = field(default_factory=list)
     held_count: int = 0  # the results of calls that Python may have to hold at once
+    is_threaded: bool = False
 
 
 def write_program(
@@ -70,8 +73,9 @@ def write_program(
 
 
 class _Compiled(NamedTuple):
-    function: ir.Function  # `kernel(out, *operands, *symbols)`
+    function: ir.Function  # `kernel(out, *operands, *symbols)`, and then a `Part` if `is_shared`
     work: Size  # in the kernel's own symbols
+    is_shared: bool
 
 
 class _Writer:
@@ -212,19 +216,18 @@ class _Writer:
     def _kernel(self, op: Op) -> None:
         code, kernel, [result] = self._code, op.attrs["kernel"], op.results
         target, operands = op.inputs[0], op.uses[op.inputs[0] is not None :]
-        is_loops = isinstance(kernel, Loops)
-        given = [
-            self._value(v) if is_loops and is_single(v) else self._address(v) for v in operands
-        ]
+        factors = 2 if isinstance(kernel.total, Product) else 0
+        given = [*map(self._address, operands[:factors])]
+        given += [self._value(v) if is_single(v) else self._address(v) for v in operands[factors:]]
         symbols = {
             f"{name[0]}{n}": self._symbols[name] for n, name in enumerate(op.attrs["symbols"])
         }
         is_register = result not in self._plan.slots and result not in self._plan.direct
         inline = None
-        if is_loops and not kernel.extents:
+        if not kernel.extents and not kernel.inner:
             inline = LoopWriter(code, kernel, self._target, given, symbols)
-            self._charge(inline.work)
-            if is_register and kernel.action == "store":
+            self._charge(LoopWriter.work_of(kernel, self._target))
+            if is_register and not kernel.total:
                 self._values[result] = inline.element()
                 return
         if isinstance(target, Var):
@@ -236,32 +239,46 @@ class _Writer:
         if inline:
             inline.write(out)
         else:
-            function, work = self._compiled(kernel, given, list(symbols))
-            code.call(function, out, *given, *symbols.values())
-            if self._work is not None:
-                self._fuel.set(self._fuel.get() - vectors.evaluate(code, work, symbols))
+            self._launch(self._compiled(kernel, given, list(symbols)), [out, *given], symbols)
         if is_register:
             self._values[result] = _load(out, result)
+
+    def _launch(
+        self, compiled: _Compiled, buffers: list[Register], symbols: dict[str, Register]
+    ) -> None:
+        code, arguments = self._code, [*buffers, *symbols.values()]
+        if compiled.is_shared:
+            self._program.is_threaded = True
+            code.branch(
+                vectors.evaluate(code, compiled.work, symbols) >= _LEAST_SHARED_WORK,
+                lambda: sharing.call_in_parts(code, compiled.function, arguments),
+                lambda: code.call(compiled.function, *arguments, 0, 1),
+            )
+        else:
+            code.call(compiled.function, *arguments)
+        if self._work is not None:
+            self._fuel.set(self._fuel.get() - vectors.evaluate(code, compiled.work, symbols))
 
     def _compiled(
         self, kernel: Kernel, operands: Sequence[Register], symbols: list[str]
     ) -> _Compiled:
         kinds = (ADDRESS, *(one.type for one in operands), *(I64 for _ in symbols))
         if (kernel, kinds) not in self._kernels:
-            code = Code(self._code.module, f"kernel{len(self._kernels)}", VOID, kinds)
+            kind = ProductWriter if isinstance(kernel.total, Product) else LoopWriter
+            work, target = kind.work_of(kernel, self._target), self._target
+            may_be_large = estimate(work, _LEAST_SHARED_WORK) >= _LEAST_SHARED_WORK
+            is_shared = target.is_threaded and may_be_large and is_divisible(kernel)
+            name = f"kernel{len(self._kernels)}"
+            code = Code(self._code.module, name, VOID, [*kinds, *[I64, I64] * is_shared])
             code.function.attributes.add("noinline")
             for parameter in code.parameters:
                 if parameter.type is ADDRESS:
                     parameter.value.add_attribute("noalias")
             out, *given = code.parameters[: 1 + len(operands)]
-            values = dict(zip(symbols, code.parameters[1 + len(operands) :], strict=True))
-            writer = (
-                LoopWriter(code, kernel, self._target, given, values)
-                if isinstance(kernel, Loops)
-                else ProductWriter(code, kernel, self._target, given, values)
-            )
-            writer.write(out)
-            self._kernels[kernel, kinds] = _Compiled(code.finish(), writer.work)
+            values = dict(zip(symbols, code.parameters[1 + len(operands) :], strict=False))
+            part = Part(*code.parameters[-2:]) if is_shared else None
+            kind(code, kernel, target, given, values).write(out, part)
+            self._kernels[kernel, kinds] = _Compiled(code.finish(), work, is_shared)
         return self._kernels[kernel, kinds]
 
     # Control flow

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
 from ....ir import dtypes
 from ....ir.sizes import Size, coefficient, estimate, product, symbols, terms
 from ..array_ops import BIT
-from ..kernels import Loops
+from ..kernels import Expression, Kernel, Reduction
 from ..target import Target
 from .elementary import FUNCTIONS
 from .vectors import WIDEST_SHUFFLE, lanes_for
@@ -22,25 +23,36 @@ _ELEMENTARY, _GATHER_LANE, _SCATTER_LANE, _ACROSS_LANES = 20, 1.0, 2.0, 12
 class Vectorization(NamedTuple):
     axis: int | None  # None if every loop runs an element at a time
     lanes: int = 1
-    varying: frozenset[int] = frozenset()  # the steps that differ from lane to lane
 
 
-def vectorize(kernel: Loops, target: Target) -> Vectorization:
-    options = [_along(kernel, axis, target) for axis in reversed(range(len(kernel.extents)))]
+class Lanes:
+    """How an expression differs from lane to lane, if the lanes lie along the loop `axis`."""
+
+    def __init__(self, expression: Expression, axis: int | None) -> None:
+        self.axis, self._varying = axis, set[int]()
+        for number, step in enumerate(expression.steps):
+            moves = step.op == "total" or self.stride(step.index) != 0
+            if moves or not self._varying.isdisjoint(step.args):
+                self._varying.add(number)
+
+    def stride(self, offset: Size) -> Size | None:
+        """How far apart the lanes' offsets are. None if that depends on the data."""
+        if any(name[0] == "v" and int(name[1:]) in self._varying for name in symbols(offset)):
+            return None
+        return coefficient(offset, f"i{self.axis}")
+
+
+@functools.lru_cache(maxsize=4)
+def vectorize(kernel: Kernel, target: Target) -> Vectorization:
+    loops = reversed(range(len(kernel.extents + kernel.inner)))
+    options = [_along(kernel, axis, target) for axis in loops]
     legal = [option for option in options if _is_legal(kernel, option)]
     return min([Vectorization(None), *legal], key=lambda option: _cost(kernel, option))
 
 
-def work(kernel: Loops, plan: Vectorization) -> Size:
+def work(kernel: Kernel, plan: Vectorization) -> Size:
     """Roughly how much a whole kernel does."""
-    return product(kernel.extents) * math.ceil(INSTRUCTION * _cost(kernel, plan))
-
-
-def stride(offset: Size, plan: Vectorization) -> Size | None:
-    """How far apart the lanes' offsets are. None if that depends on the data."""
-    if any(name[0] == "v" and int(name[1:]) in plan.varying for name in symbols(offset)):
-        return None
-    return coefficient(offset, f"i{plan.axis}")
+    return kernel.points * math.ceil(INSTRUCTION * _cost(kernel, plan))
 
 
 def is_likely_one(size: Size) -> bool:
@@ -48,41 +60,49 @@ def is_likely_one(size: Size) -> bool:
     return [n for _, n in terms(size)] == [1] and all(name[0] == BIT for name in symbols(size))
 
 
-def _along(kernel: Loops, axis: int, target: Target) -> Vectorization:
-    varying: set[int] = set()
-    for number, step in enumerate(kernel.steps):
-        moves = stride(step.index, Vectorization(axis, 1, frozenset(varying))) != 0
-        if moves or not varying.isdisjoint(step.args):
-            varying.add(number)
-    sizes = [dtypes.itemsize(step.dtype) for step in kernel.steps if step.dtype != "bool"]
-    lanes, extent = target.vector_bytes // max(min(sizes, default=4), 4), kernel.extents[axis]
+def _innermost(kernel: Kernel) -> Expression:
+    return kernel.total.terms if isinstance(kernel.total, Reduction) else kernel.element
+
+
+def _along(kernel: Kernel, axis: int, target: Target) -> Vectorization:
+    steps, extent = _innermost(kernel).steps, (kernel.extents + kernel.inner)[axis]
+    sizes = [dtypes.itemsize(step.dtype) for step in steps if step.dtype != "bool"]
+    lanes = target.vector_bytes // max(min(sizes, default=4), 4)
     # Each step of a reduction waits for the one before, so it has time for a second register.
-    widest = lanes if kernel.action == "store" else 2 * lanes
-    if isinstance(extent, int) and (extent <= widest or extent >= 4 * widest):
+    widest = 2 * lanes if kernel.total else lanes
+    if isinstance(extent, int) and (
+        extent <= widest or extent >= 4 * widest or extent % widest == 0
+    ):
         lanes = min(lanes_for(extent), widest)
-    return Vectorization(axis, lanes, frozenset(varying))
+    return Vectorization(axis, lanes)
 
 
-def _is_inner(kernel: Loops, plan: Vectorization) -> bool:
-    return plan.axis is not None and plan.axis >= len(kernel.extents) - kernel.inner
+def _is_inner(kernel: Kernel, plan: Vectorization) -> bool:
+    return plan.axis is not None and plan.axis >= len(kernel.extents)
 
 
-def _is_legal(kernel: Loops, plan: Vectorization) -> bool:
-    if plan.lanes == 1 or any(dtypes.itemsize(step.dtype) > 8 for step in kernel.steps):
+def _is_scan(kernel: Kernel) -> bool:
+    return isinstance(kernel.total, Reduction) and kernel.total.is_scan
+
+
+def _is_legal(kernel: Kernel, plan: Vectorization) -> bool:
+    if plan.lanes == 1 or any(dtypes.itemsize(step.dtype) > 8 for step in kernel.element.steps):
         return False
-    if kernel.action != "store":
-        return kernel.action == "reduce" or not _is_inner(kernel, plan)
+    if _is_inner(kernel, plan):
+        return not _is_scan(kernel)
     # Where the data picks the targets, two lanes may pick one, and then their order matters.
     is_chosen = any(name[0] == "v" for name in symbols(kernel.target))
-    step = stride(kernel.target, plan)
+    step = Lanes(kernel.element, plan.axis).stride(kernel.target)
     return step == 1 or (step != 0 and not is_chosen and kernel.combine is None)
 
 
-def _cost(kernel: Loops, plan: Vectorization) -> float:
+def _cost(kernel: Kernel, plan: Vectorization) -> float:
     """The instructions that one point of the loop nest costs."""
+    expression = _innermost(kernel)
+    lanes = Lanes(expression, plan.axis)
 
     def access(offset: Size, each_lane: float) -> float:
-        step = stride(offset, plan)
+        step = lanes.stride(offset)
         if step == 0 or (step is not None and is_likely_one(step)):
             return 1
         if isinstance(step, int) and abs(step) <= WIDEST_SHUFFLE and each_lane == _GATHER_LANE:
@@ -90,16 +110,16 @@ def _cost(kernel: Loops, plan: Vectorization) -> float:
         return plan.lanes * each_lane
 
     cost = 2.0  # the loop itself
-    for step in kernel.steps:
+    for step in expression.steps:
         if step.op == "load":
             cost += access(step.index, _GATHER_LANE)
         elif step.args:
             cost += _ELEMENTARY if step.op.lower() in FUNCTIONS else 1
-    reduced = kernel.extents[len(kernel.extents) - kernel.inner :] * (kernel.action == "reduce")
-    between_stores = max(estimate(product(reduced), _TYPICAL_SIZE), 1)
+    reduced = 1 if _is_scan(kernel) else product(kernel.inner)
+    between_stores = max(estimate(reduced, _TYPICAL_SIZE), 1)
     if plan.axis is None:
         return cost + 1 / between_stores
-    extent = max(estimate(kernel.extents[plan.axis], _TYPICAL_SIZE), 1)
+    extent = max(estimate((kernel.extents + kernel.inner)[plan.axis], _TYPICAL_SIZE), 1)
     share = math.ceil(extent / plan.lanes) / extent
     if _is_inner(kernel, plan):
         return cost * share + _ACROSS_LANES / between_stores

@@ -56,20 +56,21 @@ def lanes_for(count: int) -> int:
 
 def in_chunks(
     code: Code,
-    extent: int | Register,
+    start: int | Register,
+    stop: int | Register,
     lanes: int,
     body: Callable[[Chunk], None],
     *,
     narrow_tail: bool = True,
 ) -> None:
     """Write `body` for the full vectors of a loop, and again for what they leave over."""
-    rest = extent & (lanes - 1)
-    whole = extent - rest
-    if isinstance(whole, int) and whole == lanes:
-        body(Chunk(code.integer(0), lanes, lanes))
-    elif not isinstance(whole, int) or whole:
-        with code.range(0, whole, lanes) as start:
-            body(Chunk(start, lanes, lanes))
+    rest = (stop - start) & (lanes - 1)
+    whole = stop - rest
+    if isinstance(whole, int) and whole == start + lanes:
+        body(Chunk(code.integer(start), lanes, lanes))
+    elif not isinstance(whole, int) or whole != start:
+        with code.range(start, whole, lanes) as first:
+            body(Chunk(first, lanes, lanes))
     if isinstance(rest, Register) and lanes > 1:
         with code.when(rest > 0):
             body(Chunk(code.integer(whole), lanes, rest))

@@ -12,6 +12,7 @@ from ....ir.sizes import Sizes, product
 from .broadcasting import broadcast_sizes, broadcast_to
 from .builder import ArrayBuilder, Implementation
 from .dimensions import everywhere, is_packed, items_of, of_sizes, pack
+from .layout import memory_order, permuted, restored
 
 _TESTS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN")
 _NAMES = """Add Sub Mul Div Pow Max Min Mod Neg Abs Floor Ceil Round Sqrt CopySign And Or Xor Not
@@ -41,7 +42,10 @@ def elementwise(op: str, graph: ArrayBuilder, *xs: Value, **attrs: int | str) ->
     dtype = "bool" if op in _TESTS else str(attrs.get("to", xs[-1].dtype))
     operands = [broadcast_to(graph, x, sizes) for x in xs]
     function = "Fmod" if attrs.get("fmod") else op
-    return graph.emit("array.map", operands, dtype, sizes, function=function)
+    if order := memory_order(graph, operands):
+        operands = [permuted(graph, x, order) for x in operands]
+    y = graph.emit("array.map", operands, dtype, graph.sizes(operands[0]), function=function)
+    return restored(graph, y, order) if order else y
 
 
 IMPLEMENTATIONS: dict[str, Implementation] = {

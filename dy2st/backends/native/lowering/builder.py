@@ -19,7 +19,8 @@ from ....graph.lower.decompose.builder import Attrs
 from ....graph.lower.decompose.folding import Array
 from ....ir import Block, Op, Var
 from ....ir.sizes import Size, Sizes, assign, estimate, sized, sizes_of, symbol, symbols
-from ..array_ops import INTEGER, axes, count_of, is_single, is_view
+from ..array_ops import INTEGER, axes, count_of, is_single, is_view, needs_only_operands
+from ..target import Target
 
 # It is given the builder, a primitive's operands, and by keyword its attributes.
 Implementation: TypeAlias = Callable[..., Value | list[Value]]
@@ -38,9 +39,11 @@ class _Scope(NamedTuple):
 
 
 class ArrayBuilder(Builder):
-    def __init__(self, body: Block, implementations: Mapping[str, Implementation]) -> None:
+    def __init__(
+        self, body: Block, implementations: Mapping[str, Implementation], target: Target
+    ) -> None:
         super().__init__()
-        self._implementations = implementations
+        self._implementations, self.target = implementations, target
         self._scopes = [_Scope(body, is_loop=False)]
         self._vars: dict[Value, Var] = {}
         self._makers: dict[Var, Op] = {}
@@ -56,6 +59,8 @@ class ArrayBuilder(Builder):
         self.covers: dict[Size, set[Size]] = {}
         # The axis along which something was appended to a variable, at the cost of copying it.
         self.appended: dict[Var, int] = {}
+        # The frozen weights, and what can be computed from them before the first call.
+        self.frozen: set[Var] = set()
 
     def primitive(
         self, op: str, inputs: list[Value | None], attrs: Attrs, outputs: int, rank: int | None
@@ -134,17 +139,30 @@ class ArrayBuilder(Builder):
         """The result of an op without operands, which is never merged with another."""
         return self.value(self._append(self._op(name, [], dtype, sizes, **attrs)).results[0])
 
-    def hoisted_copy(self, x: Value) -> Value:
-        """A copy of a transposed value, made before any loop in which it does not change."""
-        source, index = self.as_view(x)
-        depths = range(self._depths.get(source, 0), len(self._scopes) - 1)
+    def copy(self, x: Value) -> Value:
+        return self.emit("array.copy", [x], x.dtype, self.sizes(x))
+
+    def is_frozen(self, x: Value) -> bool:
+        """Whether a value comes from frozen weights and constants alone."""
+        return x.constant is None and self._vars[x] in self.frozen
+
+    @contextlib.contextmanager
+    def hoisted(self, x: Value) -> Iterator[None]:
+        """For a while, append before any loop in which the transposed value `x` does not change.
+
+        The ops must read nothing but views of `x` and constants.
+        """
+        depths = range(self._depths.get(self.as_view(x).source, 0), len(self._scopes) - 1)
         depth = next((at for at in depths if self._scopes[at + 1].is_loop), None)
         if depth is None or self.permutation(x) is None:
-            return self.emit("array.copy", [x], x.dtype, self.sizes(x))
-        view = self._op("array.gather", [source], x.dtype, self.sizes(x), index=index)
-        copy = self._op("array.copy", view.results, x.dtype, self.sizes(x))
-        self._append(view, depth)
-        return self.value(self._append(copy, depth).results[0])
+            yield
+            return
+        scopes, made = self._scopes, self._made
+        self._scopes, self._made = scopes[: depth + 1], {}
+        try:
+            yield
+        finally:
+            self._scopes, self._made = scopes, made
 
     def add(
         self,
@@ -179,7 +197,17 @@ class ArrayBuilder(Builder):
         self._scopes[depth].block.ops.append(op)
         for var in op.results:
             self._makers[var], self._depths[var] = op, depth
+        if not self.frozen.isdisjoint(op.uses) and needs_only_operands(op):
+            if all(var in self.frozen or self._is_literal(var) for var in op.uses):
+                self.frozen.update(op.results)
         return op
+
+    def _is_literal(self, var: Var) -> bool:
+        """Whether a variable is made from nothing, as a constant is, or is a view of a constant."""
+        maker = self._makers.get(var)
+        if maker is None or not needs_only_operands(maker):
+            return False
+        return not maker.uses or (is_view(maker) and maker.uses[0] in self._arrays)
 
     @contextlib.contextmanager
     def inside(self, block: Block, *, is_loop: bool = False) -> Iterator[None]:

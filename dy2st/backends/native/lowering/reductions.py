@@ -1,4 +1,4 @@
-"""The primitives that combine many elements: reductions, scans, sorting and matrix products."""
+"""The primitives that combine many elements: reductions, scans and sorting."""
 
 from __future__ import annotations
 
@@ -8,16 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....graph.lower.decompose import Value
-from ....ir.sizes import Size, coefficient, linear_index, product, sizes_of
 from ..array_ops import LENGTH, axes
-from .broadcasting import broadcast_sizes, broadcast_to
 from .builder import ArrayBuilder, Implementation
-from .dimensions import are_equal, everywhere, items_of, spell
+from .dimensions import are_equal, everywhere, items_of
 from .indexing import read
 from .shapes import constant_axes, reshaped, transpose
-
-# With so few rows, dot products are quicker than first transposing the right operand.
-_MOST_DOTTED_ROWS = 4
 
 
 def _to_back(graph: ArrayBuilder, x: Value, moved: Sequence[int]) -> Value:
@@ -80,39 +75,6 @@ def top_k(graph: ArrayBuilder, x: Value, k: Value, *, axis: int, largest: int) -
     return [transpose(graph, result, perm=back) for result in (values, order)]
 
 
-def matmul(graph: ArrayBuilder, a: Value, b: Value) -> Value:
-    left, right = graph.sizes(a), graph.sizes(b)
-    a = a if a.rank > 1 else reshaped(graph, a, [1, *left])
-    b = b if b.rank > 1 else reshaped(graph, b, [*right, 1])
-    (*a_batch, rows, depth), (*b_batch, inner, columns) = graph.sizes(a), graph.sizes(b)
-    message = f"{spell(left)} cannot be multiplied by {spell(right)}"
-    graph.check(are_equal(graph, depth, inner), ValueError, message, *left, *right)
-    depth = inner if isinstance(inner, int) else depth
-    batch = broadcast_sizes(graph, [tuple(a_batch), tuple(b_batch)])
-    sizes = [*batch, *[rows] * (len(left) > 1), *[columns] * (len(right) > 1)]
-    a = graph.view(a, [*a_batch, rows, depth], axes(a.rank))
-    b = graph.view(b, [*b_batch, depth, columns], axes(b.rank))
-    if product(b_batch) == 1 and graph.as_view(a).source is graph.var(a):  # one taller matrix
-        batch, rows = (), product([*a_batch, rows])
-        a, b = reshaped(graph, a, [rows, depth]), reshaped(graph, b, [depth, columns])
-    return reshaped(graph, _product(graph, a, b, batch), sizes)
-
-
-def _product(graph: ArrayBuilder, a: Value, b: Value, batch: Sequence[Size]) -> Value:
-    (rows, depth), columns = graph.sizes(a)[-2:], graph.sizes(b)[-1]
-    source, index = graph.as_view(b)
-    is_by_rows = coefficient(linear_index(index, sizes_of(source)), f"i{b.rank - 1}") == 1
-    has_few_rows = isinstance(rows, int) and rows <= _MOST_DOTTED_ROWS
-    if columns == 1 or (has_few_rows and not is_by_rows):
-        a = reshaped(graph, a, [*graph.sizes(a)[:-1], 1, depth])
-        b = _to_back(graph, b, [b.rank - 2])
-        b = reshaped(graph, b, [*graph.sizes(b)[:-2], 1, columns, depth])
-        return graph.ReduceSum(a * b, [-1], keepdims=0)
-    a = broadcast_to(graph, a, [*batch, rows, depth])
-    b = broadcast_to(graph, b if is_by_rows else graph.hoisted_copy(b), [*batch, depth, columns])
-    return graph.emit("array.matmul", [a, b], a.dtype, [*batch, rows, columns])
-
-
 def require(
     graph: ArrayBuilder, test: Value, *, error: type[Exception], message: str
 ) -> list[Value]:
@@ -129,6 +91,5 @@ IMPLEMENTATIONS: dict[str, Implementation] = {
     "ArgMin": functools.partial(arg_reduce, "ArgMin"),
     "Scan": scan,
     "TopK": top_k,
-    "MatMul": matmul,
     "Require": require,
 }

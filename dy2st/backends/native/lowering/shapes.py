@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ from .dimensions import (
     pack,
     spell,
 )
+from .layout import memory_order, permuted, restored
 
 
 def constant_axes(given: Value, rank: int) -> list[int]:
@@ -37,9 +39,7 @@ def shape(graph: ArrayBuilder, x: Value, *, start: int, end: int | None) -> Valu
 
 
 def transpose(graph: ArrayBuilder, x: Value, *, perm: Sequence[int]) -> Value:
-    order, own = [axis % x.rank for axis in perm], axes(x.rank)
-    sizes = [graph.sizes(x)[axis] for axis in order]
-    return graph.view(x, sizes, [own[order.index(axis)] for axis in range(x.rank)])
+    return permuted(graph, x, [axis % x.rank for axis in perm])
 
 
 def squeeze(graph: ArrayBuilder, x: Value, dropped: Value) -> Value:
@@ -150,7 +150,24 @@ def reshaped(graph: ArrayBuilder, x: Value, sizes: Sequence[Size]) -> Value:
     maker = graph.maker(graph.var(x))
     if maker and maker.name == "array.reshape":
         return reshaped(graph, graph.value(maker.uses[0]), sizes)
+    if (order := memory_order(graph, [x])) and (runs := _runs(graph.sizes(x), tuple(sizes))):
+        runs.sort(key=lambda run: max(map(order.index, run[0]), default=0))
+        old, new = ([axis for run in side for axis in run] for side in zip(*runs, strict=True))
+        x = graph.emit("array.reshape", [permuted(graph, x, old)], x.dtype, [sizes[n] for n in new])
+        return restored(graph, x, new)
     return graph.emit("array.reshape", [x], x.dtype, sizes)
+
+
+def _runs(old: Sizes, new: Sizes) -> list[tuple[range, range]] | None:
+    """The shortest runs of old and of new axes that hold the same elements, pair by pair."""
+    if 0 in old:
+        return None
+    ends = {product(new[:n]): n for n in range(1, len(new) + 1)}
+    starts = {product(old[:n]): n for n in range(1, len(old) + 1)}
+    cuts = [(0, 0), *((n, ends[count]) for count, n in starts.items() if count in ends)]
+    if cuts[-1] != (len(old), len(new)):
+        return None
+    return [(range(a, b), range(c, d)) for (a, c), (b, d) in itertools.pairwise(cuts)]
 
 
 def _undoes_reshape(graph: ArrayBuilder, x: Value, sizes: Sizes) -> bool:
@@ -190,9 +207,11 @@ def concat(graph: ArrayBuilder, *parts: Value, axis: int) -> Value:
     if first.dtype == "int64" and all(_is_made_of_scalars(graph, part) for part in parts):
         return pack(graph, [item for part in parts for item in items_of(graph, part)])
     if (order := _order_for_growth(graph, first, axis)) is not None:
-        turned = [transpose(graph, part, perm=order) for part in parts]
-        grown = joined(graph, turned, order.index(axis), in_place=True)
-        return transpose(graph, grown, perm=[order.index(n) for n in range(first.rank)])
+        turned = [permuted(graph, part, order) for part in parts]
+        return restored(graph, joined(graph, turned, order.index(axis), in_place=True), order)
+    if all(part.rank == first.rank for part in parts) and (order := memory_order(graph, parts)):
+        turned = [permuted(graph, part, order) for part in parts]
+        return restored(graph, joined(graph, turned, order.index(axis)), order)
     return joined(graph, parts, axis)
 
 
@@ -263,7 +282,10 @@ def pad(
         corner[axis], index[axis] = added[0], index[axis] + cropped[0]
     check_count(graph, sizes)
     [background] = items_of(graph, fill or graph.constant(0, x.dtype))
-    return place(graph, graph.view(background, sizes, ()), graph.view(x, kept, index), corner)
+    order = memory_order(graph, [x]) or range(x.rank)
+    canvas = graph.view(background, [sizes[axis] for axis in order], ())
+    inside = permuted(graph, graph.view(x, kept, index), order)
+    return restored(graph, place(graph, canvas, inside, [corner[axis] for axis in order]), order)
 
 
 IMPLEMENTATIONS: dict[str, Implementation] = {

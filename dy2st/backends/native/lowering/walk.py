@@ -12,15 +12,18 @@ from ....ir import Block, Graph, Input, ListType, Op, Operand, TensorType, Var, 
 from ....ir.sizes import Size, sized
 from ..array_ops import LENGTH, Call, unknown_sizes
 from ..interface import Argument, Interface
-from . import arithmetic, indexing, lists, reductions, shapes
+from ..target import Target, this_processor
+from . import arithmetic, convolution, indexing, lists, pooling, products, reductions, shapes
 from .builder import ArrayBuilder
 from .control_flow import NUMBERS, LoopFacts, Unspecified, branch, loop
 
 _IMPLEMENTATIONS = {
     name: implementation
-    for family in (arithmetic, shapes, indexing, reductions)
+    for family in (arithmetic, shapes, indexing, reductions, products)
     for name, implementation in family.IMPLEMENTATIONS.items()
 }
+# The rules that are not shared, since ONNX has operators for these.
+_OWN_RULES = convolution.RULES | pooling.RULES
 
 
 class Lowered(NamedTuple):
@@ -31,10 +34,12 @@ class Lowered(NamedTuple):
     # The inputs and the results of calls that only Python looks at. They pass through as they are,
     # whatever their types say: Paddle declares some workspaces wrongly, or never fills them.
     opaque: set[Var]
+    frozen: set[Var]  # the frozen inputs, and what is computed from them alone
 
 
-def lower(graph: Graph) -> Lowered:
-    return _Walk(graph.body).run(graph.inputs)
+def lower(graph: Graph, target: Target | None = None, frozen: Iterable[int] = ()) -> Lowered:
+    """`frozen` has the positions of the inputs that are the same in every call."""
+    return _Walk(graph.body, target or this_processor()).run(graph.inputs, frozen)
 
 
 def _part_types(var: Var) -> list[TensorType]:
@@ -43,20 +48,21 @@ def _part_types(var: Var) -> list[TensorType]:
 
 
 class _Walk:
-    def __init__(self, source: Block) -> None:
+    def __init__(self, source: Block, target: Target) -> None:
         self._source, self._body = source, Block()
-        self._graph = ArrayBuilder(self._body, _IMPLEMENTATIONS)
+        self._graph = ArrayBuilder(self._body, _IMPLEMENTATIONS, target)
         self._parts: dict[Var, list[Var]] = {}  # the array variables that hold each of the source's
         self._unspecified: set[Var] = set()
         self._opaque: set[Var] = set()
         self._loops: defaultdict[Op, LoopFacts] = defaultdict(LoopFacts)
         self._used = source.use_counts()
 
-    def run(self, inputs: list[Input]) -> Lowered:
+    def run(self, inputs: list[Input], frozen: Iterable[int]) -> Lowered:
         body, opaque = self._body, self._opaque
         tensors, sizes = self._from_python(self._source.args)
         body.args = tensors + sizes
         self._declare(tensors, sizes)
+        self._graph.frozen.update(tensors[position] for position in frozen)
         self._block(self._source)
         body.results = [self._parts[var][0] for var in self._source.results]
         opaque -= set(tensors).intersection(body.results)
@@ -68,7 +74,7 @@ class _Walk:
             v.tensor if v.tensor.is_static and v not in opaque else None for v in body.results
         ]
         graph = Graph(body, inputs + [Input("size")] * len(sizes))
-        return Lowered(graph, Interface(arguments, results), opaque)
+        return Lowered(graph, Interface(arguments, results), opaque, self._graph.frozen)
 
     def _block(self, block: Block) -> None:
         graph = self._graph
@@ -185,7 +191,7 @@ class _Walk:
         self._declare(results, sizes)
 
     def _by_rule(self, op: Op, used: list[Var]) -> list[Value]:
-        rule = rule_for(op.name)
+        rule = _OWN_RULES.get(op.name) or rule_for(op.name)
         if rule is None or any(var.tensor.dtype not in NUMBERS for var in op.uses + op.results):
             raise Unsupported
         made = apply_rule(rule, self._graph, op, [self._operand(one) for one in op.inputs])

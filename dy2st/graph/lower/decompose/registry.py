@@ -22,9 +22,9 @@ class Unsupported(Exception):
 class Rule(NamedTuple):
     """A function of the builder, the op's operands, and by keyword the attributes that it wants.
 
-    It may also ask for `result`, the type of the op's first result. It returns a value for each
-    output, a list for a vector of them, and may leave out trailing ones that only Paddle's own
-    kernels read. Results are cast to their declared dtypes.
+    It may also ask for all `attrs`, and for `result`, the type of the op's first result. It returns
+    a value for each output, a list for a vector of them, and may leave out trailing ones that only
+    Paddle's own kernels read. Results are cast to their declared dtypes.
     """
 
     function: RuleFunction
@@ -67,7 +67,7 @@ def apply_rule(
 
     `operands` has an entry for each of `op.inputs`. The rule may raise `Unsupported`.
     """
-    attrs = {"result": op.results[0].tensor if op.results else None, **op.attrs}
+    attrs = {"result": op.results[0].tensor if op.results else None, "attrs": op.attrs, **op.attrs}
     keywords = {name: attrs[name] for name in rule.keywords & attrs.keys()}
     made = rule.function(builder, *operands, **keywords)
     results: dict[Var, Value] = {}

@@ -19,17 +19,22 @@ from typing import TypeAlias
 
 from paddle import Tensor
 
-from ...bridge import buffers
+from ....bridge import buffers
+from ...frozen import once_for_weights
+from ..interface import Binary, Interface
+from ..sites import Failure
+from ..target import Library, address_of, as_builtin, python_function
 from .host import Service, service_for
-from .interface import Binary, Interface
-from .sites import Failure
-from .target import Library, address_of, as_builtin, python_function
 
 Launcher: TypeAlias = Callable[[list[Tensor]], list[Tensor]]
 
 
 def write_launcher(binary: Binary) -> Launcher:
     imports = {name: python_function(name) for name in binary.imports}
+    if binary.is_threaded:
+        from .threads import start_pool  # It imports the emitter.
+
+        imports |= start_pool()
     library, interface = Library(binary.code, binary.entry, imports), binary.interface
     services = [service_for(site) for site in binary.sites]
     results = [
@@ -66,6 +71,15 @@ def write_launcher(binary: Binary) -> Launcher:
     exec(compile("\n    ".join(lines), "<dy2st launcher>", "exec"), scope)
     launch: Launcher = scope.pop("launch")
     return launch
+
+
+def with_frozen(
+    prepare: Launcher, main: Launcher, positions: Sequence[int], count: int
+) -> Launcher:
+    """Prepare on the first call, and again when other tensors are given as the weights."""
+    others = sorted(set(range(count)).difference(positions))
+    prepared = once_for_weights(prepare, positions)
+    return lambda tensors: main([*map(tensors.__getitem__, others), *prepared(tensors)])
 
 
 def _preparations(interface: Interface) -> Iterator[str]:

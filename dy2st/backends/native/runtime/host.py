@@ -11,12 +11,12 @@ from typing import TypeAlias
 
 from paddle import Tensor
 
-from ...bridge import buffers
-from ...bridge.eager_kernels import division_error
-from ...bridge.memory import is_allocated
-from ...ir import Op, TensorType
+from ....bridge import buffers
+from ....bridge.eager_kernels import division_error
+from ....bridge.memory import is_allocated
+from ....ir import Op, TensorType
+from ..sites import Delivery, Destination, Failure, Invocation, Site, Source
 from .runners import located, runner_for
-from .sites import Delivery, Destination, Failure, Invocation, Site, Source
 
 # It is given a call's held tensors, its results, and the address of the record.
 Service: TypeAlias = Callable[[list[Tensor], list[Tensor], int], None]

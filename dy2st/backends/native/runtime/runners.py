@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 from paddle import Tensor
 
-from ...bridge import buffers
-from ...bridge.eager_kernels import Tensors, kernel_for
-from ...errors import Location
-from ...ir import Block, Graph, Input, Operand, Var, flat
-from ..base import DEFAULT, backend_named
-from .array_ops import Call
+from ....bridge import buffers
+from ....bridge.eager_kernels import Tensors, kernel_for
+from ....errors import Location
+from ....ir import Block, Graph, Input, Operand, Var, flat
+from ...base import DEFAULT, backend_named
+from ..array_ops import Call
 
 # From a tensor for each of a call's `operands`, to one for each of its `results`.
 Runner: TypeAlias = Callable[[list[Tensor]], Sequence[Tensor]]

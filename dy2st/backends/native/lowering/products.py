@@ -1,0 +1,86 @@
+"""Matrix products, as contractions of views."""
+
+from __future__ import annotations
+
+from ....graph.lower.decompose import Value
+from ....graph.lower.decompose.arrays import move_axis
+from ....ir.sizes import Size, product
+from ..array_ops import axes
+from ..tiling import tile_for
+from .broadcasting import broadcast_sizes, broadcast_to
+from .builder import ArrayBuilder, Implementation
+from .dimensions import are_equal, spell
+from .layout import strides_of
+from .shapes import place, reshaped
+
+# With so few rows, dot products are quicker than first transposing the right operand.
+_MOST_DOTTED_ROWS = 4
+
+
+def matmul(graph: ArrayBuilder, a: Value, b: Value) -> Value:
+    left, right = graph.sizes(a), graph.sizes(b)
+    a = a if a.rank > 1 else reshaped(graph, a, [1, *left])
+    b = b if b.rank > 1 else reshaped(graph, b, [*right, 1])
+    (*a_batch, rows, depth), (*b_batch, inner, columns) = graph.sizes(a), graph.sizes(b)
+    message = f"{spell(left)} cannot be multiplied by {spell(right)}"
+    graph.check(are_equal(graph, depth, inner), ValueError, message, *left, *right)
+    depth = inner if isinstance(inner, int) else depth
+    batch = broadcast_sizes(graph, [tuple(a_batch), tuple(b_batch)])
+    sizes = [*batch, *[rows] * (len(left) > 1), *[columns] * (len(right) > 1)]
+    a = graph.view(a, [*a_batch, rows, depth], axes(a.rank))
+    b = graph.view(b, [*b_batch, depth, columns], axes(b.rank))
+    if product(b_batch) == 1:  # The batch is more rows.
+        batch, b = (), reshaped(graph, b, [depth, columns])
+    return reshaped(graph, _product(graph, a, b, batch), sizes)
+
+
+def _product(graph: ArrayBuilder, a: Value, b: Value, batch: tuple[Size, ...]) -> Value:
+    (*rows, depth), columns = graph.sizes(a)[-2 if batch else 0 :], graph.sizes(b)[-1]
+    is_at_hand = strides_of(graph, b)[-1] == 1 or graph.is_frozen(b)
+    height = product(rows)
+    if columns == 1 or (not is_at_hand and isinstance(height, int) and height <= _MOST_DOTTED_ROWS):
+        a = reshaped(graph, a, [*graph.sizes(a)[:-1], 1, depth])
+        b = move_axis(b, -2, -1)
+        b = reshaped(graph, b, [*graph.sizes(b)[:-2], 1, columns, depth])
+        return graph.ReduceSum(a * b, [-1], keepdims=0)
+    a = broadcast_to(graph, a, [*batch, *rows, depth])
+    return contract(graph, a, broadcast_to(graph, b, [*batch, depth, columns]), len(batch))
+
+
+def contract(graph: ArrayBuilder, a: Value, b: Value, batch: int = 0) -> Value:
+    """[*batch, *rows, *depth] times [*batch, *depth, columns], as [*batch, *rows, columns]."""
+    kept, columns = graph.sizes(a)[: a.rank - (b.rank - batch - 1)], graph.sizes(b)[-1]
+    is_packed = False
+    if graph.is_frozen(b) or not (columns == 1 or strides_of(graph, b)[-1] == 1):
+        width = tile_for(graph.target, a.dtype, product(kept[batch:]), columns).width
+        is_packed = isinstance(columns, int)
+        with graph.hoisted(b):
+            b = graph.view(b, graph.sizes(b), axes(b.rank))
+            b = _packed(graph, b, batch, width) if is_packed else graph.copy(b)
+    sizes = [*kept, columns]
+    return graph.emit("array.contract", [a, b], a.dtype, sizes, batch=batch, is_packed=is_packed)
+
+
+def _packed(graph: ArrayBuilder, b: Value, batch: int, width: int) -> Value:
+    """`b` in panels of `width` columns, of which the last may end in zeros."""
+    *sizes, columns = graph.sizes(b)
+    assert isinstance(columns, int)
+    own, (whole, rest) = axes(b.rank + 1), divmod(columns, width)
+
+    def shape(panels: int, count: int) -> list[Size]:
+        return [*sizes[:batch], panels, *sizes[batch:], count]
+
+    def part(first: int, panels: int, count: int) -> Value:
+        column = (first + own[batch]) * width + own[-1]
+        return graph.view(b, shape(panels, count), [*own[:batch], *own[batch + 1 : -1], column])
+
+    if not rest:
+        return graph.copy(part(0, whole, width))
+    packed = graph.view(graph.constant(0, b.dtype), shape(whole + 1, width), ())
+    for first, panels, count in [(0, whole, width), (whole, 1, rest)][not whole :]:
+        corner = [first * (axis == batch) for axis in range(packed.rank)]
+        packed = place(graph, packed, part(first, panels, count), corner)
+    return packed
+
+
+IMPLEMENTATIONS: dict[str, Implementation] = {"MatMul": matmul}

@@ -1,0 +1,91 @@
+"""`freeze_params` prepares the weights once. Without it, every update is seen."""
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+
+import dy2st
+
+
+@pytest.fixture(autouse=True)
+def inference():
+    with paddle.no_grad():
+        yield
+
+
+def network():
+    net = nn.Sequential(
+        nn.Conv2D(3, 20, 3), nn.BatchNorm2D(20), nn.ReLU(), nn.Flatten(), nn.Linear(180, 7)
+    )
+    net(paddle.randn([4, 3, 5, 5]))  # It moves the running statistics.
+    net.eval()
+    return net
+
+
+def convert(net, **options):
+    return dy2st.to_static(lambda x: net(x), backend="native", **options)
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual.numpy(), expected.numpy(), 1e-4, 1e-5)
+
+
+def shake(tensors):
+    for tensor in tensors:
+        tensor.set_value(paddle.rand(tensor.shape) + 0.5)
+
+
+def test_without_it_every_update_is_seen():
+    net, x = network(), paddle.randn([2, 3, 5, 5])
+    static = convert(net)
+    static(x)
+    shake(net.state_dict().values())
+    assert_close(static(x), net(x))
+
+
+def test_frozen_parameters_keep_their_values_until_one_is_replaced():
+    net, x = network(), paddle.randn([2, 3, 5, 5])
+    static, before = convert(net, freeze_params=True), net(x)
+    assert_close(static(x), before)
+    shake(net.parameters())
+    assert_close(static(x), before)
+    net[4].bias = net.create_parameter([7])
+    assert_close(static(x), net(x))
+
+
+def test_layers_of_one_class_keep_their_own_weights():
+    static = dy2st.to_static(lambda net, x: net(x), backend="native", freeze_params=True)
+    nets, x = [network(), network()], paddle.randn([2, 3, 5, 5])
+    for net in nets * 2:
+        assert_close(static(net, x), net(x))
+
+
+def test_frozen_weights_serve_loops_and_branches():
+    layer = nn.Linear(9, 9)
+
+    def iterate(x, n):
+        for _ in range(n):
+            x = layer(x).tanh() if x.sum() > 0 else x @ layer.weight.T.exp()
+        return x, layer.bias * 2, layer.weight[n]
+
+    static, x = dy2st.to_static(iterate, backend="native", freeze_params=True), paddle.randn([6, 9])
+    for call in [(x, paddle.to_tensor(0)), (x, paddle.to_tensor(3)), (-x, paddle.to_tensor(2))]:
+        for actual, expected in zip(static(*call), iterate(*call), strict=True):
+            assert_close(actual, expected)
+
+
+def test_state_advances_beside_frozen_parameters():
+    class Counter(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.total = self.create_parameter([1], is_bias=True)
+            self.register_buffer("calls", paddle.zeros([1]))
+
+        def forward(self, x):
+            self.total.add_(x)
+            self.calls += 1
+            return self.total * self.calls
+
+    static = convert(Counter(), freeze_params=True)
+    assert [static(paddle.ones([1])).item() for _ in range(3)] == [1, 4, 9]
