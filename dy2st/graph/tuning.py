@@ -20,6 +20,8 @@ class Tuning:
     packed_elements: int = 0
     # The wider dtype in which a tape stores a dtype that the backend cannot stack or index.
     tape_dtypes: Mapping[str, str] = field(default_factory=dict)
+    # A loop's residuals of unknown size share a tape, since joining one takes loops of its own.
+    shares_ragged_tapes: bool = False
     # Compute gradients with Paddle's kernels, and so round as eager does, in place of formulas.
     gradient_kernels: bool = False
     # Sum the gradient of a bias by a matrix product with ones, in place of a reduction.
@@ -32,4 +34,4 @@ class Tuning:
 
 DEFAULT_TUNING = Tuning()
 # For a graph that may go to any backend or file: its tapes hold what all can store.
-PORTABLE = Tuning(tape_dtypes=WIDE_TAPES)
+PORTABLE = Tuning(tape_dtypes=WIDE_TAPES, shares_ragged_tapes=True)

@@ -132,8 +132,11 @@ def test_ctrl_c_stops_an_endless_loop():
     assert static(tensor(-1)).item() == -1
 
 
+@pytest.mark.parametrize("most_loops", [0, 99])
 @pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
-def test_empty_tensors_keep_their_shape_in_loops_branches_and_lists(dtype):
+def test_empty_tensors_keep_their_shape_in_loops_branches_and_lists(dtype, most_loops, monkeypatch):
+    monkeypatch.setattr("dy2st.backends.paddle.empties._MOST_LOOPS", most_loops)
+
     def shrink(x, n):
         parts = [x]
         for i in range(n):
@@ -142,6 +145,19 @@ def test_empty_tensors_keep_their_shape_in_loops_branches_and_lists(dtype):
         return x, parts[n], paddle.concat(parts)
 
     assert_same(shrink, [(paddle.ones([3, 2], dtype), tensor(n)) for n in (2, 0, 1, 4)])
+
+
+def test_residuals_of_unlike_and_changing_sizes_share_a_tape():
+    def shrink(x, n):
+        total = x.sum()
+        for i in range(n):
+            for _ in range(i):
+                total = total + (x[::2].sin() * x[:1].exp()).sum()
+            x = x[1:].cos() * x[:-1].tanh()
+        return total + x.sum()
+
+    x = tensor(np.linspace(-1, 1, 12).reshape(6, 2), stop_gradient=False)
+    assert_same(shrink, [(x, tensor(n)) for n in (3, 0, 1, 5)], grad=True)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "float64", "complex64"])

@@ -13,7 +13,7 @@ import paddle
 from tests.fuzz import oracle
 from tests.fuzz.oracle import Verdict
 
-CPU_SECONDS, WALL_SECONDS = 30, 300  # for one task
+CPU_SECONDS, WALL_SECONDS = 120, 600  # for one task; a long third derivative takes 40
 TASKS_A_PROCESS = 500
 
 

@@ -21,6 +21,7 @@ _TUNING = Tuning(
     speculated_ops=5,  # Entering a branch costs about two ops, and half of these are wasted.
     packed_elements=4096,  # Handling a tensor costs more than copying one of this size.
     tape_dtypes=WIDE_TAPES,
+    shares_ragged_tapes=True,
     gradient_kernels=True,
     sums_by_matmul=True,  # On a CPU, a reduction over leading axes is many times slower.
 )

@@ -2,7 +2,8 @@
 
 Such a tensor has no memory, so Paddle takes it for a missing value: `yield` hands on a tensor of
 a made-up shape, and an array stores nothing. So it first gets a dummy allocation. A `while` of at
-most one iteration does that, and is cheap when the tensor is not empty.
+most one iteration does that, and is cheap when the tensor is not empty. But each block costs the
+executor a thread and a table of all variables, so in a graph with many such tensors all are copied.
 
 >>> from dy2st.ir.text import parse
 >>> graph = parse('''
@@ -38,13 +39,17 @@ from ...ir import Block, Graph, Op, TensorType, Var, renamed
 from ...ir.ops import info
 from ...ir.passes import after_pass
 
+_MOST_LOOPS = 24
+
 
 def with_empties_backed(graph: Graph) -> Graph:
     """Return `graph`, or a copy in which each tensor that is yielded or stored has memory."""
     if not _at_risk(graph):
         return graph
     graph = graph.copy()
-    risks, sample_for = _at_risk(graph), functools.cache(_backing)
+    risks = _at_risk(graph)
+    are_few = sum(map(len, risks.values())) <= _MOST_LOOPS
+    sample_for = functools.cache(_backing_if_empty if are_few else _backing)
 
     def back(user: Op | Block, ops: list[Op]) -> dict[Var, Var]:
         backed = {}
@@ -87,14 +92,20 @@ def _at_risk(graph: Graph) -> dict[Op | Block, list[Var]]:
 
 
 def _backing(kind: TensorType) -> Block:
-    block, loop = Block([Var(kind)]), Block([Var(kind)])
+    block = Block([Var(kind)])
+    with recording(block) as r:
+        spare = _C_ops.empty([1], getattr(paddle, kind.dtype), core.Place())
+        r.var(_C_ops.assign_out_(r.value(block.args[0]), spare))
+    block.ops = [op for op in block.ops if op.name != "write"]
+    block.results = block.ops[-1].results
+    return block
+
+
+def _backing_if_empty(kind: TensorType) -> Block:
+    block, loop = Block([Var(kind)]), _backing(kind)
     with recording(block) as r:
         with r.inside(loop):
-            spare = _C_ops.empty([1], getattr(paddle, kind.dtype), core.Place())
-            r.var(_C_ops.assign_out_(r.value(loop.args[0]), spare))
-            loop.ops = [op for op in loop.ops if op.name != "write"]
-            [moved] = loop.ops[-1].results
-            loop.results = [r.var(r.constant(np.array(False))), moved]
+            loop.results = [r.var(r.constant(np.array(False))), *loop.results]
         # `is_empty` has kernels for few dtypes.
         test = r.var(_C_ops.logical_not(_C_ops.numel(r.value(block.args[0]))))
         block.results = [Var(kind)]

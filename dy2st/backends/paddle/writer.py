@@ -56,7 +56,7 @@ def write(graph: Graph, *, portable: bool = False) -> Written:
     """Input `i` is a `pd_op.data` named `x{i}`.
 
     The program never overwrites an input. A `portable` one needs no Python and survives Paddle's
-    own passes: `raise` is an assertion, and `print` is left out. Value other is for `Executable`.
+    own passes: `raise` is an assertion, and `print` is left out. Any other is for `Executable`.
     """
     with building(Program()) as program:
         graph = with_empties_backed(without_ragged_concats(graph))
@@ -268,7 +268,7 @@ class _Writer:
         value, dtype = self._values[item], item.tensor.dtype
         if dtype in _WIDER:
             value = _C_ops.cast(value, getattr(paddle, _WIDER[dtype]))
-        kind = array.type()
+        kind, value.stop_gradient = array.type(), True  # The op reads that without looking for it.
         changed = _C_ops.array_write_(array, value, index)
         array.set_type(kind)  # Paddle narrows it to this item's shape.
         return self._updated(array, changed)

@@ -7,6 +7,8 @@ joined into one tensor. So only tensors ever pass from the forward ops to the ba
 
 from __future__ import annotations
 
+import functools
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -89,17 +91,12 @@ class Tapes:
                 row = backward.args[0] if backward.args else start
                 if backward.args and not outermost:
                     row = build.call(paddle.add, start, row)
-                names: dict[Var, Var] = {}
-                for bundle in bundles(build, self._needs(backward, forward), -1):
-                    with build.inside(forward):
-                        packed = pack(build, bundle, -1)
-                    parts = unpack(build, self._save(packed, forward, own, row), bundle, -1)
-                    names.update(zip(bundle, parts, strict=True))
+                names = self._save_all(self._needs(backward, forward), forward, own, row)
             for tape in inner + own:
                 self._pass_through(source, forward, tape, outermost)
             if own and not outermost:
                 with build.block() as note:
-                    length = build.length(own[0].before)
+                    length = build.length(own[0].before)  # That tape has one item a row.
                     names[start] = build.shift(length, -1) if backward.args else length
                 self._surround(source, note, Block())
             backward.ops[:0] = reads.ops if own else []
@@ -107,37 +104,66 @@ class Tapes:
             tapes += inner + own
         return tapes
 
+    def _save_all(
+        self, needed: list[Var], forward: Block, tapes: list[_Tape], row: Var
+    ) -> dict[Var, Var]:
+        """Have `forward` tape those variables, and read each back from `row`."""
+        build, names = self._build, dict[Var, Var]()
+        ragged, shares = defaultdict[object, list[Var]](list), build.tuning.shares_ragged_tapes
+        for var in needed:
+            if not var.tensor.is_static:
+                ragged[self._stored(var).dtype if shares else var].append(var)
+        for bundle in bundles(build, [var for var in needed if var.tensor.is_static], -1):
+            with build.inside(forward):
+                packed = pack(build, bundle, -1)
+            parts = unpack(build, self._save(packed, forward, tapes, row), bundle, -1)
+            names.update(zip(bundle, parts, strict=True))
+        for bundle in ragged.values():
+            names.update(zip(bundle, self._save_ragged(bundle, forward, tapes, row), strict=True))
+        return names
+
     def _save(self, var: Var, forward: Block, tapes: list[_Tape], row: Var) -> Var:
-        """Have `forward` tape `var`, and read it back from `row`."""
-        build, inside = self._build, self._build.inside
-        dtype = build.tuning.tape_dtypes.get(var.tensor.dtype, var.tensor.dtype)
+        build = self._build
+        with build.inside(forward):
+            items = self._tape([build.fit(var, self._stored(var))], tapes)
+        with build.inside(self._closing):
+            table = build.stack(items)
+        return build.fit(build.row(table, row), var.type)
 
-        def tape(item: Var) -> Var:
-            before, final = Var(ListType(item.tensor)), Var(ListType(item.tensor))
-            with inside(self._opening):
-                initial = build.new_list(item.tensor, build.filler(item.tensor))
-            tapes.append(_Tape(before, build.append(before, item), initial, final))
-            return final
-
-        with inside(forward):
-            item = build.fit(var, TensorType(dtype, var.tensor.shape))
-            if var.tensor.is_static:
-                items = tape(item)
-            else:
-                items = tape(build.call(paddle.reshape, item, [-1]))
-                shapes = tape(build.call(paddle.shape, item))
-                sizes = tape(build.call(paddle.numel, item))
-        if var.tensor.is_static:
-            with inside(self._closing):
-                table = build.stack(items)
-            return build.fit(build.row(table, row), var.type)
-        with inside(self._closing):
-            whole = build.op("list.concat", [items], items.tensor, axis=0)
-            table = build.stack(shapes)
-            # The blank row holds one element, though its size reads 0.
+    def _save_ragged(
+        self, bundle: list[Var], forward: Block, tapes: list[_Tape], row: Var
+    ) -> list[Var]:
+        """Tensors of unknown size go on one tape, flattened and in turn."""
+        build, found = self._build, []
+        with build.inside(forward):
+            items = [build.fit(var, self._stored(var)) for var in bundle]
+            shapes = [build.call(paddle.shape, item) for item in items]
+        shapes = [self._save(shape, forward, tapes, row) for shape in shapes]
+        with build.inside(forward):
+            elements = self._tape([build.call(paddle.reshape, one, [-1]) for one in items], tapes)
+            sizes = self._tape([build.call(paddle.numel, one) for one in items], tapes)
+        with build.inside(self._closing):
+            whole = build.op("list.concat", [elements], elements.tensor, axis=0)
+            # The blank item holds one element, though its size reads 0.
             ends = build.shift(build.call(paddle.cumsum, build.stack(sizes), 0), 1)
-        item = build.call(paddle.reshape, build.piece(whole, ends, row), build.row(table, row))
-        return build.fit(item, var.type)
+        last = build.call(paddle.multiply, row, build.index(len(bundle))) if bundle[1:] else row
+        for back, var, shape in zip(range(1 - len(bundle), 1), bundle, shapes, strict=True):
+            piece = build.piece(whole, ends, build.shift(last, back) if back else last)
+            found.append(build.fit(build.call(paddle.reshape, piece, shape), var.type))
+        return found
+
+    def _stored(self, var: Var) -> TensorType:
+        dtype, shape = var.tensor.dtype, var.tensor.shape
+        return TensorType(self._build.tuning.tape_dtypes.get(dtype, dtype), shape)
+
+    def _tape(self, items: list[Var], tapes: list[_Tape]) -> Var:
+        """Append `items` to a new tape, and return it as it is after the outermost loop."""
+        build, kind = self._build, items[0].tensor
+        before, final = Var(ListType(kind)), Var(ListType(kind))
+        with build.inside(self._opening):
+            initial = build.new_list(kind, build.filler(kind))
+        tapes.append(_Tape(before, functools.reduce(build.append, items, before), initial, final))
+        return final
 
     @staticmethod
     def _pass_through(op: Op, block: Block, tape: _Tape, outermost: bool) -> None:
