@@ -121,9 +121,13 @@ def apply_rule(
         [values(operand, lambda var: value(seeds[var])) for operand in op.outputs],
         [list(map(is_skipped, group)) or [True] for group in targets],
     )
-    return [
+    terms = [
         (var, recorder.var(gradient))
         for group, found in zip(targets, gradients, strict=False)
         for var, gradient in zip(group, found, strict=False)
         if var in wanted and gradient is not None and gradient.initialized()
     ]
+    if op.name == "pd_op.eig":  # Its kernel gives a real matrix a complex gradient.
+        for _, term in terms:
+            term.type = TensorType(op.results[0].tensor.dtype, term.tensor.shape)
+    return terms

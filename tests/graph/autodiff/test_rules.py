@@ -120,3 +120,16 @@ def test_results_gradients_and_state_match_eager(name):
     expected = observe(STEPS[name], lambda model: model)
     for got, want in zip(observe(STEPS[name], dy2st.to_static), expected, strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_a_real_matrix_gets_a_real_gradient_from_its_complex_eigenvalues():
+    def spectrum(x):
+        return paddle.linalg.eig(x.sin())[0]
+
+    found = []
+    for function in (spectrum, dy2st.to_static(spectrum)):
+        x = paddle.to_tensor([[0.5, -1.0], [2.0, 0.3]], stop_gradient=False)
+        function(x).abs().sum().backward()
+        found.append(x.grad.numpy())
+    np.testing.assert_allclose(*found, rtol=1e-5)
