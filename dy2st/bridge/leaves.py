@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 import paddle
@@ -69,6 +69,31 @@ def has_had_hooks(leaf: Tensor) -> bool:
     number: int = leaf._register_grad_hook(id)
     leaf._remove_grad_hook(number)
     return number != next(expected)
+
+
+def are_related(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> bool:
+    """Whether a target is among `sources` twice, or one of them was computed from a target."""
+    return is_repeated(sources, targets) or _leads_back(sources, targets)
+
+
+def is_repeated(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> bool:
+    identities = list(map(id, sources))
+    if len(set(identities)) == len(identities):
+        return False
+    return any(identities.count(id(target)) > 1 for target in targets)
+
+
+def _leads_back(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> bool:
+    pending = [one.grad_fn for one in sources if not (one.is_leaf or one.stop_gradient)]
+    if not pending:
+        return False
+    seen = set()
+    while pending:
+        for node in pending.pop().next_functions:
+            if node is not None and (address := node.node_ptr()) not in seen:
+                seen.add(address)
+                pending.append(node)
+    return any(one.grad_fn is not None and one.grad_fn.node_ptr() in seen for one in targets)
 
 
 def mark_spent(result: Tensor) -> None:

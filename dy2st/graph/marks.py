@@ -47,7 +47,10 @@ class Origins:
 
     def of(self, var: Var) -> set[Var]:
         """`var` and those variables, but for the graph's inputs."""
-        return closure([var], lambda one: self._steps.get(one, ())) - self._inputs
+        return self.with_inputs(var) - self._inputs
+
+    def with_inputs(self, var: Var) -> set[Var]:
+        return closure([var], lambda one: self._steps.get(one, ()))
 
 
 def may_give_leaf(graph: Graph) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
+from ..bridge.leaves import are_related
 from ..bridge.modes import SHORTCUTS
 from ..bridge.recorder import type_of
 from ..operators.capture.environment import Environment
@@ -62,6 +63,7 @@ class Guard:
             "Attribute": Attribute,
             "Cell": Cell,
             "GONE": _GONE,
+            "are_related": are_related,
             "call_again": _call_again,
             "MISSING": MISSING,
             "dict_get": dict.get,
@@ -89,6 +91,8 @@ class Guard:
             if assumption.test is Test.TYPE and assumption.path in inputs:
                 self._check_input(inputs.pop(assumption.path))
         self._keep_apart(environment)
+        for sources, targets in environment.unrelated:
+            self._unrelated(sources, targets)
         if overwritten:
             # A tensor that is only read may be passed twice, and counts once.
             given = environment.inputs.values()
@@ -220,6 +224,15 @@ class Guard:
             fetched = [path for path in paths if path in environment.fetched]
             if fetched and len(paths) > 1 and not issubclass(kind, (paddle.Tensor, tuple)):
                 self._distinct(paths, fetched[0])
+
+    def _unrelated(self, sources: list[AccessPath], targets: list[AccessPath]) -> None:
+        lists = (f"[{', '.join(map(self._name, paths))}]" for paths in (sources, targets))
+        subject, expected = "an input of `paddle.grad`", "unrelated to the other tensors"
+        self._require(
+            f"are_related({', '.join(lists)})",
+            "'related'",
+            Condition(subject, expected, targets[0], is_structural=True),
+        )
 
     def _distinct(self, paths: list[AccessPath], written: AccessPath) -> None:
         names = dict.fromkeys(self._name(path) for path in paths)

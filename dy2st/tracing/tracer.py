@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import paddle
 
 from .. import transformers
-from ..bridge import layers
+from ..bridge import layers, leaves
 from ..bridge.memory import is_parameter
 from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
@@ -159,10 +159,10 @@ class Tracer:
         overwritten = functionalize(graph)
         identities = [id(graph_input.example) for graph_input in inputs]
         if any(identities.count(identities[position]) > 1 for position in overwritten):
-            if self.may_share and not self.hints.shared_arguments:
-                self.hints.shared_arguments = True
-                raise Retrace
+            self._share_arguments()
         _check_overwritten(inputs, overwritten, _definition(self._function))
+        if any(op.name == "grad" for op in body.walk()):
+            self._check_targets(graph, inputs)
         if marked(body, Mark.HOOK):
             from ..graph.autodiff.hooks import place_hooks  # It is slow to import.
 
@@ -171,10 +171,39 @@ class Tracer:
         if any(op.name == "grad" for op in body.walk()):
             from ..graph.autodiff import expand_gradients  # It is slow to import.
 
-            expand_gradients(graph, self.tuning)
+            if doubtful := expand_gradients(graph, self.tuning) - self.hints.maybe_unused:
+                self.hints.maybe_unused |= doubtful
+                raise Retrace
         return Traced(
             graph, inputs, overwritten, result, writes, trace.preludes, error, spent, backward_state
         )
+
+    def _share_arguments(self) -> None:
+        """Trace again with one input for a tensor that has several names, if that is new."""
+        if self.may_share and not self.hints.shared_arguments:
+            self.hints.shared_arguments = True
+            raise Retrace
+
+    def _check_targets(self, graph: Graph, inputs: list[GraphInput]) -> None:
+        """Make sure that no gradient would come to an input of `paddle.grad` by another input."""
+        from ..graph.autodiff.targets import check_targets  # It is slow to import.
+
+        passes = check_targets(graph)
+        for op, groups in passes.items() if self.may_share else ():  # A file's are unrelated.
+            reached, ends = ([inputs[at] for at in one if inputs[at].is_tensor] for one in groups)
+            sources, targets = ([one.example for one in group] for group in (reached, ends))
+            if leaves.is_repeated(sources, targets):
+                self._share_arguments()
+            if leaves.are_related(sources, targets):
+                raise ConversionError(
+                    "`paddle.grad` would have to go back into ops that ran before the call: it "
+                    "reaches a tensor that was computed from one of its inputs",
+                    "Compute that tensor inside the function, or take the gradient outside.",
+                    [Site(op.location)],
+                )
+            if ends and len(reached) > 1:
+                paths = [one.path for one in reached], [one.path for one in ends]
+                self.environment.unrelated.append(paths)
 
     def _run(
         self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]

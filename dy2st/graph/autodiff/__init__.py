@@ -6,6 +6,7 @@ variable is *active* if it has one. A *residual* is a forward value that the bac
 `activity` finds the active variables. `reverse` walks the ops backwards, with the rules in `rules`
 and `lists`, and builds a block that reads residuals wherever they are. `tapes` then has the forward
 ops hand those over. `nested_grad` and `split` are the two passes that use all this.
+`targets` and `backward` check what a function's own `paddle.grad` and `backward()` ask for.
 
 The gradient of a tensor op comes from our `formulas`, or from Paddle's `kernels`.
 """

@@ -44,13 +44,17 @@ class History:
                 self._origins[var].append(new)
                 self._rewritten.add(var)
 
-    def possible_sources(self, root: Var, stops: Collection[Var] = ()) -> set[Var]:
-        """All that `root` leads back to on some path, without going past `stops`."""
+    def possible_sources(self, *roots: Var, stops: Collection[Var] = ()) -> set[Var]:
+        """All that `roots` lead back to on some path, without going past `stops`."""
 
         def before(var: Var) -> list[Var]:
             return [] if var in stops else self._origins[var] + self._operands(var)
 
-        return {var for var in closure([root], before) if var.type.is_inexact}
+        return {var for var in closure(roots, before) if var.type.is_inexact}
+
+    def is_handed_on(self, var: Var) -> bool:
+        """True if `var` may be the very tensor that an earlier variable is."""
+        return bool(self._origins[var])
 
     def certain_sources(self, root: Var) -> set[Var]:
         """Variables that `root` leads back to on every path. Only kernels are followed."""
@@ -83,7 +87,7 @@ def resolve_backward(graph: Graph, leaves: Collection[int]) -> list[int]:
     spent: dict[Var, tuple[Op, Block]] = {}
     for op, blocks in list(_backward_ops(body, [])):
         roots, _, targets = (list(flat([operand])) for operand in op.inputs)
-        reached = history.possible_sources(roots[0], targets) - {*targets}
+        reached = history.possible_sources(*roots, stops=targets) - {*targets}
         _check_reach(op, reached, trained, [var for one in blocks[1:] for var in one.args], active)
         if any(var in body.results and var not in inputs and var not in active for var in targets):
             raise ConversionError(
@@ -125,7 +129,7 @@ def _outdated(body: Block, history: History) -> list[Var]:
     Eager mode would take their gradients with the new weight, which a graph cannot imitate.
     """
     weights = [op.uses[0] for op in body.walk() if info(op).updates_weight]
-    old = {var for weight in weights for var in history.possible_sources(weight)}
+    old = history.possible_sources(*weights)
     users = [op for op in body.walk() if is_kernel(op) and not old.isdisjoint(op.uses)]
     users = [op for op in users if not old.isdisjoint(differentiable_inputs(op))]
     return [var for op in users for var in differentiable_outputs(op)]

@@ -16,7 +16,7 @@
 
 from __future__ import annotations
 
-from ...errors import ConversionError, Site
+from ...errors import ConversionError, Location, Site
 from ...ir import Block, Graph, Op, Var, flat
 from ...ir.passes import after_pass
 from ..tuning import PORTABLE, Tuning
@@ -27,11 +27,21 @@ from .reverse import reversing
 Path = list[tuple[Block, Op]]  # from the graph's body inwards, each block with the op that it holds
 
 
-def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> None:
-    """Replace every `grad` op by the ops that compute it."""
+def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> set[tuple[Location | None, int]]:
+    """Replace every `grad` op by the ops that compute it.
+
+    An op's attribute `assumed` has the positions of the targets that its trace took to have a
+    gradient on every path. Returns those that do not, each after its op's location.
+    """
+    doubtful = set()
     while path := _first_gradient(graph.body):
-        _expand(path, tuning)
+        op = path[-1][1]
+        found, xs = _expand(path, tuning), list(flat(op.inputs[2:]))
+        for at in op.attrs.get("assumed", ()):
+            if xs[at] not in found or found[xs[at]].present:
+                doubtful.add((op.location, at))
     after_pass("expand_gradients", graph)
+    return doubtful
 
 
 def _first_gradient(block: Block) -> Path:
@@ -44,7 +54,7 @@ def _first_gradient(block: Block) -> Path:
     return []
 
 
-def _expand(path: Path, tuning: Tuning) -> None:
+def _expand(path: Path, tuning: Tuning) -> Cotangents:
     body, (home, op) = path[0][0], path[-1]
     ys, dys, xs = (list(flat([operand])) for operand in op.inputs)
     earlier = [before for block, holder in path for before in block.ops[: block.ops.index(holder)]]
@@ -62,6 +72,7 @@ def _expand(path: Path, tuning: Tuning) -> None:
     position = home.ops.index(op)
     home.ops[position : position + 1] = backward.ops
     home.rename(dict(zip(op.results, backward.results, strict=True)))
+    return found
 
 
 def _refuse_earlier_iterations(path: Path, xs: list[Var], found: Cotangents) -> None:

@@ -58,6 +58,8 @@ class Environment:
 
     def __init__(self, recorder: Recorder, journal: Journal, hints: RetraceHints) -> None:
         self.assumptions: list[Assumption] = []
+        # For each `paddle.grad`, the inputs that it reaches and those that it is asked about.
+        self.unrelated: list[tuple[list[AccessPath], list[AccessPath]]] = []
         self.inputs: dict[Var, GraphInput] = {}
         # The objects that the guard hands on, for results and write-backs.
         self.fetched: dict[AccessPath, int] = {}

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
 from typing import TypeAlias
 
 import paddle
 
-from ...errors import ConversionError
-from ...ir import Block, Op, Var
-from ...ir.flow import closure
-from ...ir.ops import info
+from ...bridge import leaves
+from ...bridge.patches import rerouted, routed
+from ...errors import ConversionError, user_location
+from ...ir import FLAG, Var
 from ..capture.environment import captured
-from ..state.graph_value import Value
+from ..capture.histories import history_so_far, is_carried, may_have_gradients
+from ..staging import cond
+from ..state.graph_value import Predicate, Value
 from ..state.registry import Overrides
+from ..state.statement import Statement
 from ..state.trace import Retrace, current
+from ..tensors.scalars import check
 from ..tensors.values import constant, dims, lift, retype, value_of
 
 OVERRIDES = Overrides()
@@ -22,6 +27,10 @@ OVERRIDES = Overrides()
 _Values: TypeAlias = "Value | Sequence[Value]"
 _Nested: TypeAlias = "Value | Sequence[_Nested]"
 _MOST_UNROLLED = 8  # rows of a Jacobian; more are computed by a loop
+_UNUSED = (
+    "The {}-th input does not appear in the backward graph. Check that gradients are enabled and "
+    "that it has `stop_gradient=False`, or pass `allow_unused=True`."
+)
 
 
 def _listed(values: _Values) -> list[Value]:
@@ -38,67 +47,109 @@ def _grad(
     only_inputs: bool = True,
     allow_unused: bool = False,
     no_grad_vars: object = None,
-) -> list[Value | None]:
+) -> list[object]:
     if no_grad_vars:
         raise ConversionError("`no_grad_vars` cannot be traced", "Detach those tensors instead.")
     ys, xs = [*map(lift, _listed(outputs))], [*map(lift, _listed(inputs))]
-    seeds = [None] * len(ys) if grad_outputs is None else _listed(grad_outputs)
+    dys = _seeds(ys, grad_outputs)
+    reached, hints = _reached(ys, xs), captured().hints
+    exact = [at for at, reach in enumerate(reached) if reach is _Reach.DIRECTLY]
+    flagged = [at for at in exact if (user_location(), at) in hints.maybe_unused]
+    found = _gradients(ys, dys, xs, create_graph, assumed=tuple(exact), with_flags=bool(flagged))
+    results = []
+    for at, reach in enumerate(reached):
+        is_unused = ~found[len(xs) + at] if at in flagged else reach is _Reach.NEVER
+        if allow_unused:
+            results.append(_unless(is_unused, found[at]))
+        else:
+            check(is_unused, ValueError(_UNUSED.format(at)))
+            results.append(found[at])
+    return results
+
+
+def _seeds(ys: list[Value], given: _Values | None) -> list[Value]:
+    seeds = [None] * len(ys) if given is None else _listed(given)
     if len(seeds) != len(ys):
         raise AssertionError("The length of grad_outputs must be equal to outputs")
-    dys = [paddle.ones_like(y) if dy is None else dy for y, dy in zip(ys, seeds, strict=True)]
-    reached = _reached(ys, xs)
-    if not allow_unused and not all(reached):
-        raise ValueError(
-            f"The {reached.index(False)}-th input does not appear in the backward graph. Check "
-            "that gradients are enabled and that it has `stop_gradient=False`, or pass "
-            "`allow_unused=True`."
-        )
-    found = _gradients(ys, dys, xs, create_graph=create_graph)
-    return [dx if is_reached else None for dx, is_reached in zip(found, reached, strict=True)]
+    return [paddle.ones_like(y) if dy is None else dy for y, dy in zip(ys, seeds, strict=True)]
+
+
+def _unless(is_unused: Predicate, gradient: Value) -> object:
+    return cond.branch(Statement.implicit(), is_unused, lambda: None, lambda: gradient)
 
 
 def _gradients(
-    ys: list[Value], dys: list[Value], xs: list[Value], *, create_graph: bool
+    ys: list[Value],
+    dys: list[Value],
+    xs: list[Value],
+    create_graph: bool,
+    *,
+    assumed: tuple[int, ...] = (),
+    with_flags: bool = False,
 ) -> list[Value]:
+    """A gradient for each of `xs`, or zeros. Flags may follow, which say whether each exists."""
     recorder = current().recorder
     operands = [tuple(map(recorder.var, values)) for values in (ys, dys, xs)]
-    found = recorder.add("grad", operands, [x.type for x in operands[2]], create_graph=create_graph)
-    return [value_of(dx, stop_gradient=not create_graph) for dx in found]
+    types = [x.type for x in operands[2]] + [FLAG] * (len(xs) * with_flags)
+    found = recorder.add("grad", operands, types, create_graph=create_graph, assumed=assumed)
+    return [value_of(var, stop_gradient=not create_graph or var.type == FLAG) for var in found]
 
 
-def _reached(ys: list[Value], xs: list[Value]) -> list[bool]:
-    """For each of `xs`, False if it is certain that no gradient comes to it from `ys`."""
-    recorder, hints = current().recorder, captured().hints
-    if hints.gradients == "unneeded":
+class _Reach(enum.Enum):
+    """How a gradient may come to a tensor."""
+
+    NEVER = enum.auto()
+    DIRECTLY = enum.auto()
+    # Where such a gradient vanishes, some of eager's kernels give zeros and others nothing.
+    THROUGH_A_GRADIENT = enum.auto()
+
+
+def _enable_gradients() -> None:
+    """An export starts without them."""
+    if (hints := captured().hints).gradients == "unneeded":
         hints.gradients = "needed"
         raise Retrace
-    sources = _sources([*map(recorder.var, ys)])
-
-    def stops(x: Value) -> bool:
-        """A file computes a gradient for any of its inputs."""
-        given = captured().input_of(x)
-        return given is not None and not given.requires_grad and hints.gradients == "as called"
-
-    return [not stops(x) and (sources is None or recorder.var(x) in sources) for x in xs]
 
 
-def _sources(results: list[Var]) -> set[Var] | None:
-    """The variables that gradients may reach from some results, if that can be told yet."""
-    blocks = current().recorder.open_blocks()
-    ops = [op for block in blocks for op in block.ops]
-    if any(op.name == "write" and op.differentiable for op in Block(ops=ops).walk()):
-        return None
-    makers = {var: op for op in ops for var in op.results}
-    found = closure(results, lambda var: _passes_to(makers[var]) if var in makers else [])
-    is_carried = any(found.intersection(block.args) for block in blocks)
-    return None if is_carried else found
+def _stops(x: Value) -> bool:
+    """True if a tensor stops gradients on every path."""
+    var = current().recorder.var(x)
+    if captured().hints.gradients != "as called":  # A file computes them for any of its inputs.
+        return False
+    if given := captured().inputs.get(var):
+        return not given.requires_grad
+    # Unconverted code may have turned the flag off.
+    return x.stop_gradient and not may_have_gradients([var])
 
 
-def _passes_to(op: Op) -> list[Var]:
-    if op.blocks or info(op).moves:
-        return op.uses + [var for block in op.blocks for var in block.captures()]
-    stops = op.name == "detach" or not op.attrs.get("create_graph", op.differentiable)
-    return [] if stops else op.uses
+def _reached(ys: list[Value], xs: list[Value]) -> list[_Reach]:
+    _enable_gradients()
+    recorder, history = current().recorder, history_so_far()
+    sources = history.possible_sources(*map(recorder.var, ys))
+    earlier = [var for var in sources if (op := history.makers.get(var)) and op.name == "grad"]
+    behind = history.possible_sources(*earlier)
+
+    def reach(x: Value) -> _Reach:
+        var = recorder.var(x)
+        if _stops(x):
+            return _Reach.NEVER
+        if var in behind:
+            return _Reach.THROUGH_A_GRADIENT
+        if var in sources or history.is_handed_on(var) or is_carried(sources | {var}):
+            return _Reach.DIRECTLY
+        return _Reach.DIRECTLY if _is_related(var, sources) else _Reach.NEVER
+
+    return list(map(reach, xs))
+
+
+def _is_related(var: Var, others: set[Var]) -> bool:
+    """True for an input that is one of the inputs among `others`, or in the history of one."""
+    tensors = {one.var: one.example for one in captured().inputs.values() if one.is_tensor}
+    if var not in tensors:
+        return False
+    return leaves.are_related(
+        [tensors[one] for one in tensors.keys() & {var, *others}], [tensors[var]]
+    )
 
 
 @OVERRIDES.call(paddle.autograd.jacobian)
@@ -114,10 +165,11 @@ def _jacobian(ys: _Nested, xs: _Values, batch_axis: int | None = None) -> _Neste
     for name, tensor in (("xs", x), ("ys", y)):
         if tensor.ndim - axis not in (0, 1):
             raise ValueError(f"{name}.ndim should be {axis} or {axis + 1}, but got {tensor.ndim}")
-    [is_reached] = _reached([y], [x])
+    _enable_gradients()
+    stops = _stops(x)
 
     def row(seed: Value) -> Value:
-        if not is_reached:
+        if stops:
             zeros: Value = paddle.zeros_like(x)
             return zeros
         return _gradients([y], [paddle.zeros_like(y) + seed], [x], create_graph=True)[0]
@@ -150,3 +202,22 @@ def _hessian(ys: Value, xs: _Values, batch_axis: int | None = None) -> _Nested:
         raise ValueError(f"a Hessian needs one value for each sample, not the shape {y.shape}")
     y = y.reshape([paddle.shape(y)[0]] if is_batched else [])
     return _jacobian(_jacobian(y, xs, batch_axis), xs, batch_axis)
+
+
+def _functional_grad(outputs: _Values, inputs: _Values, seeds: _Values | None = None) -> _Values:
+    """What `vjp`, `jvp`, `Jacobian` and `Hessian` of `paddle.incubate` take gradients with.
+
+    Paddle's own would call its static rules, those of the second order too.
+    """
+    ys, xs = [*map(lift, _listed(outputs))], [*map(lift, _listed(inputs))]
+    _enable_gradients()
+    filled = _gradients(ys, _seeds(ys, seeds), xs, create_graph=True)
+    return filled if isinstance(inputs, Sequence) else filled[0]
+
+
+OVERRIDES.patches(
+    lambda: [
+        *rerouted(paddle.grad, _grad),  # for code that is not converted
+        routed(paddle.incubate.autograd, "grad", _functional_grad),
+    ]
+)

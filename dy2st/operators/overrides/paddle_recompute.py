@@ -8,16 +8,15 @@ import paddle
 from paddle.distributed import fleet
 
 from ...errors import ConversionError, Site
-from ...ir import Block, Var
-from ...ir.flow import closure
+from ...ir import Block
 from ...ir.ops import is_random
 from .. import tensors
-from ..capture.environment import captured
+from ..capture.histories import may_have_gradients
 from ..python.calls import callee
 from ..state.pytree import tree_map
 from ..state.registry import Overrides
 from ..state.trace import current
-from ..tensors.values import Marked, detach
+from ..tensors.values import detach
 
 OVERRIDES = Overrides()
 
@@ -57,22 +56,5 @@ def _recompute(
 
 def _may_have_gradients(args: list[object]) -> bool:
     """False if the tensors among `args`, and in lists there, certainly stop gradients."""
-    trace, inputs = current(), captured().inputs
     items = [one for arg in args for one in (arg if isinstance(arg, (list, tuple)) else [arg])]
-    given = [trace.recorder.var(one) for one in items if tensors.is_tensor(one)]
-    ops = [op for block in trace.recorder.open_blocks() for op in block.ops]
-    makers = {var: op for op in ops for var in op.results}
-
-    def operands(var: Var) -> list[Var]:
-        op = makers.get(var)
-        passes = op and op.differentiable and op.name != "detach"
-        used = Block(ops=[op]).captures() if op and passes else []
-        return [one for one in used if one.type.is_inexact]
-
-    def is_source(var: Var) -> bool:
-        if var in inputs:
-            return inputs[var].requires_grad
-        return var in trace.side_table(Marked) or var not in makers  # It may be a loop's.
-
-    sources = closure((var for var in given if var.type.is_inexact), operands)
-    return any(map(is_source, sources)) or any(op.name == "write" for op in Block(ops=ops).walk())
+    return may_have_gradients([current().recorder.var(x) for x in items if tensors.is_tensor(x)])

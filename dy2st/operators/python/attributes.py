@@ -12,10 +12,11 @@ import numpy as np
 import paddle
 
 from ...errors import ConversionError
-from ...ir import Op, Var
+from ...ir import Block, Op, Var
 from ...user_code import is_library, module_of
 from .. import tensors
 from ..capture.environment import captured
+from ..capture.histories import may_have_gradients
 from ..staging import choice, mutation
 from ..state.access_paths import GraphInput, Test
 from ..state.conversions import is_convertible
@@ -24,7 +25,7 @@ from ..state.places import Attribute, Item, class_attribute, instance_dict
 from ..state.sentinels import MISSING, Opaque, Poison
 from ..state.staged_strings import StagedString
 from ..state.trace import current
-from ..tensors.values import lift
+from ..tensors.values import detach, lift, rebind
 from . import calls, containers
 
 _LAYER = paddle.nn.Layer
@@ -217,6 +218,8 @@ def _set_on_tensor(tensor: Value | tensors.Array, name: str, value: object) -> N
 def _note_flag(tensor: Any, name: str, *, stops: bool) -> None:
     """Record that `stop_gradient` is set on a tensor, if that outlives the call."""
     graph_input = captured().input_behind(tensor)
+    if graph_input is None and not stops:
+        _start_history(tensor)
     if graph_input is None or not graph_input.is_tensor:
         return
     was_stopped = not graph_input.requires_grad or bool(graph_input.stop_gradient)
@@ -229,6 +232,15 @@ def _note_flag(tensor: Any, name: str, *, stops: bool) -> None:
         _thaw(tensor, graph_input)
     graph_input.stop_gradient = stops
     graph_input.requires_grad |= not stops
+
+
+def _start_history(tensor: Value) -> None:
+    """Give a new leaf a variable of its own, so that its earlier uses send it no gradient."""
+    recorder = current().recorder
+    var = recorder.var(tensor)
+    ops = [op for block in recorder.open_blocks() for op in block.ops]
+    if any(var in op.uses for op in Block(ops=ops).walk()) and not may_have_gradients([var]):
+        rebind(tensor, detach(tensor))
 
 
 def _thaw(tensor: Value, graph_input: GraphInput) -> None:

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import paddle
 
+from ...errors import Location
 from ...ir import Input, TensorType, Var
 
 
@@ -129,7 +130,9 @@ class RetraceHints:
     whole_lists: set[tuple[Hashable, ...]] = field(
         default_factory=set
     )  # lists that a call appends to and reads
-    shared_arguments: bool = False  # a tensor that is written to is also passed under another name
+    shared_arguments: bool = False  # a tensor has two names, and a write or a gradient shows it
+    # The inputs of `paddle.grad`, by its line and their position, that some path leaves unused.
+    maybe_unused: set[tuple[Location | None, int]] = field(default_factory=set)
     # An export traces under `no_grad` until it meets `paddle.grad`. A call has its caller's mode.
     gradients: Literal["as called", "unneeded", "needed"] = "as called"
     rereads_floats: bool = False  # a backward function has floats as inputs, like counters

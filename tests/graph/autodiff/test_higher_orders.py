@@ -174,7 +174,7 @@ def test_a_branch_that_is_not_taken_saves_tensors_of_the_right_type():
 
     x = leaf(paddle.ones([3, 2]))
     dy2st.to_static(scaled, [dy2st.InputSpec([None, 2])] * 2, backend="native")(
-        x, -x
+        x, leaf(-x.detach())
     ).sum().backward()
     assert_close(x.grad, paddle.full([3, 2], 8.0))
 

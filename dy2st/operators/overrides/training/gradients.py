@@ -14,6 +14,7 @@ from ....errors import ConversionError
 from ....ir import FLAG, Var
 from ... import tensors
 from ...capture.environment import captured
+from ...capture.histories import has_leaf, history_so_far
 from ...staging import choice, cond, mutation
 from ...state.access_paths import AccessPath, GraphInput, Step
 from ...state.graph_value import Value
@@ -159,20 +160,11 @@ def _of_inner_leaf(leaf: Var) -> Gradient:
     return Gradient(buffer, _IsSetInside(buffer))
 
 
-def _history() -> History:
-    from ....graph.autodiff.backward import History  # It is slow to import.
-
-    return History([op for block in current().recorder.open_blocks() for op in block.ops])
-
-
 def _is_inner_leaf(var: Var, history: History | None = None) -> bool:
     """True for a tensor that the function asks a gradient for, and that has no history itself."""
-    marked = current().side_table(Marked)
-    if var not in marked or var in captured().inputs:
+    if var not in current().side_table(Marked) or var in captured().inputs:
         return False
-    trained = {one.var for one in captured().inputs.values() if one.requires_grad}
-    sources = (history or _history()).possible_sources(var) - {var}
-    return sources.isdisjoint(trained) and sources.isdisjoint(marked)
+    return not has_leaf((history or history_so_far()).possible_sources(var) - {var})
 
 
 def _backward(
@@ -185,7 +177,7 @@ def _backward(
     if grad_tensor is not None and not may_match(dims(loss), dims(lift(grad_tensor))):
         raise AssertionError(f"Tensor shape not match: {grad_tensor.shape} and {loss.shape}")
     _check_single_process()
-    trace, history = current(), _history()
+    trace, history = current(), history_so_far()
     root = trace.recorder.var(loss)
     sources, certain = history.possible_sources(root), history.certain_sources(root)
     found = [one.var for one in list(captured().inputs.values()) if _collects(one, sources)]
