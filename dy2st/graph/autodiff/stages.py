@@ -5,6 +5,9 @@ where a hook, `retain_grads` or `paddle.grad` can watch it. So `f` and `g` are t
 with a backward program and a node of its own. The forward program stays one. A value that a later
 stage takes from an earlier one is a *cut*, and becomes a hidden result unless it is a result.
 
+Results that share no op are in different stages too, since a `backward()` through one must neither
+use up the history of the other nor give it zeros.
+
 An `if` or a loop lies in one stage. A result that it has also used for another is *entangled*: all
 gradients of the inputs are right, but the result's own lacks a part, so it may not be watched.
 """
@@ -17,7 +20,8 @@ from dataclasses import dataclass, field
 
 from ...errors import ConversionError, Location, Site
 from ...ir import Block, Graph, ListType, Op, Var
-from ...ir.ops import moved
+from ...ir.flow import closure
+from ...ir.ops import base_name, moved
 from ..marks import Mark, Origins, mark_of, marked
 from .activity import active_variables
 
@@ -130,6 +134,9 @@ def find_stages(graph: Graph, roles: Roles) -> list[Stage]:
     body = graph.body
     active = active_variables(body.ops, sources_of(graph))
     operands = _useful_operands(body, active)
+    reshapes = _reshaped_inputs(body, operands)
+    for op in reshapes.values():
+        del operands[op]
     pinned = {op.results[0]: op for op in operands if mark_of(op) is Mark.PINNED}
     leaves = {body.results[at] for at in roles.leaves}
 
@@ -152,15 +159,46 @@ def find_stages(graph: Graph, roles: Roles) -> list[Stage]:
         crossing = cuts[0]
     body.results += [var for var in levels if var in crossing and var not in body.results]
 
-    seeded = [(at, var) for at, var in enumerate(body.results) if var in active]
-    return [
-        Stage(
-            [at for at, op in enumerate(body.ops) if op in operands and levels[op.results[0]] == n],
-            [at for at, var in seeded if levels.get(var, 0) == n and var.type.is_inexact],
-            sorted(map(body.results.index, cuts[n])),
-        )
-        for n in range(len(cuts))
-    ]
+    groups = [[op for op in operands if levels[op.results[0]] == n] for n in range(len(cuts))]
+    parts = [part for ops in groups for part in _connected(ops, operands)]
+    positions = {op: at for at, op in enumerate(body.ops)}
+    seeded = [(at, v) for at, v in enumerate(body.results) if v in active and v.type.is_inexact]
+    stages = []
+    for ops in parts if 0 < len(parts) <= MOST_STAGES else groups:
+        own = {var for op in ops for var in op.results}
+        used = {var for op in ops for var in operands[op]} - own
+        ops = [*(reshapes[var] for var in used & reshapes.keys()), *ops]
+        # The first stage also passes on the inputs that are results.
+        results = [at for at, var in seeded if var in own or not (stages or var in levels)]
+        taken = map(body.results.index, used & levels.keys())
+        stages.append(Stage(sorted(map(positions.__getitem__, ops)), results, sorted(taken)))
+    return stages
+
+
+def _reshaped_inputs(body: Block, operands: dict[Op, list[Var]]) -> dict[Var, Op]:
+    """Ops that join no stages, since each can have them. Two calls of a convolution share one."""
+    inputs, results = set(body.args), set(body.results)
+    return {
+        op.results[0]: op
+        for op, used in operands.items()
+        if base_name(op) == "reshape" and inputs.issuperset(used) and op.results[0] not in results
+    }
+
+
+def _connected(ops: list[Op], operands: dict[Op, list[Var]]) -> list[list[Op]]:
+    """Divide some ops into the groups between which no gradient flows, and keep their order."""
+    makers = {var: op for op in ops for var in op.results}
+    neighbours = defaultdict[Op, list[Op]](list)
+    for op in ops:
+        for maker in (makers[var] for var in operands[op] if var in makers):
+            neighbours[op].append(maker)
+            neighbours[maker].append(op)
+    firsts, groups = dict[Op, Op](), defaultdict[Op, list[Op]](list)
+    for op in ops:
+        if op not in firsts:
+            firsts.update(dict.fromkeys(closure([op], neighbours.__getitem__), op))
+        groups[firsts[op]].append(op)
+    return list(groups.values())
 
 
 def _useful_operands(body: Block, active: set[Var]) -> dict[Op, list[Var]]:

@@ -173,3 +173,28 @@ def test_too_many_stages_become_one(monkeypatch):
         hidden.retain_grads()
     (out + hidden).sum().backward()
     assert x.grad.tolist() == [8.0] * 3
+
+
+def test_results_that_share_no_op_take_a_backward_pass_each():
+    def scenario(function):
+        x, y = leaf(), leaf()
+        first, second = function(x.sin(), y.sin())
+        first.sum().backward()
+        between = gradients([x, y])
+        second.sum().backward()
+        return [*between, *gradients([x, y])]
+
+    assert_like_eager(lambda: lambda a, b: (a * a, b.exp() * a.detach()), scenario)
+
+
+def test_two_losses_may_use_one_convolution():
+    def scenario(function):
+        x = paddle.ones([1, 1, 2, 2])
+        for loss in function(x, x * 2):
+            loss.backward()
+        found = gradients(conv.parameters())
+        conv.clear_gradients()
+        return found
+
+    conv = nn.Conv2D(1, 2, 1)
+    assert_like_eager(lambda: lambda a, b: (conv(a).sin().sum(), conv(b).sum()), scenario)
