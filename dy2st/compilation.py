@@ -91,4 +91,7 @@ def _compile(traced: Traced, options: Options, trains: bool, backend: Backend) -
             graph.inputs[position] = dataclasses.replace(
                 graph.inputs[position], weight=graph_input.example
             )
+    first = len(graph.body.results) - len(traced.overwritten)
+    for result, position in enumerate(traced.overwritten, first):
+        graph.inputs[position] = dataclasses.replace(graph.inputs[position], receives=result)
     return backend.compile(graph, freeze_params=options.freeze_params)

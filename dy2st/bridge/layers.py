@@ -87,6 +87,9 @@ def first_sharing(tensor: Tensor, others: list[Tensor]) -> int | None:
 
 def overwrite(target: Tensor, value: Tensor) -> None:
     """Write through to a tensor's memory, as an in-place op would, views and autograd included."""
+    if value is target:  # A program has written it there.
+        target._bump_inplace_version()
+        return
     is_constant = value.stop_gradient or (target.is_leaf and not target.stop_gradient)
     if is_constant and target.is_contiguous() and not target._offset():
         target.copy_(value if value.stop_gradient else value.detach(), True)

@@ -286,6 +286,7 @@ class Input:
     weight: Any = None  # the tensor met while tracing, if it was captured and not passed
     needs_contiguity: bool = False  # it is overwritten, and a reshape is taken for a view of it
     is_guarded: bool = False  # a guard checks its type before each call
+    receives: int | None = None  # the position of the result that the caller then writes to it
 
 
 @dataclass(eq=False, slots=True)

@@ -113,7 +113,8 @@ def _times(program: Program, call: Arguments) -> Iterator[float]:
 
 def _time_once(program: Program, call: Arguments) -> float:
     """Do the work of the call, and of its backward pass, to no effect."""
-    inputs = [*map(_alias, program.fetch(*call)[0])]
+    given = enumerate(program.fetch(*call)[0])
+    inputs = [_alias(x.clone() if at in program.overwritten else x) for at, x in given]
     start = time.perf_counter()
     _, objects = program.fetch(*call)  # again, since a call pays for its guard
     results = program.rehearse(inputs, objects)

@@ -30,7 +30,7 @@ class Program:
         self.guard, self.check, self.executable = guard, guard.check, executable
         self.execute = executable.__call__  # Python calls a bound method faster than an object.
         self._result, self._writes = traced.result, traced.writes
-        self._overwritten, self._needs_grad = traced.overwritten, needs_grad
+        self.overwritten, self._needs_grad = traced.overwritten, needs_grad
         self.written = {label for write in traced.writes for label in (write.label, *write.within)}
         self._preludes, self._spent = traced.preludes, traced.spent
         self._check_dimensions = dimension_check(traced.inputs)
@@ -75,7 +75,7 @@ class Program:
     def rehearse(
         self, inputs: list[paddle.Tensor], objects: tuple[object, ...]
     ) -> list[paddle.Tensor]:
-        """Run, but leave the call's writes undone. Returns the tensors that may have gradients."""
+        """Run, but change nothing except `overwritten` inputs. Returns what may have gradients."""
         state = self._backward_state
         try:
             if self._is_simple:
@@ -88,7 +88,7 @@ class Program:
         except Raised as raised:
             error, location = raised.error(RunValues(raised.values, objects)), raised.location
         else:
-            results = values[: len(values) - len(self._overwritten)]
+            results = values[: len(values) - len(self.overwritten)]
             return [one for position, one in enumerate(results) if position not in self._spent]
         _raise_at(error, location)
 
@@ -113,7 +113,7 @@ class Program:
         with paddle.set_grad_enabled(self._needs_grad or paddle.is_grad_enabled()):
             values = self.execute(inputs)
         call = RunValues(values, objects)
-        self._overwrite(inputs, values[len(values) - len(self._overwritten) :])
+        self._overwrite(inputs, values[len(values) - len(self.overwritten) :])
         for position, stops in self._flags:
             inputs[position].stop_gradient = stops
         for position in self._spent:
@@ -135,10 +135,10 @@ class Program:
             found = layers.first_sharing(inputs[passed], [inputs[at] for at in rivals])
             if found is not None:
                 pair = self._labels[passed], self._labels[rivals[found]]
-                raise overlap(*(pair if passed in self._overwritten else pair[::-1]))
+                raise overlap(*(pair if passed in self.overwritten else pair[::-1]))
 
     def _overwrite(self, inputs: list[paddle.Tensor], values: list[paddle.Tensor]) -> None:
-        for position, value in zip(self._overwritten, values, strict=False):
+        for position, value in zip(self.overwritten, values, strict=False):
             layers.overwrite(inputs[position], value)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ...graph.tuning import Tuning
 from ...ir import Graph
 from ..base import Backend
 from .executable import NativeExecutable
@@ -14,6 +15,8 @@ from .target import Target, this_processor
 
 if TYPE_CHECKING:
     from .inspection import Inspector
+
+_TUNING = Tuning(packed_elements=4096)  # A new tensor costs Paddle more than such a copy costs us.
 
 
 def backend_for(
@@ -34,7 +37,7 @@ def backend_for(
             inspector=inspector,
         )
 
-    return Backend(compile_graph, exact_ranks=True)
+    return Backend(compile_graph, _TUNING, exact_ranks=True)
 
 
 BACKEND = backend_for()

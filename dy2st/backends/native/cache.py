@@ -34,7 +34,7 @@ def cached(graph: Graph, options: object, translate: Callable[[], Binaries]) -> 
     folder = Path(os.environ.get("DY2ST_CACHE_DIR") or platformdirs.user_cache_dir("dy2st"))
     if not _is_usable(folder):
         return translate()
-    inputs = [(one.name, one.is_guarded) for one in graph.inputs]
+    inputs = [(one.name, one.is_guarded, one.receives) for one in graph.inputs]
     key = repr((_compiler(), fingerprint(graph), inputs, options)).encode()
     path, parts = folder / f"{hashlib.sha256(key).hexdigest()}{_SUFFIX}", _parts_of(graph)
     if (data := _read(path)) is not None:

@@ -14,12 +14,24 @@ class Argument(NamedTuple):
     type: TensorType
     is_opaque: bool  # Only Paddle's kernels look at it.
     is_guarded: bool  # The caller has checked its type.
+    receives: int | None = None  # the position of a result that is written to it
 
 
 class Interface(NamedTuple):
     inputs: list[Argument]
     # The type of each result that the caller allocates. The others are delivered at a site.
     results: list[TensorType | None]
+
+    @property
+    def receivers(self) -> dict[int, int]:
+        """For each result that is written to an input, the position of that input."""
+        return {one.receives: at for at, one in enumerate(self.inputs) if one.receives is not None}
+
+    @property
+    def allocated(self) -> list[int]:
+        """The results for which the caller passes a new tensor."""
+        receivers = self.receivers
+        return [at for at, kind in enumerate(self.results) if kind and at not in receivers]
 
 
 class Binary(NamedTuple):

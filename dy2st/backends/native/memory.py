@@ -41,11 +41,12 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...ir import Block, Graph, Op, Var, dtypes, renamed
 from .array_ops import count_of, is_single
+from .direct_results import direct_results
 
 _FRAME_BYTES = 64 * 1024  # Some platforms give a thread only 512 KB of stack.
 
@@ -68,19 +69,17 @@ class Plan:
         return graph.text({var: f"%s{n}.{next(counts[n])}" for var, n in self.slots.items()})
 
 
-def plan_memory(graph: Graph, *, heap_only: bool = False) -> Plan:
+def plan_memory(
+    graph: Graph, receivers: Mapping[int, int] = {}, *, heap_only: bool = False
+) -> Plan:
     """Assign slots, and add to a fused graph the copies that it needs.
 
-    With `heap_only`, nothing is written to the frame or straight to the caller's tensors.
+    `receivers` has the input to which each of some results goes. With `heap_only`, nothing is
+    written to the frame or straight to the caller's tensors.
     """
     planner = _Planner(graph.body)
     if not heap_only:
-        made = {
-            op.results[0] for op in graph.body.ops if op.name == "array.kernel" and not _target(op)
-        }
-        for position, var in enumerate(graph.body.results):
-            if var in made and var.tensor.is_static and not is_single(var):
-                planner.plan.direct.setdefault(var, position)
+        planner.plan.direct = direct_results(graph.body, receivers)
     planner.block(graph.body, set(), [False] * len(graph.body.results))
     if not heap_only:
         planner.plan.frame = _frame(planner.plan)

@@ -93,7 +93,7 @@ class _Writer:
         self._code = code = Code(module, ENTRY, ADDRESS, [ADDRESS, ADDRESS, I64])
         code.function.linkage = ""
         self._host = code.parameters[1].load(ADDRESS)
-        count = 1 + len(self._body.args) + sum(map(bool, self._interface.results))
+        count = 1 + len(self._body.args) + len(self._interface.allocated)
         given = (code.parameters[1].load(ADDRESS, 1 + n) for n in range(count))
         self._constants, *self._arguments = map(python_api.integer_of, given)
         self._values: dict[Var, Register] = {}  # of the variables that are in registers
@@ -120,7 +120,8 @@ class _Writer:
         for position, var in enumerate(body.results):
             if position not in outputs:
                 self._visit(Delivery(position, self._source(var)), [var])
-            elif self._plan.direct.get(var) != position:
+        for position, var in enumerate(body.results):
+            if position in outputs and self._plan.direct.get(var) != position:
                 self._store(outputs[position], var)
         has_succeeded.set(1)
 
@@ -148,8 +149,8 @@ class _Writer:
             if not one.is_opaque and 0 not in var.tensor.shape:
                 message = f"`{one.name}` has no memory".replace("{", "{{").replace("}", "}}")
                 self._fail_if(is_missing, Failure(ValueError, message, 0, None), [])
-        ready = [position for position, kind in enumerate(self._interface.results) if kind]
-        return {at: _as_address(words[n]) for n, at in enumerate(ready, len(body.args))}
+        places = {at: n for n, at in enumerate(self._interface.allocated, len(body.args))}
+        return {at: _as_address(words[n]) for at, n in (places | self._interface.receivers).items()}
 
     # Ops
 

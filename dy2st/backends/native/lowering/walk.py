@@ -66,13 +66,17 @@ class _Walk:
         self._block(self._source)
         body.results = [self._parts[var][0] for var in self._source.results]
         opaque -= set(tensors).intersection(body.results)
-        arguments = [
-            Argument(one.name, source.tensor, var in opaque, one.is_guarded)
-            for one, source, var in zip(inputs, self._source.args, tensors, strict=True)
-        ]
         results = [
             v.tensor if v.tensor.is_static and v not in opaque else None for v in body.results
         ]
+        arguments, returned = [], set(body.results)
+        for one, source, var in zip(inputs, self._source.args, tensors, strict=True):
+            at = one.receives
+            if at is not None and results[at] == var.tensor and var not in returned:
+                opaque.discard(var)
+            else:
+                at = None
+            arguments.append(Argument(one.name, source.tensor, var in opaque, one.is_guarded, at))
         graph = Graph(body, inputs + [Input("size")] * len(sizes))
         return Lowered(graph, Interface(arguments, results), opaque, self._graph.frozen)
 

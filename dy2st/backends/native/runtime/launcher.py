@@ -41,6 +41,8 @@ def write_launcher(binary: Binary) -> Launcher:
         f"empty({[*kind.shape]}, {kind.dtype}_, CPU)" if kind else "None"
         for kind in interface.results
     ]
+    for position, receiver in interface.receivers.items():
+        results[position] = f"x{receiver}"
     names = "".join(f"x{position}, " for position in range(len(interface.inputs)))
     host = f"partial(serve, [{names}{'None, ' * binary.held_count}], results)"
     only_fails = all(isinstance(site, Failure) for site in binary.sites)
@@ -54,7 +56,8 @@ def write_launcher(binary: Binary) -> Launcher:
     ]
     addresses = [array.ctypes.data for array in binary.constants]
     table = struct.pack(f"{len(addresses)}P", *addresses)
-    dtypes = {kind.dtype for kind in interface.results if kind}
+    kinds = [*interface.results, *(one.type for one in interface.inputs)]
+    dtypes = {kind.dtype for kind in kinds if kind}
     scope = {
         **{f"{dtype}_": buffers.paddle_dtype(dtype) for dtype in dtypes},
         "CPU": buffers.CPU,
@@ -86,7 +89,8 @@ def _preparations(interface: Interface) -> Iterator[str]:
     for position, one in enumerate(interface.inputs):
         if not one.is_opaque:
             if not one.is_guarded:
-                yield f"check({position}, x{position})"
+                x, shape, dtype = f"x{position}", [*one.type.shape], f"{one.type.dtype}_"
+                yield f"if {x}.shape != {shape} or {x}.dtype is not {dtype}: check({position}, {x})"
             yield f"if not x{position}.is_contiguous(): x{position} = contiguous_copy(x{position})"
 
 
@@ -98,7 +102,7 @@ def _words(interface: Interface) -> Iterator[str]:
         for axis, size in enumerate(one.type.shape):
             if size is None:
                 yield "0" if one.is_opaque else f"x{position}.shape[{axis}]"
-    yield from (f"results[{at}].data_ptr()" for at, kind in enumerate(interface.results) if kind)
+    yield from (f"results[{at}].data_ptr()" for at in interface.allocated)
 
 
 def _check(interface: Interface, position: int, tensor: Tensor) -> None:
