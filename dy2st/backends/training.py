@@ -15,6 +15,7 @@ from ..bridge.recorder import without_auto_cast
 from ..errors import ConversionError, Location, Site, user_location
 from ..graph.autodiff import Backward, gradient_graph, split_gradients
 from ..graph.autodiff.activity import active_variables
+from ..graph.autodiff.packing import bundles
 from ..graph.autodiff.stages import Roles, find_stages, pin_results
 from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
@@ -79,7 +80,8 @@ class TrainingExecutable:
             stages, forward = find_stages(graph, roles), graph.copy()
             halves = split_gradients(forward, stages, backend.tuning)
             self._forward = backend.compile(forward)
-        self._stages = [_Stage(graph, half, backend) for half in halves if half.targets]
+        is_only = len(halves) == 1
+        self._stages = [_Stage(graph, half, backend, is_only) for half in halves if half.targets]
         self._state = frozenset(state if sum(len(one.seeded) for one in stages) > 1 else ())
         self._is_random = any(map(is_random, graph.body.walk()))
 
@@ -118,11 +120,16 @@ class TrainingExecutable:
 class _Stage:
     """Puts the results of one stage into the autograd graph, and runs its backward program."""
 
-    def __init__(self, graph: Graph, half: Backward, backend: Backend) -> None:
+    def __init__(self, graph: Graph, half: Backward, backend: Backend, is_only: bool) -> None:
         self._graph, self._half, self._backend = graph, half, backend
         self._seeded, self._cuts = half.stage.seeded, half.stage.cuts
         self._dependents = functools.cache(functools.partial(_dependents, graph, self._cuts))
         self._higher_orders: dict[tuple[int, ...], TrainingExecutable] = {}
+        self._groups: list[list[int]] = []  # of the targets, if each always gets a gradient
+        if is_only and len(self._seeded) == 1 and set(half.targets.values()) == {None}:
+            targets = {graph.body.args[at]: n for n, at in enumerate(half.targets)}
+            groups = bundles(backend.tuning, targets, 0)
+            self._groups = [[targets[var] for var in group] for group in groups]
 
     def attach(
         self,
@@ -156,6 +163,7 @@ class _Stage:
                 [outputs[position] for position in members],
                 [operands[position] for position in sources],
                 functools.partial(self._pull_back, call, members, sources),
+                self._groups if len(sources) == len(half.targets) else (),
             )
             for position, result in zip(members, attached, strict=True):
                 outputs[position] = result

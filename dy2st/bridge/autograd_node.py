@@ -36,16 +36,32 @@ _TOKENS: dict[tuple[paddle.dtype, str], tuple[Tensor, Tensor]] = {}
 Pullback = Callable[[Sequence[Tensor | None], bool], Sequence[Tensor]]
 
 
-def attach(results: list[Tensor], sources: list[Tensor], pullback: Pullback) -> list[Tensor]:
-    """Make `results` differentiable functions of `sources`, none of which stops gradients."""
+def attach(
+    results: list[Tensor],
+    sources: list[Tensor],
+    pullback: Pullback,
+    groups: Sequence[Sequence[int]] = (),
+) -> list[Tensor]:
+    """Make `results` differentiable functions of `sources`, none of which stops gradients.
+
+    `groups` may divide the sources' positions. Those of a group are concatenated and share an
+    outlet, which is cheaper for small tensors. Each must then always get a gradient.
+    """
     results = list(map(_allocated, results))
     empty, token = _tokens(results[0])
     node = _Node(pullback, token, len(results))
     with without_auto_cast():
-        outlets = list(map(_view, sources))
-        for position, outlet in enumerate(outlets):
+        outlets = []
+        for group in groups or [(position,) for position in range(len(sources))]:
+            if len(group) == 1:
+                outlet = _view(sources[group[0]])
+                hook = functools.partial(_deliver, node.gradients, group[0])
+            else:
+                outlet = _C_ops.concat([sources[position] for position in group], 0)
+                hook = functools.partial(_deliver_joined, node.gradients, group)
             empty._share_underline_tensor_to(outlet)
-            outlet._register_grad_hook(functools.partial(_deliver, node.gradients, position))
+            outlet._register_grad_hook(hook)
+            outlets.append(outlet)
         hub = _C_ops.concat(outlets, 0)
         hub._register_grad_hook(node.run)
         inlets = [hub] if len(results) == 1 else node.inlets(hub, results)
@@ -91,9 +107,7 @@ class _Node:
         assert self._pullback, "the engine refuses a graph that was not retained"
         arguments = caller.f_locals
         self.gradients.update(enumerate(self._pullback(seeds, bool(arguments.get("create_graph")))))
-        if (
-            "create_graph" in arguments
-        ):  # `paddle.grad` runs a copy of the graph, and not all of it.
+        if "create_graph" in arguments:  # `paddle.grad` runs a copy of a part of the graph.
             core.eager._add_backward_final_hook(self.gradients.clear)
         elif not arguments.get("retain_graph", True):
             self._pullback = None
@@ -107,6 +121,11 @@ def _deliver(gradients: dict[int, Tensor], position: int, token: Tensor) -> Tens
         token._clear_data()
         return None
     return gradient
+
+
+def _deliver_joined(gradients: dict[int, Tensor], group: Sequence[int], token: Tensor) -> Tensor:
+    with without_auto_cast():
+        return _C_ops.concat([*map(gradients.pop, group)], 0)
 
 
 class _Absent:

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 import paddle
 
 from ...ir import Var
+from ..tuning import Tuning
 from .builder import Builder
 
 _DTYPES = ("float32", "float64", "int32", "int64")
 
 
-def bundles(build: Builder, variables: Iterable[Var], axis: int) -> list[list[Var]]:
+def bundles(tuning: Tuning, variables: Iterable[Var], axis: int) -> list[list[Var]]:
     """Group the small tensors that can be joined along `axis`. Any other stands alone."""
     groups: dict[object, list[Var]] = {}
     for var in variables:
@@ -21,7 +22,7 @@ def bundles(build: Builder, variables: Iterable[Var], axis: int) -> list[list[Va
         if (
             var.tensor.dtype in _DTYPES
             and var.tensor.is_rank_exact
-            and 1 < (var.size or 0) <= build.tuning.packed_elements
+            and 1 < (var.size or 0) <= tuning.packed_elements
         ):
             del shape[axis]
             key = var.tensor.dtype, *shape

@@ -173,7 +173,7 @@ def _bundle(
     saved, names, unpacking = dict[Var, Var](), dict[Var, Var](), Block()
     with recording_gradients(forward) as recorder:
         build = Builder(recorder, tuning)
-        for bundle in bundles(build, needed, 0):
+        for bundle in bundles(tuning, needed, 0):
             packed = pack(build, bundle, 0)
             saved[packed] = Var(packed.type)
             with recorder.inside(unpacking):

@@ -113,7 +113,7 @@ class Tapes:
         for var in needed:
             if not var.tensor.is_static:
                 ragged[self._stored(var).dtype if shares else var].append(var)
-        for bundle in bundles(build, [var for var in needed if var.tensor.is_static], -1):
+        for bundle in bundles(build.tuning, [var for var in needed if var.tensor.is_static], -1):
             with build.inside(forward):
                 packed = pack(build, bundle, -1)
             parts = unpack(build, self._save(packed, forward, tapes, row), bundle, -1)
