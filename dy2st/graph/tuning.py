@@ -22,6 +22,8 @@ class Tuning:
     tape_dtypes: Mapping[str, str] = field(default_factory=dict)
     # A loop's residuals of unknown size share a tape, since joining one takes loops of its own.
     shares_ragged_tapes: bool = False
+    # Save what follows from a convolution with its channels last, as the backend stores it.
+    saves_channels_last: bool = False
     # Compute gradients with Paddle's kernels, and so round as eager does, in place of formulas.
     gradient_kernels: bool = False
     # Sum the gradient of a bias by a matrix product with ones, in place of a reduction.

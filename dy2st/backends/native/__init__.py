@@ -16,7 +16,10 @@ from .target import Target, this_processor
 if TYPE_CHECKING:
     from .inspection import Inspector
 
-_TUNING = Tuning(packed_elements=4096)  # A new tensor costs Paddle more than such a copy costs us.
+_TUNING = Tuning(
+    packed_elements=4096,  # A new tensor costs Paddle more than such a copy costs us.
+    saves_channels_last=True,
+)
 
 
 def backend_for(

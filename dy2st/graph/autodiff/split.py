@@ -37,6 +37,7 @@ from ..tuning import Tuning
 from .activity import active_variables
 from .builder import Builder
 from .cotangents import Cotangent
+from .layouts import channels_first, channels_last, images_in
 from .nested_grad import expand_gradients
 from .packing import bundles, pack, unpack
 from .reverse import reversing
@@ -171,13 +172,16 @@ def _bundle(
 ) -> dict[Var, Var]:
     """Pass small tensors over as one. Both mappings give the backward's name for a forward one."""
     saved, names, unpacking = dict[Var, Var](), dict[Var, Var](), Block()
+    images = images_in(forward) if tuning.saves_channels_last else set()
     with recording_gradients(forward) as recorder:
         build = Builder(recorder, tuning)
         for bundle in bundles(tuning, needed, 0):
             packed = pack(build, bundle, 0)
-            saved[packed] = Var(packed.type)
+            stored = channels_last(build, packed) if packed in images else packed
+            given = saved[stored] = Var(stored.type)
             with recorder.inside(unpacking):
-                parts = unpack(build, saved[packed], bundle, 0)
+                given = channels_first(build, given) if packed in images else given
+                parts = unpack(build, given, bundle, 0)
             names.update(zip([needed[var] for var in bundle], parts, strict=True))
     backward.rename(names)
     backward.ops[:0] = unpacking.ops

@@ -108,13 +108,14 @@ class Register:
             [0] * lanes
         )
 
-    def pick(self, lanes: Sequence[int]) -> Register:
-        """The given lanes of this vector, in that order."""
+    def pick(self, lanes: Sequence[int], more: Register | None = None) -> Register:
+        """The given lanes of this vector, in that order. Those of `more` count on from its own."""
         builder = self.code.builder
         if len(lanes) == 1:
             return Register(self.code, builder.extract_element(self.value, I32(lanes[0])))
         order = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
-        return Register(self.code, builder.shuffle_vector(self.value, self.value, order))
+        second = self if more is None else more
+        return Register(self.code, builder.shuffle_vector(self.value, second.value, order))
 
     def any(self) -> Register:
         """Whether this test holds in some lane."""

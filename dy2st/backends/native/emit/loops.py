@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from ....ir.sizes import Size, product
+from ....ir.sizes import Size, coefficient, product
 from ..kernels import Kernel, Reduction
 from ..target import Target
-from . import vectors
+from . import elements, vectors
 from .accumulators import Accumulator, ArgAccumulator
 from .code import Code, Register
 from .parts import Part, shared_axis
 from .steps import StepWriter
-from .vectorization import vectorize, work
+from .vectorization import turned_loads, vectorize, work
 from .vectors import Chunk
 
 
@@ -52,12 +52,12 @@ class LoopWriter:
             self._parts[shared_axis(kernel, axis)] = part
 
         def body(chunk: Chunk) -> None:
-            if not isinstance(kernel.total, Reduction):
-                self._element.store(kernel, out, chunk)
-            elif axis in self._inner:
-                self._reduce_in_lanes(kernel.total, out)
+            if isinstance(kernel.total, Reduction):
+                self._reduce(kernel.total, out, chunk)
+            elif self._plan.jammed is not None:
+                self._transpose(out, chunk)
             else:
-                self._accumulate(kernel.total, out, chunk)
+                self._element.store(kernel, out, chunk)
 
         with self._nest(outer):
             if axis in outer:
@@ -65,28 +65,52 @@ class LoopWriter:
             else:
                 body(self._point)
 
+    def _transpose(self, out: Register, chunk: Chunk) -> None:
+        """Load a square of each transposed operand, and then run the jammed iterations on it."""
+        code, kernel, (axis, lanes, across, _) = self._code, self._kernel, self._plan
+        assert axis is not None and across is not None
+        row, squares = Chunk(self._symbols[f"i{across}"], lanes, self._jammed_count()), {}
+        for number in turned_loads(kernel, axis, across):
+            step = kernel.element.steps[number]
+            element = elements.memory_type(step.dtype)
+            first = self._operands[step.operand].at(element, self._value(step.index))
+            stride = self._value(coefficient(step.index, f"i{axis}"))
+            last = code.integer(chunk.count) - 1
+            starts = (code.intrinsic("smin", last, n) * stride for n in range(lanes))
+            rows = [vectors.load(first.at(element, start), element, row) for start in starts]
+            squares[number] = [one.pick(range(chunk.lanes)) for one in vectors.transposed(rows)]
+        for values in self._each_jammed([*squares.values()]):
+            for number, value in zip(squares, values, strict=True):
+                dtype = kernel.element.steps[number].dtype
+                self._element.loaded[number] = elements.from_memory(value, dtype)
+            self._element.store(kernel, out, chunk)
+
     # Reductions
 
-    def _accumulate(self, reduction: Reduction, out: Register, chunk: Chunk) -> None:
-        """Each lane reduces or scans a row of its own."""
-        total = self._accumulator(reduction, chunk.lanes, shared_by=1)
-        with self._nest(self._inner):
-            position = self._symbols.get(f"i{self._inner.start}", self._point.start)
-            self._add(reduction, total, chunk, position)
-            if reduction.is_scan:
-                self._element.store(self._kernel, out, chunk, total.by_lane())
-        if not reduction.is_scan:
-            self._element.store(self._kernel, out, chunk, total.by_lane())
+    def _reduce(self, reduction: Reduction, out: Register, chunk: Chunk) -> None:
+        """Each lane of `chunk` has a row of its own, or else all lanes share one row."""
+        is_shared = self._plan.axis in self._inner
+        lanes = self._plan.lanes if is_shared else chunk.lanes
+        totals = [
+            (self._accumulator(reduction, lanes, shared_by=lanes if is_shared else 1), place)
+            for place in self._jammed_places()
+        ]
 
-    def _reduce_in_lanes(self, reduction: Reduction, out: Register) -> None:
-        """The lanes share one row, and their totals are combined at its end."""
-        total = self._accumulator(reduction, self._plan.lanes, shared_by=self._plan.lanes)
+        def add(terms: Chunk, position: Register) -> None:
+            for total, place in totals:
+                self._add(reduction, total, self._symbols | place, terms, position, is_shared)
+
         with self._nest(self._inner):
-            self._in_chunks(
-                lambda chunk: self._add(reduction, total, chunk, chunk.positions, masked=True),
-                narrow_tail=False,
-            )
-        self._element.store(self._kernel, out, self._point, total.over_lanes())
+            if is_shared:
+                self._in_chunks(lambda terms: add(terms, terms.positions), narrow_tail=False)
+            else:
+                add(chunk, self._symbols.get(f"i{self._inner.start}", self._point.start))
+            if reduction.is_scan:
+                self._element.store(self._kernel, out, chunk, totals[0][0].by_lane())
+        if not reduction.is_scan:
+            found = [total.over_lanes() if is_shared else total.by_lane() for total, _ in totals]
+            for [value] in self._each_jammed([found]):
+                self._element.store(self._kernel, out, chunk, value)
 
     def _accumulator(self, reduction: Reduction, lanes: int, *, shared_by: int) -> Accumulator:
         count = product(self._kernel.inner)
@@ -98,13 +122,13 @@ class LoopWriter:
         self,
         reduction: Reduction,
         total: Accumulator,
+        symbols: dict[str, Register],
         chunk: Chunk,
         position: Register,
-        *,
-        masked: bool = False,
+        masked: bool,
     ) -> None:
         terms, used = reduction.terms, chunk if masked else None
-        writer = StepWriter(self._code, terms, self._plan.axis, self._operands, self._symbols)
+        writer = StepWriter(self._code, terms, self._plan.axis, self._operands, symbols)
         values = writer.values(chunk)
         step, value = terms.steps[terms.value], values[terms.value]
         is_dot = (reduction.combine, step.op) == ("Add", "Mul") and value.is_float
@@ -112,6 +136,39 @@ class LoopWriter:
             total.add_product(values[step.args[0]], values[step.args[1]], used)
         else:
             total.add(value, position, used)
+
+    # The jammed loop, whose variable has the first of the iterations that run together
+
+    def _jammed_count(self) -> int | Register:
+        _, _, axis, copies = self._plan
+        assert axis is not None
+        if isinstance(extent := self._extents[axis], int) and extent % copies == 0:
+            return copies
+        return self._code.intrinsic("smin", self._value(extent) - self._symbols[f"i{axis}"], copies)
+
+    def _jammed_places(self) -> list[dict[str, Register]]:
+        """The loop variable in each. Past the loop's end, the last one is repeated."""
+        if self._plan.jammed is None:
+            return [{}]
+        name, last = f"i{self._plan.jammed}", self._jammed_count() - 1
+        steps = (self._code.intrinsic("smin", last, n) for n in range(self._plan.copies))
+        return [{name: self._symbols[name] + step} for step in steps]
+
+    def _each_jammed(self, columns: Sequence[Sequence[Register]]) -> Iterator[list[Register]]:
+        """Write one loop over those iterations, and in it yield each one's item of each column."""
+        if self._plan.jammed is None:
+            yield [value for [value] in columns]
+            return
+        code, name = self._code, f"i{self._plan.jammed}"
+        tables = [(code.stack(column[0].type, len(column)), column[0].type) for column in columns]
+        for (table, _), column in zip(tables, columns, strict=True):
+            for position, value in enumerate(column):
+                table.store(value, position)
+        first = self._symbols[name]
+        with code.range(0, self._jammed_count()) as step:
+            self._symbols[name] = first + step
+            yield [table.load(kind, step) for table, kind in tables]
+        self._symbols[name] = first
 
     # Loops
 
@@ -121,7 +178,8 @@ class LoopWriter:
         with contextlib.ExitStack() as loops:
             for axis in axes:
                 if axis != self._plan.axis:
-                    loop = self._code.range(*self._bounds(axis))
+                    step = self._plan.copies if axis == self._plan.jammed else 1
+                    loop = self._code.range(*self._bounds(axis, step), step)
                     self._symbols[f"i{axis}"] = loops.enter_context(loop)
             yield
 
@@ -138,7 +196,8 @@ class LoopWriter:
 
     def _bounds(self, axis: int, step: int = 1) -> tuple[int | Register, int | Register]:
         size = self._extents[axis]
-        extent = (
-            size if isinstance(size, int) else vectors.evaluate(self._code, size, self._symbols)
-        )
+        extent = size if isinstance(size, int) else self._value(size)
         return self._parts[axis].of(extent, step) if axis in self._parts else (0, extent)
+
+    def _value(self, size: Size) -> Register:
+        return vectors.evaluate(self._code, size, self._symbols)

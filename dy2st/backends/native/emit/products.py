@@ -30,6 +30,7 @@ from .code import BIT, I64, Code, Register, Variable, vector_of
 from .parts import Part
 from .steps import StepWriter
 from .tiles import Block, Walk, multiply_tile
+from .vectorization import is_long_chain
 from .vectors import Chunk
 
 _BLOCK = 256  # steps of the shared dimension
@@ -251,7 +252,12 @@ class ProductWriter:
                 column = self._symbols[f"i{self._column}"] = strip * tile.width + chunk.start
                 self._epilogue.store(self._kernel, out, replace(chunk, start=column), total)
 
-            self._along_columns(width, store)
+            is_whole = isinstance(self._columns, int) and self._columns % (2 * tile.lanes) == 0
+            if is_whole and tile.vectors % 2 == 0 and is_long_chain(self._kernel.element):
+                with code.range(0, width, 2 * tile.lanes) as start:
+                    store(Chunk(start, 2 * tile.lanes, 2 * tile.lanes))
+            else:
+                self._along_columns(width, store)
 
     def _along_columns(self, width: Register, body: Callable[[Chunk], None]) -> None:
         code, lanes = self._code, self._tile.lanes

@@ -28,14 +28,14 @@ class StepWriter:
     ) -> None:
         self._code, self._expression, self._lanes = code, expression, Lanes(expression, axis)
         self._operands, self._symbols = operands, symbols
+        self.loaded: dict[int, Register] = {}  # the steps whose values the caller has at hand
 
     def values(self, chunk: Chunk, total: Register | None = None) -> list[Register]:
         """The value of each step."""
         values: list[Register] = []
         for number, step in enumerate(self._expression.steps):
-            value = total if step.op == "total" else self._step(step, values, chunk)
-            assert value is not None
-            values.append(value)
+            value = total if step.op == "total" else self.loaded.get(number)
+            values.append(self._step(step, values, chunk) if value is None else value)
             self._symbols[f"v{number}"] = values[-1]
         return values
 

@@ -1,4 +1,9 @@
-"""Choose the loop of a kernel that runs a vector at a time, and the width of the vector."""
+"""Choose the loop of a kernel that runs a vector at a time, and the width of the vector.
+
+A second loop may be *jammed*: several of its iterations run together. Those of a reduction then
+share the loads that they have in common, as a depthwise convolution's pixels share its weights.
+Those of a transposing kernel are loaded as whole vectors, and turned in registers.
+"""
 
 from __future__ import annotations
 
@@ -12,17 +17,22 @@ from ..array_ops import BIT
 from ..kernels import Expression, Kernel, Reduction
 from ..target import Target
 from .elementary import FUNCTIONS
+from .parts import is_divisible
 from .vectors import WIDEST_SHUFFLE, lanes_for
 
 INSTRUCTION = 16  # units of work. One is what a lane of the widest vector does in an instruction.
 _TYPICAL_SIZE = 100  # what an unknown size is taken for
 # Costs, in simple instructions.
-_ELEMENTARY, _GATHER_LANE, _SCATTER_LANE, _ACROSS_LANES = 20, 1.0, 2.0, 12
+_ELEMENTARY, _GATHER_LANE, _SCATTER_LANE, _ACROSS_LANES, _TURNED = 20, 1.0, 2.0, 12, 3
+_MOST_TOTALS = 8  # registers. So many multiply-adds can be under way at once.
+_FEWEST_JAMMED_TERMS, _WIDEST_TURN = 8, 8
 
 
 class Vectorization(NamedTuple):
     axis: int | None  # None if every loop runs an element at a time
     lanes: int = 1
+    jammed: int | None = None  # the loop, and how many of its iterations run together
+    copies: int = 1
 
 
 class Lanes:
@@ -47,7 +57,22 @@ def vectorize(kernel: Kernel, target: Target) -> Vectorization:
     loops = reversed(range(len(kernel.extents + kernel.inner)))
     options = [_along(kernel, axis, target) for axis in loops]
     legal = [option for option in options if _is_legal(kernel, option)]
-    return min([Vectorization(None), *legal], key=lambda option: _cost(kernel, option))
+    legal = [option if kernel.total else _with_turns(kernel, option, target) for option in legal]
+    best = min([Vectorization(None), *legal], key=lambda option: _cost(kernel, option))
+    return _with_shared_loads(kernel, best, target)
+
+
+def turned_loads(kernel: Kernel, axis: int, across: int) -> list[int]:
+    """The loads that would be gathers along `axis`, and read adjacent elements along `across`."""
+    return [
+        number
+        for number, step in enumerate(kernel.element.steps)
+        if step.op == "load"
+        and not any(name[0] == "v" for name in symbols(step.index))
+        and coefficient(step.index, f"i{across}") == 1
+        and estimate(coefficient(step.index, f"i{axis}"), _TYPICAL_SIZE) > WIDEST_SHUFFLE
+        and not is_likely_one(coefficient(step.index, f"i{axis}"))
+    ]
 
 
 def work(kernel: Kernel, plan: Vectorization) -> Size:
@@ -60,6 +85,10 @@ def is_likely_one(size: Size) -> bool:
     return [n for _, n in terms(size)] == [1] and all(name[0] == BIT for name in symbols(size))
 
 
+def is_long_chain(expression: Expression) -> bool:
+    return any(step.op.lower() in FUNCTIONS for step in expression.steps)
+
+
 def _innermost(kernel: Kernel) -> Expression:
     return kernel.total.terms if isinstance(kernel.total, Reduction) else kernel.element
 
@@ -68,13 +97,45 @@ def _along(kernel: Kernel, axis: int, target: Target) -> Vectorization:
     steps, extent = _innermost(kernel).steps, (kernel.extents + kernel.inner)[axis]
     sizes = [dtypes.itemsize(step.dtype) for step in steps if step.dtype != "bool"]
     lanes = target.vector_bytes // max(min(sizes, default=4), 4)
-    # Each step of a reduction waits for the one before, so it has time for a second register.
-    widest = 2 * lanes if kernel.total else lanes
+    # Where each step waits for the one before, there is time for a second register.
+    widest = 2 * lanes if kernel.total or is_long_chain(kernel.element) else lanes
     if isinstance(extent, int) and (
         extent <= widest or extent >= 4 * widest or extent % widest == 0
     ):
         lanes = min(lanes_for(extent), widest)
     return Vectorization(axis, lanes)
+
+
+def _with_turns(kernel: Kernel, plan: Vectorization, target: Target) -> Vectorization:
+    assert plan.axis is not None
+    lanes = min(plan.lanes, _WIDEST_TURN, target.vector_bytes // 4)
+    for across, extent in enumerate(kernel.extents):
+        is_ample = estimate(extent, _TYPICAL_SIZE) >= lanes
+        if is_ample and is_divisible(kernel) and turned_loads(kernel, plan.axis, across):
+            return Vectorization(plan.axis, lanes, across, lanes)
+    return plan
+
+
+def _with_shared_loads(kernel: Kernel, plan: Vectorization, target: Target) -> Vectorization:
+    others = [axis for axis in range(len(kernel.extents)) if axis != plan.axis]
+    total, terms = kernel.total, estimate(product(kernel.inner), _TYPICAL_SIZE)
+    if plan.axis is None or not others or not isinstance(total, Reduction) or total.is_scan:
+        return plan
+    steps, lanes = total.terms.steps, Lanes(total.terms, others[-1])
+    is_shared = any(step.op == "load" and lanes.stride(step.index) == 0 for step in steps)
+    if not is_shared or [step.op for step in steps] != ["load", "load", "Mul"]:
+        return plan
+    if terms < _FEWEST_JAMMED_TERMS or total.combine != "Add":
+        return plan
+    width = min(plan.lanes, target.vector_bytes // max(dtypes.itemsize(total.terms.dtype), 4))
+    extent = kernel.extents[others[-1]]
+    if not isinstance(extent, int):
+        return Vectorization(plan.axis, plan.lanes, others[-1], _MOST_TOTALS // 2)
+    if extent < 2:
+        return plan
+    copies = math.ceil(extent / math.ceil(extent / _MOST_TOTALS))
+    has_room = copies * plan.lanes <= _MOST_TOTALS * width
+    return Vectorization(plan.axis, plan.lanes if has_room else width, others[-1], copies)
 
 
 def _is_inner(kernel: Kernel, plan: Vectorization) -> bool:
@@ -110,9 +171,12 @@ def _cost(kernel: Kernel, plan: Vectorization) -> float:
         return plan.lanes * each_lane
 
     cost = 2.0  # the loop itself
-    for step in expression.steps:
+    turned = []
+    if plan.axis is not None and plan.jammed is not None and not kernel.total:
+        turned = turned_loads(kernel, plan.axis, plan.jammed)
+    for number, step in enumerate(expression.steps):
         if step.op == "load":
-            cost += access(step.index, _GATHER_LANE)
+            cost += _TURNED if number in turned else access(step.index, _GATHER_LANE)
         elif step.args:
             cost += _ELEMENTARY if step.op.lower() in FUNCTIONS else 1
     reduced = 1 if _is_scan(kernel) else product(kernel.inner)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from llvmlite import ir
@@ -101,6 +101,12 @@ def store(address: Register, value: Register, chunk: Chunk) -> None:
     value = value.spread(chunk.lanes)
     if (mask := chunk.mask) is None:
         address.store(value)
+    elif isinstance(chunk.count, int):  # Without AVX-512, a masked store takes a dozen cycles.
+        done = 0
+        for bit in reversed(range(chunk.count.bit_length())):
+            if width := chunk.count & 1 << bit:
+                address.at(value.element, done).store(value.pick(range(done, done + width)))
+                done += width
     else:
         name = f"llvm.masked.store.{mangled(value.type)}.p0"
         address.code.call_external(name, VOID, value, address, mask)
@@ -116,6 +122,17 @@ def scatter(addresses: Register, value: Register, chunk: Chunk) -> None:
     value = value.spread(chunk.lanes)
     name = f"llvm.masked.scatter.{mangled(value.type)}.v{chunk.lanes}p0"
     addresses.code.call_external(name, VOID, value, addresses, _explicit_mask(chunk))
+
+
+def transposed(rows: Sequence[Register]) -> list[Register]:
+    """The columns of a square of vectors. Each round swaps the blocks beside a diagonal."""
+    rows, count = list(rows), len(rows)
+    for bit in (1 << n for n in reversed(range(count.bit_length() - 1))):
+        low = [count + lane - bit if lane & bit else lane for lane in range(count)]
+        for at in (n for n in range(count) if not n & bit):
+            a, b = rows[at], rows[at + bit]
+            rows[at], rows[at + bit] = a.pick(low, b), a.pick([lane + bit for lane in low], b)
+    return rows
 
 
 def _explicit_mask(chunk: Chunk) -> Register:

@@ -17,6 +17,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
+import numpy as np
 from paddle import Tensor
 
 from ....bridge import buffers
@@ -30,6 +31,7 @@ Launcher: TypeAlias = Callable[[list[Tensor]], list[Tensor]]
 
 
 def write_launcher(binary: Binary) -> Launcher:
+    _keep_freed_memory()
     imports = {name: python_function(name) for name in binary.imports}
     if binary.is_threaded:
         from .threads import start_pool  # It imports the emitter.
@@ -74,6 +76,16 @@ def write_launcher(binary: Binary) -> Launcher:
     exec(compile("\n    ".join(lines), "<dy2st launcher>", "exec"), scope)
     launch: Launcher = scope.pop("launch")
     return launch
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Without this, each call of a large model would fault its buffers in again.
+
+    glibc returns free memory to the system once there is twice as much as the largest block that
+    it has seen freed. It counts blocks of up to 32 MB.
+    """
+    np.empty(31 << 20, "uint8")
 
 
 def with_frozen(
