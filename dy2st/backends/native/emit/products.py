@@ -5,7 +5,7 @@
             pack the block of the right factor, unless it is packed or dense already
             for each tile of the band
                 add the block's product to the tile's sums
-                after the last block, apply the epilogue to them and write them out
+        apply the epilogue to the band's sums, and write them out
 
 A block of the right factor stays in the cache while the tiles of a band read it, and they fetch the
 next one meanwhile. To *pack* it is to copy it so that its rows are adjacent, and do not compete for
@@ -29,14 +29,15 @@ from . import elements, vectors
 from .code import BIT, I64, Code, Register, Variable, vector_of
 from .parts import Part
 from .steps import StepWriter
-from .tiles import Block, Walk, multiply_tile
-from .vectorization import is_long_chain
+from .tiles import Block, Walk, multiply_tile, prefetch
 from .vectors import Chunk
 
 _BLOCK = 256  # steps of the shared dimension
 _TILES_IN_A_BAND = 24
 _FEWEST_PACKED_ROWS = 24
 _WIDEST_UNPACKED = 512  # bytes from one row of the right factor to the next
+_FEWEST_FETCHED = 1 << 15  # results. Fewer are likely to be in the cache.
+_LINE = 64  # bytes
 _LARGE = 1 << 20  # what an unknown size is taken for
 
 
@@ -73,8 +74,8 @@ class ProductWriter:
         )
         # For each row of the band: its offset in the left factor, and then its loop variables.
         self._tables = [code.stack(I64, self._band) for _ in range(1 + len(self._row_axes))]
-        kept_rows = self._tile.rows if self._is_one_block else self._band
-        self._sums = code.stack(self._element, kept_rows * self._tile.width, 64)
+        self._sums = code.stack(self._element, self._band * self._tile.width, _LINE)
+        self._writes_much = estimate(product(kernel.extents), _LARGE) >= _FEWEST_FETCHED
 
     @staticmethod
     def work_of(kernel: Kernel, target: Target) -> Size:
@@ -98,9 +99,11 @@ class ProductWriter:
                 self._list_rows(band * tallest, height)
             with self._blocks(strip, width) as (block, is_last):
                 with code.range(0, height, self._tile.rows) as row:
-                    sums = self._multiply(block, row, height - row, width)
-                    with code.when(is_last):
-                        self._finish(out, sums, row, height, strip, width)
+                    if self._writes_much:
+                        with code.when(is_last):
+                            self._fetch_targets(out, row, strip)
+                    self._multiply(block, row, height - row, width)
+            self._finish(out, height, strip, width)
 
     def _band_height(self, rows: Register, tasks_each: Register, part: Part | None) -> Register:
         """Bands are of about one height, and so many that each thread has as many tasks."""
@@ -205,10 +208,10 @@ class ProductWriter:
 
     # Tiles
 
-    def _multiply(self, block: Block, row: Register, height: Register, width: Register) -> Register:
-        """Run the smallest tile that covers the rest of the strip. Return where its sums are."""
+    def _multiply(self, block: Block, row: Register, height: Register, width: Register) -> None:
+        """Run the smallest tile that covers the rest of the strip."""
         tile, element = self._tile, self._element
-        sums = self._sums if self._is_one_block else self._sums.at(element, row * tile.width)
+        sums = self._sums.at(element, row * tile.width)
         # The first few tiles each fetch one vector of every row.
         share = row // tile.rows % tile.vectors * tile.lanes
         block = block._replace(
@@ -230,34 +233,46 @@ class ProductWriter:
             _smallest(height, _sizes(self._rows, tile.rows), with_rows)
         else:
             _smallest(height, [tile.rows, tile.rows // 2, 1], with_rows)
-        return sums
 
-    def _finish(
-        self,
-        out: Register,
-        sums: Register,
-        first: Register,
-        height: Register,
-        strip: Register,
-        width: Register,
-    ) -> None:
+    def _finish(self, out: Register, height: Register, strip: Register, width: Register) -> None:
+        """Apply the epilogue down each few columns, so that what they share is loaded once."""
         code, tile, element = self._code, self._tile, self._element
-        with code.range(first, code.intrinsic("smin", first + tile.rows, height)) as row:
-            for axis, table in zip(self._row_axes, self._tables[1:], strict=True):
-                self._symbols[f"i{axis}"] = table.load(I64, row)
-            line = sums.at(element, (row - first) * tile.width)
 
-            def store(chunk: Chunk) -> None:
-                total = line.at(element, chunk.start).load(vector_of(element, chunk.lanes))
-                column = self._symbols[f"i{self._column}"] = strip * tile.width + chunk.start
+        def store(chunk: Chunk) -> None:
+            column = self._symbols[f"i{self._column}"] = strip * tile.width + chunk.start
+            with code.range(0, height) as row:
+                self._enter_row(row)
+                sums = self._sums.at(element, row * tile.width + chunk.start)
+                total = sums.load(vector_of(element, chunk.lanes))
                 self._epilogue.store(self._kernel, out, replace(chunk, start=column), total)
 
-            is_whole = isinstance(self._columns, int) and self._columns % (2 * tile.lanes) == 0
-            if is_whole and tile.vectors % 2 == 0 and is_long_chain(self._kernel.element):
-                with code.range(0, width, 2 * tile.lanes) as start:
-                    store(Chunk(start, 2 * tile.lanes, 2 * tile.lanes))
-            else:
-                self._along_columns(width, store)
+        lanes = tile.lanes if tile.vectors % 2 else 2 * tile.lanes
+        if not isinstance(self._columns, int):
+            vectors.in_chunks(code, 0, width, tile.lanes, store)
+            return
+        whole, rest = width & -lanes, self._columns % lanes
+        if self._columns >= lanes:
+            with code.range(0, whole, lanes) as start:
+                store(Chunk(start, lanes, lanes))
+        if rest:
+            with code.when(whole < width):
+                store(Chunk(whole, vectors.lanes_for(rest), rest))
+
+    def _enter_row(self, row: Register) -> None:
+        for axis, table in zip(self._row_axes, self._tables[1:], strict=True):
+            self._symbols[f"i{axis}"] = table.load(I64, row)
+
+    def _fetch_targets(self, out: Register, first: Register, strip: Register) -> None:
+        """The processor does not foresee where a tile's rows go, since they lie far apart."""
+        code, tile = self._code, self._tile
+        element = elements.memory_type(self._kernel.element.dtype)
+        each = _LINE // dtypes.itemsize(self._kernel.element.dtype)
+        self._symbols[f"i{self._column}"] = strip * tile.width
+        with code.range(first, first + tile.rows) as row:
+            self._enter_row(row)
+            start = out.at(element, self._value(self._kernel.target))
+            for offset in range(0, tile.width, each):
+                prefetch(start.at(element, offset))
 
     def _along_columns(self, width: Register, body: Callable[[Chunk], None]) -> None:
         code, lanes = self._code, self._tile.lanes

@@ -65,7 +65,7 @@ def _write(code: Code, element: ir.Type, tile: Tile) -> None:
     ]
     totals = [[Variable(code.typed(0, vector)) for _ in range(tile.vectors)] for _ in rows]
     with code.range(0, outer_count) as outer, code.range(0, inner_count) as inner:
-        _prefetch(ahead.at(element, outer, inner))
+        prefetch(ahead.at(element, outer, inner))
         line, offset = right.at(element, outer, inner), outer * left.outer + inner * left.inner
         parts = [line.at(element, n * tile.lanes).load(vector) for n in range(tile.vectors)]
         for row, own in zip(rows, totals, strict=True):
@@ -89,7 +89,7 @@ def _multiply_add(a: Register, b: Register, c: Register) -> Register:
     return a.code.intrinsic("fmuladd", a, b, c) if a.is_float else a * b + c
 
 
-def _prefetch(address: Register) -> None:
+def prefetch(address: Register) -> None:
     """Fetch a line for reading, into the second cache. An address of nothing does no harm."""
     for_reading, second_cache, of_data = (address.code.typed(n, I32) for n in (0, 2, 1))
     address.code.call_external(
