@@ -114,7 +114,9 @@ def _times(program: Program, call: Arguments) -> Iterator[float]:
 def _time_once(program: Program, call: Arguments) -> float:
     """Do the work of the call, and of its backward pass, to no effect."""
     given = enumerate(program.fetch(*call)[0])
-    inputs = [_alias(x.clone() if at in program.overwritten else x) for at, x in given]
+    inputs = [x.clone() if at in program.overwritten else x for at, x in given]
+    if program.needs_grad:  # Otherwise the weights may be frozen, and are known by their identity.
+        inputs = [*map(_alias, inputs)]
     start = time.perf_counter()
     _, objects = program.fetch(*call)  # again, since a call pays for its guard
     results = program.rehearse(inputs, objects)

@@ -30,7 +30,7 @@ class Program:
         self.guard, self.check, self.executable = guard, guard.check, executable
         self.execute = executable.__call__  # Python calls a bound method faster than an object.
         self._result, self._writes = traced.result, traced.writes
-        self.overwritten, self._needs_grad = traced.overwritten, needs_grad
+        self.overwritten, self.needs_grad = traced.overwritten, needs_grad
         self.written = {label for write in traced.writes for label in (write.label, *write.within)}
         self._preludes, self._spent = traced.preludes, traced.spent
         self._check_dimensions = dimension_check(traced.inputs)
@@ -82,7 +82,7 @@ class Program:
                 return self.execute(inputs)
             with (
                 state.forward(objects) if state else contextlib.nullcontext(),
-                paddle.set_grad_enabled(self._needs_grad),
+                paddle.set_grad_enabled(self.needs_grad),
             ):
                 values = self.execute(inputs)
         except Raised as raised:
@@ -110,7 +110,7 @@ class Program:
             prelude()
         for position, stops in self._flags:
             inputs[position].stop_gradient &= stops
-        with paddle.set_grad_enabled(self._needs_grad or paddle.is_grad_enabled()):
+        with paddle.set_grad_enabled(self.needs_grad or paddle.is_grad_enabled()):
             values = self.execute(inputs)
         call = RunValues(values, objects)
         self._overwrite(inputs, values[len(values) - len(self.overwritten) :])

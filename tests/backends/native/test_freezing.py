@@ -1,11 +1,15 @@
 """`freeze_params` prepares the weights once. Without it, every update is seen."""
 
+import itertools
+from unittest import mock
+
 import numpy as np
 import paddle
 import pytest
 from paddle import nn
 
 import dy2st
+from dy2st.backends.native import backend_for
 
 
 @pytest.fixture(autouse=True)
@@ -89,3 +93,22 @@ def test_state_advances_beside_frozen_parameters():
 
     static = convert(Counter(), freeze_params=True)
     assert [static(paddle.ones([1])).item() for _ in range(3)] == [1, 4, 9]
+
+
+@pytest.mark.parametrize("any_size", [False, True])
+@pytest.mark.parametrize(("padding", "layout"), [(1, "NCHW"), ([0, 2, 1, 0], "NHWC")])
+def test_winograd_convolutions_keep_each_pixel_in_its_own_windows(padding, layout, any_size):
+    net = nn.Conv2D(50, 53, 3, padding=padding, data_format=layout)
+    shapes = [(2, 9, 8), (1, 3, 3), (1, 12, 7)][: 3 if any_size else 1]
+    spec = [None, 50, None, None] if layout == "NCHW" else [None, None, None, 50]
+    guarded = backend_for(guarded=True)
+    static = convert(net, freeze_params=True, input_spec=[dy2st.InputSpec(spec)] * any_size or None)
+    for shape, odd in itertools.product(shapes, [1, 1e9, np.inf, np.nan]):
+        x = paddle.randn([*shape, 50])
+        x[0, 2, 1, 7] = odd
+        x = x.moveaxis(-1, 1) if layout == "NCHW" else x
+        with mock.patch("dy2st.backends.native.BACKEND", guarded):
+            actual, expected = static(x).numpy(), net(x).numpy()
+        is_small = abs(expected) < 100
+        np.testing.assert_allclose(actual[is_small], expected[is_small], atol=1e-4)
+        np.testing.assert_allclose(actual, expected, atol=1e3)

@@ -15,6 +15,7 @@ from ....graph.lower.decompose.builder import Attrs
 from ....graph.lower.decompose.registry import registrar
 from ....ir.sizes import Size
 from ..array_ops import LENGTH, axes
+from . import winograd
 from .builder import ArrayBuilder
 from .dimensions import are_equal, conform, items_of, length
 from .layout import permuted
@@ -44,7 +45,9 @@ def conv(
 ) -> Value:
     image, weight = channels_last(x, data_format), _grouped(graph, weight, groups)
     slides = _sliding(attrs).over(graph, graph.sizes(image)[1:-1], graph.sizes(weight)[3:])
-    return in_format(_features(graph, image, weight, slides), data_format)
+    image = _with_channels(graph, image, groups * graph.sizes(weight)[2])
+    directly = functools.partial(_features, graph, image, weight, slides)
+    return in_format(winograd.where_quicker(graph, image, weight, slides, directly), data_format)
 
 
 @_lowers(*(f"{name}_grad" for name in _PLAIN))

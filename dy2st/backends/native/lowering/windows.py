@@ -102,7 +102,7 @@ def windows_of(graph: ArrayBuilder, x: Value, slides: Sequence[Slide], fill: flo
     batch, *_, channels = graph.sizes(x)
     sizes = [batch, *(one.windows for one in slides), *(one.taps for one in slides), channels]
     check_count(graph, sizes)
-    return graph.view(_padded(graph, x, slides, fill), sizes, _index(slides))
+    return graph.view(padded(graph, x, slides, fill), sizes, _index(slides))
 
 
 def sum_of_windows(graph: ArrayBuilder, windows: Value, slides: Sequence[Slide]) -> Value:
@@ -129,7 +129,7 @@ def added_up(
     zeros = _filled(
         graph, graph.fresh("array.empty", values.dtype, sizes), sizes, [0] * len(sizes), 0
     )
-    padded = graph.emit(
+    sums = graph.emit(
         "array.scatter",
         [zeros, values],
         values.dtype,
@@ -139,7 +139,7 @@ def added_up(
     )
     inside = [at + one.before for at, one in zip(own[1:], slides, strict=False)]
     lengths = [one.length for one in slides]
-    return graph.view(padded, [batch, *lengths, channels], [own[0], *inside, own[-1]])
+    return graph.view(sums, [batch, *lengths, channels], [own[0], *inside, own[-1]])
 
 
 def positions(slides: Sequence[Slide], windows: Sequence[Size], taps: Sequence[Size]) -> list[Size]:
@@ -153,21 +153,21 @@ def _index(slides: Sequence[Slide]) -> list[Size]:
     return [batch, *positions(slides, middle, middle[len(slides) :]), channel]
 
 
-def _padded(graph: ArrayBuilder, x: Value, slides: Sequence[Slide], fill: float) -> Value:
+def padded(graph: ArrayBuilder, x: Value, slides: Sequence[Slide], fill: float) -> Value:
     """Only the borders are filled. What computes `x` then writes straight between them."""
     batch, *_, channels = graph.sizes(x)
     sizes = [batch, *(one.padded for one in slides), channels]
     if tuple(sizes) == graph.sizes(x):
         return x
     check_count(graph, sizes)
-    padded = graph.fresh("array.empty", x.dtype, sizes)
+    canvas = graph.fresh("array.empty", x.dtype, sizes)
     for axis, one in enumerate(slides, 1):
         for start, width in (0, one.before), (one.before + one.length, one.after):
             if width != 0:
                 border = [width if n == axis else size for n, size in enumerate(sizes)]
                 corner = [start * (n == axis) for n in range(x.rank)]
-                padded = _filled(graph, padded, border, corner, fill)
-    return place(graph, padded, x, [0, *(one.before for one in slides), 0])
+                canvas = _filled(graph, canvas, border, corner, fill)
+    return place(graph, canvas, x, [0, *(one.before for one in slides), 0])
 
 
 def _filled(
