@@ -96,6 +96,6 @@ if __name__ == "__main__":
     shared = paddle.DataParallel(nn.Linear(4, 1))
     with pytest.raises(dy2st.ConversionError, match="other ranks"):
         dy2st.to_static(lambda x: shared._layers(x).sum().backward())(paddle.ones([4]))
-    with pytest.raises(dy2st.ConversionError):
+    with pytest.raises(dy2st.ConversionError, match="the layer that it wraps"):
         dy2st.to_static(lambda x: shared(x).sum().backward())(paddle.ones([4]))
     np.save(f"{rank}.npy", weights)

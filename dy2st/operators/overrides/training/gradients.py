@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+import types
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import paddle
 
@@ -19,7 +20,7 @@ from ...staging import choice, cond, mutation
 from ...state.access_paths import AccessPath, GraphInput, Step
 from ...state.graph_value import Value
 from ...state.places import Place
-from ...state.registry import Overrides
+from ...state.registry import Function, Overrides
 from ...state.trace import Retrace, current
 from ...tensors import Boolean, Scalar
 from ...tensors.values import (
@@ -186,8 +187,8 @@ def _backward(
     gradients = [required_gradient(value_of(var)) for var in found]
     seed = paddle.ones_like(loss) if grad_tensor is None else grad_tensor
     operands = [(root,), (trace.recorder.var(seed),), tuple(found)]
-    types = [*(var.type for var in found), *[FLAG] * len(found)]
-    results = trace.recorder.add("backward", operands, types, retain_graph=bool(retain_graph))
+    kinds = [*(var.type for var in found), *[FLAG] * len(found)]
+    results = trace.recorder.add("backward", operands, kinds, retain_graph=bool(retain_graph))
     for var, gradient, term, flag in zip(found, gradients, results, results[len(found) :]):  # noqa: B905
         gradient.add(value_of(term), var in certain or Scalar(value_of(flag)))
 
@@ -223,6 +224,19 @@ def _check_single_process() -> None:
             "`backward()` inside a graph would not reduce the gradients of the other ranks",
             "Call it outside the converted function. The optimizer's step may stay inside.",
         )
+
+
+@OVERRIDES.family
+def _data_parallel(target: object) -> Function | None:
+    is_method = type(target) is types.MethodType and target.__func__ is paddle.DataParallel.forward
+    return _refuse_data_parallel if is_method and leaves.has_other_ranks() else None
+
+
+def _refuse_data_parallel(*args: object, **kwargs: object) -> NoReturn:
+    raise ConversionError(
+        "a `DataParallel` inside a graph would not reduce the gradients of the other ranks",
+        "Convert the layer that it wraps: `paddle.DataParallel(dy2st.to_static(layer))`.",
+    )
 
 
 def _get(tensor: Value) -> object:
