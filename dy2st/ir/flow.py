@@ -9,6 +9,8 @@ from .core import Block, Op, Type, Var
 
 _Node = TypeVar("_Node", bound=Hashable)
 
+Path = list[tuple[Block, Op]]  # from an outer block inwards, each block with the op that it holds
+
 
 def flows(op: Op) -> Iterator[tuple[Var, list[Var]]]:
     """Each variable that an `if` or a `while` defines, with those whose value it may take.
@@ -35,6 +37,15 @@ def containing(block: Block, name: str) -> set[Op]:
         if op.name == name or any(not found.isdisjoint(inner.ops) for inner in op.blocks):
             found.add(op)
     return found
+
+
+def paths_to(block: Block, is_wanted: Callable[[Op], bool]) -> Iterator[Path]:
+    """The path to each wanted op in a block, in the order that they run."""
+    for op in block.ops:
+        if is_wanted(op):
+            yield [(block, op)]
+        for inner in op.blocks:
+            yield from ([(block, op), *path] for path in paths_to(inner, is_wanted))
 
 
 def closure(start: Iterable[_Node], successors: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:

@@ -11,12 +11,12 @@ what they saved, and raises if another pass comes that way.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Op, Var, flat
-from ...ir.flow import closure, flows
+from ...ir.flow import closure, flows, paths_to
 from ...ir.ops import info, is_kernel, moved
 from ...ir.passes import after_pass
 from .activity import active_variables, differentiable_inputs, differentiable_outputs
@@ -85,7 +85,9 @@ def resolve_backward(graph: Graph, leaves: Collection[int]) -> list[int]:
     trained = {var: one.name for var, one in inputs.items() if one.requires_grad}
     active = active_variables(body.ops, trained)
     spent: dict[Var, tuple[Op, Block]] = {}
-    for op, blocks in list(_backward_ops(body, [])):
+    paths = list(paths_to(body, lambda op: op.name == "backward"))
+    for path in paths:
+        op, blocks = path[-1][1], [block for block, _ in path]
         roots, _, targets = (list(flat([operand])) for operand in op.inputs)
         reached = history.possible_sources(*roots, stops=targets) - {*targets}
         _check_reach(op, reached, trained, [var for one in blocks[1:] for var in one.args], active)
@@ -97,10 +99,11 @@ def resolve_backward(graph: Graph, leaves: Collection[int]) -> list[int]:
             )
         passed = (reached & active_variables(body.ops, targets)).intersection(history.makers)
         _check_dense(op, [history.makers[var] for var in passed])
-        _check_unspent(op, [spent[var][0] for var in passed if spent.get(var, _NONE)[1] in blocks])
+        earlier = map(spent.__getitem__, passed & spent.keys())
+        _check_unspent(op, [first for first, block in earlier if block in blocks])
         if not op.attrs["retain_graph"]:
             spent.update(dict.fromkeys(passed, (op, blocks[-1])))
-    for op, _ in _backward_ops(body, []):
+    for *_, (_, op) in paths:
         op.name, op.attrs = "grad", {"create_graph": False}
     lost = active_variables(body.ops, [*spent, *_outdated(body, history)])
     positions = [at for at, var in enumerate(body.results) if var in lost and at not in leaves]
@@ -109,18 +112,6 @@ def resolve_backward(graph: Graph, leaves: Collection[int]) -> list[int]:
         graph.inputs = [replace(one, requires_grad=False) for one in graph.inputs]
     after_pass("resolve_backward", graph)
     return positions
-
-
-_NONE = None, None
-
-
-def _backward_ops(block: Block, outer: list[Block]) -> Iterator[tuple[Op, list[Block]]]:
-    """Each `backward` op in order, with the blocks around it from the outermost in."""
-    for op in block.ops:
-        if op.name == "backward":
-            yield op, [*outer, block]
-        for inner in op.blocks:
-            yield from _backward_ops(inner, [*outer, block])
 
 
 def _outdated(body: Block, history: History) -> list[Var]:

@@ -6,16 +6,13 @@ Whatever the hook needs that is computed between the two points, its block compu
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from ...errors import ConversionError, Site
 from ...ir import Block, Graph, Op, Var, flat, renamed
+from ...ir.flow import Path, paths_to
 from ...ir.ops import has_effect
 from ...ir.passes import after_pass
 from ..marks import Mark, Origins, mark_of, marked
 from .stages import is_bypassed
-
-Path = list[tuple[Block, Op]]  # from the graph's body inwards, each block with the op that it holds
 
 
 def place_hooks(graph: Graph) -> None:
@@ -24,7 +21,7 @@ def place_hooks(graph: Graph) -> None:
     rewritten = {op.results[0]: op.uses[0] for op in marked(body, Mark.REWRITTEN).values()}
     roots = list(flat(op.inputs[0] for op in body.walk() if op.name in ("grad", "backward")))
     placements = []
-    for path in list(_hooks(body, [])):
+    for path in list(paths_to(body, lambda op: mark_of(op) is Mark.HOOK)):
         hook = path[-1][1]
         var = hook.uses[0]
         while var in rewritten:
@@ -35,14 +32,6 @@ def place_hooks(graph: Graph) -> None:
     for home, hook, var in placements:
         _insert(home, hook, var)
     after_pass("place_hooks", graph)
-
-
-def _hooks(block: Block, outer: Path) -> Iterator[Path]:
-    for op in block.ops:
-        if mark_of(op) is Mark.HOOK:
-            yield [*outer, (block, op)]
-        for inner in op.blocks:
-            yield from _hooks(inner, [*outer, (block, op)])
 
 
 def _hoist(path: Path, var: Var) -> Block:

@@ -17,14 +17,13 @@
 from __future__ import annotations
 
 from ...errors import ConversionError, Location, Site
-from ...ir import Block, Graph, Op, Var, flat
+from ...ir import Block, Graph, Var, flat
+from ...ir.flow import Path, paths_to
 from ...ir.passes import after_pass
 from ..tuning import PORTABLE, Tuning
 from .activity import active_variables
 from .cotangents import Cotangent, Cotangents
 from .reverse import reversing
-
-Path = list[tuple[Block, Op]]  # from the graph's body inwards, each block with the op that it holds
 
 
 def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> set[tuple[Location | None, int]]:
@@ -34,7 +33,7 @@ def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> set[tuple[Locat
     gradient on every path. Returns those that do not, each after its op's location.
     """
     doubtful = set()
-    while path := _first_gradient(graph.body):
+    while path := next(paths_to(graph.body, lambda op: op.name == "grad"), None):
         op = path[-1][1]
         found, xs = _expand(path, tuning), list(flat(op.inputs[2:]))
         for at in op.attrs.get("assumed", ()):
@@ -42,16 +41,6 @@ def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> set[tuple[Locat
                 doubtful.add((op.location, at))
     after_pass("expand_gradients", graph)
     return doubtful
-
-
-def _first_gradient(block: Block) -> Path:
-    for op in block.ops:
-        if op.name == "grad":
-            return [(block, op)]
-        for inner in op.blocks:
-            if path := _first_gradient(inner):
-                return [(block, op), *path]
-    return []
 
 
 def _expand(path: Path, tuning: Tuning) -> Cotangents:
