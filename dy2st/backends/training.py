@@ -80,7 +80,7 @@ class TrainingExecutable:
             stages, forward = find_stages(graph, roles), graph.copy()
             halves = split_gradients(forward, stages, backend.tuning)
             self._forward = backend.compile(forward)
-        is_only = len(halves) == 1
+        is_only = len(stages) == 1 and not stages[0].cuts  # A leaf that is a result is a cut.
         self._stages = [_Stage(graph, half, backend, is_only) for half in halves if half.targets]
         self._state = frozenset(state if sum(len(one.seeded) for one in stages) > 1 else ())
         self._is_random = any(map(is_random, graph.body.walk()))

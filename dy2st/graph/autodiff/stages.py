@@ -163,7 +163,7 @@ def find_stages(graph: Graph, roles: Roles) -> list[Stage]:
     parts = [part for ops in groups for part in _connected(ops, operands)]
     positions = {op: at for at, op in enumerate(body.ops)}
     seeded = [(at, v) for at, v in enumerate(body.results) if v in active and v.type.is_inexact]
-    stages = []
+    stages: list[Stage] = []
     for ops in parts if 0 < len(parts) <= MOST_STAGES else groups:
         own = {var for op in ops for var in op.results}
         used = {var for op in ops for var in operands[op]} - own
