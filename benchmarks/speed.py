@@ -21,7 +21,7 @@ import numpy as np
 import paddle
 
 import dy2st
-from benchmarks import chart, loops, workloads
+from benchmarks import chart, loops, workloads, zoo
 from benchmarks.children import CrashError, measured_apart, summary
 
 ROUNDS, SECONDS_A_ROUND = 7, 0.08
@@ -30,6 +30,8 @@ SUITES = {
     "loops": loops.LOOPS,
     "models": workloads.MODELS,
     "training": workloads.TRAINING,
+    "zoo": zoo.ZOO,
+    "zoo-training": zoo.ZOO,
 }
 
 
@@ -134,6 +136,7 @@ def measure(workload, contenders, training):
             if not (prepared := prepare(workload, contender, training)):
                 continue
             calls, first_call = prepared
+            paddle.seed(0)  # for dropout
             results = [np.array(call()) for call in calls]
             expected = results if contender == "eager" else expected
             for actual, wanted in zip(results, expected, strict=True):
@@ -172,7 +175,7 @@ def cell(row, contender):
 
 
 def run_suite(suite, chosen, contenders, verbose):
-    training = suite == "training"
+    training = suite.endswith("training")
     contenders = [c for c in contenders if not (training and c in INFERENCE_ONLY)]
     print(f"\n## {suite}: microseconds a call (milliseconds for the first)\n")
     print(f"| | {' | '.join(contenders)} |\n| --- |{' ---: |' * len(contenders)}")
@@ -203,7 +206,7 @@ def run_suite(suite, chosen, contenders, verbose):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--suite", nargs="+", choices=SUITES, default=list(SUITES)[:4])
     names = sorted({workload.__name__ for suite in SUITES.values() for workload in suite})
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="these workloads")
     parser.add_argument(

@@ -32,6 +32,8 @@ class Tuning:
     saves_shapes_only: bool = True
     # Compute the gradient of a weight that a loop multiplies by as one product, after the loop.
     defers_matmul: bool = True
+    # Run `nn.LSTM` and its kind as a loop of ordinary ops, in place of one kernel.
+    expands_recurrences: bool = False
 
 
 DEFAULT_TUNING = Tuning()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _TUNING = Tuning(
     packed_elements=4096,  # A new tensor costs Paddle more than such a copy costs us.
     saves_channels_last=True,
+    expands_recurrences=True,
 )
 
 

@@ -20,6 +20,7 @@ from ...errors import ConversionError, Location, Site
 from ...ir import Block, Graph, Var, flat
 from ...ir.flow import Path, paths_to
 from ...ir.passes import after_pass
+from ..recurrent import expand_recurrences, is_recurrence
 from ..tuning import PORTABLE, Tuning
 from .activity import active_variables
 from .cotangents import Cotangent, Cotangents
@@ -32,6 +33,8 @@ def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> set[tuple[Locat
     An op's attribute `assumed` has the positions of the targets that its trace took to have a
     gradient on every path. Returns those that do not, each after its op's location.
     """
+    if any(map(is_recurrence, graph.body.walk())):
+        expand_recurrences(graph, _beyond_kernels(graph.body, tuning))
     doubtful = set()
     while path := next(paths_to(graph.body, lambda op: op.name == "grad"), None):
         op = path[-1][1]
@@ -41,6 +44,13 @@ def expand_gradients(graph: Graph, tuning: Tuning = PORTABLE) -> set[tuple[Locat
                 doubtful.add((op.location, at))
     after_pass("expand_gradients", graph)
     return doubtful
+
+
+def _beyond_kernels(body: Block, tuning: Tuning) -> set[Var]:
+    """The active variables of the gradients for which Paddle's kernels will not do."""
+    grads = [op for op in body.walk() if op.name == "grad"]
+    chosen = [op for op in grads if op.attrs["create_graph"] or not tuning.gradient_kernels]
+    return active_variables(body.ops, flat(op.inputs[-1] for op in chosen))
 
 
 def _expand(path: Path, tuning: Tuning) -> Cotangents:
