@@ -14,7 +14,7 @@ from tests.fuzz import oracle
 from tests.fuzz.oracle import Verdict
 
 CPU_SECONDS, WALL_SECONDS = 120, 600  # for one task; a long third derivative takes 40
-TASKS_A_PROCESS = 500
+TASKS_A_PROCESS = 30  # The heap that large programs leave behind slows the later ones.
 
 
 class CrashError(Exception):
