@@ -70,7 +70,7 @@ def explain(options: Namespace, style: Style) -> Exit:
 
 
 def profile(options: Namespace, style: Style) -> Exit:
-    subject, calls = _prepare(Namespace(**vars(options), backend="native"))
+    subject, calls = _prepare(Namespace(**vars(options), backend=None))
     args, kwargs = calls.arguments()
     for tensor in tensors_in((args, kwargs)) if options.grad else ():
         if isinstance(tensor, paddle.Tensor) and tensor.is_floating_point():

@@ -79,8 +79,6 @@ class Explanation(Report):
     def llvm_ir(self) -> str:
         """What the native backend hands to LLVM: one module, and one for each backward pass."""
         if not self._findings.modules:
-            raise ValueError(
-                "there is no LLVM IR, because "
-                + ("this call is refused" if self.refusal else 'this is not on backend="native"')
-            )
+            reason = "is refused" if self.refusal else 'does not run on backend="native"'
+            raise ValueError(f"there is no LLVM IR, because this call {reason}")
         return "\n".join(self._findings.modules)

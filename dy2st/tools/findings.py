@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,13 +17,15 @@ from ..bridge import layers
 from ..bridge.recorder import RECORDING_LOCK
 from ..compilation import Options, compile_call, guard_for, trace_call
 from ..decorator import to_static
-from ..errors import ConversionError, Location
+from ..errors import ConversionError, Location, user_location
 from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
 from ..operators.state.events import Callee
 from ..static_function import StaticFunction, options_of, source_function
+from ..testing import reach
 from ..testing.checkpoint import restoring
 from ..tracing.arguments import Arguments
+from ..tracing.dimensions import dimension_check
 from ..tracing.guards import describe
 from ..tracing.program import Program
 from ..tracing.specs import Specs, tensors_in
@@ -31,7 +34,7 @@ from ..tracing.tracer import Tracer, workspace
 from .kernels import Kernel, merged
 from .listings import Evidence, Fate, Listing, counted, listing
 from .outline import Region, outline, short_name
-from .timing import Timing, time_call
+from .timing import Output, Timing, time_call
 
 if TYPE_CHECKING:
     from ..backends.native.inspection import Inspector
@@ -98,25 +101,22 @@ def investigate(
     inner, options = subject_of(static), options_of(static)
     findings = Findings(type(subject).__name__ if is_layer else _short(inner.name))
     findings.retraces = list(inner.state.cache.retraces)
-    specs, (args, kwargs), is_real = _call(inner, args, kwargs)
-    if timed and not is_real:
-        raise TypeError(
-            "time depends on the values of the arguments: "
-            "pass the tensors of a call, as in `profile(subject, x)`"
-        )
+    specs, (args, kwargs), is_real = _call(inner, args, kwargs, timed)
     if timed and (own := name_in_effect(options.backend)) != _NATIVE:
         findings.notes.append(
             f"These are the times of native code, and its own backend is `{own}`."
         )
         options = replace(options, backend=_NATIVE)
     with RECORDING_LOCK:
-        if is_layer and getattr(subject, layers.PRE_HOOKS):  # They decide what `forward` is given.
+        # Pre-hooks decide what `forward` is given, and all hooks are part of a call's time.
+        hooks = [layers.PRE_HOOKS, layers.POST_HOOKS] if timed else [layers.PRE_HOOKS]
+        if is_layer and any(getattr(subject, table) for table in hooks):
             tracer, call = Tracer(subject, specs), (args, kwargs)
         else:
             tracer, call = inner.tracer(specs), inner.arguments(args, kwargs)
             if is_real and (change := inner.state.cache.why_missed(*call)):
                 findings.miss = change[1]
-        with restoring(subject, call):
+        with _on_trial(subject, call):
             graph = _trace(findings, options, tracer, call, timed)
 
     passed = {
@@ -146,22 +146,40 @@ def _short(qualified: str) -> str:
     return qualified.rpartition("<locals>.")[2]
 
 
+@contextlib.contextmanager
+def _on_trial(*roots: object) -> Iterator[None]:
+    """`restoring`, but the tensors start with their gradients, which an optimizer step reads."""
+    tensors = {id(x): x for _, x in reach.walk(roots, "") if isinstance(x, paddle.Tensor)}
+    leaves = [x for x in tensors.values() if x.is_leaf and x.grad is not None]
+    gradients = [(x, x.grad.clone()) for x in leaves if not x.grad.is_selected_rows()]
+    with restoring(*roots):
+        for tensor, gradient in gradients:
+            tensor.grad = gradient
+        yield
+
+
 def _call(
-    subject: Subject, args: tuple[object, ...], kwargs: dict[str, object]
+    subject: Subject, args: tuple[object, ...], kwargs: dict[str, object], timed: bool
 ) -> tuple[Specs, Arguments, bool]:
     """The call to trace, and whether it is the user's own or was made up from specs."""
     specs = subject.specs()
-    if any(isinstance(one, InputSpec) for one in tensors_in((args, kwargs))):
+    has_specs = any(isinstance(one, InputSpec) for one in tensors_in((args, kwargs)))
+    if not has_specs and (args or kwargs or not specs.required):
+        return specs, (args, kwargs), True
+    if timed:
+        raise TypeError(
+            "time depends on the values of the arguments: "
+            "pass the tensors of a call, as in `profile(subject, x)`"
+        )
+    if has_specs:
         specs = Specs(subject.bound, specs.by_label(args, kwargs), subject.dynamic_shapes)
-    elif not args and not kwargs and specs.required:
+    else:
         specs = Specs(subject.bound, *subject.known_inputs())
         if missing := specs.missing:
             raise TypeError(
                 f"nothing is known of the argument `{missing[0]}`: "
                 "pass the arguments of a call, as in `explain(subject, x)`"
             )
-    else:
-        return specs, (args, kwargs), True
     return specs, specs.examples(), False
 
 
@@ -172,14 +190,19 @@ def _trace(
     try:
         traced = trace_call(tracer, *call, options)
         with workspace():
+            output = Output(traced.graph)
             graph = traced.graph.copy()
-        backend, inspector = _inspected(options.backend, timed)
+        backend, inspector = _inspected(options.backend, timed, _caller(tracer))
         program = compile_call(tracer, traced, *call, options, backend)  # It may refuse too.
         guard = program.guard
+        if inspector and not inspector.modules:
+            findings.notes.append("It runs on the default backend, so no kernels are listed.")
         if inspector and timed:
+            if check := dimension_check(traced.inputs):
+                check(program.fetch(*call)[0])
             again = replace(traced, graph=graph.copy())
             untimed = functools.partial(compile_call, tracer, again, *call, options)
-            findings.timing = time_call(program, call, inspector, untimed)
+            findings.timing = time_call(program, call, inspector, output, untimed)
             findings.notes += findings.timing.caveats()
         elif inspector:
             _add_kernels(findings, program, inspector)
@@ -199,19 +222,33 @@ def _trace(
     return graph
 
 
-def _inspected(name: str | None, timed: bool) -> tuple[Backend, Inspector | None]:
+def _caller(tracer: Tracer) -> Location | None:
+    """The line that asked for the report, unless it is also traced, as a lambda's may be."""
+    if (at := user_location()) is None:
+        return None
+    for callee in tracer.events.callees.values():
+        if (own := callee.conversion) and own.code.co_filename == at.filename:
+            if 0 <= at.line - own.first_line < len(own.source.splitlines()):
+                return None
+    return at
+
+
+def _inspected(
+    name: str | None, timed: bool, caller: Location | None
+) -> tuple[Backend, Inspector | None]:
     """The backend of that name, with an inspector if it is the native one."""
     if name_in_effect(name) != _NATIVE:
         return backend_named(name), None
     from ..backends.native import backend_for, inspection  # LLVM is slow to import.
 
-    inspector = inspection.Inspector(timed=timed)
+    inspector = inspection.Inspector(timed=timed, caller=caller)
     return backend_for(inspector=inspector), inspector
 
 
 def _add_kernels(findings: Findings, program: Program, inspector: Inspector) -> None:
     forward = len(inspector.launches)
-    findings.fallbacks = _by_line(program.executable.left_to_paddle)  # It compiles all passes.
+    fallbacks = program.executable.left_to_paddle  # It compiles all passes.
+    findings.fallbacks = _by_line(fallbacks, inspector.caller)
     findings.kernels = merged(
         Kernel.of(launch, is_backward=number >= forward)
         for number, launch in enumerate(inspector.launches)
@@ -220,10 +257,10 @@ def _add_kernels(findings: Findings, program: Program, inspector: Inspector) -> 
     findings.modules = [*map(str, inspector.modules)]
 
 
-def _by_line(fallbacks: Iterable[Fallback]) -> list[FallbackLine]:
+def _by_line(fallbacks: Iterable[Fallback], caller: Location | None) -> list[FallbackLine]:
     counts = defaultdict[Location | None, Counter[str]](Counter)
     for name, location in fallbacks:
-        counts[location][short_name(name)] += 1
+        counts[None if location == caller else location][short_name(name)] += 1
     return [
         FallbackLine(at, ", ".join(f"{count} {name}" for name, count in counts[at].items()))
         for at in sorted(counts, key=lambda at: (at is None, at or ()))

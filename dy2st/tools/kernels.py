@@ -23,7 +23,8 @@ class Kernel:
     ops: tuple[str, ...]
     lines: tuple[Location, ...]
     result: str  # its type
-    loops: str  # its loop nest, as the compiler prints it
+    extents: tuple[int | None, ...]  # of its loops
+    loops: tuple[str, ...]  # its loop nest as the compiler prints it, in each form that it takes
     is_left_to_paddle: bool
     is_backward: bool
     places: int = 1  # how often it stands in the program
@@ -32,9 +33,15 @@ class Kernel:
 
     @classmethod
     def of(cls, launch: Launch, *, is_backward: bool) -> Kernel:
-        ops = tuple(short_name(origin.name) for origin in launch.origins)
-        lines = tuple(sorted({Location(*origin) for origin in launch.origins}))
-        return cls(ops, lines, launch.result, launch.text, launch.is_left_to_paddle, is_backward)
+        return cls(
+            tuple(map(short_name, launch.ops)),
+            launch.lines,
+            launch.result,
+            launch.extents,
+            (launch.text,) if launch.text else (),
+            launch.is_left_to_paddle,
+            is_backward,
+        )
 
     @property
     def summary(self) -> str:
@@ -63,10 +70,11 @@ def merged(kernels: Iterable[Kernel]) -> list[Kernel]:
     """One entry for all that are alike, as those of a model's repeated layers are."""
     groups = defaultdict[Kernel, list[Kernel]](list)
     for kernel in kernels:
-        groups[replace(kernel, runs=0, seconds=0)].append(kernel)
+        groups[replace(kernel, loops=(), runs=0, seconds=0)].append(kernel)
     return [_total(first, alike) for first, alike in groups.items()]
 
 
 def _total(first: Kernel, alike: Sequence[Kernel]) -> Kernel:
     runs, seconds = sum(one.runs for one in alike), sum(one.seconds for one in alike)
-    return replace(first, places=len(alike), runs=runs, seconds=seconds)
+    loops = tuple(dict.fromkeys(nest for one in alike for nest in one.loops))
+    return replace(first, loops=loops, places=len(alike), runs=runs, seconds=seconds)

@@ -193,7 +193,7 @@ class _Page:
             element("td.where", kernel.count),
             element("td.where", kernel.where),
             element("td", element("span.value", kernel.result) if kernel.result else None),
-            element("td", element("code", kernel.summary), remarks, title=kernel.loops),
+            element("td", element("code", kernel.summary), remarks, title="\n".join(kernel.loops)),
             data_at=" ".join(self._key(at) or "" for at in kernel.lines),
         )
 

@@ -14,8 +14,8 @@ def profile(subject: object, /, *args: object, **kwargs: object) -> Profile:
     """Time one call of a function, method or Layer as native code, by line and by kernel.
 
     If its results have gradients, their backward pass is timed too. The program runs many times,
-    each time from the same state, and the subject's cache, state and gradients and the random
-    number generators stay as they were. A refusal is raised, as the subject's own exceptions are.
+    but prints only once, and the subject's cache, state and gradients and the random number
+    generators stay as they were. A refusal is raised, as the subject's own exceptions are.
     """
     check_subject("profile", subject)
     findings = investigate(subject, args, kwargs, timed=True)
@@ -40,8 +40,7 @@ class Profile(Report):
     @property
     def lines(self) -> dict[Location, float]:
         """The seconds of each `(filename, line)` that ran a kernel, slowest first."""
-        slowest = sorted(self._timing.lines.items(), key=lambda pair: -pair[1])
-        return {line: seconds for line, seconds in slowest if line}
+        return {line: seconds for line, seconds in self._timing.lines.items() if line}
 
     @property
     def kernels(self) -> list[Kernel]:

@@ -133,8 +133,8 @@ def _kernels(
         cells += [count.rjust(widths[0]), style("faint", where.ljust(widths[1]))]
         cells += [result.ljust(widths[2]), one.summary]
         yield "  ".join([*cells, *(style("python", f"<- {note}") for note in one.remarks)])
-        if full and not one.is_left_to_paddle:
-            yield f"    {style('faint', one.loops)}"
+        if full:
+            yield from (f"    {style('faint', nest)}" for nest in one.loops)
     if len(shown) < len(kernels):
         yield style("faint", f"and {len(kernels) - len(shown):,} more")
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
+import functools
 import statistics
 import time
 from collections import defaultdict
@@ -16,6 +15,7 @@ import paddle
 from numpy.typing import NDArray
 
 from ..errors import Location
+from ..ir import Graph
 from ..tracing.arguments import Arguments
 from ..tracing.program import Program
 from .kernels import Kernel, merged
@@ -36,7 +36,7 @@ class Timing:
 
     total: float
     kernels: list[Kernel]  # slowest first
-    lines: dict[Location | None, float]
+    lines: dict[Location | None, float]  # slowest first
     backward: dict[Location | None, float]  # the backward pass's part of `lines`
     is_rough: bool
     omits_writes: bool
@@ -54,12 +54,32 @@ class Timing:
             yield "The backward pass is timed too. For inference, profile under `paddle.no_grad()`."
         if self.omits_writes:
             yield "The call changes state. Computing the new values is timed, but not storing them."
+        if any(kernel.ops == ("print",) for kernel in self.kernels):
+            yield "It prints, logs or warns only once. Calling Python is timed, but not the output."
         if self.is_rough:
             yield "Many kernels are about as short as a read of the clock, so each time is rough."
 
 
+class Output:
+    """A switch on a graph's `print` ops, which also stand for logging and for warnings."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.is_on = True
+        for op in graph.body.walk():
+            if op.name == "print":
+                op.attrs = {**op.attrs, "action": functools.partial(self._run, op.attrs["action"])}
+
+    def _run(self, action: Callable[..., object], *operands: object) -> None:
+        if self.is_on:
+            action(*operands)
+
+
 def time_call(
-    program: Program, call: Arguments, inspector: Inspector, untimed: Callable[[], Program]
+    program: Program,
+    call: Arguments,
+    inspector: Inspector,
+    output: Output,
+    untimed: Callable[[], Program],
 ) -> Timing:
     """Time a program that `inspector` has seen compiled, and that has not run yet.
 
@@ -67,17 +87,23 @@ def time_call(
     """
     forward = len(inspector.launches)
     _time_once(program, call)  # It compiles the backward pass, and prints what a call would.
+    output.is_on = False
     inspector.take_times()
-    with contextlib.redirect_stdout(io.StringIO()):
-        samples = [(seconds, inspector.take_times()) for seconds in _times(program, call)]
-        tables = np.stack([table for _, table in samples])
-        runs, seconds = tables[..., 0].mean(0), _kernel_times(tables, inspector.empty_lap)
-        total = statistics.median(seconds for seconds, _ in samples)
-        overhead = 2 * inspector.empty_lap * _NANOSECOND * float(runs.sum())
-        is_rough = overhead > _TOLERATED_OVERHEAD * total
-        total = statistics.median(_times(untimed(), call)) if is_rough else total - overhead
-    if is_rough and seconds.sum() > total:  # Without the clock between them, kernels overlap.
-        seconds *= total / seconds.sum()
+    samples = [(seconds, inspector.take_times()) for seconds in _times(program, call)]
+    tables = np.zeros((len(samples), len(inspector.launches), 2), np.int64)
+    for padded, (_, table) in zip(tables, samples, strict=True):
+        padded[: len(table)] = table  # A random branch may first need a backward pass later on.
+    runs, seconds = tables[..., 0].mean(0), _kernel_times(tables, inspector.empty_lap)
+    total = statistics.median(seconds for seconds, _ in samples)
+    overhead = 2 * inspector.empty_lap * _NANOSECOND * float(runs.sum())
+    if is_rough := overhead > _TOLERATED_OVERHEAD * total:
+        ordinary = untimed()
+        _time_once(ordinary, call)  # Compiling the backward pass could use up the whole budget.
+        total = statistics.median(_times(ordinary, call))
+        if seconds.sum() > total:  # Without the clock between them, kernels overlap.
+            seconds *= total / seconds.sum()
+    else:
+        total -= overhead
     timed = [
         (launch, replace(Kernel.of(launch, is_backward=n >= forward), runs=count, seconds=spent))
         for n, (launch, count, spent) in enumerate(
@@ -151,4 +177,4 @@ def _by_line(timed: Iterable[tuple[Launch, Kernel]]) -> dict[Location | None, fl
     for launch, kernel in timed:
         for line, share in launch.shares.items():
             lines[line] += kernel.seconds * share
-    return dict(lines)
+    return dict(sorted(lines.items(), key=lambda pair: -pair[1]))

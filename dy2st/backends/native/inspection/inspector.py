@@ -8,6 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
+from ....errors import Location
 from ....ir import Graph, Op
 from ..emit.code import Code
 from .provenance import Launch, Provenance
@@ -15,9 +16,14 @@ from .stopwatch import Stopwatch, empty_lap
 
 
 class Inspector:
-    """It is shown each stage of each graph. With `timed`, their code times its own kernels."""
+    """It is shown each stage of each graph. With `timed`, their code times its own kernels.
 
-    def __init__(self, *, timed: bool = False) -> None:
+    `caller` is the line that asked for the report. An op that no line of the subject made has that
+    location, and is reported with none.
+    """
+
+    def __init__(self, *, timed: bool = False, caller: Location | None = None) -> None:
+        self.caller = caller
         self.launches: list[Launch] = []
         self.modules: list[ir.Module] = []
         self._timed = timed
@@ -26,7 +32,7 @@ class Inspector:
 
     def after(self, stage: str, graph: Graph) -> None:
         if stage == "lower":
-            self._provenance = Provenance(graph)
+            self._provenance = Provenance(graph, self.caller)
         elif stage == "plan_memory":
             launches = self._provenance.launches(graph)
             self.launches += launches.values()
