@@ -13,7 +13,7 @@ import paddle
 import pytest
 
 import dy2st
-from dy2st.tools import terminal
+from dy2st.tools import terminal, timing
 from dy2st.tools.cli import main
 
 MODEL = """\
@@ -109,6 +109,41 @@ def test_explain_prints_the_report_and_writes_the_page(run):
     assert "while_loop" in Path("out/net.html").read_text("utf-8")
     code, out, _ = run("explain model.py:refused -i float32[3]")
     assert code == 3 and "`y` has different dtypes" in out
+
+
+def test_explain_writes_the_llvm_ir_of_the_native_backend(run):
+    line = "explain model.py:settle -i float32[3] --llvm out/settle.ll"
+    code, _, err = run(line)
+    assert code == 2 and "--llvm needs --backend native" in err
+    code, out, err = run(f"{line} --backend native")
+    assert (code, err) == (0, "Wrote out/settle.ll\n") and "\nKernels\n" in out
+    assert "\ndefine " in Path("out/settle.ll").read_text()
+
+
+def test_profile_prints_the_times_and_writes_the_page(run, monkeypatch):
+    monkeypatch.setattr(timing, "_MOST_CALLS", 2)
+    code, out, err = run("profile model.py:Net -i x:float32[batch,3] --html net.html --full")
+    assert (code, err) == (0, "Wrote net.html\n") and out.startswith("Net(x: float32[?, 3])\n")
+    assert "matmul, add" in out and "for (i0 < n0" in out and "backward" not in out
+    assert 'class="heat"' in Path("net.html").read_text("utf-8")
+    assert "<- backward" in run("profile model.py:described --grad")[1]
+    assert "<- backward" in run("profile 'paddle.nn:Linear(3, 2)' -i float32[1,3] --train")[1]
+
+
+def test_profile_keeps_the_weights_frozen(run, monkeypatch):
+    monkeypatch.setattr(timing, "_MOST_CALLS", 2)
+    with Path("model.py").open("a") as file:
+        file.write("frozen = dy2st.to_static(paddle.nn.Linear(8, 8), freeze_params=True)\n")
+    assert "in panels of" in run("profile model.py:frozen -i float32[4,8] --full")[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "message"),
+    [("lenient", 3, "`y` has different dtypes"), ("broken", 4, "RuntimeError: first second")],
+)
+def test_profile_tells_a_failure_in_one_line(run, name, code, message):
+    found, out, err = run(f"profile model.py:{name} -i float32[3]")
+    assert (found, out, err.count("\n")) == (code, "", 1) and message in err
 
 
 @pytest.mark.parametrize(
