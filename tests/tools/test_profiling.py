@@ -215,6 +215,17 @@ def test_a_call_that_computes_nothing_has_a_report():
     assert "100%" in str(report) and "outside the kernels" in report.html()
 
 
+def test_a_call_that_falls_back_to_the_default_backend_says_so():
+    def row_sum(n, table):
+        if n > 2:
+            n = n // 2
+        return table[n].sum(0)
+
+    with pytest.warns(UserWarning, match="default backend"):
+        report = dy2st.profile(row_sum, paddle.to_tensor(3), X)
+    assert report.kernels == [] and "It runs on the default backend" in str(report)
+
+
 def test_a_call_that_raises_does_so_and_changes_nothing():
     def checked(x):
         x.add_(paddle.ones([2]))
