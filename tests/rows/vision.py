@@ -90,6 +90,7 @@ ROWS = [
     row("channel_shuffle", using(F.channel_shuffle, 2), [(2, 6, 2, 2)]),
     row("nearest_interp", resize("nearest", [10, 4], 1.7), [IMAGE]),
     row("linear_interp", resize("linear", [4], 1.7), [(2, 7, 7)]),
+    row("linear_interp", resize("linear", [1], 1.1), [(2, 7, 7)]),
     row("bilinear_interp", resize("bilinear", [10, 4], 0.7), [IMAGE]),
     row("bilinear_interp", using(F.interpolate, [1, 3], mode="bilinear"), [IMAGE]),
     row(

@@ -41,12 +41,13 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...ir import Block, Graph, Op, Var, dtypes, renamed
 from .array_ops import count_of, is_single
 from .direct_results import direct_results
+from .interface import Interface
 
 _FRAME_BYTES = 64 * 1024  # Some platforms give a thread only 512 KB of stack.
 
@@ -70,16 +71,15 @@ class Plan:
 
 
 def plan_memory(
-    graph: Graph, receivers: Mapping[int, int] = {}, *, heap_only: bool = False
+    graph: Graph, interface: Interface | None = None, *, heap_only: bool = False
 ) -> Plan:
     """Assign slots, and add to a fused graph the copies that it needs.
 
-    `receivers` has the input to which each of some results goes. With `heap_only`, nothing is
-    written to the frame or straight to the caller's tensors.
+    With `heap_only`, nothing is written to the frame or straight to the tensors of `interface`.
     """
     planner = _Planner(graph.body)
-    if not heap_only:
-        planner.plan.direct = direct_results(graph.body, receivers)
+    if interface and not heap_only:
+        planner.plan.direct = direct_results(graph.body, interface)
     planner.block(graph.body, set(), [False] * len(graph.body.results))
     if not heap_only:
         planner.plan.frame = _frame(planner.plan)

@@ -62,7 +62,7 @@ def _binary(
     show("fuse")
     if guarded:
         isolate(lowered.graph, lowered.opaque)
-    plan = plan_memory(lowered.graph, lowered.interface.receivers, heap_only=guarded)
+    plan = plan_memory(lowered.graph, lowered.interface, heap_only=guarded)
     show("plan_memory", plan.text)
     report("writing kernels")
     probe = inspector.probe if inspector else None

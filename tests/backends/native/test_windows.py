@@ -1,4 +1,4 @@
-"""Convolution and pooling as native code, over grids of their attributes, with their gradients."""
+"""Convolution, pooling and resampling, over grids of their attributes, with their gradients."""
 
 import functools
 import itertools
@@ -97,7 +97,52 @@ def test_adaptive_pooling():
     ops = {
         "global": with_gradients(lambda x: F.adaptive_avg_pool2d(x, 1)),
         "even": with_gradients(lambda x: F.adaptive_avg_pool2d(x, [3, 2])),
-        "uneven": lambda x: F.adaptive_avg_pool2d(x, [4, 5]),
+        "uneven": with_gradients(lambda x: F.adaptive_avg_pool2d(x, [4, 5])),
         "one axis": with_gradients(lambda x: F.avg_pool1d(x[:, :, 0], 3, 2, 1)),
     }
     check(ops, 2, False)
+
+
+@pytest.mark.parametrize("any_size", [False, True])
+def test_pooling_with_indices(any_size):
+    def indexed(x, **options):
+        return F.max_pool2d(x, return_mask=True, **options)
+
+    ops = {
+        "indices": functools.partial(indexed, kernel_size=3, stride=2, padding=1, ceil_mode=True),
+        "overlapping": with_gradients(lambda x: indexed(x, kernel_size=[3, 2], stride=1)[0]),
+        "global": with_gradients(lambda x: F.adaptive_max_pool2d(x, 1)),
+        "uneven": lambda x: F.adaptive_max_pool2d(x, [4, 5]),
+        "NaNs": lambda x: indexed(x.sqrt(), kernel_size=2),
+    }
+    check(ops, 2, any_size)
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.parametrize(("rank", "any_size"), [(1, False), (2, False), (2, True), (3, False)])
+def test_interpolation(rank, any_size, seed):
+    def resize(x, *, how, target, **options):
+        wanted = {"size": target[:rank]} if isinstance(target, list) else {"scale_factor": target}
+        mode, corners, align_mode = how
+        options["data_format"] = options["data_format"].replace("L", "W")
+        options |= {"mode": mode, "align_corners": corners, "align_mode": align_mode}
+        return in_format(F.interpolate, x, **wanted, **options)
+
+    smooth = [["linear"], ["bilinear", "bicubic"], ["trilinear"]][rank - 1]
+    ways = [(mode, *align) for mode in smooth for align in [(False, 0), (False, 1), (True, 0)]]
+    grid = points(
+        f"{rank} {any_size} {seed}",
+        2 if any_size or rank != 2 else 6,
+        how=ways + [("nearest", False, 0)] * 2 * (rank > 1),
+        target=[2, 0.6, 1.05, 1.7, [5, 13, 4], [1, 4, 7]],
+        data_format=FORMATS[rank],
+    )
+    check(
+        {str(one): with_gradients(functools.partial(resize, **one)) for one in grid}, rank, any_size
+    )
+
+
+def test_padding():
+    modes = "constant", "reflect", "replicate", "circular"
+    pads = {mode: functools.partial(F.pad, pad=[1, 2, 3, 0], mode=mode) for mode in modes}
+    check({mode: with_gradients(pad) for mode, pad in pads.items()}, 2, False)

@@ -132,6 +132,11 @@ SMOOTH = {
         "tile": sample(lambda x: x.tile([2, 2, 1, 3]), CUBE),
         "repeat_interleave": sample(lambda x: x.repeat_interleave(2, 1), CUBE),
         "pad": sample(lambda x: F.pad(x, [1, 0, 0, 2], value=3.0), (2, 3)),
+        "pad of images": sample(lambda x: F.pad(x, [1, 0, 0, 2], value=3.0), IMAGE),
+        "pixel_shuffle": sample(
+            lambda x: F.pixel_unshuffle(F.pixel_shuffle(x, 2).flip(2), 2), IMAGE
+        ),
+        "channel_shuffle": sample(lambda x: F.channel_shuffle(x, 2), (1, 6, 2, 2)),
         "meshgrid": sample(lambda *xs: paddle.multiply(*paddle.meshgrid(*xs)), (2,), (3,)),
     },
     "indexing": {
@@ -193,6 +198,14 @@ SMOOTH = {
         "nll_loss": sample(F.nll_loss, (3, 4), ints(3, -100, 0), np.arange(1.0, 5)),
         "bce": sample(F.binary_cross_entropy, UNIT, np.array([0, 1, 0.5])),
         "bce of logits": sample(F.binary_cross_entropy_with_logits, (3,), np.array([0, 1, 0.5])),
+        "weighted bce": sample(
+            lambda x, y: F.binary_cross_entropy_with_logits(x, y, pos_weight=y + 2),
+            (3,),
+            np.array(UNIT),
+        ),
+        "kl_div": sample(
+            lambda x, y: F.kl_div(x, y) + F.kl_div(x, y, "sum", True), (3, 3), np.eye(3) / 2
+        ),
         "huber": sample(F.smooth_l1_loss, CUBE, CUBE),
         "label_smooth": sample(F.label_smooth, (2, 3)),
     },

@@ -236,7 +236,7 @@ class _Writer:
         elif is_register:
             out = code.stack(elements.memory_type(result.tensor.dtype))
         else:
-            out = self._addresses[result] if result in self._plan.direct else self._reserve(op)
+            out = self._reserve(op)
         if inline:
             inline.write(out)
         else:
@@ -369,6 +369,8 @@ class _Writer:
     def _reserve(self, op: Op, kept: Register | int = 0) -> Register:
         """Make room for the result of an op in its slot, and return the address."""
         code, [result] = self._code, op.results
+        if result in self._plan.direct:
+            return self._addresses[result]
         slot = self._plan.slots[result]
         if slot in self._plan.frame:
             address = self._addresses[result] = self._slots.address(slot)

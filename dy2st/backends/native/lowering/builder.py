@@ -152,9 +152,7 @@ class ArrayBuilder(Builder):
 
         The ops must read nothing but views of `x` and constants.
         """
-        depths = range(self._depths.get(self.as_view(x).source, 0), len(self._scopes) - 1)
-        depth = next((at for at in depths if self._scopes[at + 1].is_loop), None)
-        if depth is None or self.permutation(x) is None:
+        if (depth := self._hoisting_depth(x)) is None:
             yield
             return
         scopes, made = self._scopes, self._made
@@ -163,6 +161,14 @@ class ArrayBuilder(Builder):
             yield
         finally:
             self._scopes, self._made = scopes, made
+
+    def can_hoist(self, x: Value) -> bool:
+        return self._hoisting_depth(x) is not None
+
+    def _hoisting_depth(self, x: Value) -> int | None:
+        depths = range(self._depths.get(self.as_view(x).source, 0), len(self._scopes) - 1)
+        depth = next((at for at in depths if self._scopes[at + 1].is_loop), None)
+        return None if depth is None or self.permutation(x) is None else depth
 
     def add(
         self,

@@ -9,16 +9,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....graph.lower.decompose import Rule, Unsupported, Value
-from ....graph.lower.decompose.arrays import Integers, along, integers, reduce, total, unsqueeze
+from ....graph.lower.decompose.arrays import (
+    Integers,
+    along,
+    integers,
+    put_along,
+    reduce,
+    total,
+    unsqueeze,
+)
 from ....graph.lower.decompose.builder import Attrs
 from ....graph.lower.decompose.registry import registrar
-from ....graph.lower.decompose.windows import adaptive_pool
-from ....ir.sizes import Size, assign, linear_index
+from ....graph.lower.decompose.windows import adaptive_pool, averaging, times_along
+from ....ir.sizes import Size, assign, linear_index, product
 from ..array_ops import axes
 from .broadcasting import broadcast_to
 from .builder import ArrayBuilder
 from .dimensions import conform
-from .windows import Slide, Sliding, channels_last, in_format, sum_of_windows, windows_of
+from .shapes import reshaped
+from .windows import Slide, Sliding, channels_last, in_format, positions, sum_of_windows, windows_of
 
 RULES: dict[str, Rule] = {}
 _lowers = functools.partial(registrar, RULES)
@@ -60,17 +69,53 @@ def pool_gradient(
 ) -> Value:
     image, size = channels_last(x, data_format), integers(graph, given_size or kernel_size)
     if (slides := _slides(graph, image, size, attrs)) is None:
-        raise Unsupported("with windows of several sizes")
+        if pooling_type == "max":
+            raise Unsupported("with windows of several sizes")
+        dx = channels_last(dy, data_format)
+        for axis, (length, count) in enumerate(zip(graph.sizes(image)[1:], size, strict=False), 1):
+            dx = times_along(dx, averaging(graph.scalar(length), count, x.dtype), axis)
+        return in_format(conform(graph, dx, graph.sizes(image)), data_format)
     batch, *_, channels = graph.sizes(image)
     pooled = [batch, *(one.windows for one in slides), channels]
     y, dy = (conform(graph, channels_last(one, data_format), pooled) for one in (y, dy))
     if pooling_type == "max":
-        places, chosen = _places(graph, slides), _first_maxima(graph, image, y, slides)
+        places = _places(graph, slides)
+        chosen = _first_maxima(graph, image, y, slides, places)
         parts = graph.Where(graph.Equal(places, _spread(chosen, slides)), _spread(dy, slides), 0)
     else:
         share = _spread(dy / _divisors(graph, slides, attrs).to(x.dtype), slides)
         parts = broadcast_to(graph, share, [*pooled[:-1], *(one.taps for one in slides), channels])
     return in_format(sum_of_windows(graph, parts, slides), data_format)
+
+
+@_lowers("pd_op.max_pool2d_with_index", "pd_op.max_pool3d_with_index")
+def max_pool_with_index(
+    graph: ArrayBuilder, x: Value, *, kernel_size: list[int], attrs: Attrs
+) -> tuple[Value, ...]:
+    """Unlike a plain pooling, this kernel passes over NaNs. An index counts within one channel."""
+    image, attrs = channels_last(x, "NCHW"), {**attrs, "padding_algorithm": "EXPLICIT"}
+    slides, lowest = _slides(graph, image, kernel_size, attrs), float(np.finfo(x.dtype).min)
+    image = graph.Where(image > lowest, image, lowest)
+    if slides is None:
+        return (in_format(adaptive_pool(image, 1, kernel_size, is_max=True), "NCHW"),)
+    maxima = _maxima(graph, image, slides)
+    sizes = [*(one.windows for one in slides), *(one.taps for one in slides), 1]
+    at = positions(slides, axes(len(sizes)), axes(len(sizes))[len(slides) :])
+    inside = [place - one.before for place, one in zip(at, slides, strict=True)]
+    places = _index(graph, sizes, linear_index(inside, [one.length for one in slides]))
+    first = _first_maxima(graph, image, maxima, slides, places.to("int32"))
+    return in_format(maxima, "NCHW"), in_format(graph.Where(maxima > lowest, first, -1), "NCHW")
+
+
+@_lowers("pd_op.max_pool2d_with_index_grad", "pd_op.max_pool3d_with_index_grad")
+def max_pool_with_index_gradient(graph: ArrayBuilder, x: Value, index: Value, dy: Value) -> Value:
+    def flat(one: Value) -> Value:
+        batch, channels, *lengths = graph.sizes(one)
+        return reshaped(graph, one, [batch, channels, product(lengths)])
+
+    zeros, index = flat(graph.view(graph.constant(0, x.dtype), graph.sizes(x), ())), flat(index)
+    dx = put_along(zeros, graph.Max(index, 0), graph.Where(index < 0, 0, flat(dy)), 2, "add")
+    return reshaped(graph, dx, graph.sizes(x))
 
 
 def _slides(graph: ArrayBuilder, image: Value, size: list[int], attrs: Attrs) -> list[Slide] | None:
@@ -132,11 +177,11 @@ def _places(graph: ArrayBuilder, slides: Sequence[Slide]) -> Value:
 
 
 def _first_maxima(
-    graph: ArrayBuilder, image: Value, maxima: Value, slides: Sequence[Slide]
+    graph: ArrayBuilder, image: Value, maxima: Value, slides: Sequence[Slide], places: Value
 ) -> Value:
-    """The first tap of each window that holds its maximum."""
+    """Of the taps that hold each window's maximum, the least of `places`."""
     is_maximum = graph.Equal(windows_of(graph, image, slides, math.nan), _spread(maxima, slides))
-    found = graph.Where(is_maximum, _places(graph, slides), 2**31 - 1)
+    found = graph.Where(is_maximum, places, 2**31 - 1)
     return reduce("ReduceMin", found, _tap_axes(slides))
 
 

@@ -36,7 +36,7 @@ def matmul(graph: ArrayBuilder, a: Value, b: Value) -> Value:
 
 def _product(graph: ArrayBuilder, a: Value, b: Value, batch: tuple[Size, ...]) -> Value:
     (*rows, depth), columns = graph.sizes(a)[-2 if batch else 0 :], graph.sizes(b)[-1]
-    is_at_hand = strides_of(graph, b)[-1] == 1 or graph.is_frozen(b)
+    is_at_hand = strides_of(graph, b)[-1] == 1 or graph.is_frozen(b) or graph.can_hoist(b)
     height = product(rows)
     if columns == 1 or (not is_at_hand and isinstance(height, int) and height <= _MOST_DOTTED_ROWS):
         a = reshaped(graph, a, [*graph.sizes(a)[:-1], 1, depth])

@@ -13,7 +13,17 @@ from ....ir.sizes import Size, sized
 from ..array_ops import LENGTH, Call, unknown_sizes
 from ..interface import Argument, Interface
 from ..target import Target, this_processor
-from . import arithmetic, convolution, indexing, lists, pooling, products, reductions, shapes
+from . import (
+    arithmetic,
+    convolution,
+    indexing,
+    lists,
+    pooling,
+    products,
+    reductions,
+    resampling,
+    shapes,
+)
 from .builder import ArrayBuilder
 from .control_flow import NUMBERS, LoopFacts, Unspecified, branch, loop
 
@@ -23,7 +33,7 @@ _IMPLEMENTATIONS = {
     for name, implementation in family.IMPLEMENTATIONS.items()
 }
 # The rules that are not shared, since ONNX has operators for these.
-_OWN_RULES = convolution.RULES | pooling.RULES
+_OWN_RULES = convolution.RULES | pooling.RULES | resampling.RULES
 
 
 class Lowered(NamedTuple):

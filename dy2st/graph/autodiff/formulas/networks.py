@@ -259,9 +259,19 @@ def sigmoid_cross_entropy(
     normalize: bool,
     ignore_index: int,
 ) -> Tensor:
-    if weight or normalize:
+    if normalize:
         raise NoFormula
-    return where(~label.equals(ignore_index), dy * (ops.sigmoid(x) - label))
+    slope = 1 - label - weight * ops.sigmoid(-x) if weight else ops.sigmoid(x) - label
+    return where(~label.equals(ignore_index), dy * slope)
+
+
+@gradient_of("kldiv_loss")
+def kldiv_loss(
+    dy: Tensor, y: Tensor, x: Tensor, label: Tensor, *, reduction: str, log_target: bool
+) -> Tensor:
+    if reduction != "none" or label.shape != x.shape:
+        raise NoFormula  # `kl_div` reduces by itself.
+    return -dy * ops.exp(label) if log_target else where(label > 0, -dy * label)
 
 
 @gradient_of("huber_loss")

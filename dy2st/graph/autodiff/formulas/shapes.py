@@ -85,3 +85,36 @@ def pad(dy: Tensor, y: Tensor, x: Tensor, value: Tensor, *, paddings: list[int])
     axes, starts = list(range(x.rank)), paddings[::2]
     ends = [size(x, axis) + start for axis, start in zip(axes, starts, strict=True)]
     return ops.slice(dy, axes, starts, ends, [1] * x.rank, []).known_as(x.shape)
+
+
+@gradient_of("pad3d")
+def pad3d(
+    dy: Tensor, y: Tensor, x: Tensor, paddings: Integers, *, mode: str, data_format: str
+) -> Tensor:
+    widths = integers(paddings)
+    if mode != "constant" or min(widths) < 0:
+        raise NoFormula
+    axes, starts = [4, 3, 2] if data_format == "NCDHW" else [3, 2, 1], widths[::2]
+    ends = [size(x, axis) + start for axis, start in zip(axes, starts, strict=True)]
+    return ops.slice(dy, axes, starts, ends, [1] * 3, []).known_as(x.shape)
+
+
+@gradient_of("pixel_shuffle")
+def pixel_shuffle(
+    dy: Tensor, y: Tensor, x: Tensor, *, upscale_factor: int, data_format: str
+) -> Tensor:
+    return ops.pixel_unshuffle(dy, upscale_factor, data_format).known_as(x.shape)
+
+
+@gradient_of("pixel_unshuffle")
+def pixel_unshuffle(
+    dy: Tensor, y: Tensor, x: Tensor, *, downscale_factor: int, data_format: str
+) -> Tensor:
+    return ops.pixel_shuffle(dy, downscale_factor, data_format).known_as(x.shape)
+
+
+@gradient_of("channel_shuffle")
+def channel_shuffle(dy: Tensor, y: Tensor, x: Tensor, *, groups: int, data_format: str) -> Tensor:
+    if not (channels := x.shape[1 if data_format == "NCHW" else 3]):
+        raise NoFormula
+    return ops.channel_shuffle(dy, channels // groups, data_format).known_as(x.shape)

@@ -20,13 +20,27 @@ def adaptive_pool(x: Value, first: int, lengths: Sequence[int], *, is_max: bool)
     """Pool the axes from `first` on to those lengths, with windows that may differ in size."""
     graph = x.graph
     for axis, length in enumerate(lengths, first):
-        n, cells = size(x, axis), unsqueeze(arange(graph.constant(length)), 1)
-        starts, ends = cells * n / length, ((cells + 1) * n + length - 1) / length
+        n = size(x, axis)
         if is_max:  # Short windows repeat their last element.
+            starts, ends = _cells(n, length)
             index = graph.Min(starts + arange((n + length - 1) / length + 1), ends - 1)
             x = arrays.reduce("ReduceMaxNum", take(x, index, axis), [axis + 1])
         else:
-            inside = (arange(n) >= starts) & (arange(n) < ends)
-            weights = arrays.transpose(inside.to(x.dtype) / (ends - starts).to(x.dtype), [1, 0])
-            x = move_axis(move_axis(x, axis, -1) @ weights, -1, axis)
+            x = times_along(x, arrays.transpose(averaging(n, length, x.dtype), [1, 0]), axis)
     return x
+
+
+def averaging(n: Value, length: int, dtype: str) -> Value:
+    """[length, n]: the share of each element in the mean of each window."""
+    starts, ends = _cells(n, length)
+    return ((arange(n) >= starts) & (arange(n) < ends)).to(dtype) / (ends - starts).to(dtype)
+
+
+def times_along(x: Value, matrix: Value, axis: int) -> Value:
+    return move_axis(move_axis(x, axis, -1) @ matrix, -1, axis)
+
+
+def _cells(n: Value, length: int) -> tuple[Value, Value]:
+    """Columns of where each window starts and ends."""
+    cells = unsqueeze(arange(n.graph.constant(length)), 1)
+    return cells * n / length, ((cells + 1) * n + length - 1) / length
