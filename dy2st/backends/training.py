@@ -15,7 +15,7 @@ from ..bridge.recorder import without_auto_cast
 from ..errors import ConversionError, Location, Site, user_location
 from ..graph.autodiff import Backward, gradient_graph, split_gradients
 from ..graph.autodiff.activity import active_variables
-from ..graph.autodiff.packing import bundles
+from ..graph.autodiff.saving.packing import bundles
 from ..graph.autodiff.stages import Roles, find_stages, pin_results
 from ..graph.simplify.pipeline import optimize
 from ..ir import Graph

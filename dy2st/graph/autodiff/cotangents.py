@@ -14,7 +14,7 @@ import paddle
 
 from ...ir import FLAG, ListType, TensorType, Type, Var
 from .builder import Builder
-from .residuals import Residuals
+from .saving.residuals import Residuals
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,9 +14,9 @@ from .builder import Builder
 from .cotangents import Algebra, Cotangent, Cotangents, flag_type
 from .deferred_matmul import sum_products
 from .lists import LIST_RULES
-from .residuals import Residuals
 from .rules import pull_back
-from .tapes import Tapes
+from .saving.residuals import Residuals
+from .saving.tapes import Tapes
 
 
 class Reversal:

@@ -37,12 +37,12 @@ from ..tuning import Tuning
 from .activity import active_variables
 from .builder import Builder
 from .cotangents import Cotangent
-from .layouts import channels_first, channels_last, images_in
 from .nested_grad import expand_gradients
-from .packing import bundles, pack, unpack
 from .reverse import reversing
+from .saving.layouts import channels_first, channels_last, images_in
+from .saving.packing import bundles, pack, unpack
+from .saving.tapes import require_tensors
 from .stages import Stage, sources_of
-from .tapes import require_tensors
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,7 +31,6 @@ Launcher: TypeAlias = Callable[[list[Tensor]], list[Tensor]]
 
 
 def write_launcher(binary: Binary) -> Launcher:
-    _keep_freed_memory()
     imports = {name: python_function(name) for name in binary.imports}
     if binary.is_threaded:
         from .threads import start_pool  # It imports the emitter.
@@ -83,7 +82,8 @@ def _keep_freed_memory() -> None:
     """Without this, each call of a large model would fault its buffers in again.
 
     glibc returns free memory to the system once there is twice as much as the largest block that
-    it has seen freed. It counts blocks of up to 32 MB.
+    it has seen freed. It counts blocks of up to 32 MB. Training is spared this, since it would
+    raise the peak.
     """
     np.empty(31 << 20, "uint8")
 
@@ -92,6 +92,7 @@ def with_frozen(
     prepare: Launcher, main: Launcher, positions: Sequence[int], count: int
 ) -> Launcher:
     """Prepare on the first call, and again when other tensors are given as the weights."""
+    _keep_freed_memory()
     others = sorted(set(range(count)).difference(positions))
     prepared = once_for_weights(prepare, positions)
     return lambda tensors: main([*map(tensors.__getitem__, others), *prepared(tensors)])

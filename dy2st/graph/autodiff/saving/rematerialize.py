@@ -9,10 +9,10 @@ from __future__ import annotations
 import numpy as np
 import paddle
 
-from ...ir import Block, ListType, Op, Var
-from ...ir.constants import literal
-from ...ir.ops import has_effect, is_random
-from .builder import Builder
+from ....ir import Block, ListType, Op, Var
+from ....ir.constants import literal
+from ....ir.ops import has_effect, is_random
+from ..builder import Builder
 
 _WEIGHTS = 2.0 ** np.arange(7, -1, -1, dtype="float32")  # of the bits in a byte
 _BITS = np.unpackbits(np.arange(256, dtype="uint8")[:, None], axis=1)  # of each byte

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import paddle
 
-from ...ir import Block, TensorType, Var
-from ...ir.ops import base_name
-from .builder import Builder
+from ....ir import Block, TensorType, Var
+from ....ir.ops import base_name
+from ..builder import Builder
 
 _CONVOLUTIONS = {
     f"{name}{suffix}"

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import paddle
 
-from ...ir import Var
-from ..tuning import Tuning
-from .builder import Builder
+from ....ir import Var
+from ...tuning import Tuning
+from ..builder import Builder
 
 _DTYPES = ("float32", "float64", "int32", "int64")
 

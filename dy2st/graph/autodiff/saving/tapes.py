@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import paddle
 
-from ...errors import ConversionError, Site
-from ...ir import INDEX, Block, ListType, Op, TensorType, Var
-from .builder import Builder
+from ....errors import ConversionError, Site
+from ....ir import INDEX, Block, ListType, Op, TensorType, Var
+from ..builder import Builder
 from .packing import bundles, pack, unpack
 from .residuals import Residuals
 

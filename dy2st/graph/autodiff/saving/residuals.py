@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 import paddle
 
-from ...ir import INDEX, Block, Op, Var
-from ...ir.ops import info
-from .builder import Builder
+from ....ir import INDEX, Block, Op, Var
+from ....ir.ops import info
+from ..builder import Builder
 from .rematerialize import Rematerializer
 
 
