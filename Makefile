@@ -33,6 +33,7 @@ format: install
 benchmarks: install
 	$(BIN)/python -m benchmarks.conformance
 	$(BIN)/python -m benchmarks.speed --chart docs/speed.svg
+	$(BIN)/python -m benchmarks.first_calls
 	$(BIN)/python -m benchmarks.scale
 
 install: $(INSTALLED)

@@ -1,9 +1,9 @@
-"""GPT-2 in Paddle, with its whole `generate` loop exported as one ONNX file.
+"""GPT-2 in Paddle, with its whole `generate` loop as machine code and as one ONNX file.
 
     pip install huggingface_hub safetensors "tokenizers>=1"
     python examples/gpt2.py
 
-Downloads distilgpt2 (350 MB), checks that the file gives eager's tokens, and times both.
+Downloads distilgpt2 (350 MB), checks that both give eager's tokens, and times all three.
 """
 
 from __future__ import annotations
@@ -134,6 +134,11 @@ def export(model: GPT2, path: Path) -> None:
     )
 
 
+def compiled(model: GPT2) -> Callable[[Tensor, Tensor], Tensor]:
+    specs = [dy2st.InputSpec([1, None], "int64"), dy2st.InputSpec([], "int64")]
+    return dy2st.to_static(model.generate, specs, backend="native", freeze_params=True)
+
+
 def pretrained(name: str) -> tuple[GPT2, Any]:
     """A model with the weights of a Hugging Face repository, and its tokenizer."""
     from huggingface_hub import hf_hub_download
@@ -177,20 +182,20 @@ def main() -> int:
         exported = dy2st.load(path, format="onnx")
         print(f"{exported}, {path.stat().st_size / 1e6:.0f} MB")
 
+    contenders = {"eager": model.generate, "ONNX": exported, "native": compiled(model)}
     for prompt in options.prompts:
         ids = tokenizer.encode(prompt).ids
         args = paddle.to_tensor([ids]), paddle.to_tensor(options.tokens)
-        tokens, seconds = timed(exported, *args)
-        expected, eager_seconds = timed(model.generate, *args)
-        if tokens != expected:
-            print(f"The file gives {tokens}, but eager gives {expected}", file=sys.stderr)
-            return 1
-        new = len(tokens) - len(ids)
-        print(f"\n{tokenizer.decode(tokens)!r}")
-        print(
-            f"{len(ids)} + {new} tokens, the same as eager's. Tokens a second: eager "
-            f"{new / eager_seconds:.1f}, ONNX {new / seconds:.1f} ({eager_seconds / seconds:.1f}x)"
-        )
+        runs = {name: timed(generate, *args) for name, generate in contenders.items()}
+        expected, _ = runs["eager"]
+        for name, (tokens, _) in runs.items():
+            if tokens != expected:
+                print(f"{name} gives {tokens}, but eager gives {expected}", file=sys.stderr)
+                return 1
+        new = len(expected) - len(ids)
+        rates = ", ".join(f"{name} {new / seconds:.1f}" for name, (_, seconds) in runs.items())
+        print(f"\n{tokenizer.decode(expected)!r}")
+        print(f"{len(ids)} + {new} tokens, the same as eager's. Tokens a second: {rates}")
     return 0
 
 
