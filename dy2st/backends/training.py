@@ -207,7 +207,7 @@ class _Stage:
                 del given[position]
         self._check_unchanged(call, range(len(call.operands)) if create_graph else self._half.kept)
         if not given:
-            return [self._no_gradient(call, at) for at in sources]
+            return [self._no_gradient(call, at, create_graph) for at in sources]
         if call.shared.setting is None:
             return self._run(call, call.operands, sources, given, create_graph)
         with call.shared.setting() as fresh:
@@ -238,12 +238,15 @@ class _Stage:
         if len(reached) == len(sources) == len(half.targets):
             return outputs[: len(reached)]
         gradients, found = dict(zip(half.targets, outputs, strict=False)), set(reached)
-        return [gradients[at] if at in found else self._no_gradient(call, at) for at in sources]
+        return [
+            gradients[at] if at in found else self._no_gradient(call, at, create_graph)
+            for at in sources
+        ]
 
-    def _no_gradient(self, call: _Call, position: int) -> Tensor:
+    def _no_gradient(self, call: _Call, position: int, create_graph: bool) -> Tensor:
         if (cut := position - len(self._graph.inputs)) >= 0:
             call.shared.idle.add(self._cuts[cut])
-        return autograd_node.no_gradient(call.operands[position])
+        return autograd_node.no_gradient(call.operands[position], create_graph)
 
     def _differentiable(self, seeded: tuple[int, ...]) -> TrainingExecutable:
         """The program that computes the gradients again from the operands, with a history."""

@@ -135,9 +135,13 @@ class _Absent:
         self.shape = shape
 
 
-def no_gradient(source: Tensor) -> Tensor:
-    """What to pass back to a source that gets nothing. Most ops cannot do without a gradient."""
-    return _Absent(source.shape) if source.is_leaf else paddle.zeros_like(source)
+def no_gradient(source: Tensor, create_graph: bool) -> Tensor:
+    """What to pass back to a source that gets nothing.
+
+    Most ops cannot do without a gradient, and nor can an outlet that records its backward step.
+    """
+    is_last = source.is_leaf and not create_graph
+    return _Absent(source.shape) if is_last else paddle.zeros_like(source)
 
 
 def _tokens(like: Tensor) -> tuple[Tensor, Tensor]:

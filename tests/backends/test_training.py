@@ -354,3 +354,16 @@ def test_state_passes_gradients_back_to_earlier_calls():
         return gradients(model.parameters())
 
     assert_like_eager(Tally, scenario)
+
+
+def test_a_second_derivative_leaves_out_a_result_and_its_weight(each_backend):
+    def both(x, w):
+        h = x.sin()
+        return h * h, h * w
+
+    def curvature(function):
+        x, w = (paddle.to_tensor([0.5, 2.0], stop_gradient=False) for _ in range(2))
+        slope, _ = paddle.grad(function(x, w)[0], [x, w], create_graph=True, allow_unused=True)
+        return paddle.grad(slope, x)[0].numpy()
+
+    np.testing.assert_allclose(curvature(dy2st.to_static(both)), curvature(both), 1e-6)
