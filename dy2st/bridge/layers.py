@@ -96,4 +96,7 @@ def overwrite(target: Tensor, value: Tensor) -> None:
         target._bump_inplace_version()
         return
     with paddle.set_grad_enabled(paddle.is_grad_enabled() and not is_constant):
-        target[...] = value
+        if target.ndim:
+            target[...] = value
+        else:  # The kernel behind that has no case for a scalar.
+            paddle.assign(value, target)

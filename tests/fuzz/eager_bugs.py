@@ -3,6 +3,7 @@
 import contextlib
 from unittest import mock
 
+import numpy as np
 import paddle
 
 
@@ -12,12 +13,23 @@ class EagerBugError(Exception):
 
 @contextlib.contextmanager
 def stopping_at_eager_bugs():
-    write, topk = paddle.Tensor.__setitem__, paddle.Tensor.topk
+    read, write, topk = paddle.Tensor.__getitem__, paddle.Tensor.__setitem__, paddle.Tensor.topk
 
-    def checked_write(tensor, item, value):
+    def picks_from_view(tensor, item):
         parts = item if isinstance(item, tuple) else (item,)
         by_array = any(paddle.is_tensor(one) and one.ndim and one.is_integer() for one in parts)
-        if by_array and not tensor.is_contiguous():
+        return by_array and not tensor.is_contiguous()
+
+    def checked_read(tensor, item):
+        found = read(tensor, item)
+        if picks_from_view(tensor, item):
+            dense = read(paddle.to_tensor(tensor.numpy()), item)
+            if not np.array_equal(found.numpy(), dense.numpy(), equal_nan=True):
+                raise EagerBugError("a read by an array of indices mistakes the axes of a view")
+        return found
+
+    def checked_write(tensor, item, value):
+        if picks_from_view(tensor, item):
             raise EagerBugError("a write by an array of indices ignores the strides of a view")
         write(tensor, item, value)
 
@@ -26,5 +38,6 @@ def stopping_at_eager_bugs():
             raise EagerBugError("`topk` makes up the elements of an empty axis")
         return topk(tensor, k, axis, *options)
 
-    with mock.patch.multiple(paddle.Tensor, __setitem__=checked_write, topk=checked_topk):
+    checked = {"__getitem__": checked_read, "__setitem__": checked_write, "topk": checked_topk}
+    with mock.patch.multiple(paddle.Tensor, **checked):
         yield

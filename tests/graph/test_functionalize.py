@@ -1,3 +1,5 @@
+import math
+
 import paddle
 import pytest
 
@@ -273,3 +275,31 @@ def test_an_uncertain_alias_that_is_not_used_again_is_no_obstacle():
         return stacked, row
 
     assert_same(repeat, counts())
+
+
+def test_a_write_fits_a_tensor_that_on_another_path_is_a_larger_argument():
+    def shorten(x, y):
+        if y.sum() > 0:
+            x = x.topk(2)[0]
+        x.add_(y)
+        return x
+
+    assert_same(shorten, [(paddle.arange(5.0), paddle.ones([2]))])
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_a_scalar_argument_is_overwritten_with_its_history_and_through_its_view():
+    def square(x):
+        x.multiply_(x.sin())
+
+    def outcome(function):
+        leaf = paddle.to_tensor([2.0, 3.0], stop_gradient=False)
+        scalar, table = leaf.sum(), paddle.to_tensor([1.0, 2.0])
+        function(scalar)
+        function(table[1])
+        return [scalar.item(), *table.tolist()], scalar, leaf
+
+    found, scalar, leaf = outcome(dy2st.to_static(square))
+    assert found == pytest.approx(outcome(square)[0])
+    slope = math.sin(5) + 5 * math.cos(5)
+    assert paddle.grad(scalar, leaf)[0].tolist() == pytest.approx([slope] * 2)

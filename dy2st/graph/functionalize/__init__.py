@@ -142,8 +142,7 @@ class _Rewriter:
             self._update(alias, contents)
         for other, flag in self._writes.same_views.get(write, ()):
             self._read(other)
-            with self._only_if(flag, other):
-                self._versions[other] = _Version(self._fit(new, other))
+            self._replace_if(flag, other, new)
         for op in self._block.ops[mark:]:
             op.location = write.location
 
@@ -187,7 +186,13 @@ class _Rewriter:
                 mixed = overlay(self._block, self._latest(var), own, contents, theirs)
                 self._versions[var] = _Version(self._with_history(var, self._fit(mixed, var)))
         if alias.is_same:
-            with self._only_if(alias.is_same, var):
+            self._replace_if(alias.is_same, var, contents)
+
+    def _replace_if(self, is_same: Var, var: Var, contents: Var) -> None:
+        """If the sizes differ, the op that made `contents` fails wherever `is_same` holds."""
+        sizes = {var.tensor.size, contents.tensor.size}
+        if None in sizes or len(sizes) == 1:
+            with self._only_if(is_same, var):
                 self._versions[var] = _Version(self._fit(contents, var))
 
     @contextlib.contextmanager
