@@ -367,3 +367,20 @@ def test_a_second_derivative_leaves_out_a_result_and_its_weight(each_backend):
         return paddle.grad(slope, x)[0].numpy()
 
     np.testing.assert_allclose(curvature(dy2st.to_static(both)), curvature(both), 1e-6)
+
+
+def test_a_second_derivative_passes_other_results_and_a_list():
+    def unrolled(x, n):
+        h = x.sin()
+        items = [x * x]
+        g = -h
+        for _ in range(n):
+            items.append((g * items[-1]).sin())
+        return paddle.stack(items).mean(0), g, h
+
+    def curvature(function):
+        x = paddle.to_tensor([0.5, 2.0], stop_gradient=False)
+        loss = sum(one.square() for one in function(x, paddle.to_tensor(2)))
+        return paddle.grad(paddle.grad(loss, x, create_graph=True), x)[0].numpy()
+
+    np.testing.assert_allclose(curvature(dy2st.to_static(unrolled)), curvature(unrolled), 1e-5)

@@ -34,8 +34,8 @@ def stopping_at_eager_bugs():
         write(tensor, item, value)
 
     def checked_topk(tensor, k, axis, *options):
-        if tensor.shape[axis] == 0:
-            raise EagerBugError("`topk` makes up the elements of an empty axis")
+        if tensor.shape[axis] < k and not tensor.size:
+            raise EagerBugError("`topk` of an empty tensor takes more than its axis has")
         return topk(tensor, k, axis, *options)
 
     checked = {"__getitem__": checked_read, "__setitem__": checked_write, "topk": checked_topk}

@@ -137,7 +137,9 @@ def find_stages(graph: Graph, roles: Roles) -> list[Stage]:
     reshapes = _reshaped_inputs(body, operands)
     for op in reshapes.values():
         del operands[op]
-    pinned = {op.results[0]: op for op in operands if mark_of(op) is Mark.PINNED}
+    # The graph of a higher derivative still has the pins of results that it does not give.
+    pins = (op for op in operands if mark_of(op) is Mark.PINNED)
+    pinned = {op.results[0]: op for op in pins if op.results[0] in body.results}
     leaves = {body.results[at] for at in roles.leaves}
 
     def divide(pins: Iterable[Var]) -> tuple[dict[Var, int], list[set[Var]]]:

@@ -98,6 +98,8 @@ def build(name: str, op: Callable[..., Any], args: list[Any]) -> object:
                 retype(results[position], dims(results[position]), dtype)
         for position, shape in _SHAPES[name](dims(args[0])).items() if name in _SHAPES else ():
             retype(results[position], shape)
+    if isinstance(made, Value) and dtype_of(made) == "bool":
+        made.stop_gradient = True  # Or `expand` and `tile` would reject it.
     return made
 
 

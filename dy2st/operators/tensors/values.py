@@ -74,7 +74,11 @@ def count(value: Value) -> int | None:
 
 def cast(value: Value, dtype: str) -> Value:
     """Convert a value to a dtype, or return it if it has that already."""
-    return value if dtype_of(value) == dtype else emit("cast", value, getattr(paddle, dtype))
+    if dtype_of(value) == dtype:
+        return value
+    result = emit("cast", value, getattr(paddle, dtype))
+    result.stop_gradient |= dtype == "bool"  # Or `expand` and `tile` would reject it.
+    return result
 
 
 def copy(value: Value, dtype: str | None = None) -> Value:

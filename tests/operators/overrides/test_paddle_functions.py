@@ -163,3 +163,12 @@ def test_a_created_tensor_takes_what_is_assigned_to_it(same, body):
 )
 def test_reflections_conjugate_and_overwrite_their_argument_as_in_eager(same, call):
     same(call, x=X / 4)
+
+
+def test_a_mask_of_a_tensor_that_has_a_gradient_can_be_broadcast():
+    def masks(x):
+        tests = x.isnan(), x.astype("bool"), ~x.isclose(x)
+        return [y for one in tests for y in (one.expand([2, 3]), one.tile([2]), one.expand_as(x))]
+
+    x = paddle.to_tensor([0.0, 1.0, np.nan], stop_gradient=False)
+    assert [y.tolist() for y in dy2st.to_static(masks)(x)] == [y.tolist() for y in masks(x)]
