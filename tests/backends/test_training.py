@@ -384,3 +384,13 @@ def test_a_second_derivative_passes_other_results_and_a_list():
         return paddle.grad(paddle.grad(loss, x, create_graph=True), x)[0].numpy()
 
     np.testing.assert_allclose(curvature(dy2st.to_static(unrolled)), curvature(unrolled), 1e-5)
+
+
+def test_a_branch_whose_size_would_not_fit_does_not_stop_the_other_from_training(each_backend):
+    def project(x, w):
+        x = w @ x if x.sum() > 0 else x * x
+        return w[:, 0] @ x
+
+    x, w = (paddle.rand(shape) for shape in ([5], [3, 5]))
+    x.stop_gradient = w.stop_gradient = False
+    dy2st.testing.assert_same(project, [(x, w)], grad=True)

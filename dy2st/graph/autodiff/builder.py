@@ -50,13 +50,18 @@ class Builder(builder.Builder):
             var = self.call(paddle.real, var)
         if var.tensor.dtype != kind.dtype:
             var = self.call(paddle.cast, var, kind.dtype)
+        if None not in (sizes := {var.tensor.size, kind.size}) and len(sizes) > 1:
+            # The forward pass fails on this path. Paddle must not find that out while we build.
+            var = self.call(paddle.reshape, var, [-1])
+            var.type = TensorType(kind.dtype, (None,))
+            var = self.call(paddle.reshape, var, list(kind.shape))
         found = var.tensor.shape
         if len(found) != len(kind.shape):
             return self.call(paddle.reshape, var, [-1 if n is None else n for n in kind.shape])
         if any(n not in (None, m) for n, m in zip(kind.shape, found, strict=True)):
             # A 0 in the shape would keep a size, but not that of an empty tensor.
-            sizes = [self._size(var, at) if n is None else n for at, n in enumerate(kind.shape)]
-            var = self.call(paddle.reshape, var, sizes)
+            lengths = [self._size(var, at) if n is None else n for at, n in enumerate(kind.shape)]
+            var = self.call(paddle.reshape, var, lengths)
             var.type = TensorType(kind.dtype, kind.shape)
         return var
 

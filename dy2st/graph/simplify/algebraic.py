@@ -77,4 +77,6 @@ class _Remover(Rewriter):
         source = inner.uses[0]
         if source.type == result.type:
             return [source]
+        if result.size not in (None, source.size):  # It fails if it runs, which it may never do.
+            return None
         return [self.call("reshape", source, list(result.tensor.shape))]
