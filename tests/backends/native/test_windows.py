@@ -104,6 +104,22 @@ def test_adaptive_pooling():
 
 
 @pytest.mark.parametrize("any_size", [False, True])
+def test_an_infinity_stays_in_its_own_windows(any_size):
+    def masked(x, above):
+        return paddle.where(x > above, paddle.full_like(x, -np.inf), x)
+
+    def average(x):
+        return F.adaptive_avg_pool2d(x, [4, 11])
+
+    ops = {
+        "average": lambda x: average(masked(x, x.max() - 1e-3)),
+        "its gradient": with_gradients(lambda x: average(x + 9) / paddle.arange(11.0)),
+        "maximum": with_gradients(lambda x: F.max_pool2d(masked(x, x.mean()), 2)),
+    }
+    check(ops, 2, any_size)
+
+
+@pytest.mark.parametrize("any_size", [False, True])
 def test_pooling_with_indices(any_size):
     def indexed(x, **options):
         return F.max_pool2d(x, return_mask=True, **options)

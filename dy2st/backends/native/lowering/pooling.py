@@ -20,7 +20,7 @@ from ....graph.lower.decompose.arrays import (
 )
 from ....graph.lower.decompose.builder import Attrs
 from ....graph.lower.decompose.registry import registrar
-from ....graph.lower.decompose.windows import adaptive_pool, averaging, times_along
+from ....graph.lower.decompose.windows import adaptive_pool, spread_means
 from ....ir.sizes import Size, assign, linear_index, product
 from ..array_ops import axes
 from .broadcasting import broadcast_to
@@ -73,7 +73,7 @@ def pool_gradient(
             raise Unsupported("with windows of several sizes")
         dx = channels_last(dy, data_format)
         for axis, (length, count) in enumerate(zip(graph.sizes(image)[1:], size, strict=False), 1):
-            dx = times_along(dx, averaging(graph.scalar(length), count, x.dtype), axis)
+            dx = spread_means(dx, axis, graph.scalar(length), graph.scalar(count))
         return in_format(conform(graph, dx, graph.sizes(image)), data_format)
     batch, *_, channels = graph.sizes(image)
     pooled = [batch, *(one.windows for one in slides), channels]
@@ -166,8 +166,10 @@ def _divisors(graph: ArrayBuilder, slides: Sequence[Slide], attrs: Attrs) -> Val
 
 
 def _maxima(graph: ArrayBuilder, image: Value, slides: Sequence[Slide]) -> Value:
-    windows = windows_of(graph, image, slides, float(np.finfo(image.dtype).min))
-    return reduce("ReduceMax", windows, _tap_axes(slides))
+    """Paddle starts from the lowest finite number, so that is the maximum of minus infinities."""
+    lowest = float(np.finfo(image.dtype).min)
+    maxima = reduce("ReduceMax", windows_of(graph, image, slides, lowest), _tap_axes(slides))
+    return graph.Where(maxima < lowest, lowest, maxima)
 
 
 def _places(graph: ArrayBuilder, slides: Sequence[Slide]) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from . import arrays
-from .arrays import arange, move_axis, size, take, unsqueeze
+from .arrays import along, arange, size, take, total, unsqueeze
 from .builder import Value
 
 
@@ -18,29 +18,43 @@ def pads_of(paddings: Sequence[int], spatial: int, algorithm: str = "EXPLICIT") 
 
 def adaptive_pool(x: Value, first: int, lengths: Sequence[int], *, is_max: bool) -> Value:
     """Pool the axes from `first` on to those lengths, with windows that may differ in size."""
-    graph = x.graph
     for axis, length in enumerate(lengths, first):
-        n = size(x, axis)
-        if is_max:  # Short windows repeat their last element.
-            starts, ends = _cells(n, length)
-            index = graph.Min(starts + arange((n + length - 1) / length + 1), ends - 1)
-            x = arrays.reduce("ReduceMaxNum", take(x, index, axis), [axis + 1])
+        n, count = size(x, axis), x.graph.constant(length)
+        if is_max:
+            x = arrays.reduce("ReduceMaxNum", _windows(x, axis, n, count)[0], [axis + 1])
         else:
-            x = times_along(x, arrays.transpose(averaging(n, length, x.dtype), [1, 0]), axis)
+            x = _divided(_sums(x, axis, n, count), axis, n, count)
     return x
 
 
-def averaging(n: Value, length: int, dtype: str) -> Value:
-    """[length, n]: the share of each element in the mean of each window."""
-    starts, ends = _cells(n, length)
-    return ((arange(n) >= starts) & (arange(n) < ends)).to(dtype) / (ends - starts).to(dtype)
+def spread_means(dy: Value, axis: int, n: Value, count: Value) -> Value:
+    """The adjoint of averaging `n` elements in `count` windows along an axis.
+
+    Element i is in window j just if, with the two lengths swapped, element j is in window i.
+    """
+    return _sums(_divided(dy, axis, n, count), axis, count, n)
 
 
-def times_along(x: Value, matrix: Value, axis: int) -> Value:
-    return move_axis(move_axis(x, axis, -1) @ matrix, -1, axis)
+def _sums(x: Value, axis: int, n: Value, count: Value) -> Value:
+    """A product with a matrix of shares would carry a NaN or an infinity into every window."""
+    windows, is_own = _windows(x, axis, n, count)
+    is_own = unsqueeze(is_own, *range(2, windows.rank - axis))
+    return total(x.graph.Where(is_own, windows, 0), [axis + 1])
 
 
-def _cells(n: Value, length: int) -> tuple[Value, Value]:
-    """Columns of where each window starts and ends."""
-    cells = unsqueeze(arange(n.graph.constant(length)), 1)
-    return cells * n / length, ((cells + 1) * n + length - 1) / length
+def _divided(x: Value, axis: int, n: Value, count: Value) -> Value:
+    starts, ends = _bounds(n, count)
+    return x / along((ends - starts).to(x.dtype), axis, x.rank)
+
+
+def _windows(x: Value, axis: int, n: Value, count: Value) -> tuple[Value, Value]:
+    """An axis as [count, taps], and which taps are a window's own. The rest repeat its last."""
+    starts, ends = (unsqueeze(one, 1) for one in _bounds(n, count))
+    index = starts + arange((n + count - 1) / count + 1)
+    return take(x, x.graph.Min(index, ends - 1), axis), index < ends
+
+
+def _bounds(n: Value, count: Value) -> tuple[Value, Value]:
+    """Where each window starts and ends."""
+    cells = arange(count)
+    return cells * n / count, ((cells + 1) * n + count - 1) / count
