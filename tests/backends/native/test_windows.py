@@ -93,6 +93,18 @@ def test_pooling(rank, any_size, seed):
     check(ops, rank, any_size)
 
 
+def test_a_window_may_overhang_a_small_image():
+    ops = {
+        "max": lambda x, weight: F.max_pool2d(x, 3, 2) * weight.sum(),
+        "indexed": lambda x, weight: F.max_pool2d(x, 3, 2, return_mask=True)[0] * weight.sum(),
+        "average": lambda x, weight: F.avg_pool2d(x, 3, 2, exclusive=False) * weight.sum(),
+        "padded": lambda x, weight: F.avg_pool2d(x, 5, 3, 1) * weight.sum(),
+        "convolution": lambda x, weight: F.conv2d(x, weight, stride=2),
+    }
+    arrays = [numbers((2, 3, 2, 5), "float32"), numbers((4, 3, 3, 3), "float32")]
+    assert_agree({name: with_gradients(op) for name, op in ops.items()}, [arrays])
+
+
 def test_adaptive_pooling():
     ops = {
         "global": with_gradients(lambda x: F.adaptive_avg_pool2d(x, 1)),

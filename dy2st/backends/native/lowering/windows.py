@@ -50,12 +50,15 @@ class Sliding(NamedTuple):
         """The slides over an image of those lengths."""
         slides = []
         for slide in self.unplaced(graph, lengths, taps):
-            room = graph.scalar(slide.padded - slide.span + (slide.stride - 1) * self.ceil_mode)
+            spare = slide.padded - slide.span + (slide.stride - 1) * self.ceil_mode
+            # Paddle divides towards zero, so a first window may overhang by less than a stride.
+            overhangs = isinstance(spare, int) and -slide.stride < spare < 0 and slide.length != 0
+            room = graph.scalar(0 if overhangs else spare)
             message = "a window of {} does not fit a padded dimension of {}"
             graph.check(room >= 0, ValueError, message, slide.span, slide.padded)
             windows = graph.size(graph.Max(room, 0) / slide.stride, LENGTH) + 1
             slide = slide._replace(windows=windows)
-            slides.append(holding_all(graph, slide) if self.ceil_mode else slide)
+            slides.append(holding_all(graph, slide) if self.ceil_mode or overhangs else slide)
         return slides
 
     def unplaced(
