@@ -38,6 +38,14 @@ def _batch_norm(name: str, op: Function, operands: list[object]) -> object:
     return build("batch_norm_", as_op(functools.partial(emit, "batch_norm_")), operands)
 
 
+@OVERRIDES.op("fake_quantize_dequantize_moving_average_abs_max")
+def _fake_quantize(name: str, op: Function, operands: list[Any]) -> object:
+    """In eval mode the kernel gives no new scale. Its caller asks, and a trace cannot tell."""
+    results: Any = build(name, op, operands)
+    is_test = operands[6]
+    return (results[0], emit("assign", operands[1]), *results[2:]) if is_test else results
+
+
 @OVERRIDES.op("transpose")
 def _transpose(name: str, op: Function, operands: list[Any]) -> object:
     """Eager leaves the last axes in place, if the order does not name them."""

@@ -203,3 +203,12 @@ def test_dividing_no_elements_by_zero_is_no_failure():
         return paddle.full([n], 7, "int64") // paddle.full([n], n, "int64")
 
     assert_same(divide, [(tensor(0),), (tensor(2),)], backend="native")
+
+
+def test_a_result_that_a_kernel_leaves_out_is_not_taken_for_zeros():
+    def new_scale(x, scale):
+        options = None, None, 0.9, 8, True, 1
+        return paddle._C_ops.fake_quantize_moving_average_abs_max(x, scale, *options)[1] + 1
+
+    with pytest.raises(RuntimeError, match=r"left out a float32(.|\n)*return paddle"):
+        dy2st.to_static(new_scale, backend="native")(paddle.ones([3]), paddle.ones([1]))

@@ -1,6 +1,8 @@
 import numpy as np
 import paddle
 import pytest
+from paddle.quantization import QAT, QuantConfig
+from paddle.quantization.quanters import FakeQuanterWithAbsMaxObserver
 
 import dy2st
 
@@ -172,3 +174,12 @@ def test_a_mask_of_a_tensor_that_has_a_gradient_can_be_broadcast():
 
     x = paddle.to_tensor([0.0, 1.0, np.nan], stop_gradient=False)
     assert [y.tolist() for y in dy2st.to_static(masks)(x)] == [y.tolist() for y in masks(x)]
+
+
+def test_a_quantiser_in_eval_mode_keeps_its_scale(each_backend):
+    quanter = FakeQuanterWithAbsMaxObserver(moving_rate=0.9)
+    plain = paddle.nn.Sequential(paddle.nn.Linear(3, 2))
+    net, x = QAT(QuantConfig(quanter, quanter)).quantize(plain), paddle.randn([2, 3])
+    net(x)
+    net.eval()
+    dy2st.testing.assert_same(net, [(x,), (x * 2,)])

@@ -108,10 +108,13 @@ def _receiver(destination: Destination, op: Op) -> _Receiver:
 
 def _as_declared(tensor: Tensor, declared: TensorType, op: Op) -> Tensor:
     """A kernel's result in the memory that compiled code will read it from."""
+    name = op.name.rpartition(".")[2]
     if tensor is None or not is_allocated(tensor):  # a workspace that this kernel has no use for
+        if declared.is_inexact and declared.size:
+            message = f"`{name}` left out a {declared} that is used afterwards"
+            raise RuntimeError(located(message, op.location))
         return buffers.zeros([size or 0 for size in declared.shape], declared.dtype)
     found = buffers.type_of(tensor)
     if buffers.can_read_as(found, declared):
         return tensor if tensor.is_contiguous() else buffers.contiguous_copy(tensor)
-    name = op.name.rpartition(".")[2]
     raise RuntimeError(located(f"`{name}` gave a {found}, and promised a {declared}", op.location))
