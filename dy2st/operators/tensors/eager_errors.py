@@ -56,6 +56,8 @@ def would_raise_too(
         return False
     if _is_from_python_that_eager_runs(error):
         return True
+    if not values and _is_about_own_state(error, owner):
+        return True
     if isinstance(owner, Value) and function.__name__ in _UNCHECKED:
         return False
     # A sample size says nothing of the real ones, but dtypes do not depend on sizes.
@@ -75,6 +77,18 @@ def _is_from_python_that_eager_runs(error: Exception) -> bool:
     if raiser is not None and is_within(raiser.f_globals["__name__"], ("dy2st.operators",)):
         return True
     return any(is_users(frame) for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def _is_about_own_state(error: Exception, owner: object) -> bool:
+    """True if a method missed an attribute or a key without leaving its own module.
+
+    Such a call cannot be tried again, since it may change its object. Libraries ask `fleet` so
+    whether it has been set up.
+    """
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_own = frame.f_globals.get("__name__") == type(owner).__module__
+    is_on_graph_value = isinstance(getattr(error, "obj", None), Value)
+    return is_own and isinstance(error, AttributeError | KeyError) and not is_on_graph_value
 
 
 def _eager_error(

@@ -42,3 +42,14 @@ def test_a_failed_call_with_effects_is_not_tried_on_other_data(tmp_path):
 
     assert "`save`" in refusal(f)
     assert not path.exists() or not path.read_bytes()
+
+
+def test_a_library_can_ask_whether_fleet_is_set_up():
+    def scaled(x):
+        try:
+            ranks = paddle.distributed.fleet.get_hybrid_communicate_group().nranks
+        except AttributeError:
+            ranks = 1
+        return x / ranks
+
+    assert dy2st.to_static(scaled)(paddle.ones([2])).tolist() == [1, 1]
