@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 import paddle
 
 from ..graph.lower.ranks import Squeeze, make_ranks_exact, squeezed
-from ..graph.recurrent import expand_recurrences, is_recurrence
 from ..ir import Graph
 from .base import DEFAULT, Backend, Executable, Fallback, backend_named
 
@@ -29,12 +28,20 @@ def compile_with(
         backend = backend_named(DEFAULT)
     if backend.check:
         backend.check(graph)
-    if backend.tuning.expands_recurrences and any(map(is_recurrence, graph.body.walk())):
-        from ..graph.autodiff import expand_gradients  # It is slow to import.
+    if backend.tuning.expands_recurrences:
+        _expand_recurrences(graph, backend)
+    return _Squeezing(run(backend), squeezes) if squeezes else run(backend)
+
+
+def _expand_recurrences(graph: Graph, backend: Backend) -> None:
+    """The imports are here, so that `import dy2st` does not pay for them."""
+    from ..graph.recurrent import expand_recurrences, is_recurrence
+
+    if any(map(is_recurrence, graph.body.walk())):
+        from ..graph.autodiff import expand_gradients
 
         expand_recurrences(graph)
         expand_gradients(graph, backend.tuning)
-    return _Squeezing(run(backend), squeezes) if squeezes else run(backend)
 
 
 class _Squeezing:

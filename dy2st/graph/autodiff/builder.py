@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import paddle
 
 from ...bridge.recorder import Recorder, Value
-from ...ir import Block, ListType, Op, TensorType, Type, Var, builder, dtypes
+from ...ir import ListType, TensorType, Type, Var, dtypes
+from ..recording import RecordingBuilder
 from ..tuning import Tuning
 
 
-class Builder(builder.Builder):
-    """Appends to the recorder's current block."""
-
+class Builder(RecordingBuilder):
     def __init__(self, recorder: Recorder, tuning: Tuning) -> None:
-        super().__init__(recorder.block)
-        self.recorder, self.tuning = recorder, tuning
-
-    def extend(self, ops: Sequence[Op]) -> None:
-        self.recorder.flush()
-        self.recorder.block.ops += ops
-
-    @contextlib.contextmanager
-    def inside(self, block: Block) -> Iterator[None]:
-        with self.recorder.inside(block):
-            yield
+        super().__init__(recorder)
+        self.tuning = tuning
 
     def call(self, function: Callable[..., Value], *args: object, **options: object) -> Var:
         """Call one of Paddle's functions, with variables in place of tensors."""

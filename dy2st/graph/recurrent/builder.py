@@ -2,46 +2,31 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeAlias
 
 import paddle
 
 from ...bridge import ops as kernels
-from ...bridge.recorder import Recorder, Value
+from ...bridge.recorder import Value
 from ...errors import ConversionError, Location, Site
-from ...ir import Block, Op, TensorType, Var, builder
+from ...ir import Block, TensorType, Var
+from ..recording import RecordingBuilder
 
 Size: TypeAlias = int | Value
 
 
-class Builder(builder.Builder):
-    """Appends to the recorder's current block."""
-
-    def __init__(self, recorder: Recorder, location: Location | None) -> None:
-        super().__init__(recorder.block, location)
-        self._recorder = recorder
-
-    def extend(self, ops: Sequence[Op]) -> None:
-        self._recorder.flush()
-        self._recorder.block.ops += ops
-
-    @contextlib.contextmanager
-    def inside(self, block: Block) -> Iterator[None]:
-        with self._recorder.inside(block):
-            yield
-
+class Builder(RecordingBuilder):
     def values(self, variables: Sequence[Var]) -> list[Value]:
-        return [self._recorder.value(var) for var in variables]
+        return [self.recorder.value(var) for var in variables]
 
     def variables(self, values: Sequence[Value]) -> tuple[Var, ...]:
-        return tuple(map(self._recorder.var, values))
+        return tuple(map(self.recorder.var, values))
 
     def loop(self, count: Size, step: Callable[..., list[Value]], *initial: Value) -> list[Value]:
         """`for i in range(count): state = step(i, *state)`."""
-        end = self.index(count) if isinstance(count, int) else self._recorder.var(count)
+        end = self.index(count) if isinstance(count, int) else self.recorder.var(count)
 
         def iterate(*args: Var) -> tuple[Var, ...]:
             return self.variables(step(*self.values(args)))
@@ -92,10 +77,10 @@ class Builder(builder.Builder):
 
     def _known_as(self, x: Value, sizes: Sequence[Size]) -> Value:
         """Give a new result the sizes that Paddle's inference has missed."""
-        var = self._recorder.var(x)
+        var = self.recorder.var(x)
         shape = tuple(n if isinstance(n, int) else None for n in sizes)
         var.type = TensorType(var.tensor.dtype, shape)
-        return self._recorder.value(var)
+        return self.recorder.value(var)
 
 
 def sizes_of(x: Value) -> list[Size]:

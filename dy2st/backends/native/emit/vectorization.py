@@ -85,7 +85,7 @@ def is_likely_one(size: Size) -> bool:
     return [n for _, n in terms(size)] == [1] and all(name[0] == BIT for name in symbols(size))
 
 
-def is_long_chain(expression: Expression) -> bool:
+def _is_long_chain(expression: Expression) -> bool:
     return any(step.op.lower() in FUNCTIONS for step in expression.steps)
 
 
@@ -98,7 +98,7 @@ def _along(kernel: Kernel, axis: int, target: Target) -> Vectorization:
     sizes = [dtypes.itemsize(step.dtype) for step in steps if step.dtype != "bool"]
     lanes = target.vector_bytes // max(min(sizes, default=4), 4)
     # Where each step waits for the one before, there is time for a second register.
-    widest = 2 * lanes if kernel.total or is_long_chain(kernel.element) else lanes
+    widest = 2 * lanes if kernel.total or _is_long_chain(kernel.element) else lanes
     if isinstance(extent, int) and (
         extent <= widest or extent >= 4 * widest or extent % widest == 0
     ):

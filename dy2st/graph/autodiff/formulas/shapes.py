@@ -82,9 +82,12 @@ def repeat_interleave(dy: Tensor, y: Tensor, x: Tensor, *, repeats: int, axis: i
 def pad(dy: Tensor, y: Tensor, x: Tensor, value: Tensor, *, paddings: list[int]) -> Tensor:
     if min(paddings, default=-1) < 0:
         raise NoFormula
-    axes, starts = list(range(x.rank)), paddings[::2]
+    return _without_padding(dy, x, list(range(x.rank)), paddings[::2])
+
+
+def _without_padding(dy: Tensor, x: Tensor, axes: list[int], starts: list[int]) -> Tensor:
     ends = [size(x, axis) + start for axis, start in zip(axes, starts, strict=True)]
-    return ops.slice(dy, axes, starts, ends, [1] * x.rank, []).known_as(x.shape)
+    return ops.slice(dy, axes, starts, ends, [1] * len(axes), []).known_as(x.shape)
 
 
 @gradient_of("pad3d")
@@ -94,9 +97,7 @@ def pad3d(
     widths = integers(paddings)
     if mode != "constant" or min(widths) < 0:
         raise NoFormula
-    axes, starts = [4, 3, 2] if data_format == "NCDHW" else [3, 2, 1], widths[::2]
-    ends = [size(x, axis) + start for axis, start in zip(axes, starts, strict=True)]
-    return ops.slice(dy, axes, starts, ends, [1] * 3, []).known_as(x.shape)
+    return _without_padding(dy, x, [4, 3, 2] if data_format == "NCDHW" else [3, 2, 1], widths[::2])
 
 
 @gradient_of("pixel_shuffle")

@@ -22,9 +22,9 @@ def images_in(block: Block) -> set[Var]:
     """The results of channels-first convolutions, and what is made of them with their rank."""
     images: set[Var] = set()
     for op in block.ops:
-        ranks = {len(var.tensor.shape) for var in images.intersection(op.uses)}
+        ranks = {_rank(var) for var in images.intersection(op.uses)}
         if base_name(op) in _CONVOLUTIONS and str(op.attrs["data_format"]).startswith("NC"):
-            ranks.add(len(op.results[0].tensor.shape))
+            ranks.add(_rank(op.results[0]))
         tensors = (var for var in op.results if isinstance(var.type, TensorType))
         images.update(var for var in tensors if var.tensor.is_rank_exact and _rank(var) in ranks)
     return images
