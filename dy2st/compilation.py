@@ -24,10 +24,11 @@ class Options:
     backend: str | None = None
     freeze_params: bool = False
     full_graph: bool = True
+    property: bool = False
 
     def __post_init__(self) -> None:
         check_name(self.backend)
-        for name in ("freeze_params", "full_graph"):
+        for name in ("freeze_params", "full_graph", "property"):
             if not isinstance(getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
 

@@ -28,7 +28,8 @@ def to_static(
     *,
     dynamic_shapes: object = None,
     freeze_params: bool = False,
-    full_graph: bool = True,
+    full_graph: bool | None = True,
+    property: bool = False,
 ) -> Any:
     """Make a function, method, callable object or Layer run as one static program.
 
@@ -43,8 +44,11 @@ def to_static(
         dynamic_shapes: Nests like `input_spec`, with `{axis: Dim}` or None for each tensor.
         freeze_params: In native code and on ONNX Runtime, fold the parameters into the program.
         full_graph: If False, warn once and run eagerly where conversion is refused.
+        property: The method gives a Python value. It is not converted, and `save` can store that.
     """
-    options = Options(input_spec, dynamic_shapes, backend, freeze_params, full_graph)
+    full_graph = True if full_graph is None else full_graph
+    backend = "CINN" if backend == "cinn" else backend
+    options = Options(input_spec, dynamic_shapes, backend, freeze_params, full_graph, property)
     if function is None:
         return functools.partial(_decorate, options=options)
     return _decorate(function, options)
@@ -82,9 +86,9 @@ class _Rebound:
         return self._static if self._kind is staticmethod else self._static.__get__(owner)
 
 
-def not_to_static(function: _T | None = None) -> Any:
+def not_to_static(function: _T | None = None, *, func: _T | None = None) -> Any:
     """Have a function, or a Layer's `forward`, traced as it is, without being converted."""
-    if function is None:
+    if (function := either(function=function, func=func)) is None:
         return not_to_static
     with contextlib.suppress(AttributeError):  # A builtin is never converted anyway.
         setattr(getattr(function, "__func__", function), conversions.NOT_TO_STATIC, True)
@@ -100,11 +104,22 @@ def ignore_module(modules: Iterable[types.ModuleType]) -> None:
     conversions.ignored.update(module.__name__ for module in given)
 
 
-def enable_to_static(flag: bool) -> None:
+def enable_to_static(
+    flag: bool | None = None, *, enable_to_static_bool: bool | None = None
+) -> None:
     """With False, every static function runs its Python instead."""
+    flag = either(flag=flag, enable_to_static_bool=enable_to_static_bool)
     if not isinstance(flag, bool):
         raise TypeError(f"enable_to_static takes True or False, not {flag!r}")
     switch.set_for_process(flag)
+
+
+def either(**spellings: _T | None) -> _T | None:
+    """The value of an argument that has both a name of ours and one of Paddle's."""
+    given = {name: value for name, value in spellings.items() if value is not None}
+    if len(given) > 1:
+        raise TypeError(f"`{'` and `'.join(given)}` are one argument: give only one")
+    return next(iter(given.values()), None)
 
 
 def set_code_level(level: int | None = 100, also_to_stdout: bool = False) -> None:

@@ -11,16 +11,15 @@ import types
 import warnings
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import paddle
-from paddle.static import InputSpec
 
 from . import transformers
 from .bridge import layers
 from .bridge.recorder import RECORDING_LOCK
 from .compilation import Options, compile_call, guard_for, trace_call
+from .description import Described, describe
 from .errors import ConversionError, is_users
 from .operators.python import calls
 from .operators.state import conversions, logs
@@ -29,21 +28,10 @@ from .operators.state.trace import this_thread
 from .tracing import arguments, switch
 from .tracing.cache import CacheEntry, Refused
 from .tracing.program import Program, changed_by_tracing
-from .tracing.specs import map_tensors, tensors_in
-from .tracing.subject import Description, State, Subject, Wrapper, name_of
+from .tracing.subject import State, Subject, name_of
 
 
-@dataclass(frozen=True)
-class ConcreteProgram:
-    """One program of a static function."""
-
-    main_program: paddle.static.Program | None  # the PIR program; None on other backends
-    inputs: list[InputSpec]  # an InputSpec for each tensor that is passed
-    parameters: list[paddle.Tensor]  # the tensors that it captured when it was traced
-    function: Callable[..., Any]
-
-
-class StaticFunction(Wrapper):
+class StaticFunction(Described):
     """A function or method that runs as one static program for each kind of call."""
 
     def __init__(
@@ -86,7 +74,8 @@ class StaticFunction(Wrapper):
             if type(entry) is Program:
                 return entry.run(found[0], found[1])
             return self.__wrapped__(*args, **kwargs)
-        if not paddle.in_dynamic_mode():  # Part of a program that is being built by hand.
+        # In static mode, the call is part of a program that is being built by hand.
+        if self._options.property or not paddle.in_dynamic_mode():
             return self.__wrapped__(*args, **kwargs)
         with RECORDING_LOCK:
             entry, found = self._find(given, named)
@@ -128,18 +117,7 @@ class StaticFunction(Wrapper):
                 self._state.has_warned = True
                 warnings.warn(f"`{self._name}` runs eagerly, because {refusal}", stacklevel=4)
             return Refused(guard_for(tracer, args, kwargs)), True
-        passed = [graph_input for graph_input in traced.inputs if graph_input.is_passed]
-        input_specs = [
-            InputSpec([*f.type.shape], f.type.dtype, f.spec.name or f.path.label) for f in passed
-        ]
-        captured = [
-            graph_input.example for graph_input in traced.inputs if not graph_input.is_passed
-        ]
-        captured = [weakref.ref(one) for one in captured if isinstance(one, paddle.Tensor)]
-        remaining = iter(input_specs)
-        user_args = args[len(self._instance) :]
-        call = map_tensors(lambda tensor: next(remaining, tensor), (user_args, kwargs))
-        self._state.descriptions[program] = Description(input_specs, captured, call)
+        self._state.descriptions[program] = describe(traced, args[len(self._instance) :], kwargs)
         return program, traced.error is None
 
     def _subject(self) -> Subject:
@@ -169,49 +147,6 @@ class StaticFunction(Wrapper):
             raise ConversionError(
                 f"`{self._name}` has no code to show: {error.reason}", sites=[]
             ) from None
-
-    @property
-    def main_program(self) -> paddle.static.Program | None:
-        """The PIR program of the last call."""
-        return self.concrete_program.main_program
-
-    @property
-    def concrete_program(self) -> ConcreteProgram:
-        """The program of the last call or, before any, the one for `input_spec`."""
-        if programs := self._state.programs:
-            return self._describe(programs[0])
-        specs = self._subject().specs()
-        if specs.missing:
-            raise ValueError(
-                f"`{self._name}` has no program yet: call it, or give `to_static` an `input_spec`"
-            )
-        args, kwargs = specs.arranged()
-        return self.get_concrete_program(*args, **kwargs)
-
-    def get_concrete_program(self, /, *args: object, **kwargs: object) -> ConcreteProgram:
-        """The program for these arguments, which may be InputSpecs. It is not run."""
-        static = self
-        if any(isinstance(one, InputSpec) for one in tensors_in((args, kwargs))):
-            spec = self._subject().specs().by_label(args, kwargs)
-            static = copy.copy(self)
-            static._options = dataclasses.replace(self._options, input_spec=spec)
-            args, kwargs = static._subject().specs().examples()
-        with RECORDING_LOCK:
-            entry, _ = static._find(*self._subject().arguments(args, kwargs))
-        if not isinstance(entry, Program):
-            raise ConversionError(f"`{self._name}` runs eagerly, and so has no program", sites=[])
-        return self._describe(entry)
-
-    def _describe(self, program: Program) -> ConcreteProgram:
-        input_specs, captured, _ = self._state.descriptions[program]
-        alive = [tensor for reference in captured if (tensor := reference()) is not None]
-        return ConcreteProgram(
-            program.executable.program, list(input_specs), alive, self.__wrapped__
-        )
-
-    def get_traced_count(self) -> int:
-        """The number of programs in the cache."""
-        return len(self._state.programs)
 
     def rollback(self) -> Callable[..., Any]:
         """Make the method, and those of a Layer's sublayers, plain Python again, and return it."""

@@ -21,6 +21,7 @@ from ..operators.state.journal import restore
 from ..operators.state.output_builders import OutputBuilder
 from ..operators.state.pytree import flatten_one_level
 from ..operators.state.sentinels import Opaque, is_absent
+from ..operators.state.staged_strings import StagedString
 from ..operators.state.trace import current
 from . import switch
 from .dimensions import dimension_check
@@ -39,6 +40,7 @@ class Snapshot:
     examples: list[
         paddle.Tensor | None
     ]  # for each passed input: a tensor, or None if only a spec was given
+    in_train_mode: bool  # whether some Layer was
     _subject: Callable[..., object]
     _arguments: tuple[tuple[object, ...], dict[str, object]]
     _traced: Traced
@@ -81,13 +83,22 @@ def snapshot(
     dynamic_shapes: object = None,
     *,
     dynamic_axes: Mapping[int, Mapping[int, Dim]] | None = None,
+    eval_mode: bool = False,
+    with_gradients: bool = False,
+    warns: bool = True,
 ) -> Snapshot:
+    """Trace a subject for a file.
+
+    `eval_mode` traces every Layer as after `eval()`. `with_gradients` keeps in the graph what a
+    backward pass would read. `warns` tells of the writes that the file leaves out.
+    """
     specs = _specs(subject, input_spec, dynamic_shapes)
     specs.by_position = dynamic_axes or {}
     arguments = specs.examples()
     tracer = Tracer(subject, specs)
     tracer.hints.constant_counters, tracer.may_share, tracer.pack = True, False, _pack
-    tracer.hints.gradients = "unneeded"
+    tracer.hints.gradients = "needed" if with_gradients else "unneeded"
+    tracer.hints.eval_mode = eval_mode
     with paddle.no_grad():
         traced = tracer.trace(*arguments)
         guard = Guard(
@@ -101,7 +112,8 @@ def snapshot(
             "Save the model without the step.",
             [],
         )
-    _warn_of_state(traced)
+    if warns:
+        _warn_of_state(traced)
 
     graph, given = traced.graph, tensors_in(specs.arranged())
     del graph.body.results[len(graph.body.results) - len(traced.overwritten) :]
@@ -124,7 +136,11 @@ def snapshot(
         check([one for one in examples if one is not None])
     dims = {position: dict(graph_input.spec.dims) for position, graph_input in enumerate(passed)}
     differentiates = tracer.hints.gradients != "unneeded"
-    return Snapshot(graph, dims, examples, subject, arguments, traced, guard, differentiates)
+    met = (one for one, _ in tracer.environment.objects() if isinstance(one, paddle.nn.Layer))
+    trains = not eval_mode and any(layer.training for layer in met)
+    return Snapshot(
+        graph, dims, examples, trains, subject, arguments, traced, guard, differentiates
+    )
 
 
 def input_names(subject: Any, input_spec: object = None) -> list[str]:
@@ -176,11 +192,17 @@ def _leaves(value: object) -> Iterator[object]:
         # A dict that mirrors its items in attributes counts once.
         for child in children[: len(layout.keys)] if layout.keys else children:
             yield from _leaves(child)
-    elif value is not None:
+    elif value is not None and not _is_text(value):
         raise ConversionError(
             f"a file can give only tensors and numbers, not {abstract_values.summary(value)}",
             "Leave it out of the result.",
         )
+
+
+def _is_text(value: object) -> bool:
+    if type(value) is choice.Choice:
+        return all(map(_is_text, value.options))
+    return isinstance(value, str | StagedString)
 
 
 def _pack(packer: Packer, result: object) -> OutputBuilder:

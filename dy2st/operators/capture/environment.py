@@ -189,6 +189,10 @@ class Environment:
         ):
             self.register(value, path)
             self.assume(path, Test.TYPE, type(value))
+            if self.hints.eval_mode and isinstance(value, paddle.nn.Layer):
+                for layer in value.sublayers(include_self=True):
+                    if (mode := Attribute(layer, "training")) not in self._replaced:
+                        self.replace(mode, False)
             if isinstance(value, tuple):
                 self._guarded.discard(id(value))
                 self._guard_contents(value, path)

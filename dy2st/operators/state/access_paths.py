@@ -135,6 +135,7 @@ class RetraceHints:
     maybe_unused: set[tuple[Location | None, int]] = field(default_factory=set)
     # An export traces under `no_grad` until it meets `paddle.grad`. A call has its caller's mode.
     gradients: Literal["as called", "unneeded", "needed"] = "as called"
+    eval_mode: bool = False  # every Layer is traced as after `eval()`
     rereads_floats: bool = False  # a backward function has floats as inputs, like counters
     constant_counters: bool = False  # the code needs those numbers as Python numbers
     arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given
