@@ -12,7 +12,7 @@ from .python.exceptions import context
 from .python.iteration import as_list as list_of
 from .python.iteration import for_loop, iterate, spread, unpack
 from .python.logic import all_, and_, any_, assert_, compare, or_
-from .python.proxies import assign, attributes, bound, cell, inspected, items, module
+from .python.proxies import assign, attributes, bound, cell, inspected, items, measured, module
 from .python.truthiness import not_, truth
 from .state.sentinels import PLACEHOLDER, Undefined
 from .state.staged_strings import text
@@ -44,6 +44,7 @@ __all__ = [
     "items",
     "iterate",
     "list_of",
+    "measured",
     "module",
     "not_",
     "or_",

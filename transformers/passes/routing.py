@@ -119,7 +119,7 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
     # Attributes, items and calls
 
     def receiver(self, node: Node) -> Node:
-        """Visit an expression that is only there for one of its attributes or items."""
+        """Visit an expression that is only there for an attribute, an item or its length."""
         if isinstance(node, (gast.Name, gast.Attribute, gast.Subscript)):
             return getattr(self, f"visit_{type(node).__name__}")(node, constant(True))
         return self.visit(node)
@@ -144,6 +144,8 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
         elif self.scope.is_pinned and self.scope.reads_frame(node):
             node.args = self.block(node.args)
             return self.own_locals(node) if function.id in ("locals", "vars") else node
+        elif _is_call_of_len(node):
+            return self.unit.call("measured", node, self.visit(function), self.receiver(*node.args))
         else:
             spreads = any(keyword.arg is None for keyword in node.keywords)
             operator = "callee_of_spread" if spreads else "callee"
@@ -164,10 +166,11 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
     # Operations that Python would not let a graph value answer
 
     def visit_Compare(self, node: Node) -> Node:
-        symbol = _COMPARISONS[type(self.descend(node).ops[0])]
         if len(node.ops) > 1:
-            return node
-        return self.unit.call("compare", node, node.left, constant(symbol), *node.comparators)
+            return self.descend(node)
+        symbol, left = _COMPARISONS[type(node.ops[0])], self.visit(node.left)
+        right = (self.receiver if symbol in ("in", "not in") else self.visit)(*node.comparators)
+        return self.unit.call("compare", node, left, constant(symbol), right)
 
     def visit_BinOp(self, node: Node) -> Node:
         name = constant(_IN_PLACE[type(self.descend(node).op)].removeprefix("i"))
@@ -272,6 +275,11 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
         if handler.type and not suspends([handler.type]):
             return handler.type
         return self.visit(located(load("BaseException"), handler))
+
+
+def _is_call_of_len(call: Node) -> bool:
+    is_plain = len(call.args) == 1 and not isinstance(call.args[0], gast.Starred)
+    return getattr(call.func, "id", None) == "len" and is_plain and not call.keywords
 
 
 def _within(context: Node, body: Block, origin: Node) -> Node:

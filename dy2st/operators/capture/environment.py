@@ -11,7 +11,6 @@ input of the graph too, since a guard on its value would fail on every call.
 
 from __future__ import annotations
 
-import array
 import contextlib
 import copy
 import functools
@@ -33,7 +32,18 @@ from .. import tensors
 from ..state.access_paths import AccessPath, Assumption, GraphInput, RetraceHints, Step, Test
 from ..state.graph_value import Value
 from ..state.journal import Journal, restore
-from ..state.places import Attribute, Binding, Cell, Contents, Item, Place, dict_base, instance_dict
+from ..state.places import (
+    Attribute,
+    Binding,
+    Cell,
+    Contents,
+    Item,
+    Place,
+    class_attribute,
+    dict_base,
+    instance_dict,
+    is_data_descriptor,
+)
 from ..state.pytree import CONTAINERS, is_immutable, is_plain_object, same
 from ..state.sentinels import (
     BINARY_OPERATORS,
@@ -44,12 +54,14 @@ from ..state.sentinels import (
     Opaque,
 )
 from ..state.trace import Retrace, current
+from .buffers import bytes_of, is_image
 from .reachability import Search, unrouted_reads
 
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
 _IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
 _IMPLICIT += ["__radd__", "__rmul__", "__float__", "__int__", "__index__", "keys"]
 _WINDOWS = (types.MappingProxyType, KeysView, ValuesView, ItemsView)
+_BY_TYPE = (paddle.Tensor, paddle.nn.Layer, np.ndarray, *CONTAINERS)
 _LARGEST_COUNTER = 2**31  # Python's integers never overflow, so a larger one stays in Python.
 
 
@@ -70,6 +82,7 @@ class Environment:
         self._lifted: dict[int, Value] = {}
         self._read: dict[Place, object] = {}
         self._guarded: set[int] = set()
+        self._compared: set[int] = set()  # those whose raw memory is guarded, if they have any
         self._originals: dict[int, dict[Hashable, object]] = {}
         self._tails: dict[int, int] = {}
         self._replaced: dict[Place, object] = {}
@@ -162,6 +175,7 @@ class Environment:
             parent = owner if value is MISSING else owner.attribute("__dict__")
             return AccessPath(found, place.key, label, parent)
         direct = value is not MISSING and place.key.isidentifier() and table is None
+        direct &= not is_data_descriptor(class_attribute(type(place.owner), place.key))
         return AccessPath(Step.ATTRIBUTE if direct else Step.ANY_ATTRIBUTE, place.key, label, owner)
 
     def capture(self, path: AccessPath, value: object) -> Any:
@@ -181,12 +195,7 @@ class Environment:
             pass  # Unconverted code made this owner during the trace.
         elif self.has(value) and not isinstance(value, tuple):
             self.assume(path, Test.ALIAS, self.path(value))
-        elif isinstance(value, np.ndarray):
-            self.register(value, path)
-            self.assume(path, Test.EQUAL, value.copy())
-        elif isinstance(value, (paddle.Tensor, paddle.nn.Layer, *CONTAINERS)) or is_plain_object(
-            value
-        ):
+        elif isinstance(value, _BY_TYPE) or is_plain_object(value):
             self.register(value, path)
             self.assume(path, Test.TYPE, type(value))
             if self.hints.eval_mode and isinstance(value, paddle.nn.Layer):
@@ -232,22 +241,37 @@ class Environment:
         if value is MISSING:
             return value
         self.add_root(value, path.label)
-        if isinstance(value, (bytearray, array.array)):
-            self.assume(path, Test.EQUAL, copy.copy(value))
-        elif isinstance(value, _WINDOWS):
+        if isinstance(value, _WINDOWS):
             for mapping in gc.get_referents(value):
                 self.add_root(mapping, path.label)
                 self.guard_contents(mapping)
         return value
 
     def guard_contents(self, value: object) -> None:
-        """Guard all the items of a captured container, before code uses it unseen."""
+        """Guard all the items of a captured container or buffer, before code uses it unseen."""
         if self.watcher and isinstance(value, CONTAINERS) and not isinstance(value, tuple):
             is_dict = isinstance(value, dict)
             for place in [Item(value, key) for key in value] if is_dict else [Contents(value)]:
                 self.watcher(place)
-        if id(value) in self._paths and isinstance(value, CONTAINERS):
+        if id(value) in self._paths and isinstance(value, (np.ndarray, *CONTAINERS)):
             self._guard_contents(value, self.path(value))
+        elif id(value) in self._paths and not is_image(value):
+            self.guard_memory(value)
+
+    def guard_memory(self, value: object) -> None:
+        """Guard the bytes of a captured buffer or image. Any other object has none."""
+        if not self.has(value) or id(value) in self._compared:
+            return
+        self._compared.add(id(value))
+        if not isinstance(value, _BY_TYPE) and (contents := bytes_of(value)) is not None:
+            path = self.path(value)
+            self.assume(AccessPath(Step.LOOKUP, bytes_of, path.label, path), Test.EQUAL, contents)
+
+    def is_unread(self, container: object) -> bool:
+        """True for a captured container that the trace has neither changed nor guarded whole."""
+        known = (self._guarded, self._compared, self._tails, self._originals)
+        is_known = any(id(container) in ids for ids in known)
+        return self.has(container) and not is_known and self.watcher is None
 
     def _guard_contents(self, value: Any, path: AccessPath) -> None:
         if id(value) in self._guarded:
@@ -258,7 +282,7 @@ class Environment:
         self._guarded.add(id(value))
         if isinstance(value, dict):
             self._guard_dict(value, path)
-        elif isinstance(value, set):
+        elif isinstance(value, (set, np.ndarray)):
             self.assume(path, Test.EQUAL, copy.copy(value))
         elif type(value) is list and self._are_constants(path, dict(enumerate(value))):
             self.assume(path, Test.EQUAL, list(value))

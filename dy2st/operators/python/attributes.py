@@ -15,13 +15,15 @@ from ...errors import ConversionError
 from ...ir import Block, Op, Var
 from ...user_code import is_library, module_of
 from .. import tensors
+from ..capture import lookups
+from ..capture.buffers import is_image
 from ..capture.environment import captured
 from ..capture.histories import may_have_gradients
 from ..staging import choice, mutation
 from ..state.access_paths import GraphInput, Test
 from ..state.conversions import is_convertible
 from ..state.graph_value import Value
-from ..state.places import Attribute, Item, class_attribute, instance_dict
+from ..state.places import Attribute, Item, class_attribute, instance_dict, is_data_descriptor
 from ..state.sentinels import MISSING, Opaque, Poison
 from ..state.staged_strings import StagedString
 from ..state.trace import current
@@ -48,13 +50,15 @@ def load(owner: object, name: str) -> Any:
     if isinstance(owner, types.ModuleType):
         return _of_module(owner, name)
     if isinstance(owner, type):
-        if (found := inherited(owner, name)) is MISSING:
-            found = inherited(type(owner), name)
-        return getattr(owner, name) if _is_descriptor(found) or found is MISSING else found
+        return _of_class(owner, name)
     if type(owner) is super:
         return _through_super(owner, name)
+    if isinstance(owner, np.ndarray) and captured().has(owner):
+        if name in lookups.ARRAY_LAYOUT:
+            return lookups.attribute(owner, name)
+        captured().guard_contents(owner)
     if isinstance(owner, Opaque) or not (instance_dict(owner) or _is_heap(type(owner))):
-        return getattr(owner, name)
+        return (lookups.attribute if lookups.is_black_box(owner) else getattr)(owner, name)
     try:
         if is_convertible(method := class_attribute(type(owner), "__getattribute__")):
             return calls.callee(method)(owner, name)
@@ -71,8 +75,13 @@ def look_up(owner: object, name: str) -> object:
     if name == "__dict__":
         return captured().own_dict(owner)
     found = inherited(type(owner), name)
-    if _is_data_descriptor(found):
+    if is_data_descriptor(found) and _is_descriptor(found):
+        is_native = not isinstance(found, property) and not is_convertible(type(found).__get__)
+        if is_native and lookups.is_black_box(owner):
+            return lookups.attribute(owner, name)
         return _get(found, owner)
+    if type(found) is types.FunctionType and is_image(owner):
+        lookups.guard_image(owner)
     is_slot = type(found) is types.MemberDescriptorType
     if found is not MISSING and not is_slot and name not in instance_dict(owner):
         if name != "forward" and is_library(getattr(found, "__module__", None) or "__main__"):
@@ -106,11 +115,11 @@ def put(owner: object, name: str, value: object = MISSING) -> None:
     """Do what `object.__setattr__` does, or `object.__delattr__` for MISSING."""
     found = class_attribute(type(owner), name)
     arguments = () if value is MISSING else (value,)
-    if _is_data_descriptor(found):
-        setter = None
-        if isinstance(found, property):
+    if is_data_descriptor(found):
+        method, setter = "__delete__" if value is MISSING else "__set__", None
+        if _acts_as_property(found, method):
             setter = found.fdel if value is MISSING else found.fset
-        setter = setter or (found.__delete__ if value is MISSING else found.__set__)
+        setter = setter or getattr(found, method)
         calls.callee(setter)(owner, *arguments)
         return
     if found is MISSING and not hasattr(owner, "__dict__"):
@@ -137,9 +146,9 @@ def inherited(cls: type, name: str, after: type | None = None) -> Any:
 
 
 def _get(found: Any, owner: object) -> object:
-    if isinstance(found, property) and found.fget:
+    if _acts_as_property(found, "__get__") and found.fget:
         return calls.callee(found.fget)(owner)
-    if isinstance(found, functools.cached_property):
+    if class_attribute(type(found), "__get__") is functools.cached_property.__get__:
         value = calls.callee(found.func)(owner)
         mutation.write(Attribute(owner, found.attrname or ""), value)
         return value
@@ -156,11 +165,33 @@ def _get(found: Any, owner: object) -> object:
     return (calls.callee(getter) if is_convertible(getter) else getter)(found, owner, type(owner))
 
 
+def _of_class(cls: type, name: str) -> object:
+    """Do what `type.__getattribute__` does: a metaclass's data descriptor comes first."""
+    above = inherited(type(cls), name)
+    if not (is_data_descriptor(above) and _is_descriptor(above)):
+        if (found := inherited(cls, name)) is not MISSING:
+            return _from_class(found, cls)
+    if above is not MISSING:
+        return _get(above, cls)
+    fallback = class_attribute(type(cls), "__getattr__")
+    return calls.callee(fallback)(cls, name) if is_convertible(fallback) else getattr(cls, name)
+
+
+def _from_class(found: Any, cls: type) -> object:
+    """What a class's own member gives when it is read without an instance."""
+    if not _is_descriptor(found):
+        return found
+    getter = type(found).__get__
+    return (calls.callee(getter) if is_convertible(getter) else getter)(found, None, cls)
+
+
 def _through_super(proxy: Any, name: str) -> Any:
     found = inherited(proxy.__self_class__, name, after=proxy.__thisclass__)
-    if isinstance(found, property) or (found is not MISSING and not _is_descriptor(found)):
-        return _get(found, proxy.__self__)
-    return getattr(proxy, name)
+    if found is MISSING or name == "__class__":
+        return getattr(proxy, name)
+    if proxy.__self__ is proxy.__self_class__:
+        return _from_class(found, proxy.__self__)
+    return _get(found, proxy.__self__)
 
 
 def _of_module(module: types.ModuleType, name: str) -> object:
@@ -261,8 +292,9 @@ def _is_descriptor(value: object) -> bool:
     return hasattr(type(value), "__get__")
 
 
-def _is_data_descriptor(value: object) -> bool:
-    return hasattr(type(value), "__set__") and type(value) is not types.MemberDescriptorType
+def _acts_as_property(value: object, method: str) -> bool:
+    """False for a subclass of `property` that overrides this special method."""
+    return class_attribute(type(value), method) is vars(property)[method]
 
 
 def _is_heap(cls: type) -> bool:

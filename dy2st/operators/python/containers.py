@@ -13,6 +13,7 @@ import paddle
 from ...errors import ConversionError
 from ...ir.dtypes import is_float
 from .. import tensors
+from ..capture import lookups
 from ..capture.environment import captured
 from ..staging import backward_functions, choice, cond, dynamic_lists, mutation
 from ..state.conversions import is_convertible
@@ -181,9 +182,12 @@ def length(value: Any) -> Integer:
 
 
 def builtin_length(value: Any) -> Integer:
+    if (count := lookups.length(value)) is not None:
+        return count
     captured().guard_contents(value)
     if isinstance(value, dict):
-        return sum(is_present(read(Item(value, key))) for key in list(dict.keys(value)))
+        resolve(value)
+        return sum(map(is_present, dict.values(value)))
     return dynamic_lists.length(value) if dynamic_lists.is_dynamic(value) else len(value)
 
 
@@ -214,6 +218,9 @@ def position_in(count: Integer, index: object, message: str = "list index out of
 
 def sequence_item(sequence: Any, key: Any) -> Any:
     """`sequence[key]`, for a list, tuple or deque."""
+    if (item := lookups.item(sequence, key)) is not MISSING:
+        captured().guard_contents(item)
+        return item
     captured().guard_contents(sequence)
     base: Any = next(t for t in (list, tuple, collections.deque) if isinstance(sequence, t))
     if type(key) is slice:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...errors import ConversionError
 from .. import tensors
+from ..capture import lookups
 from ..capture.environment import captured
 from ..staging import choice, dynamic_lists
 from ..staging.cond import Thunk
@@ -157,6 +158,8 @@ def _contained(item: object, container: object) -> object:
 def builtin_contains(container: Any, item: object) -> object:
     if isinstance(container, dict):
         return containers.is_present(containers.lookup(container, item))
+    if (answer := lookups.contains(container, item)) is not None:
+        return answer
     captured().guard_contents(container)
     if tensors.is_staged(container):
         if isinstance(container, tensors.Array) or len(container.shape) == 1:

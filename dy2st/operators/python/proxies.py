@@ -1,7 +1,7 @@
 """The proxies through which converted code loads and stores attributes, items and outer names.
 
-`receiver=True` says that the loaded value only has an attribute or item taken from it next, so
-the rest of a container need not be guarded.
+`receiver=True` says that the loaded value is only looked into next, for an attribute, an item or
+its length, so the rest of a container need not be guarded.
 """
 
 from __future__ import annotations
@@ -18,12 +18,13 @@ import paddle
 
 from ...user_code import is_library
 from .. import tensors
+from ..capture import lookups
 from ..capture.environment import captured
 from ..staging import choice, dynamic_lists, mutation
 from ..state.places import Cell, Item, class_attribute
 from ..state.registry import Function
 from ..state.sentinels import MISSING, Poison, Undefined
-from ..state.trace import current, running
+from ..state.trace import running
 from . import attributes as attribute_access
 from . import calls, containers, iteration
 
@@ -151,6 +152,13 @@ def cell(reader: types.FunctionType, receiver: bool = False) -> _Variable:
     return _Variable(Cell(reader.__closure__[0], reader.__code__.co_freevars[0]), receiver)
 
 
+def measured(function: Function, container: object) -> object:
+    """Evaluate `len(container)` for a receiver. `function` is what the name `len` stands for."""
+    if running() and function is not len:
+        loaded(container)
+    return calls.callee(function)(container)
+
+
 def assign(reader: types.FunctionType, value: object) -> object:
     """`(name := value)`, from inside a generated lambda."""
     cell(reader).value = value
@@ -190,7 +198,9 @@ def get_item(owner: Any, key: Any) -> object:
         if isinstance(owner, (*_LAYER_LISTS, range)):
             owner = iteration.as_list(owner)
         elif isinstance(owner, np.ndarray):
-            return tensors.Array(current().recorder.constant(owner))[key]
+            return tensors.Array(lookups.array_in_graph(owner))[key]
+    if (found := lookups.item(owner, key)) is not MISSING:
+        return found
     if type(owner) is containers.Indexed:
         if type(key) is slice:
             return containers.sequence_item(iteration.as_list(owner), key)
@@ -218,6 +228,7 @@ def _dunder(owner: object, name: str, builtin: Function, *args: object) -> objec
     is_ours = isinstance(owner, (list, tuple, dict, collections.deque))
     if method is not MISSING and (is_ours or type(method) is types.FunctionType):
         return calls.callee(method)(owner, *args)
+    captured().guard_contents(owner)
     return builtin(owner, *args)
 
 

@@ -24,7 +24,7 @@ from ...bridge.patches import Patch, patched
 from ...errors import ConversionError, is_users, user_location
 from ...user_code import is_library, is_within, module_of
 from .. import tensors
-from ..capture import reachability
+from ..capture import lookups, reachability
 from ..capture.environment import captured
 from ..staging import choice, dynamic_lists, mutation
 from ..staging.escape import OuterValues
@@ -32,7 +32,7 @@ from ..state import staged_strings
 from ..state.conversions import is_convertible
 from ..state.graph_value import Value
 from ..state.places import Contents, Place, Untracked
-from ..state.pytree import CONTAINERS, is_plain_object
+from ..state.pytree import CONTAINERS, is_immutable, is_plain_object
 from ..state.registry import REGISTRY, Function, Kind
 from ..state.sentinels import MISSING, Poison
 from ..state.trace import current, running
@@ -60,6 +60,8 @@ def call_of(target: Function) -> Function:
         return paddle_call(target)
     if is_within(module, ("inspect", "dy2st.operators.python.attributes")):
         return target
+    if lookups.is_black_box(owner) and not is_within(module, _UNREPEATABLE):
+        return for_each_option(functools.partial(_call_black_box, target, module))
     return for_each_option(functools.partial(_call, target, module))
 
 
@@ -196,6 +198,24 @@ def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> 
             f"`{getattr(target, '__name__', target)}` cannot take a value that depends on a tensor",
             "Use `math`, Python's operators or Paddle's functions on it.",
         ) from error
+
+
+def _call_black_box(method: Any, module: str, /, *args: object, **kwargs: object) -> object:
+    """Have the guard repeat a question to an object that it cannot see into, or else warn."""
+    owner, name = method.__self__, method.__name__
+    is_query = lookups.is_query(name) and is_immutable((*args, *kwargs.values()))
+    can_repeat = is_query and lookups.is_unwritten(owner)
+    answer = _call(method, module, *args, **kwargs)
+    if can_repeat:
+        question = operator.methodcaller(name, *args, **kwargs)
+        lookups.repeat(owner, question, f"{{}}.{name}()", answer)
+    elif answer is not None and lookups.hides_state(method):
+        warnings.warn(
+            f"{user_location()}: `{captured().path(owner).label}.{name}` is called once, while "
+            "tracing, and its result is part of the program. Call it outside, and pass that in",
+            stacklevel=3,
+        )
+    return answer
 
 
 def _met_staged_value(error: Exception, given: list[object]) -> bool:

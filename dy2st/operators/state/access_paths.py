@@ -31,6 +31,7 @@ class Step(enum.Enum):
     ITEM = "dict_get({parent}, {key}, MISSING)"
     CALL = "call_again({parent}, {key})"
     APPLY = "{key}({parent})"
+    LOOKUP = "call_again({key}, [{parent}])"
     CELL = "Cell({parent}).get()"
 
 
@@ -56,7 +57,8 @@ class AccessPath:
     @property
     def is_computed(self) -> bool:
         """True if a function gives the value anew for each call, as it does a gradient."""
-        return self.step is Step.APPLY or bool(self.parent and self.parent.is_computed)
+        is_call = self.step in (Step.APPLY, Step.LOOKUP)
+        return is_call or bool(self.parent and self.parent.is_computed)
 
     def containers(self) -> Iterator[AccessPath]:
         """The paths to the lists and dicts that this path indexes, innermost first."""

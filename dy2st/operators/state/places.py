@@ -211,6 +211,13 @@ def class_attribute(cls: type, name: str) -> Any:
     return MISSING
 
 
+def is_data_descriptor(value: object) -> bool:
+    """True for a class's member, other than a slot, that takes over writes to its name."""
+    kind = type(value)
+    can_change = hasattr(kind, "__set__") or hasattr(kind, "__delete__")
+    return can_change and kind is not types.MemberDescriptorType
+
+
 def instance_dict(owner: object) -> dict[str, Any]:
     """An object's own `__dict__`, found without running its code. It is empty if there is none."""
     if isinstance(owner, threading.local):
