@@ -18,6 +18,7 @@ from .decorator import (
     to_static,
 )
 from .errors import ConversionError, LoadError, UndefinedVarError
+from .operators.in_python import in_python
 from .tracing.specs import Dim
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ __all__ = [
     "export_onnx",
     "formats",
     "ignore_module",
+    "in_python",
     "load",
     "not_to_static",
     "profile",

@@ -14,9 +14,8 @@ from paddle import Tensor
 
 from ..bridge.recorder import dtype_name
 from ..ir.constants import Array
-from ..operators.state.pytree import leaves_with_paths
+from ..operators.state.pytree import is_nest, leaves_with_paths
 from ..tracing.dimensions import NamedSizes
-from ..tracing.specs import is_nest
 
 Bounds = Mapping[str, Mapping[str, int]]  # a dimension's name -> its "min" and "max", if any
 

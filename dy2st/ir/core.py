@@ -21,6 +21,7 @@ copy if it is still needed. The other ops are ours:
     custom_gradient(xs, ys)     -> ys          `ys`, but with the gradient path of one block,
                                                (*dys) -> (*dxs), which runs only backwards
     print(values)               ->             `action`: called with the values, as tensors
+    python(values)              -> *results    likewise, and it returns a tensor for each result
     raise(values, updates)      ->             `action` gets both lists and raises; `text` names it
     raise.fail(token)           -> token       a `raise` as data flow; see `graph.lower.raises`
     raise.after(x, token)       -> x           `x`, once the token is there

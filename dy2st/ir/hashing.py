@@ -13,7 +13,7 @@ from .core import Graph, Operand, Var
 def attribute_key(attrs: Mapping[str, object]) -> str:
     """Text that is equal for equal attributes, and differs for 0.0 and -0.0, or 1 and True.
 
-    It leaves out the `action` of a `print` or a `raise`, which is a Python function.
+    It leaves out the `action` of an op that calls Python, which is a function.
     """
     return repr([(name, _spelt(attrs[name])) for name in sorted(attrs) if name != "action"])
 

@@ -117,7 +117,7 @@ _define("undefined", OpInfo(totality=Totality.ALWAYS))
 _define("detach", OpInfo(view=ViewKind.IDENTITY, elementwise=True))
 _define("custom_gradient", OpInfo(view=ViewKind.IDENTITY))
 _define("write", OpInfo(Effect.OBSERVABLE))
-_define("print raise", OpInfo(Effect.OBSERVABLE, memory=Memory.ALLOCATES))
+_define("print python raise", OpInfo(Effect.OBSERVABLE, memory=Memory.ALLOCATES))
 _define("list.length list.stack list.concat", _LIST)
 _define("list.new", dataclasses.replace(_LIST, moves=slice(None)))
 _define("list.get", dataclasses.replace(_LIST, moves=slice(1)))
@@ -303,8 +303,8 @@ def has_effect(op: Op) -> bool:
 
 
 def calls_python(op: Op) -> bool:
-    """True for `print` and `raise`, which hand their operands to an `action`."""
-    return op.name in ("print", "raise")
+    """True for `print`, `python` and `raise`, which hand their operands to an `action`."""
+    return op.name in ("print", "python", "raise")
 
 
 def view_of(op: Op) -> ViewKind | None:

@@ -83,7 +83,7 @@ class _Parser:
         op = Op(name, [*map(self._operand, call.args)], [*self._declare(results)], attrs)
         if name == "constant":
             attrs["value"] = frozen(np.array(attrs["value"], op.results[0].tensor.dtype))
-        elif name in ("print", "raise"):
+        elif name in ("print", "python", "raise"):
             attrs["action"] = print
         return op
 

@@ -25,6 +25,7 @@ _ARITIES: dict[str, tuple[int | None, int | None, int]] = {
     "backward": (3, None, 0),
     "custom_gradient": (2, None, 1),
     "print": (None, 0, 0),
+    "python": (1, None, 0),
     "raise": (None, 0, 0),
     "raise.fail": (1, 1, 0),
     "raise.after": (2, 1, 0),

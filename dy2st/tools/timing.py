@@ -56,17 +56,19 @@ class Timing:
             yield "The call changes state. Computing the new values is timed, but not storing them."
         if any(kernel.ops == ("print",) for kernel in self.kernels):
             yield "It prints, logs or warns only once. Calling Python is timed, but not the output."
+        if any(kernel.ops == ("python",) for kernel in self.kernels):
+            yield "A function in `in_python` is called in every run if it has results, else once."
         if self.is_rough:
             yield "Many kernels are about as short as a read of the clock, so each time is rough."
 
 
 class Output:
-    """A switch on a graph's `print` ops, which also stand for logging and for warnings."""
+    """A switch on the ops that call Python for its effects alone: prints, logs and the like."""
 
     def __init__(self, graph: Graph) -> None:
         self.is_on = True
         for op in graph.body.walk():
-            if op.name == "print":
+            if op.name in ("print", "python") and not op.results:
                 op.attrs = {**op.attrs, "action": functools.partial(self._run, op.attrs["action"])}
 
     def _run(self, action: Callable[..., object], *operands: object) -> None:

@@ -16,8 +16,8 @@ from ..operators.capture.environment import Environment
 from ..operators.state.access_paths import AccessPath, Step, Test
 from ..operators.state.graph_value import Value
 from ..operators.state.places import Attribute, Contents, Item
-from ..operators.state.pytree import flatten_one_level, is_immutable
-from .specs import ArgumentSpec, Specs, is_nest
+from ..operators.state.pytree import flatten_one_level, is_immutable, is_nest
+from .specs import ArgumentSpec, Specs
 
 Arguments = tuple[tuple[object, ...], dict[str, object]]
 

@@ -14,6 +14,7 @@ from ..operators.state.output_builders import FromTensors, RunValues, write_back
 from ..operators.state.staged_effects import Raised
 from .dimensions import dimension_check
 from .guards import Guard
+from .python_calls import PythonCalls
 from .tracer import Traced, overlap
 
 
@@ -48,6 +49,9 @@ class Program:
         self._backward_state = traced.backward_state
         self._is_simple &= not (self._spent or self._backward_state)
         self._is_simple &= not needs_grad or paddle.is_grad_enabled()
+        self._python_calls = PythonCalls(traced, guard) if traced.python_lines else None
+        if self._python_calls:
+            self.check, self._is_simple = self._python_calls.check, False
         self.pick = (
             traced.result.pick
             if self._is_simple and isinstance(traced.result, FromTensors)
@@ -84,7 +88,7 @@ class Program:
                 state.forward(objects) if state else contextlib.nullcontext(),
                 paddle.set_grad_enabled(self.needs_grad),
             ):
-                values = self.execute(inputs)
+                values = self._execute(inputs, objects)
         except Raised as raised:
             error, location = raised.error(RunValues(raised.values, objects)), raised.location
         else:
@@ -111,7 +115,7 @@ class Program:
         for position, stops in self._flags:
             inputs[position].stop_gradient &= stops
         with paddle.set_grad_enabled(self.needs_grad or paddle.is_grad_enabled()):
-            values = self.execute(inputs)
+            values = self._execute(inputs, objects)
         call = RunValues(values, objects)
         self._overwrite(inputs, values[len(values) - len(self.overwritten) :])
         for position, stops in self._flags:
@@ -121,6 +125,14 @@ class Program:
         result = self._result(call)
         write_back(self._writes, call)
         return result
+
+    def _execute(
+        self, inputs: list[paddle.Tensor], objects: tuple[object, ...]
+    ) -> list[paddle.Tensor]:
+        if self._python_calls is None:
+            return self.execute(inputs)
+        with self._python_calls.running(inputs, objects):
+            return self.execute(inputs)
 
     def _check_overlap(self, inputs: list[paddle.Tensor]) -> None:
         """Refuse inputs whose memory overlaps one that the graph overwrites."""

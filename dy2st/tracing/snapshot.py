@@ -13,6 +13,7 @@ from paddle.static import InputSpec
 
 from ..bridge import layers
 from ..errors import ConversionError
+from ..graph.lower.effects import refuse_python_calls
 from ..ir import Graph, Input, Var
 from ..operators import tensors
 from ..operators.staging import abstract_values, choice, dynamic_lists
@@ -104,6 +105,7 @@ def snapshot(
         guard = Guard(
             tracer.environment, len(arguments[0]), list(arguments[1]), with_gradients=False
         )
+    refuse_python_calls(traced.graph, "a file", "Save the parts before and after it separately.")
     if traced.error:
         raise traced.error
     if any(traced.inputs[position].path.is_computed for position in traced.overwritten):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -14,7 +13,7 @@ from paddle.static import InputSpec
 
 from ..bridge.recorder import type_of
 from ..ir import TensorType
-from ..operators.state.pytree import leaves, leaves_with_paths, tree_map
+from ..operators.state.pytree import is_nest, leaves, leaves_with_paths, tree_map
 
 _INPUTS = (paddle.Tensor, np.ndarray, InputSpec)
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -180,12 +179,6 @@ class Specs:
             if name not in (*self.names, self._rest, *self._keywords) and not self._takes_any:
                 raise ValueError(f"{option} names {name!r}, which is no parameter of the function")
         return found
-
-
-def is_nest(value: object) -> bool:
-    """True for a *nest*: a list, tuple, dict or dataclass, whose tensors count as arguments."""
-    is_dataclass = dataclasses.is_dataclass(value) and not isinstance(value, type)
-    return isinstance(value, (list, tuple, dict)) or is_dataclass
 
 
 def map_tensors(function: Callable[[Any], object], value: object) -> Any:

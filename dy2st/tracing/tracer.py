@@ -28,6 +28,7 @@ from ..ir import Block, Graph, Var
 from ..ir.passes import after_pass
 from ..operators import api, overrides, tensors
 from ..operators.capture.environment import Environment, captured
+from ..operators.in_python.sharing import Shared, check_sharing
 from ..operators.python import calls
 from ..operators.staging import backward_functions, regions
 from ..operators.staging.outputs import Packer
@@ -64,6 +65,7 @@ class Traced:
     error: Exception | None  # what the function raised on every path, while being traced
     spent: list[int]  # the results whose history a `backward()` in the function has used up
     backward_state: BackwardState | None
+    python_lines: list[Location | None]  # of its `in_python` calls
 
 
 class _FunctionRaised(Exception):
@@ -161,6 +163,8 @@ class Tracer:
         if any(identities.count(identities[position]) > 1 for position in overwritten):
             self._share_arguments()
         _check_overwritten(inputs, overwritten, _definition(self._function))
+        shared = trace.side_table(Shared)
+        check_sharing(shared, environment, journal.outermost, [inputs[at] for at in overwritten])
         if any(op.name == "grad" for op in body.walk()):
             self._check_targets(graph, inputs)
         if marked(body, Mark.HOOK):
@@ -175,7 +179,16 @@ class Tracer:
                 self.hints.maybe_unused |= doubtful
                 raise Retrace
         return Traced(
-            graph, inputs, overwritten, result, writes, trace.preludes, error, spent, backward_state
+            graph,
+            inputs,
+            overwritten,
+            result,
+            writes,
+            trace.preludes,
+            error,
+            spent,
+            backward_state,
+            list(shared.by_line),
         )
 
     def _share_arguments(self) -> None:

@@ -14,7 +14,7 @@ from paddle import Tensor
 
 from ...bridge.memory import tensor_over, view_of
 from ...errors import ConversionError, Site
-from ...graph.lower.effects import EffectLog
+from ...graph.lower.effects import EffectLog, refuse_python_calls
 from ...graph.simplify.pipeline import optimize
 from ...ir import Graph, TensorType
 from ...ir.constants import Array
@@ -36,7 +36,11 @@ def compile_graph(graph: Graph, *, freeze_params: bool = False) -> Executable:
     return Executable(graph, freeze_params)
 
 
-BACKEND = Backend(compile_graph, trains=False)
+def _check(graph: Graph) -> None:
+    refuse_python_calls(graph, "ONNX Runtime", "Use the default or the native backend.")
+
+
+BACKEND = Backend(compile_graph, trains=False, check=_check)
 
 
 class Executable:

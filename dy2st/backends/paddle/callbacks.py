@@ -1,4 +1,4 @@
-"""Call Python from inside a running program: for `print`, for `raise`, and to notice Ctrl-C."""
+"""Call Python from inside a running program: for the ops that do so, and to notice Ctrl-C."""
 
 from __future__ import annotations
 
@@ -43,11 +43,17 @@ class Callback:
         _callbacks[self.number] = self
 
 
-def append_call(number: Value, values: Sequence[Value]) -> None:
+def append_call(number: Value, values: Sequence[Value]) -> Value:
     """Append an op that calls the callback whose number is in a PIR value."""
     succeeded = _python_op(f"callback_{len(values)}", _call, [number, *values])
     # Paddle would print the traceback of an exception, so an assertion stops the program instead.
     pir.build_assert_op(succeeded, [], 0)
+    return succeeded
+
+
+def append_result(call: Value) -> Value:
+    """Append an op that gives the next of the tensors that a call's action has returned."""
+    return _python_op("result", _next_result, [call])
 
 
 def append_signal_check(flag: Value) -> None:
@@ -121,13 +127,18 @@ def _infer_meta(*values: object) -> paddle.static.MetaTensor:
     return paddle.static.MetaTensor(shape=[1], dtype=paddle.bool)
 
 
+def _next_result(succeeded: Tensor) -> Tensor:
+    return _thread.results.pop(0)
+
+
 def _call(number: Tensor, *values: Tensor) -> Tensor:
     ERROR_DETAIL.value = BRIEF  # A C++ stack is slow to make, and not wanted for a `raise`.
     try:
         callback = _callbacks[int(number)]
         # The program may go on to overwrite its own tensors.
         copies = (_C_ops.assign(value) for value in values)
-        callback.action(*(list(itertools.islice(copies, n)) for n in callback.lengths))
+        groups = (list(itertools.islice(copies, n)) for n in callback.lengths)
+        _thread.results = callback.action(*groups)
     except BaseException as error:
         _thread.error = error
     else:

@@ -227,12 +227,13 @@ class _Writer:
                 return [self._undefined(var.type) for var in op.results]
             case "detach" | "custom_gradient":
                 return [self._values[var] for var in flat(op.inputs[-1:])]
-            case "print" | "raise" if not self._portable:
+            case "print" | "python" | "raise" if not self._portable:
                 lengths = [len(list(flat([operand]))) for operand in op.inputs]
                 callback = callbacks.Callback(op.attrs["action"], lengths)
                 self._written.callbacks.append(callback)
                 number = self._constant(np.array(callback.number), "int64")
-                callbacks.append_call(number, [self._values[var] for var in op.uses])
+                done = callbacks.append_call(number, [self._values[var] for var in op.uses])
+                return [self._typed(callbacks.append_result(done), var.type) for var in op.results]
             case "raise":
                 pir.build_assert_op(self._constant(np.array([False]), "bool"), [], 0)
             case "print":

@@ -106,8 +106,11 @@ def _guard_effects(root: Block, present: Var) -> None:
     for block in root.all_blocks():
         for position, op in enumerate(block.ops):
             if calls_python(op):
-                arms = [Block(ops=[op]), Block()]
-                block.ops[position] = Op("if", [present], [], {}, arms, op.location)
+                outputs, op.outputs = op.outputs, [Var(var.type) for var in op.results]
+                blanks = [Op("undefined", [], [Var(var.type)]) for var in op.results]
+                skipped = Block([], blanks, [blank.results[0] for blank in blanks])
+                arms = [Block([], [op], op.results), skipped]
+                block.ops[position] = Op("if", [present], outputs, {}, arms, op.location)
 
 
 def _custom_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set[Var]) -> Terms:

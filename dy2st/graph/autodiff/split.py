@@ -29,9 +29,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...bridge.vjp import recording_gradients
+from ...errors import ConversionError, Site
 from ...ir import FLAG, Block, Graph, Input, Op, Var, builder
-from ...ir.ops import calls_python
+from ...ir.ops import calls_python, has_effect
 from ...ir.passes import after_pass
+from ..simplify.dead_code import remove_dead_code
 from ..simplify.pipeline import optimize
 from ..tuning import Tuning
 from .activity import active_variables
@@ -140,6 +142,7 @@ def gradient_graph(
     inputs += [Input("a gradient", requires_grad=True) for _ in seeds]
     whole = Graph(Block([*operands, *seeds], body.ops, gradients), inputs)
     expand_gradients(whole, tuning)
+    _drop_python_calls(whole, "`create_graph=True` runs the forward ops again")
     return whole
 
 
@@ -151,6 +154,7 @@ def _flags_in_advance(backward: Block, flags: list[Var], given: list[Var]) -> Bl
     """Copy the backward ops that compute `flags` for the forward pass. No flag reads a seed."""
     block = Block(ops=backward.ops, results=flags).copy({})
     _drop_effects(block)
+    _drop_python_calls(_graph(block), "the forward pass must know which tensors get a gradient")
     start = Block()
     build = builder.Builder(start)
     names = {
@@ -164,7 +168,19 @@ def _flags_in_advance(backward: Block, flags: list[Var], given: list[Var]) -> Bl
 
 def _drop_effects(root: Block) -> None:
     for block in root.all_blocks():
-        block.ops = [op for op in block.ops if not calls_python(op)]
+        block.ops = [op for op in block.ops if op.results or not calls_python(op)]
+
+
+def _drop_python_calls(graph: Graph, reason: str) -> None:
+    """Remove the `python` ops that `_drop_effects` has left, and refuse one that is needed."""
+    if any(map(calls_python, graph.body.walk())):
+        remove_dead_code(graph, lambda op: has_effect(op) and not calls_python(op))
+    for op in filter(calls_python, graph.body.walk()):
+        raise ConversionError(
+            f"a function in `in_python` would be called twice, because {reason}",
+            "Call it outside the converted function, and pass in its result.",
+            [Site(op.location)],
+        )
 
 
 def _bundle(

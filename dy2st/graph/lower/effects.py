@@ -26,6 +26,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from ...errors import ConversionError, Site
 from ...ir import FLAG, INDEX, Block, Graph, ListType, Op, Var, flat
 from ...ir.builder import Builder
 from ...ir.constants import Array
@@ -36,6 +37,14 @@ from .flatten_ifs import guarded
 
 # A slot is one list of the log, or the flag. A state says which variable holds each at some point.
 _State = dict[Var, Var]
+
+
+def refuse_python_calls(graph: Graph, runtime: str, remedy: str) -> None:
+    """A `python` op cannot be put off: the program may wait for its results or its exception."""
+    for op in graph.body.walk():
+        if op.name == "python":
+            rule = f"{runtime} cannot call a function in `in_python`"
+            raise ConversionError(rule, remedy, [Site(op.location)])
 
 
 class EffectLog:

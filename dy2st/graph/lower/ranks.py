@@ -257,8 +257,8 @@ def _flag_type(var: Var) -> Type:
 
 def _call(
     action: Callable[..., object], plans: list[list[Squeeze]], *groups: list[paddle.Tensor]
-) -> None:
-    action(*map(squeezed, groups, plans))
+) -> object:
+    return action(*map(squeezed, groups, plans))
 
 
 def _fail(text: str, op: Op, *operands: list[paddle.Tensor]) -> None:

@@ -205,12 +205,17 @@ class Environment:
             if isinstance(value, tuple):
                 self._guarded.discard(id(value))
                 self._guard_contents(value, path)
-            elif is_plain_object(value) and any(hasattr(type(value), name) for name in _IMPLICIT):
+            elif is_plain_object(value) and self._may_be_read_unseen(value):
                 with self.watched(None):
                     self.guard_reachable(value)
         else:
             return self._capture_by_parts(path, value)
         return value
+
+    def _may_be_read_unseen(self, value: object) -> bool:
+        """Any plain object is taken to be, unless `in_python` needs some left unguarded."""
+        own = (name for base in type(value).__mro__[:-1] for name in vars(base))
+        return not self.hints.calls_python or any(name in _IMPLICIT for name in own)
 
     def _capture_by_parts(self, path: AccessPath, value: Any) -> object:
         """Guard methods, partials, slices and closure arguments by their fields.

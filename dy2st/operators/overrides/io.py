@@ -12,7 +12,7 @@ import warnings
 from typing import Any
 
 from ...errors import is_users
-from .. import tensors
+from .. import in_python, tensors
 from ..capture.environment import captured
 from ..python import unconverted_calls
 from ..state.registry import Function, Overrides
@@ -21,6 +21,7 @@ from ..state.staged_strings import StagedString
 from ..state.trace import current
 
 OVERRIDES = Overrides()
+OVERRIDES.family(in_python.staged_call)
 
 
 @OVERRIDES.call(print)

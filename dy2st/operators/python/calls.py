@@ -104,7 +104,7 @@ def _function(trace: Trace, function: types.FunctionType) -> Function:
             captured().guard_reachable(function)
         return generators.noting_starts(function)
     reason, converted = conversions.reason_to_skip(function), None
-    remedy = "Let it be converted, or keep the tensor's value out of it."
+    remedy = "Let it be converted, or wrap it in `dy2st.in_python`."
     if not reason:
         try:
             converted = conversions.convert(function)

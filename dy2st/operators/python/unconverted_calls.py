@@ -196,7 +196,8 @@ def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> 
             raise
         raise ConversionError(
             f"`{getattr(target, '__name__', target)}` cannot take a value that depends on a tensor",
-            "Use `math`, Python's operators or Paddle's functions on it.",
+            "Use `math`, Python's operators or Paddle's functions on it, or make the call in "
+            "`dy2st.in_python`.",
         ) from error
 
 

@@ -53,7 +53,7 @@ def prepare_untracked(owner: object, what: str) -> None:
     if outlives_the_call(owner):
         raise ConversionError(
             f"{what} that outlives the call cannot change inside it",
-            "Make the change outside the converted function, and pass in what it gives.",
+            "Make the change in `dy2st.in_python`, or outside the converted function.",
         )
     if trace.in_staged_block:
         while isinstance(owner, np.ndarray) and isinstance(owner.base, np.ndarray):

@@ -139,5 +139,6 @@ class RetraceHints:
     gradients: Literal["as called", "unneeded", "needed"] = "as called"
     eval_mode: bool = False  # every Layer is traced as after `eval()`
     rereads_floats: bool = False  # a backward function has floats as inputs, like counters
+    calls_python: bool = False  # a function in `in_python` may change what is not read
     constant_counters: bool = False  # the code needs those numbers as Python numbers
     arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given

@@ -13,7 +13,7 @@ import math
 import operator
 import types
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -167,6 +167,12 @@ def flatten_one_level(value: Any) -> tuple[Layout, list[object]] | None:
     fields = {name: Attribute(value, name).get() for name in field_names(value)}
     fields = {name: field for name, field in fields.items() if field is not MISSING}
     return Layout(kind, tuple(pairs), tuple(fields), setting), [*pairs.values(), *fields.values()]
+
+
+def is_nest(value: object) -> bool:
+    """True for a *nest*: a list, tuple, dict or dataclass, whose tensors count as arguments."""
+    is_record = is_dataclass(value) and not isinstance(value, type)
+    return isinstance(value, (list, tuple, dict)) or is_record
 
 
 def _is_sequence(value: object) -> bool:

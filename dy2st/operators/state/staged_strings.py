@@ -57,7 +57,7 @@ class StagedString(Opaque):
         raise ConversionError(
             "this string is made from a tensor's value, which is not known until the graph runs",
             "Such a string can only be joined, printed, raised, stored or returned. "
-            "Decide on the tensor itself.",
+            "Decide on the tensor itself, or use the string in `dy2st.in_python`.",
         )
 
 

@@ -65,7 +65,7 @@ def call_library(
         raise ConversionError(
             f"Paddle cannot put this call of `{name}` in a graph: {cause}",
             "It may need a fixed size for a dimension, or a Python number for a run-time one. "
-            "Otherwise write the step with other functions, or do it outside the converted code.",
+            "Otherwise write the step with other functions, or do it in `dy2st.in_python`.",
         ) from error
 
 

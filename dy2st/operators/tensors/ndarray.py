@@ -293,7 +293,7 @@ def _operand(item: object, dtype: str) -> Value:
 def _refuse(use: str) -> NoReturn:
     raise ConversionError(
         f"{use} is not supported on a NumPy array whose items are not known until the graph runs",
-        "Do this with Paddle's functions, on the tensor.",
+        "Do this with Paddle's functions, on the tensor, or in `dy2st.in_python`.",
     )
 
 

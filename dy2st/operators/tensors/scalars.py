@@ -177,7 +177,8 @@ class Scalar(Value):
     def __hash__(self) -> NoReturn:
         raise ConversionError(
             "a number that is not known until the graph runs is used as a key, or put in a set",
-            "Index a list or a tensor with it, or compare it with each key in turn.",
+            "Index a list or a tensor with it, compare it with each key in turn, or look it up "
+            "in `dy2st.in_python`.",
         )
 
     def _not_a_container(self, *args: object) -> NoReturn:

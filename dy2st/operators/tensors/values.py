@@ -197,7 +197,7 @@ def refuse_python_value(wanted: str) -> NoReturn:
     raise ConversionError(
         f"a Python {wanted} is needed here, but the value is not known until the graph runs",
         "The code that asks for it is not converted. Keep the value in tensor operations, "
-        "or pass it to the function as a Python argument.",
+        "pass it to the function as a Python argument, or call that code in `dy2st.in_python`.",
     )
 
 

@@ -28,10 +28,10 @@ def runner_for(call: Call) -> Runner:
         return dict(zip(call.operands, tensors, strict=True)) | constants
 
     def act(tensors: list[Tensor]) -> list[Tensor]:
-        """Run a `print` or a `raise`. Its action may keep what it is given."""
+        """Run an op that calls Python. Its action may keep what it is given."""
         copies = {var: buffers.contiguous_copy(x) for var, x in given(tensors).items()}
-        op.attrs["action"](*_grouped(op.inputs, copies))
-        return []
+        made = op.attrs["action"](*_grouped(op.inputs, copies))
+        return [made[op.results.index(var)] for var in call.results]
 
     if "action" in op.attrs:
         return act
