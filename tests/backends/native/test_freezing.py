@@ -112,3 +112,14 @@ def test_winograd_convolutions_keep_each_pixel_in_its_own_windows(padding, layou
         is_small = abs(expected) < 100
         np.testing.assert_allclose(actual[is_small], expected[is_small], atol=1e-4)
         np.testing.assert_allclose(actual, expected, atol=1e3)
+
+
+@pytest.mark.parametrize("depth", [1, 5, 301])
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_few_rows_stream_the_whole_weight(depth, is_known):
+    net = nn.Linear(depth, 37)
+    spec = None if is_known else [dy2st.InputSpec([None, depth])]
+    static = convert(net, input_spec=spec, freeze_params=True)
+    for rows in (1, 3) if is_known else range(1, 11):
+        x = paddle.randn([rows, depth])
+        assert_close(static(x), net(x))

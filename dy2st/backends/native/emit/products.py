@@ -34,8 +34,9 @@ from .vectors import Chunk
 
 _BLOCK = 256  # steps of the shared dimension
 _TILES_IN_A_BAND = 24
-_FEWEST_PACKED_ROWS = 24
-_WIDEST_UNPACKED = 512  # bytes from one row of the right factor to the next
+# The fewest rows of the result for which packing pays, if those of the right factor are over
+# `_NEAR` bytes apart, and if they are nearer.
+_FEWEST_PACKED_ROWS, _FEWEST_PACKED_IF_NEAR, _NEAR = 24, 96, 512
 _FEWEST_FETCHED = 1 << 15  # results. Fewer are likely to be in the cache.
 _LINE = 64  # bytes
 _LARGE = 1 << 20  # what an unknown size is taken for
@@ -186,13 +187,14 @@ class ProductWriter:
         """Pack a block if that pays, or if its last vector would reach past the factor's end."""
         code, kernel, element, tile = self._code, self._product, self._element, self._tile
         stride = estimate(coefficient(kernel.right, self._depth_names[-1]), _LARGE)
-        pays = stride * dtypes.itemsize(kernel.dtype) > _WIDEST_UNPACKED
-        pays &= estimate(self._rows, _LARGE) >= _FEWEST_PACKED_ROWS
+        is_near = stride * dtypes.itemsize(kernel.dtype) <= _NEAR
+        fewest = _FEWEST_PACKED_IF_NEAR if is_near else _FEWEST_PACKED_ROWS
+        pays = stride > tile.width and estimate(self._rows, _LARGE) >= fewest
         if kernel.panel or not (pays or self._is_ragged):
             return block
         packs = (width & (tile.lanes - 1)).differs(0)
         if pays:
-            packs |= self._value(self._rows) >= _FEWEST_PACKED_ROWS
+            packs |= self._value(self._rows) >= fewest
         room = code.stack(element, _BLOCK * tile.width, 64)
         packed = Walk(room, block.inner * tile.width, code.integer(tile.width))
         with code.when(packs), code.range(0, block.outer) as i, code.range(0, block.inner) as j:
@@ -209,14 +211,27 @@ class ProductWriter:
     # Tiles
 
     def _multiply(self, block: Block, row: Register, height: Register, width: Register) -> None:
+        """Run the tile that starts at this row of the band."""
+        tile, ahead = self._tile, block.ahead
+        assert ahead is not None
+        # The first few tiles each fetch one vector of every row.
+        share = row // tile.rows % tile.vectors * tile.lanes
+        ahead = ahead._replace(start=ahead.start.at(self._element, share))
+        fetching, streamed = (
+            functools.partial(self._run_tile, block._replace(ahead=one), row, height, width)
+            for one in (ahead, None)
+        )
+        if not self._product.panel:
+            fetching()
+        elif isinstance(self._rows, int):
+            (streamed if self._rows <= tile.rows else fetching)()
+        else:
+            self._code.branch(self._value(self._rows) > tile.rows, fetching, streamed)
+
+    def _run_tile(self, block: Block, row: Register, height: Register, width: Register) -> None:
         """Run the smallest tile that covers the rest of the strip."""
         tile, element = self._tile, self._element
         sums = self._sums.at(element, row * tile.width)
-        # The first few tiles each fetch one vector of every row.
-        share = row // tile.rows % tile.vectors * tile.lanes
-        block = block._replace(
-            ahead=block.ahead._replace(start=block.ahead.start.at(element, share))
-        )
         table = self._tables[0].at(I64, row)
 
         def run(rows: int, count: int) -> None:

@@ -3,6 +3,9 @@
 A *tile* of the result, a few rows by a few vectors, stays in registers while the shared dimension
 runs: each step loads one row of the right factor, and adds it to every row of the tile times one
 element of the left.
+
+A packed factor that only one tile reads is *streamed*. Memory is then what the tile waits for, and
+gives most when it is read at several places at once, with no hints.
 """
 
 from __future__ import annotations
@@ -13,6 +16,8 @@ from llvmlite import ir
 
 from ..tiling import Tile
 from .code import ADDRESS, BIT, I32, I64, VOID, Code, Register, Variable, mangled, vector_of
+
+_STREAMS = 2
 
 
 class Walk(NamedTuple):
@@ -33,7 +38,7 @@ class Block(NamedTuple):
     inner: Register
     left: Walk
     right: Walk
-    ahead: Walk  # what to fetch into the cache meanwhile
+    ahead: Walk | None  # what to fetch into the cache meanwhile, or None to stream
     continues: Register  # whether it adds to the sums of an earlier block
 
 
@@ -46,7 +51,8 @@ def multiply_tile(
     """
     code = sums.code
     name = f"dy2st.tile.{tile.rows}x{tile.vectors}.{mangled(vector_of(element, tile.lanes))}"
-    walks = [*block.left, *block.right, *block.ahead]
+    name += "" if block.ahead else ".streamed"
+    walks = [*block.left, *block.right, *(block.ahead or ())]
     if name not in code.module.globals:
         kinds = [ADDRESS, I64, ADDRESS, I64, I64, BIT, *(one.type for one in walks)]
         own = Code(code.module, name, VOID, kinds)
@@ -58,20 +64,31 @@ def multiply_tile(
 
 def _write(code: Code, element: ir.Type, tile: Tile) -> None:
     sums, width, table, outer_count, inner_count, continues, *rest = code.parameters
-    left, right, ahead = (Walk(*rest[at : at + 3]) for at in (0, 3, 6))
+    left, right, *ahead = (Walk(*rest[at : at + 3]) for at in range(0, len(rest), 3))
     vector = vector_of(element, tile.lanes)
     rows = [
         left._replace(start=left.start.at(element, table.load(I64, n))) for n in range(tile.rows)
     ]
     totals = [[Variable(code.typed(0, vector)) for _ in range(tile.vectors)] for _ in rows]
-    with code.range(0, outer_count) as outer, code.range(0, inner_count) as inner:
-        prefetch(ahead.at(element, outer, inner))
+
+    def step(outer: Register, inner: Register) -> None:
         line, offset = right.at(element, outer, inner), outer * left.outer + inner * left.inner
         parts = [line.at(element, n * tile.lanes).load(vector) for n in range(tile.vectors)]
         for row, own in zip(rows, totals, strict=True):
             factor = row.start.load(element, offset).spread(tile.lanes)
             for part, total in zip(parts, own, strict=True):
                 total.set(_multiply_add(factor, part, total.get()))
+
+    with code.range(0, outer_count) as outer:
+        length = code.integer(0) if ahead else inner_count // _STREAMS
+        if not ahead:
+            with code.range(0, length) as inner:
+                for stream in range(_STREAMS):
+                    step(outer, inner + length * stream)
+        with code.range(length * _STREAMS, inner_count) as inner:
+            for walk in ahead:
+                prefetch(walk.at(element, outer, inner))
+            step(outer, inner)
     cells = [
         (sums.at(element, row * width + n * tile.lanes), total)
         for row, own in enumerate(totals)
