@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
@@ -13,9 +14,8 @@ from paddle import Tensor
 from ..bridge import autograd_node
 from ..bridge.recorder import without_auto_cast
 from ..errors import ConversionError, Location, Site, user_location
-from ..graph.autodiff import Backward, gradient_graph, split_gradients
+from ..graph.autodiff import Backward, gradient_graph, join_gradients, split_gradients
 from ..graph.autodiff.activity import active_variables
-from ..graph.autodiff.saving.packing import bundles
 from ..graph.autodiff.stages import Roles, find_stages, pin_results
 from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
@@ -24,6 +24,7 @@ from .base import Backend, Executable, Fallback
 
 # Encloses the backward pass of one call, and gives it new values for some inputs, by position.
 Setting = Callable[[], contextlib.AbstractContextManager[dict[int, Tensor]]]
+_stops = operator.attrgetter("stop_gradient")
 
 
 def compile_graph(
@@ -80,8 +81,8 @@ class TrainingExecutable:
             stages, forward = find_stages(graph, roles), graph.copy()
             halves = split_gradients(forward, stages, backend.tuning)
             self._forward = backend.compile(forward)
-        is_only = len(stages) == 1 and not stages[0].cuts  # A leaf that is a result is a cut.
-        self._stages = [_Stage(graph, half, backend, is_only) for half in halves if half.targets]
+            kind = _WholeStage if len(halves) == 1 and _is_whole(halves[0]) else _Stage
+            self._stages = [kind(graph, half, backend) for half in halves if half.targets]
         self._state = frozenset(state if sum(len(one.seeded) for one in stages) > 1 else ())
         self._is_random = any(map(is_random, graph.body.walk()))
 
@@ -120,16 +121,11 @@ class TrainingExecutable:
 class _Stage:
     """Puts the results of one stage into the autograd graph, and runs its backward program."""
 
-    def __init__(self, graph: Graph, half: Backward, backend: Backend, is_only: bool) -> None:
+    def __init__(self, graph: Graph, half: Backward, backend: Backend) -> None:
         self._graph, self._half, self._backend = graph, half, backend
         self._seeded, self._cuts = half.stage.seeded, half.stage.cuts
         self._dependents = functools.cache(functools.partial(_dependents, graph, self._cuts))
         self._higher_orders: dict[tuple[int, ...], TrainingExecutable] = {}
-        self._groups: list[list[int]] = []  # of the targets, if each always gets a gradient
-        if is_only and len(self._seeded) == 1 and set(half.targets.values()) == {None}:
-            targets = {graph.body.args[at]: n for n, at in enumerate(half.targets)}
-            groups = bundles(backend.tuning, targets, 0)
-            self._groups = [[targets[var] for var in group] for group in groups]
 
     def attach(
         self,
@@ -161,9 +157,8 @@ class _Stage:
         for members, sources in self._nodes(reached, aged):
             attached = autograd_node.attach(
                 [outputs[position] for position in members],
-                [operands[position] for position in sources],
+                [[operands[position]] for position in sources],
                 functools.partial(self._pull_back, call, members, sources),
-                self._groups if len(sources) == len(half.targets) else (),
             )
             for position, result in zip(members, attached, strict=True):
                 outputs[position] = result
@@ -233,8 +228,7 @@ class _Stage:
         is_whole = len(given) == len(filled)
         reached = sources if is_whole else self._reached(outputs[len(half.targets) :])
         if create_graph:
-            with _drawing_again(call.shared.generators), paddle.enable_grad():
-                outputs = self._differentiable(tuple(given))([*operands, *given.values()])
+            outputs = self._with_history(call, operands, given)
         if len(reached) == len(sources) == len(half.targets):
             return outputs[: len(reached)]
         gradients, found = dict(zip(half.targets, outputs, strict=False)), set(reached)
@@ -248,13 +242,16 @@ class _Stage:
             call.shared.idle.add(self._cuts[cut])
         return autograd_node.no_gradient(call.operands[position], create_graph)
 
-    def _differentiable(self, seeded: tuple[int, ...]) -> TrainingExecutable:
-        """The program that computes the gradients again from the operands, with a history."""
-        if seeded not in self._higher_orders:
+    def _with_history(
+        self, call: _Call, operands: list[Tensor], given: dict[int, Tensor]
+    ) -> list[Tensor]:
+        """Compute the gradients again from the operands, by a program that is differentiable."""
+        if (seeded := tuple(given)) not in self._higher_orders:
             with without_auto_cast():
                 graph = gradient_graph(self._graph, self._half, seeded, self._backend.tuning)
             self._higher_orders[seeded] = TrainingExecutable(graph, self._backend, Roles())
-        return self._higher_orders[seeded]
+        with _drawing_again(call.shared.generators), paddle.enable_grad():
+            return self._higher_orders[seeded]([*operands, *given.values()])
 
     def _check_unchanged(self, call: _Call, positions: Iterable[int]) -> None:
         versions, inputs = autograd_node.versions(call.operands), self._graph.inputs
@@ -274,6 +271,54 @@ class _Stage:
     @functools.cached_property
     def _truths(self) -> tuple[Tensor, Tensor]:
         return paddle.to_tensor(False), paddle.to_tensor(True)
+
+
+def _is_whole(half: Backward) -> bool:
+    """Whether a stage has one result, which gives a gradient to the same inputs on every path."""
+    stage = half.stage  # A leaf that is a result is a cut.
+    return not stage.cuts and len(stage.seeded) == 1 and set(half.targets.values()) == {None}
+
+
+class _WholeStage(_Stage):
+    """The only stage of most models. Its small gradients pass through the engine concatenated."""
+
+    def __init__(self, graph: Graph, half: Backward, backend: Backend) -> None:
+        super().__init__(graph, half, backend)
+        self._groups = join_gradients(half, backend.tuning)
+
+    def attach(
+        self,
+        inputs: list[Tensor],
+        held: list[Tensor],
+        outputs: list[Tensor],
+        old: set[int],
+        shared: _Shared,
+    ) -> None:
+        sources = [[inputs[at] for at in group] for group in self._groups]
+        reached = [n for n, parts in enumerate(sources) if not all(map(_stops, parts))]
+        if reached:
+            call = _Call(held, autograd_node.versions(held), outputs[self._half.saved], [], shared)
+            pull_back = functools.partial(self._pull_back, call, self._seeded, reached)
+            [at], sources = self._seeded, [sources[n] for n in reached]
+            [outputs[at]] = autograd_node.attach([outputs[at]], sources, pull_back)
+
+    def _run(
+        self,
+        call: _Call,
+        operands: list[Tensor],
+        sources: list[int],
+        given: dict[int, Tensor],
+        create_graph: bool,
+    ) -> list[Tensor]:
+        """Here `sources` has the numbers of groups."""
+        kept = [operands[position] for position in self._half.kept]
+        joined = self.executable([*given.values(), *call.saved, *kept])
+        if create_graph:
+            gradients = self._with_history(call, operands, given)
+            found = dict(zip(self._half.targets, gradients, strict=True))
+            with without_auto_cast(), paddle.enable_grad():
+                joined = [autograd_node.join([found[at] for at in one]) for one in self._groups]
+        return [joined[n] for n in sources]
 
 
 def _dependents(graph: Graph, cuts: list[int], position: int) -> set[int]:

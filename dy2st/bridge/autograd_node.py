@@ -36,31 +36,20 @@ _TOKENS: dict[tuple[paddle.dtype, str], tuple[Tensor, Tensor]] = {}
 Pullback = Callable[[Sequence[Tensor | None], bool], Sequence[Tensor]]
 
 
-def attach(
-    results: list[Tensor],
-    sources: list[Tensor],
-    pullback: Pullback,
-    groups: Sequence[Sequence[int]] = (),
-) -> list[Tensor]:
+def attach(results: list[Tensor], sources: list[list[Tensor]], pullback: Pullback) -> list[Tensor]:
     """Make `results` differentiable functions of `sources`, none of which stops gradients.
 
-    `groups` may divide the sources' positions. Those of a group are concatenated and share an
-    outlet, which is cheaper for small tensors. Each must then always get a gradient.
+    A source is a tensor, or the concatenation of several, which is cheaper for small ones.
     """
     results = list(map(_allocated, results))
     empty, token = _tokens(results[0])
     node = _Node(pullback, token, len(results))
     with without_auto_cast():
         outlets = []
-        for group in groups or [(position,) for position in range(len(sources))]:
-            if len(group) == 1:
-                outlet = _view(sources[group[0]])
-                hook = functools.partial(_deliver, node.gradients, group[0])
-            else:
-                outlet = _C_ops.concat([sources[position] for position in group], 0)
-                hook = functools.partial(_deliver_joined, node.gradients, group)
+        for position, parts in enumerate(sources):
+            outlet = join(parts)
             empty._share_underline_tensor_to(outlet)
-            outlet._register_grad_hook(hook)
+            outlet._register_grad_hook(functools.partial(_deliver, node.gradients, position))
             outlets.append(outlet)
         hub = _C_ops.concat(outlets, 0)
         hub._register_grad_hook(node.run)
@@ -123,9 +112,9 @@ def _deliver(gradients: dict[int, Tensor], position: int, token: Tensor) -> Tens
     return gradient
 
 
-def _deliver_joined(gradients: dict[int, Tensor], group: Sequence[int], token: Tensor) -> Tensor:
-    with without_auto_cast():
-        return _C_ops.concat([*map(gradients.pop, group)], 0)
+def join(parts: list[Tensor]) -> Tensor:
+    """The concatenation of some tensors, or a view of one."""
+    return _C_ops.concat(parts, 0) if len(parts) > 1 else _view(parts[0])
 
 
 class _Absent:

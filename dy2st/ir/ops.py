@@ -80,6 +80,8 @@ class OpInfo:
     along_axis: bool = False  # It keeps its operand's shape, and works along one `axis`.
     reshapes: bool = False  # It keeps the elements and their order.
     regroups: bool = False  # An axis of its result need not be the same axis of an operand.
+    normalizes: bool = False  # It shifts and scales its first operand, by statistics of that.
+    multiplies: bool = False  # It is a sum of products: a matrix product or a convolution.
     has_statistics: bool = False  # Its results after the first are statistics, with no gradient.
     updates_weight: bool = False  # It is an optimizer's step for its first operand.
     reads_shape: bool = False  # Its result is its operand's shape.
@@ -171,6 +173,12 @@ _mark("all amax amin any argmax argmin logsumexp max mean min prod sum", reducti
 _mark("argsort cumsum log_softmax softmax", along_axis=True)
 _mark("flatten reshape squeeze unsqueeze", reshapes=True)
 _mark("einsum flatten gather_nd matmul reshape stack", regroups=True)
+_mark("batch_norm group_norm instance_norm layer_norm rms_norm", normalizes=True)
+_mark(
+    """bmm conv2d conv2d_transpose conv3d conv3d_transpose depthwise_conv2d
+    depthwise_conv2d_transpose linear_v2 matmul""",
+    multiplies=True,
+)
 _mark("batch_norm sync_batch_norm", has_statistics=True)
 _mark("adagrad adam adamw momentum rmsprop sgd", updates_weight=True)
 _mark("shape shape64", reads_shape=True)

@@ -1,5 +1,6 @@
 """Two ranks under `paddle.distributed.launch`. Each runs this file as its script."""
 
+import functools
 import os
 import signal
 import socket
@@ -15,6 +16,7 @@ from paddle import nn
 import dy2st
 
 RANKS = 2
+BACKENDS = "paddle", "native"
 
 
 class Refiner(nn.Layer):
@@ -33,6 +35,11 @@ class Refiner(nn.Layer):
         return self.head(x)
 
 
+def plain():
+    """With no branch, native code hands its small gradients to Paddle's engine concatenated."""
+    return nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4), nn.Linear(4, 1))
+
+
 def shards():
     """For each step, the rows of each rank. The ranks take different paths."""
     random = np.random.default_rng(0)
@@ -42,9 +49,13 @@ def shards():
         yield [paddle.to_tensor(shard) for shard in rows]
 
 
-def train(prepare, ranks, convert=lambda update: update):
+def train_both(*args):
+    return np.concatenate([train(make, *args) for make in (Refiner, plain)])
+
+
+def train(make, prepare, ranks, convert=lambda update: update):
     paddle.seed(0)
-    model = prepare(Refiner())
+    model = prepare(make())
     optimizer = paddle.optimizer.SGD(0.1, parameters=model.parameters())
 
     @convert
@@ -56,6 +67,12 @@ def train(prepare, ranks, convert=lambda update: update):
         paddle.stack([model(batch[rank]).square().mean() for rank in ranks]).mean().backward()
         update()
     return np.concatenate([parameter.numpy().ravel() for parameter in model.parameters()])
+
+
+def train_on_rank(rank, backend):
+    convert = functools.partial(dy2st.to_static, backend=backend)
+    parallel = functools.partial(paddle.DataParallel, find_unused_parameters=True)
+    return train_both(lambda model: parallel(convert(model)), [rank], convert)
 
 
 def free_port():
@@ -80,7 +97,7 @@ def test_two_ranks_end_with_the_weights_of_one_process_on_the_whole_batch(tmp_pa
         launcher.send_signal(signal.SIGTERM)  # It stops its ranks in turn.
         launcher.wait()
 
-    expected = train(lambda model: model, range(RANKS))
+    expected = [train_both(lambda model: model, range(RANKS))] * len(BACKENDS)
     for rank in range(RANKS):
         np.testing.assert_allclose(np.load(tmp_path / f"{rank}.npy"), expected, 1e-5, 1e-6)
 
@@ -88,11 +105,7 @@ def test_two_ranks_end_with_the_weights_of_one_process_on_the_whole_batch(tmp_pa
 if __name__ == "__main__":
     paddle.distributed.init_parallel_env()
     rank = paddle.distributed.get_rank()
-    weights = train(
-        lambda model: paddle.DataParallel(dy2st.to_static(model), find_unused_parameters=True),
-        [rank],
-        dy2st.to_static,
-    )
+    weights = [train_on_rank(rank, backend) for backend in BACKENDS]
     shared = paddle.DataParallel(nn.Linear(4, 1))
     with pytest.raises(dy2st.ConversionError, match="other ranks"):
         dy2st.to_static(lambda x: shared._layers(x).sum().backward())(paddle.ones([4]))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _TUNING = Tuning(
     packed_elements=4096,  # A new tensor costs Paddle more than such a copy costs us.
+    recomputed_elements=1 << 19,  # Fewer stay in the cache from one pass to the other.
     saves_channels_last=True,
     expands_recurrences=True,
 )

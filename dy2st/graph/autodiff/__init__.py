@@ -12,6 +12,6 @@ The gradient of a tensor op comes from our `formulas`, or from Paddle's `kernels
 """
 
 from .nested_grad import expand_gradients
-from .split import Backward, gradient_graph, split_gradients
+from .split import Backward, gradient_graph, join_gradients, split_gradients
 
-__all__ = ["Backward", "expand_gradients", "gradient_graph", "split_gradients"]
+__all__ = ["Backward", "expand_gradients", "gradient_graph", "join_gradients", "split_gradients"]

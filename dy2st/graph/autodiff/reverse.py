@@ -190,4 +190,6 @@ def reversing(
         residuals.insert_notes()
         Tapes(build, residuals, reversal.mirrors).supply(backward)
         residuals.rematerializer.supply(backward, body)
+        if not create_graph:
+            residuals.rematerializer.supply_cheap(backward, body)
         residuals.repeat_literals(backward)

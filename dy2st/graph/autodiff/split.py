@@ -122,6 +122,21 @@ def _add_results(body: Block, variables: list[Var]) -> slice:
     return slice(len(body.results) - len(variables), len(body.results))
 
 
+def join_gradients(backward: Backward, tuning: Tuning) -> list[list[int]]:
+    """Have a backward graph with no flags concatenate its small gradients.
+
+    Returns, for each of its new results, the positions of the operands whose gradients it holds.
+    """
+    body = backward.graph.body
+    positions = {Var(var.type): at for at, var in enumerate(body.results)}  # Two may be the same.
+    groups = [[positions[var] for var in bundle] for bundle in bundles(tuning, positions, 0)]
+    with recording_gradients(body) as recorder:
+        build = Builder(recorder, tuning)
+        body.results = [pack(build, [body.results[at] for at in group], 0) for group in groups]
+    targets = list(backward.targets)
+    return [[targets[at] for at in group] for group in groups]
+
+
 def gradient_graph(
     graph: Graph, backward: Backward, seeded: Sequence[int], tuning: Tuning
 ) -> Graph:

@@ -1,7 +1,8 @@
-"""Compute values again in the backward pass instead of saving them, as `recompute` asks.
+"""Compute values again in the backward pass instead of saving them.
 
-The ops of one call of `recompute` share a `scope`. What leaves a scope is saved as usual, and so is
-what an op with an effect gives. Of a dropout that is only the mask, at one bit an element.
+That is done where it is `cheap`, and where `recompute` asks. The ops of one call of `recompute`
+share a `scope`. What leaves a scope is saved as usual, and so is what an op with an effect gives.
+Of a dropout that is only the mask, at one bit an element.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from ....ir import Block, ListType, Op, Var
 from ....ir.constants import literal
 from ....ir.ops import has_effect, is_random
 from ..builder import Builder
+from .cheap import cheap_cones
 
 _WEIGHTS = 2.0 ** np.arange(7, -1, -1, dtype="float32")  # of the bits in a byte
 _BITS = np.unpackbits(np.arange(256, dtype="uint8")[:, None], axis=1)  # of each byte
@@ -24,7 +26,7 @@ class Rematerializer:
     def __init__(self, build: Builder, body: Block) -> None:
         self._build = build
         self._scopes = {var: op.scope for op in body.walk() if op.scope for var in op.results}
-        self._makers = {var: op for op in body.walk() for var in op.results if self._scopes}
+        self._makers = {var: op for op in body.walk() for var in op.results}
         self._leaving: set[Var] = set()
         for block in body.all_blocks() if self._scopes else ():
             self._leaving.update(block.results)
@@ -48,20 +50,39 @@ class Rematerializer:
                     if op.name == "pd_op.dropout" and op.results[1] in needed:
                         names[op.results[1]] = self._through_bits(op, forward)
                 for op in chosen:
-                    self._repeat(op, names)
-            users = (at for at, op in enumerate(backward.ops) if _uses_any(op, names))
-            position = next(users, len(backward.ops))
-            backward.rename(names)
-            backward.ops[position:position] = copies.ops
+                    fresh = self._copy(op, names)
+                    names.update({var: fresh[var] for var in self._repeated(op)})
+            _substitute(backward, names, copies)
+
+    def supply_cheap(self, backward: Block, forward: Block) -> None:
+        """Likewise for the large residuals that a few fused ops make from others."""
+        build, fewest = self._build, self._build.tuning.recomputed_elements
+        if fewest is None:
+            return
+        for cone in list(cheap_cones(backward, forward, fewest, self._is_pure)):
+            # An optimizer may step before the backward pass, so a weight that eager's would not
+            # read is saved as it is now.
+            inputs = set(forward.args).intersection(Block(ops=cone).captures())
+            small = [var for var in forward.args if var in inputs and (var.size or fewest) < fewest]
+            with build.block() as snapshots:
+                names = {var: build.call(paddle.assign, var) for var in small}
+            forward.ops[:0] = snapshots.ops
+            with build.block() as copies:
+                for op in cone:
+                    names[op.results[0]] = self._copy(op, names)[op.results[0]]
+            residual = cone[-1].results[0]
+            _substitute(backward, {residual: names[residual]}, copies)
+
+    def _is_pure(self, op: Op) -> bool:
+        """Whether an op gives the same again. A dropout does, from its mask."""
+        return self._kept_share(op) is not None or not any(map(has_effect, Block(ops=[op]).walk()))
 
     def _repeatable(self, ops: list[Op]) -> list[Op]:
         """The ops that can run again. A list cannot be saved, so theirs must be made again too."""
         found, made = [], set[Var]()
         for op in ops:
-            whole = Block(ops=[op])
-            is_pure = self._kept_share(op) is not None or not any(map(has_effect, whole.walk()))
-            lists = [var for var in whole.captures() if isinstance(var.type, ListType)]
-            if is_pure and made.issuperset(lists):
+            lists = [var for var in Block(ops=[op]).captures() if isinstance(var.type, ListType)]
+            if self._is_pure(op) and made.issuperset(lists):
                 found.append(op)
                 made.update(self._repeated(op))
         return found
@@ -70,7 +91,8 @@ class Rematerializer:
         results = op.results[:1] if is_random(op) else op.results
         return [var for var in results if var not in self._leaving]
 
-    def _repeat(self, op: Op, names: dict[Var, Var]) -> None:
+    def _copy(self, op: Op, names: dict[Var, Var]) -> dict[Var, Var]:
+        """Run an op again, on operands that `names` renames. Returns those and its results'."""
         build, fresh = self._build, dict(names)
         if share := self._kept_share(op):
             x, mask = (names.get(var, var) for var in (op.uses[0], op.results[1]))
@@ -82,7 +104,7 @@ class Rematerializer:
             [copy] = Block(ops=[op]).copy(fresh).ops
             copy.scope = None
             build.extend([copy])
-        names.update({var: fresh[var] for var in self._repeated(op)})
+        return fresh
 
     def _kept_share(self, op: Op) -> float | None:
         """For a dropout, what it divides the elements that it keeps by."""
@@ -109,5 +131,10 @@ class Rematerializer:
         return build.fit(build.call(paddle.reshape, bits, dims), mask.type)
 
 
-def _uses_any(op: Op, variables: dict[Var, Var]) -> bool:
-    return not variables.keys().isdisjoint(Block(ops=[op]).captures())
+def _substitute(backward: Block, names: dict[Var, Var], copies: Block) -> None:
+    """Use the values of `names`, which `copies` defines just before the first use."""
+    reads = (Block(ops=[op]).captures() for op in backward.ops)
+    users = (at for at, used in enumerate(reads) if not names.keys().isdisjoint(used))
+    position = next(users, len(backward.ops))
+    backward.rename(names)
+    backward.ops[position:position] = copies.ops
