@@ -20,6 +20,8 @@ from . import ops, spellings
 from .builder import Builder
 from .conditions import hide_conditions
 from .lowering import lower_block
+from .opsets import restate
+from .schemas import OPSET
 from .writer import write_model
 
 __all__ = ["lower", "ops", "spellings"]
@@ -34,6 +36,7 @@ def lower(
     output_names: Sequence[str],
     weights: Mapping[int, Array] | None = None,
     dim_names: Mapping[int, Mapping[int, str]] | None = None,
+    opset: int = OPSET,
 ) -> onnx.ModelProto:
     """The model that computes `graph`, which is left as it is.
 
@@ -50,9 +53,10 @@ def lower(
     _refuse_deep_nests(graph.body)
     thread_raises(graph)
     builder = Builder()
-    lower_block(builder, graph.body)
-    hide_conditions(builder, weights or {})
-    return write_model(builder, input_names, output_names, weights or {}, dim_names or {})
+    lower_block(builder, graph.body, weights or {})
+    hide_conditions(builder)
+    restate(builder, opset)
+    return write_model(builder, input_names, output_names, dim_names or {}, opset)
 
 
 def _refuse_complex_ends(graph: Graph, names: Sequence[str]) -> None:

@@ -18,12 +18,19 @@ from ..errors import Location
 from ..graph.lower import decompose
 from ..graph.lower.decompose import PRIMITIVES, Value
 from ..graph.lower.decompose.builder import COMPOSITES, Argument, Attrs
+from ..ir.constants import Array
 from . import schemas
 from .kernels import kernel_dtype
 
 
 class TensorSequence(Value):
     """A sequence of tensors of one dtype."""
+
+    __slots__ = ()
+
+
+class OptionalTensor(Value):
+    """A tensor that is always present. As an output, it alone may be declared without a rank."""
 
     __slots__ = ()
 
@@ -60,6 +67,19 @@ class Scope:
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
 
+    def prune(self, live: set[Value | None]) -> None:
+        """Drop the nodes that nothing uses, and add to `live` all that the others read."""
+        live.update(self.outputs)
+        kept = []
+        for node in reversed(self.nodes):
+            if not live.isdisjoint(node.outputs):
+                kept.append(node)
+                live.update(node.inputs)
+                for inner in node.attrs.values():
+                    if isinstance(inner, Scope):
+                        inner.prune(live)
+        self.nodes = kept[::-1]
+
 
 class Builder(decompose.Builder):
     """Appends nodes to the current scope."""
@@ -69,6 +89,11 @@ class Builder(decompose.Builder):
         self.scope = Scope()
         self.rankless: set[Value] = set()  # typed `[1]`, but perhaps `[]` at run time
         self.widened: set[Value] = set()  # cast from integers of at most 32 bits
+        self.weights: dict[Value, Array] = {}  # what the model stores, in place of those inputs
+        self.origins: dict[Value, Value] = {}  # a weight that `store_as` made -> the input
+        self.levels: dict[
+            Value, Value
+        ] = {}  # a float -> the quantised tensor that it was cast from
 
     def keeps(self, op: str) -> bool:
         return True
@@ -89,6 +114,12 @@ class Builder(decompose.Builder):
         if spelled is None:
             return self.write(op, inputs, attrs, outputs, rank)
         return spelled if isinstance(spelled, list) else [spelled]
+
+    def store_as(self, weight: Value, array: Array) -> Value:
+        """Another form of a weight for the model to store. It takes the name of one left unused."""
+        value = Value(self, array.dtype.name, array.shape)
+        self.weights[value], self.origins[value] = array, self.origins.get(weight, weight)
+        return value
 
     def verbatim(self, op: str, *arguments: Argument, **attrs: object) -> Value:
         """The result of ONNX's own operator, even if that has a spelling."""

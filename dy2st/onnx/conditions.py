@@ -8,17 +8,13 @@ computed from weights, from shapes, or by nodes that `folding` does not cover.
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 from ..graph.lower.decompose import Value
 from .builder import Builder, Scope
 from .idioms import hidden_zero
 
 
-def hide_conditions(graph: Builder, weights: Collection[int]) -> None:
-    """`weights` are the positions of the inputs that will be initializers."""
-    passed = {x for position, x in enumerate(graph.scope.inputs) if position not in weights}
-    _hide(graph, graph.scope, passed)
+def hide_conditions(graph: Builder) -> None:
+    _hide(graph, graph.scope, set(graph.scope.inputs).difference(graph.weights))
 
 
 def _hide(graph: Builder, scope: Scope, varying: set[Value]) -> None:

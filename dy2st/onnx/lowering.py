@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import onnx
 
@@ -12,18 +12,25 @@ from ..graph.lower.decompose import Unsupported, Value, apply_rule
 from ..graph.lower.decompose.arrays import full, known_as, reshape
 from ..graph.lower.decompose.registry import Lowered
 from ..ir import Block, ListType, Op, Operand, Var, dtypes
+from ..ir.constants import Array
 from ..ir.flow import closure, flows
 from ..ir.ops import base_name, info
-from .builder import Builder, TensorSequence
+from .builder import Builder, OptionalTensor, TensorSequence
 from .registry import rule_for
 from .schemas import element_type, real_dtype
 
 
-def lower_block(graph: Builder, body: Block) -> None:
+def lower_block(graph: Builder, body: Block, weights: Mapping[int, Array]) -> None:
     """Fill the builder's scope, or raise one error for all the ops that cannot be lowered."""
     lowering = _Lowering(graph, _rankless(body))
     graph.scope.inputs = lowering.declare(body.args)
-    graph.scope.outputs = lowering.block(body)
+    graph.weights.update({graph.scope.inputs[at]: array for at, array in weights.items()})
+    graph.scope.outputs = [
+        graph.emit("Optional", [y], [OptionalTensor(graph, y.dtype, y.shape)])[0]
+        if y in graph.rankless
+        else y
+        for y in lowering.block(body)
+    ]
     if lowering.refused:
         names = dict.fromkeys(site.note for site in lowering.refused)
         raise ConversionError(

@@ -10,8 +10,8 @@ from onnx import helper, numpy_helper
 
 from ..graph.lower.decompose import Value
 from ..ir.constants import Array
-from .builder import Builder, Node, Scope, TensorSequence
-from .schemas import IR_VERSION, OPSET, attribute, element_type
+from .builder import Builder, Node, OptionalTensor, Scope, TensorSequence
+from .schemas import attribute, element_type
 
 # A subgraph keeps its own copy of a constant this small, since what it captures is passed to it
 # anew each time that it runs.
@@ -22,25 +22,29 @@ def write_model(
     graph: Builder,
     input_names: Sequence[str],
     output_names: Sequence[str],
-    weights: Mapping[int, Array],
     dim_names: Mapping[int, Mapping[int, str]],
+    opset: int,
 ) -> onnx.ModelProto:
-    model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="dy2st")
-    model.opset_import.add(domain="", version=OPSET)
+    model = onnx.ModelProto(producer_name="dy2st")
+    model.ir_version = helper.find_min_ir_version_for([model.opset_import.add(version=opset)])
     writer = _Writer(graph, model.graph, {*input_names, *output_names})
-    writer.prune(graph.scope)
+    live: set[Value | None] = set()
+    graph.scope.prune(live)
     for position, (name, value) in enumerate(zip(input_names, graph.scope.inputs, strict=True)):
         writer.names[value] = name
-        if position not in weights:
+        if value not in graph.weights:
             named = dim_names.get(position, {})
             shape = [named.get(axis) if n is None else n for axis, n in enumerate(value.shape)]
             model.graph.input.append(_describe(name, value, shape))
-        elif value in writer.live:
-            _initialize(model.graph, name, weights[position])
+    for value, array in graph.weights.items():
+        if value in live:
+            if (origin := graph.origins.get(value)) and origin not in live:
+                writer.names[value] = writer.names[origin]
+                live.add(origin)  # Its name is now taken.
+            _initialize(model.graph, writer.name(value), array)
     writer.write(graph.scope, model.graph, output_names)
     for name, value in zip(output_names, graph.scope.outputs, strict=True):
-        shape = [None] if value in graph.rankless else list(value.shape)
-        model.graph.output.append(_describe(name, value, shape))
+        model.graph.output.append(_describe(name, value, value.shape))
     return model
 
 
@@ -49,22 +53,9 @@ class _Writer:
         self.rankless = graph.rankless
         self.outputs = graph.scope.outputs
         self.main = main
-        self.live: set[Value | None] = set()
         self.names: dict[Value, str] = {}
         self.numbers = itertools.count()
         self.fresh = (name for n in itertools.count() if (name := f"v{n}") not in taken)
-
-    def prune(self, scope: Scope) -> None:
-        self.live.update(scope.outputs)
-        kept = []
-        for node in reversed(scope.nodes):
-            if not self.live.isdisjoint(node.outputs):
-                kept.append(node)
-                self.live.update(node.inputs)
-                for inner in node.attrs.values():
-                    if isinstance(inner, Scope):
-                        self.prune(inner)
-        scope.nodes = kept[::-1]
 
     def write(self, scope: Scope, proto: onnx.GraphProto, output_names: Sequence[str]) -> None:
         proto.name = f"graph{next(self.numbers)}"
@@ -124,6 +115,9 @@ class _Writer:
 def _describe(
     name: str, value: Value, shape: Sequence[int | str | None] | None = None
 ) -> onnx.ValueInfoProto:
+    if isinstance(value, OptionalTensor):
+        tensor = helper.make_tensor_type_proto(element_type(value.dtype), None)
+        return helper.make_value_info(name, helper.make_optional_type_proto(tensor))
     if isinstance(value, TensorSequence):
         return helper.make_tensor_sequence_value_info(name, element_type(value.dtype), None)
     return helper.make_tensor_value_info(name, element_type(value.dtype), shape)

@@ -10,16 +10,16 @@ from dy2st.onnx import lower
 from tests.rows.cases import cases, compare, trace
 
 
-def session(graph):
+def session(graph, **options):
     """The graph's model, checked and loaded, as a function of arrays."""
     names = [one.name for one in graph.inputs]
     outputs = [f"y{i}" for i in range(len(graph.body.results))]
-    model = lower(graph, input_names=names, output_names=outputs)
+    model = lower(graph, input_names=names, output_names=outputs, **options)
     onnx.checker.check_model(model, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads, settings.log_severity_level = 1, 4
     loaded = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        model.SerializeToString(), settings, providers=["CPUExecutionProvider"]
     )
     return lambda *arrays: loaded.run(None, dict(zip(names, map(np.asarray, arrays), strict=True)))
 

@@ -156,15 +156,15 @@ def test_one_error_lists_every_op_that_has_no_lowering():
     def unusual(x):
         y = paddle.linalg.svdvals(x)
         if x.sum() > 0:
-            y = paddle.complex(y, y).exp().real()
+            y = paddle.complex(y, y).tanh().real()
         return y
 
     with pytest.raises(ConversionError) as caught:
         session(graph_of(unusual, np.eye(2, dtype="float32")))
     rule, first, second, _ = str(caught.value).splitlines()
-    assert rule == "ONNX has no lowering for `svdvals`, `exp` on complex tensors"
+    assert rule == "ONNX has no lowering for `svdvals`, `tanh` on complex tensors"
     assert "y = paddle.linalg.svdvals(x)" in first
-    assert "y = paddle.complex(y, y).exp().real()" in second
+    assert "y = paddle.complex(y, y).tanh().real()" in second
 
 
 def test_a_complex_result_is_refused_by_name():
@@ -198,3 +198,18 @@ def test_a_double_cosine_keeps_double_precision():
     x = np.concatenate([np.arange(-9, 9) * np.pi / 2, np.linspace(-7, 7, 99), [1e-300, 1e9]])
     [got] = session(trace(paddle.cos, [x]))(x)
     np.testing.assert_allclose(got, paddle.cos(paddle.to_tensor(x)).numpy(), rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("width", [5, 8])
+def test_softmax_of_a_row_that_is_all_masked_is_that_of_eager_with_avx(width):
+    x = np.full([2, width], -np.inf, "float32")
+    x[1, 0] = np.finfo("float32").min
+    [got] = session(trace(paddle.nn.functional.softmax, [x], any_size=True))(x)
+    np.testing.assert_allclose(got[0], 1 / 8 if width == 8 else np.nan)
+    np.testing.assert_allclose(got[1], [1] + [np.exp(-64)] * (width - 1), rtol=1e-5)
+
+
+def test_a_search_needs_no_table_of_edges_by_values():
+    edges = np.arange(200_000, dtype="float32")  # The table would take 40 GB.
+    [got] = session(trace(paddle.searchsorted, [edges, edges], any_size=True))(edges, edges + 0.5)
+    np.testing.assert_array_equal(got, edges + 1)

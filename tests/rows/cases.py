@@ -42,6 +42,10 @@ def row(op, function, *samples, **options):
     return Row(op, function, samples, **options)
 
 
+def using(function, *arguments, **options):
+    return lambda *tensors: function(*tensors, *arguments, **options)
+
+
 def trace(function, arrays, *, any_size=False, tuning=PORTABLE):
     shapes = [[None if any_size and n > 1 else n for n in array.shape] for array in arrays]
     arguments = [

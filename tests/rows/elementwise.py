@@ -11,6 +11,7 @@ from .samples import BINARY, REALS, UNARY, bools, ints
 NO_ZEROS = BINARY[:4]
 NAN_AT_INFINITY = "Paddle's kernel gives NaN for an infinity, where ONNX gives the limit"
 TO_SINGLE = {"tolerance": 1e-6}  # ONNX Runtime computes these in float32 alone
+SHIFTS = [(4,), [0, 1, 5, 20]], [ints(1, 1, -5, 2**62, -5, 7), ints(64, 63, 64, 63, -1, -1)]
 
 ROWS = [
     *(
@@ -28,8 +29,8 @@ ROWS = [
     row("trunc_divide", lambda x, y: paddle.divide(x, y, rounding_mode="trunc"), *NO_ZEROS),
     row("elementwise_pow", paddle.pow, [(3, 4), [0, 1, 2, 3]], [[2, 3, 9], [-1, 0.5, 2]]),
     row("add", paddle.add, [(3,), np.array([0.1], "float64")], dtypes=REALS),
-    row("bitwise_left_shift", paddle.bitwise_left_shift, [(4,), [0, 1, 5, 20]]),
-    row("bitwise_right_shift", paddle.bitwise_right_shift, [(4,), [0, 1, 5, 20]]),
+    row("bitwise_left_shift", paddle.bitwise_left_shift, *SHIFTS),
+    row("bitwise_right_shift", paddle.bitwise_right_shift, *SHIFTS),
     row("bitwise_right_shift", lambda x, n: x.bitwise_right_shift(n, False), [[-8], [0, 1, 5, 20]]),
     *(
         row(name, getattr(paddle, name), *UNARY)
@@ -82,7 +83,10 @@ ROWS = [
     row("prelu", lambda x, w: F.prelu(x, w, "NHWC"), [(2, 4, 4, 3), (3,)], any_size=False),
     row("swiglu", paddle.incubate.nn.functional.swiglu, [(2, 4)], [(2, 4), (2, 4)]),
     row("softmax", lambda x: (F.softmax(x), F.softmax(x, 0)), *UNARY[:3], [[-np.inf, 0, 1]]),
+    row("softmax", lambda x: F.softmax(x).log(), [[0, -100]], dtypes=REALS),
     row("log_softmax", lambda x: (F.log_softmax(x), F.log_softmax(x, 0)), *UNARY[:3]),
+    row("log_softmax", F.log_softmax, [[-20, 20, 89, -np.inf]], dtypes=REALS),
+    row("sigmoid", lambda x: F.sigmoid(x).log(), [[-15, -18, -20, -80]], dtypes=REALS),
     row("maxout", lambda x: F.maxout(x, 2), [(2, 4, 3, 3)]),
     row("multiply", paddle.multiply, [ints(2**40 + 1), ints(2**20 + 1)], dtypes=("int64",)),
     row("atan2", lambda *xs: paddle.atan2(*paddle.broadcast_tensors(xs)), *BINARY, tolerance=1e-7),

@@ -2,8 +2,9 @@
 
 import paddle
 import paddle.nn.functional as F
+from paddle import geometric
 
-from .cases import DTYPES, row
+from .cases import DTYPES, row, using
 from .samples import bools, ints, scalar
 
 CUBE = (3, 4, 5)
@@ -19,6 +20,8 @@ def put(x, index, value):
 def put_along(reduce, include_self=True):
     return lambda x, index, values: x.put_along_axis(index, values, 1, reduce, include_self, False)
 
+
+EDGES = ints(0, 1, 2, 0, 3), ints(1, 2, 1, 0, 1)
 
 ROWS = [
     row("slice", lambda x: (x[0], x[-1, 1:], x[:, -2, :-1], x[..., 9:], x[1, 2, 3]), [CUBE]),
@@ -132,6 +135,22 @@ ROWS = [
             "segment_pool", getattr(paddle.geometric, f"segment_{kind}"), [(4, 2), ints(0, 0, 2, 2)]
         )
         for kind in ("sum", "mean", "max", "min")
+    ),
+    *(
+        row("send_u_recv", using(geometric.send_u_recv, *how), [(4, 3), *EDGES])
+        for how in [("sum",), ("mean", 5), ("max",), ("min",)]
+    ),
+    *(
+        row("send_ue_recv", using(geometric.send_ue_recv, *how), [(4, 2, 3), edge, *EDGES])
+        for how, edge in [(("sub", "max", 5), (5, 1, 3)), (("mul", "sum"), (5, 2, 3))]
+    ),
+    row("send_uv", using(geometric.send_uv, "mul"), [(4, 2, 3), (4, 1), *EDGES]),
+    row("shard_index", using(paddle.shard_index, 20, 3, 1), [[[16], [7], [13], [6]]]),
+    row(
+        "unpool3d",
+        lambda x: F.max_unpool3d(*F.max_pool3d(x, 2, return_mask=True), 2),
+        [(1, 2, 4, 2, 6)],
+        any_size=False,
     ),
     row(
         "unpool",

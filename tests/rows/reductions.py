@@ -32,6 +32,8 @@ ROWS = [
         fails={"4 float": "Paddle gives NaN beside an infinity, where ONNX gives the limit"},
     ),
     row("sum", lambda x: (x.sum([0, 2]), x.sum(dtype="float64")), REDUCED[0]),
+    row("sum", lambda x: x.sum(dtype="int32"), [[2**31 - 1, 2**31 - 1, 5]], dtypes=("int32",)),
+    row("trace", paddle.trace, [ints([2**60 + 1, 0], [0, 3])], dtypes=("int64",)),
     row("sum", paddle.sum, [ints(2**60, 1, 2)], dtypes=("int64",)),
     row("max", lambda x: (x.max(), x.min()), [ints(2**60, 2**60 + 1, -(2**40))], dtypes=("int64",)),
     row("nansum", lambda x: _C_ops.nansum(x, [1], None, False), REDUCED[0], REDUCED[4]),
@@ -90,6 +92,13 @@ ROWS = [
     ),
     row("unique", lambda x: paddle.unique(x, True, True, True), TIES),
     row("unique", lambda x: paddle.unique(x, True, True, True, axis=1), TIES, native=False),
+    row("unique", paddle.unique, [[nan, 1, -1, nan, 1]], dtypes=REALS),
+    row(
+        "searchsorted",
+        lambda a, x: [paddle.searchsorted(a, x, right=right) for right in (False, True)],
+        [[n // 2 for n in range(40)], [-inf, -1, 0, 7, 7.5, 19, 20, nan]],
+        [[list(range(20)), list(range(-20, 0))], (2, 3)],
+    ),
     row("unique", paddle.unique, TIES, [(0,)], dtypes=REALS + INTEGERS),
     row("unique_consecutive", lambda x: paddle.unique_consecutive(x, True, True), TIES),
     row("unique_consecutive", lambda x: x.unique_consecutive(axis=0), [[[1, 2], [1, 2], [1, 3]]]),
@@ -131,6 +140,13 @@ ROWS = [
     ),
     row("bilinear", paddle.nn.functional.bilinear, [(2, 3), (2, 4), (5, 3, 4), (1, 5)]),
     row("cross", lambda x, y: paddle.cross(x, y, 1), [(2, 3), (2, 3)]),
+    row("cross", paddle.cross, [(3, 3), (3, 3)], [(2, 3), (2, 3)]),
+    row(
+        "cholesky_solve",
+        lambda b, a: [paddle.linalg.cholesky_solve(b, a, upper) for upper in (True, False)],
+        [(2, 3, 2), (3, 3)],
+        tolerance=1e-4,
+    ),
     row("kron", paddle.kron, [(2, 3), (2, 1, 2)]),
     row(
         "diagonal", lambda x: (x.diagonal(), x.diagonal(1, 2, 0), x.diagonal(-1, 1, 2)), REDUCED[0]

@@ -8,6 +8,7 @@ import paddle.nn.functional as F
 from paddle.vision import ops
 
 from .cases import row as any_row
+from .cases import using
 from .samples import REALS, scalar
 
 # ONNX Runtime has most of these kernels in float32 alone.
@@ -29,10 +30,6 @@ def scores(*shape):
 
 def counts(*values):
     return np.array(values, "int32")
-
-
-def using(function, *arguments, **options):
-    return lambda *tensors: function(*tensors, *arguments, **options)
 
 
 def resize(mode, size, factor):
@@ -81,6 +78,8 @@ ROWS = [
     row("pool3d", lambda x: (F.avg_pool3d(x, 2), F.adaptive_avg_pool3d(x, 2)), [VOLUME]),
     row("max_pool2d_with_index", using(F.max_pool2d, 3, 2, 1, return_mask=True), [IMAGE]),
     row("max_pool2d_with_index", lambda x: [F.adaptive_max_pool2d(x, n) for n in (1, 4)], [IMAGE]),
+    row("max_pool2d_with_index", using(F.adaptive_max_pool2d, [3, 4], True), [IMAGE]),
+    row("max_pool3d_with_index", using(F.adaptive_max_pool3d, 2, True), [VOLUME]),
     row("max_pool3d_with_index", using(F.max_pool3d, 2, return_mask=True), [VOLUME]),
     row("unfold", using(F.unfold, [3, 2], [2, 1], [1, 0, 2, 1], [1, 2]), [IMAGE]),
     row("fold", using(F.fold, [4, 5], 2), [(2, 12, 12)], any_size=False),
@@ -123,6 +122,14 @@ ROWS = [
         for how in [(0.3, 0.2, -1, 8), (0.1, 0.3, 5, -1, True, 2.0, -1, False), (2.0, 2.0, -1, 5)]
     ),
     row("multiclass_nms3", multiclass_nms, [boxes(2, 12), scores(2, 4, 12)]),
+    *(
+        row(
+            "multiclass_nms3",
+            using(paddle._C_ops.multiclass_nms3, *how),
+            [boxes(20, 3), scores(20, 3), counts(12, 0, 8)],
+        )
+        for how in [(0.3, 8, 9, 0.2, True, 1.0, 2), (0.05, -1, -1, 0.3, False, 1.0, -1)]
+    ),
     *(
         row("roi_align", using(ops.roi_align, *how), [IMAGE, boxes(3, side=4), counts(1, 2)])
         for how in [(2,), ((2, 3), 0.5, 2, False)]

@@ -62,6 +62,12 @@ def triangular_solve(
     return _solved(swapped(a) if transpose else a, b)
 
 
+@lowers("pd_op.cholesky_solve")
+def cholesky_solve(graph: Builder, b: Value, factor: Value, *, upper: bool) -> Value:
+    lower = graph.Trilu(swapped(factor) if upper else factor, 0, upper=0)
+    return _solved(swapped(lower), _solved(lower, b))
+
+
 @lowers("pd_op.det")
 def det(graph: Builder, a: Value) -> Value:
     return arrays.reduce("ReduceProd", _eliminate(a, narrow(a, -1, 0, 0))[1], [-1])

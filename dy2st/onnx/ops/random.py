@@ -1,8 +1,18 @@
-"""Random numbers. They have Paddle's distributions, but come from the runtime's generator."""
+"""Random numbers. They have Paddle's distributions, but come from the runtime's generator.
+
+ONNX Runtime seeds a node from the process and the node's index, which starts again in each subgraph
+and session. So nodes without a `seed` repeat each other, and one with a `seed` repeats in every
+process. Each number here is the sum of one of each kind, modulo 1, which does neither.
+"""
 
 from __future__ import annotations
 
-from ...graph.lower.decompose import Value, arrays
+import math
+import secrets
+
+import paddle
+
+from ...graph.lower.decompose import Unsupported, Value, arrays
 from ...graph.lower.decompose.arrays import Integers, number, scalar, shape_of
 from ...graph.lower.decompose.rules import activations
 from ...ir import TensorType
@@ -11,15 +21,38 @@ from ..idioms import top
 from ..registry import lowers
 from ..schemas import element_type
 
+_SEEDS = 2**24  # A seed is a float32.
 
-def _draw(graph: Builder, kind: str, shape: Integers, dtype: str = "float32") -> Value:
+
+def _uniform(graph: Builder, shape: Integers, dtype: str = "float32", seed: int = 0) -> Value:
     dtype = dtype if dtype == "float64" else "float32"
-    like = arrays.full(graph, shape, 0, dtype)
-    return graph.node(f"Random{kind}Like", like, dtype=element_type(dtype))[0]
+    if seed:
+        return graph.constant(paddle.uniform(_fixed(graph, shape), dtype, 0, 1, seed).numpy())
+    like, kind = arrays.full(graph, shape, 0, dtype), element_type(dtype)
+    own = graph.RandomUniformLike(like, dtype=kind, seed=float(secrets.randbelow(_SEEDS)))
+    both = own + graph.RandomUniformLike(like, dtype=kind)
+    return both - graph.Floor(both)
 
 
-def _uniform_like(x: Value) -> Value:
-    return _draw(builder_of(x), "Uniform", shape_of(x), x.dtype)
+def _normal(graph: Builder, shape: Integers, dtype: str, seed: int) -> Value:
+    """The transform of Box and Muller."""
+    if seed:
+        dtype = dtype if dtype == "float64" else "float32"
+        draws = paddle.tensor.random.gaussian(_fixed(graph, shape), seed=seed, dtype=dtype)
+        return graph.constant(draws.numpy())
+    radius = graph.Sqrt(-2 * graph.Log(1 - _uniform(graph, shape, dtype)))
+    return radius * graph.Sin(2 * math.pi * _uniform(graph, shape, dtype))
+
+
+def _fixed(graph: Builder, shape: Integers) -> list[int]:
+    """The shape of an op with a seed of its own, which gives the same numbers on every call."""
+    if arrays.vector(graph, shape).constant is None:
+        raise Unsupported("with a `seed`, and a shape known only at run time")
+    return arrays.integers(graph, shape)
+
+
+def _uniform_like(x: Value, seed: int = 0) -> Value:
+    return _uniform(builder_of(x), shape_of(x), x.dtype, seed)
 
 
 def _exponential_like(x: Value) -> Value:
@@ -28,28 +61,28 @@ def _exponential_like(x: Value) -> Value:
 
 @lowers("pd_op.uniform")
 def uniform(
-    graph: Builder, shape: Integers, low: Value, high: Value, *, result: TensorType
+    graph: Builder, shape: Integers, low: Value, high: Value, *, seed: int, result: TensorType
 ) -> Value:
-    unit = _draw(graph, "Uniform", shape, result.dtype)
+    unit = _uniform(graph, shape, result.dtype, seed)
     low, high = (scalar(bound.to(unit.dtype)) for bound in (low, high))
     return unit * (high - low) + low
 
 
 @lowers("pd_op.uniform_inplace")
-def uniform_inplace(graph: Builder, x: Value, *, min: float, max: float) -> Value:
-    return _uniform_like(x) * (max - min) + min
+def uniform_inplace(graph: Builder, x: Value, *, min: float, max: float, seed: int = 0) -> Value:
+    return _uniform_like(x, seed) * (max - min) + min
 
 
 @lowers("pd_op.gaussian")
 def gaussian(
-    graph: Builder, shape: Integers, *, mean: float, std: float, result: TensorType
+    graph: Builder, shape: Integers, *, mean: float, std: float, seed: int, result: TensorType
 ) -> Value:
-    return _draw(graph, "Normal", shape, result.dtype) * std + mean
+    return _normal(graph, shape, result.dtype, seed) * std + mean
 
 
 @lowers("pd_op.gaussian_inplace")
-def gaussian_inplace(graph: Builder, x: Value, *, mean: float, std: float) -> Value:
-    return _draw(graph, "Normal", shape_of(x), x.dtype) * std + mean
+def gaussian_inplace(graph: Builder, x: Value, *, mean: float, std: float, seed: int) -> Value:
+    return _normal(graph, shape_of(x), x.dtype, seed) * std + mean
 
 
 @lowers("pd_op.exponential")
@@ -59,12 +92,12 @@ def exponential(graph: Builder, x: Value, *, lam: float) -> Value:
 
 @lowers("pd_op.randint")
 def randint(graph: Builder, shape: Integers, *, low: int, high: int) -> Value:
-    return (_draw(graph, "Uniform", shape, "float64") * (high - low)).to("int64") + low
+    return (_uniform(graph, shape, "float64") * (high - low)).to("int64") + low
 
 
 @lowers("pd_op.randperm")
 def randperm(graph: Builder, *, n: int) -> Value:
-    return top(graph, _draw(graph, "Uniform", [n], "float64"), n)[1]
+    return top(graph, _uniform(graph, [n], "float64"), n)[1]
 
 
 @lowers("pd_op.bernoulli")
@@ -79,9 +112,8 @@ def multinomial(graph: Builder, x: Value, samples: Value, *, replacement: bool) 
     if not replacement:  # The first exponential clocks to ring, at these rates.
         return top(graph, x / (_exponential_like(x) + 1e-300), samples)[1]
     edges = graph.CumSum(x, -1)
-    unit = _draw(graph, "Uniform", [shape_of(x, 0, -1), samples], "float64")
-    draws = arrays.unsqueeze(unit * arrays.take(edges, [-1], -1), -1)
-    return arrays.total((arrays.unsqueeze(edges, -2) <= draws).to("int64"), [-1])
+    unit = _uniform(graph, [shape_of(x, 0, -1), samples], "float64")
+    return graph.SearchSorted(edges, unit * arrays.take(edges, [-1], -1), right=True)
 
 
 @lowers("pd_op.gumbel_softmax")
@@ -99,7 +131,7 @@ def dropout(
     upscale, keep = mode == "upscale_in_train", 1 - scalar(p.to("float32"))
     if is_test or number(keep) == 1:
         return activations.dropout(graph, x, seed, p, is_test=True, mode=mode)
-    mask = _draw(graph, "Uniform", shape_of(x)) < keep
+    mask = _uniform(graph, shape_of(x)) < keep
     return graph.Where(mask, x / keep.to(x.dtype) if upscale else x, 0), mask
 
 

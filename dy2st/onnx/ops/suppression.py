@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from ...graph.lower.decompose import Unsupported, Value, arrays
 from ...graph.lower.decompose.arrays import (
@@ -58,34 +59,73 @@ def nms(graph: Builder, boxes: Value, *, threshold: float) -> Value:
     return survivors(boxes, threshold)
 
 
+class _Candidates(NamedTuple):
+    """What one class has in one image. `places` are the positions of its boxes among all."""
+
+    boxes: Value
+    scores: Value
+    places: Value
+
+
+class _Batch(NamedTuple):
+    boxes: Value
+    images: Value
+    classes: Value
+    candidates: Callable[[Value, Value], _Candidates]  # of an image and a label
+
+
+def _dense(boxes: Value, scores: Value) -> _Batch:
+    """The classes share the boxes [images, n, 4], and have the scores [images, classes, n]."""
+
+    def candidates(image: Value, label: Value) -> _Candidates:
+        places = arange(size(boxes, 1)) + image * size(boxes, 1)
+        pair = unsqueeze(stack([image, label], 0), 0)
+        return _Candidates(take(boxes, image), take(boxes.graph.GatherND(scores, pair), 0), places)
+
+    return _Batch(boxes, size(scores, 0), size(scores, 1), candidates)
+
+
+def _regions(boxes: Value, scores: Value, counts: Value) -> _Batch:
+    """Each region has a box and a score for each class, and each image has a count of regions."""
+    graph, counts, classes = boxes.graph, counts.to("int64"), size(scores, 1)
+    ends, all_boxes = graph.CumSum(counts, 0), arrays.reshape(boxes, [-1, 4])
+
+    def candidates(image: Value, label: Value) -> _Candidates:
+        end = take(ends, image)
+        places = graph.Range(end - take(counts, image), end, 1) * classes + label
+        return _Candidates(take(all_boxes, places), take(arrays.flatten(scores), places), places)
+
+    return _Batch(boxes, size(counts, 0), classes, candidates)
+
+
+def _ascending(index: Value) -> Value:
+    return top(builder_of(index), index, size(index, 0), largest=False)[0]
+
+
 def _detections(
-    boxes: Value, scores: Value, suppress: Suppress, background: int, limit: int, by_class: bool
+    batch: _Batch, suppress: Suppress, background: int, limit: int, by_class: bool
 ) -> tuple[Value, Value, Value]:
     """Rows of (label, score, box), their positions among all boxes, and a count for each image."""
-    graph = builder_of(boxes)
-    no_rows, no_ints = arrays.full(graph, [0, 6], 0, boxes.dtype), graph.constant([], "int64")
+    graph, dtype = builder_of(batch.boxes), batch.boxes.dtype
+    no_rows, no_ints = arrays.full(graph, [0, 6], 0, dtype), graph.constant([], "int64")
 
-    def add_image(image: Value, rows: Value, indices: Value, counts: Value) -> list[Value]:
-        own_boxes, own_scores = take(boxes, image), take(scores, image)
-
+    def add_image(image: Value, *done: Value) -> list[Value]:
         def add_class(label: Value, *found: Value) -> list[Value]:
-            index, score = suppress(own_boxes, take(own_scores, label))
+            own = batch.candidates(image, label)
+            index, score = suppress(own.boxes, own.scores)
             kept = arange(graph.Where(graph.Equal(label, background), 0, size(index, 0)))
-            new = take(index, kept), take(score, kept), kept * 0 + label
+            index, heads = take(index, kept), [(kept * 0 + label).to(dtype), take(score, kept)]
+            new = concat([stack(heads, 1), take(own.boxes, index)], 1), take(own.places, index)
             return [concat(pair, 0) for pair in zip(found, new, strict=True)]
 
-        empty = [no_ints, no_ints.to(scores.dtype), no_ints]
-        found = graph.loop(add_class, empty, trips=size(scores, 1))
-        chosen = best(found[1], limit)
-        if by_class:
-            chosen = top(graph, chosen, size(chosen, 0), largest=False)[0]
-        index, score, label = (take(one, chosen) for one in found)
-        new_rows = concat([stack([label.to(score.dtype), score], 1), take(own_boxes, index)], 1)
-        new = new_rows, index + image * size(boxes, 1), arrays.shape_of(index)
-        return [concat(pair, 0) for pair in zip((rows, indices, counts), new, strict=True)]
+        rows, places = graph.loop(add_class, [no_rows, no_ints], trips=batch.classes)
+        chosen = best(take(rows, 1, 1), limit)
+        chosen = _ascending(chosen) if by_class else chosen
+        new = take(rows, chosen), take(places, chosen), arrays.shape_of(chosen)
+        return [concat(pair, 0) for pair in zip(done, new, strict=True)]
 
-    rows, indices, counts = graph.loop(add_image, [no_rows, no_ints, no_ints], trips=size(boxes, 0))
-    return rows, unsqueeze(indices, 1), counts
+    rows, places, counts = graph.loop(add_image, [no_rows, no_ints, no_ints], trips=batch.images)
+    return rows, unsqueeze(places, 1), counts
 
 
 @lowers("pd_op.matrix_nms")
@@ -118,7 +158,7 @@ def matrix_nms(
         kept = nonzero(decayed > post_threshold)
         return take(index, kept), take(decayed, kept)
 
-    return _detections(boxes, scores, decay, background_label, keep_top_k, by_class=False)
+    return _detections(_dense(boxes, scores), decay, background_label, keep_top_k, by_class=False)
 
 
 @lowers("pd_op.multiclass_nms3")
@@ -136,12 +176,17 @@ def multiclass_nms(
     nms_eta: float,
     background_label: int,
 ) -> tuple[Value, Value, Value]:
-    if scores.rank != 3 or nms_eta < 1:
-        raise Unsupported("with `rois_num` or `nms_eta`")
+    if nms_eta < 1 or boxes.shape[-1] not in (4, None):
+        raise Unsupported("with `nms_eta` below 1, or on polygons")
+    if scores.rank == 2 and not rois_num:
+        raise Unsupported("on regions, without `rois_num`")
+    regions = _regions(boxes, scores, rois_num) if rois_num and scores.rank == 2 else None
 
     def suppress(boxes: Value, scores: Value) -> tuple[Value, Value]:
         index = best(scores, nms_top_k, score_threshold)
         index = take(index, survivors(take(boxes, index), nms_threshold, not normalized))
+        index = _ascending(index) if regions else index
         return index, take(scores, index)
 
-    return _detections(boxes, scores, suppress, background_label, keep_top_k, by_class=True)
+    batch = regions or _dense(boxes, scores)
+    return _detections(batch, suppress, background_label, keep_top_k, by_class=True)

@@ -47,19 +47,31 @@ def copy_sign(graph: Builder, x: Value, y: Value) -> Value:
     return graph.Abs(x) * (1 - 2 * _sign_bit(y).to(x.dtype))
 
 
-def _power_of_two(graph: Builder, exponent: Value) -> Value:
-    return graph.Pow(2, exponent.to("int64"))
+def _shifted(graph: Builder, x: Value, count: Value, direction: str) -> Value:
+    """ONNX shifts only unsigned integers, and only by less than their width."""
+    bits, steps = x.to("uint64"), graph.Clip(count.to("int64"), 0, 63).to("uint64")
+    shifted = graph.BitShift(bits, steps, direction=direction).to("int64")
+    return shifted * ((count >= 0) & (count < 64)).to("int64")
 
 
 @spells("ShiftLeft")
 def shift_left(graph: Builder, x: Value, count: Value) -> Value:
-    return (x.to("int64") * _power_of_two(graph, count)).to(x.dtype)
+    return _shifted(graph, x.to("int64"), count, "LEFT").to(x.dtype)
 
 
 @spells("ShiftRight")
 def shift_right(graph: Builder, x: Value, count: Value) -> Value:
-    wide, power = x.to("int64"), _power_of_two(graph, graph.Min(count, 62))
-    return ((wide - wide % power) / power).to(x.dtype)
+    """A negative number is shifted as its complement."""
+    wide = x.to("int64")
+    shifted = _shifted(graph, graph.Max(wide, -1 - wide), count, "RIGHT")
+    return graph.Where(wide < 0, -1 - shifted, shifted).to(x.dtype)
+
+
+@spells("Sigmoid")
+def sigmoid(graph: Builder, x: Value) -> Value:
+    """The runtime's own is off by up to 1e-7 however small it is, so it is 0 from -18 down."""
+    wide = x if x.dtype == "float64" else x.to("float32")
+    return graph.Reciprocal(1 + graph.Exp(-wide)).to(x.dtype)
 
 
 @spells("Log1p")

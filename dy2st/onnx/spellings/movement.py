@@ -21,6 +21,16 @@ def not_negative(graph: Builder, index: Value) -> Value:
     return graph.Where(index < 0, arrays.END, index)
 
 
+@spells("Range")
+def range_(graph: Builder, start: Value, end: Value, step: Value) -> Value | None:
+    """Paddle counts the steps in their own precision, and the runtime in double."""
+    if not start.is_float:
+        return None
+    length = graph.Max(graph.Ceil((end - start) / step), 0)
+    longer = graph.verbatim("Range", start, start + step * (length + 1), step)
+    return arrays.narrow(longer, 0, 0, length)
+
+
 @spells("Reshape")
 def reshape_(graph: Builder, x: Value, target: Value, *, allowzero: int) -> Value | None:
     """In ONNX, a 0 copies a dimension even of an empty tensor."""

@@ -6,17 +6,23 @@ import functools
 import math
 import sys
 
+import numpy as np
+
 from ...graph.lower.decompose import Value, arrays, composites
 from ...graph.lower.decompose.arrays import integers, narrow
 from ..builder import Builder, spells
 from ..idioms import top
 
+_FEW_EDGES = 16  # Comparing a value with all of these is quicker than a binary search.
+
 
 @spells("ReduceSum")
 def reduce_sum(graph: Builder, x: Value, axes: Value, *, keepdims: int) -> Value | None:
     """The runtime adds integers as doubles, so each half of their bits is added apart."""
-    if x.dtype != "int64" or x in graph.widened:
+    if x.is_float or x in graph.widened:
         return None
+    if x.dtype != "int64":  # The sum must wrap around, not saturate.
+        return graph.ReduceSum(x.to("int64"), axes, keepdims=keepdims).to(x.dtype)
     low = x % 2**32
     halves = (x - low) / 2**32, low
     high, low = (graph.verbatim("ReduceSum", half, axes, keepdims=keepdims) for half in halves)
@@ -74,6 +80,27 @@ def sum_like(graph: Builder, x: Value, target: Value) -> Value:
     return graph.verbatim("ReduceSum", x, axes, keepdims=1, noop_with_empty_axes=1)
 
 
+def _clipped_logits(graph: Builder, x: Value, axis: int, least: Value | None = None) -> Value:
+    peak = arrays.reduce("ReduceMaxNum", x, [axis], True)
+    return graph.Max(x - (graph.Max(peak, least) if least else peak), composites.LOWEST_LOGIT)
+
+
+@spells("Softmax")
+def softmax(graph: Builder, x: Value, *, axis: int) -> Value:
+    """A row that is all -inf is uniform if it fills Paddle's AVX registers, and else NaN."""
+    least = None
+    if x.dtype == "float32" and all(n == 1 for n in x.shape[axis:][1:]):
+        length = arrays.size(x, axis)
+        fills = graph.Equal(length / 8 * 8, length)
+        least = graph.Where(fills, graph.constant(np.finfo("float32").min), -math.inf)
+    return graph.verbatim("Softmax", _clipped_logits(graph, x, axis, least), axis=axis)
+
+
+@spells("LogSoftmax")
+def log_softmax(graph: Builder, x: Value, *, axis: int) -> Value:
+    return graph.verbatim("LogSoftmax", _clipped_logits(graph, x, axis), axis=axis)
+
+
 @spells("LayerNormalization")
 def layer_normalization(
     graph: Builder,
@@ -120,7 +147,14 @@ def top_k(graph: Builder, x: Value, k: Value, *, axis: int, largest: int) -> lis
 
 @spells("SearchSorted")
 def search_sorted(graph: Builder, edges: Value, x: Value, *, right: bool) -> Value:
-    """Count the edges before each value, which takes few nodes however many there are."""
-    edges = arrays.unsqueeze(edges, -2) if edges.rank > 1 else edges
-    x = arrays.unsqueeze(x, -1)
-    return arrays.total((edges <= x if right else edges < x).to("int64"), [-1])
+    length = arrays.size(edges, -1)
+    if (edges.shape[-1] or math.inf) <= _FEW_EDGES:
+        edges = arrays.unsqueeze(edges, -2) if edges.rank > 1 else edges
+        x = arrays.unsqueeze(x, -1)
+        return arrays.total((edges <= x if right else edges < x).to("int64"), [-1])
+
+    def halve(trip: Value, most: Value, first: Value, remaining: Value) -> list[Value]:
+        return [most / 2, *composites.bisect(edges, x, first, remaining, right=right)]
+
+    start = [length, arrays.full_like(x, 0, "int64"), arrays.expand_like(length, x)]
+    return graph.loop(halve, start, test=lambda most, *_: most > 0)[1]

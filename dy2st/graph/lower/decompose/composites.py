@@ -247,16 +247,22 @@ def search_sorted(graph: Builder, edges: Value, x: Value, *, right: bool) -> Val
         raise Unsupported("along a dimension known only at run time")
     first, remaining = (arrays.full_like(x, n, "int64") for n in (0, length))
     for _ in range(length.bit_length()):
-        half = graph.ShiftRight(remaining, 1)
-        middle = graph.Min(first + half, length - 1)
-        if edges.rank == 1:
-            edge = take(edges, middle, error=None)
-        else:
-            edge = graph.GatherElements(edges, middle, axis=-1, error=None)
-        is_beyond = (remaining > 0) & (~(x < edge) if right else edge < x)
-        first = graph.Where(is_beyond, middle + 1, first)
-        remaining = graph.Where(is_beyond, remaining - half - 1, half)
+        first, remaining = bisect(edges, x, first, remaining, right=right)
     return first
+
+
+def bisect(edges: Value, x: Value, first: Value, remaining: Value, *, right: bool) -> list[Value]:
+    """One step of that search: which half holds `x`, of the `remaining` edges from `first` on."""
+    graph = x.graph
+    half = graph.ShiftRight(remaining, 1)
+    middle = graph.Min(first + half, size(edges, -1) - 1)
+    if edges.rank == 1:
+        edge = take(edges, middle, error=None)
+    else:
+        edge = graph.GatherElements(edges, middle, axis=-1, error=None)
+    is_beyond = (remaining > 0) & (~(x < edge) if right else edge < x)
+    following = graph.Where(is_beyond, middle + 1, first)
+    return [following, graph.Where(is_beyond, remaining - half - 1, half)]
 
 
 @composite("NotNegative")

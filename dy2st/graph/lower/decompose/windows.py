@@ -27,6 +27,19 @@ def adaptive_pool(x: Value, first: int, lengths: Sequence[int], *, is_max: bool)
     return x
 
 
+def adaptive_argmax(x: Value, first: int, lengths: Sequence[int]) -> Value:
+    """The first maximum in each of those windows, as a position among the axes from `first` on."""
+    graph, places = x.graph, arange(arrays.count(x, range(first, x.rank)))
+    places = arrays.expand_like(arrays.reshape(places, arrays.shape_of(x, first)), x)
+    for axis, length in reversed(list(enumerate(lengths, first))):
+        n, count = size(x, axis), graph.constant(length)
+        both = [_windows(one, axis, n, count)[0] for one in (x, places)]
+        best = graph.ArgMax(both[0], axis=axis + 1)
+        picked = (graph.GatherElements(one, best, axis=axis + 1) for one in both)
+        x, places = (arrays.squeeze(one, axis + 1) for one in picked)
+    return places
+
+
 def spread_means(dy: Value, axis: int, n: Value, count: Value) -> Value:
     """The adjoint of averaging `n` elements in `count` windows along an axis.
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .....ir import TensorType
-from ..arrays import number, scalar
+from ..arrays import along, number, scalar
 from ..builder import Builder, Value
-from ..registry import lowers
+from ..registry import Unsupported, lowers
 
 
 def promoted(x: Value, y: Value) -> tuple[Value, Value]:
@@ -215,3 +215,18 @@ def isclose(
     x, y, rtol, atol = (one.to("float64") for one in (x, y, scalar(rtol), scalar(atol)))
     close = graph.Equal(x, y) | (graph.Abs(x - y) <= atol + rtol * graph.Abs(y))
     return close | (graph.IsNaN(x) & graph.IsNaN(y)) if equal_nan else close
+
+
+@lowers("pd_op.fake_dequantize_max_abs")
+def dequantize(graph: Builder, x: Value, scale: Value, *, max_range: float) -> Value:
+    return x * scalar(scale) / max_range
+
+
+@lowers("pd_op.fake_channel_wise_dequantize_max_abs")
+def dequantize_channels(
+    graph: Builder, x: Value, scales: list[Value], *, quant_bits: list[int], quant_axis: int
+) -> Value:
+    if len(scales) > 1:
+        raise Unsupported("with two scales")
+    levels: int = 2 ** (quant_bits[0] - 1) - 1
+    return x * along(scales[0], quant_axis, x.rank) / levels

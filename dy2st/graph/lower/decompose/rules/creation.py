@@ -75,6 +75,13 @@ def arange_(graph: Builder, start: Value, end: Value, step: Value, *, result: Te
     return graph.Range(*(scalar(x.to(max(floats, default="int64"))) for x in bounds))
 
 
+@lowers("pd_op.range_v2")
+def range_(graph: Builder, start: Value, end: Value, step: Value, *, result: TensorType) -> Value:
+    """Unlike `arange`, it includes its end."""
+    start, end, step = (scalar(x.to(result.dtype)) for x in (start, end, step))
+    return start + arange(((end - start) / step + 1).to("int64")).to(result.dtype) * step
+
+
 @lowers("pd_op.linspace")
 def linspace(graph: Builder, start: Value, stop: Value, num: Value, *, result: TensorType) -> Value:
     start, stop = (scalar(x.to(result.dtype)).to("float64") for x in (start, stop))

@@ -82,6 +82,15 @@ def embedding(graph: Builder, index: Value, table: Value, *, padding_idx: int) -
     return graph.Where(unsqueeze(graph.Equal(index, padding_idx), -1), 0, rows)
 
 
+@lowers("pd_op.shard_index")
+def shard_index(
+    graph: Builder, x: Value, *, index_num: int, nshards: int, shard_id: int, ignore_value: int
+) -> Value:
+    graph.require((x >= 0) & (x < index_num), "an index is outside all the shards")
+    length = -(-index_num // nshards)
+    return graph.Where(graph.Equal(x / length, shard_id), x % length, ignore_value)
+
+
 @lowers("pd_op.masked_select")
 def masked_select(graph: Builder, x: Value, mask: Value) -> Value:
     x, mask = arrays.broadcast([x, mask])

@@ -78,12 +78,23 @@ def bilinear(graph: Builder, x: Value, y: Value, weight: Value, bias: Value | No
 
 @lowers("pd_op.cross")
 def cross(graph: Builder, x: Value, y: Value, *, axis: int) -> Value:
-    if axis >= x.rank:  # none was given, which means the first of length 3
-        axis = next((at for at, n in enumerate(x.shape) if n in (3, None)), 0)
-        if x.shape[axis] != 3:
-            raise Unsupported("without an `axis`, on dimensions known only at run time")
-    graph.require(graph.Equal(size(x, axis), 3), "`cross` needs an axis of length 3")
-    ahead, behind = [1, 2, 0], [2, 0, 1]
+    """Without an `axis`, it takes the first of length 3, which only a run may tell."""
+    axes = [axis] if axis < x.rank else [at for at, n in enumerate(x.shape) if n in (3, None)]
+    product, fits = x, graph.constant(False)
+    for at in reversed(axes):
+        is_three = graph.Equal(size(x, at), 3)
+        if x.shape[at] == 3:
+            product, fits = _crossed(x, y, at, graph.constant([1, 2, 0])), is_three
+        else:
+            ahead = (arrays.arange(size(x, at)) + 1) % graph.Max(size(x, at), 1)
+            product = graph.Where(is_three, _crossed(x, y, at, ahead), product)
+            fits = fits | is_three
+    graph.require(fits, "`cross` needs an axis of length 3")
+    return product
+
+
+def _crossed(x: Value, y: Value, axis: int, ahead: Value) -> Value:
+    behind = take(ahead, ahead)
     forward = take(x, ahead, axis) * take(y, behind, axis)
     return forward - take(x, behind, axis) * take(y, ahead, axis)
 

@@ -17,7 +17,6 @@ from ..arrays import (
     shape_of,
     size,
     sliced,
-    take,
     unsqueeze,
     vector,
 )
@@ -181,17 +180,26 @@ def put_diagonal(
 @lowers("pd_op.segment_pool")
 def segment_pool(graph: Builder, x: Value, segments: Value, *, pooltype: str) -> Value:
     length = arrays.reduce("ReduceMax", vector(graph, [segments, -1]), [0]) + 1
-    pooled = arrays.full(graph, [length, shape_of(x, 1)], 0, x.dtype)
-    index = expand_like(arrays.along(segments, 0, x.rank), x)
-    reduce = {"SUM": "add", "MEAN": "mean", "MAX": "amax", "MIN": "amin"}[pooltype]
-    return put_along_axis(graph, pooled, index, x, axis=0, reduce=reduce, include_self=False)
+    return pooled(x, segments, length, pooltype)
 
 
-@lowers("pd_op.unpool")
-def unpool(graph: Builder, x: Value, index: Value, output_size: Integers) -> Value:
-    leading, sides = shape_of(x, 0, 2), arrays.narrow(vector(graph, output_size), 0, -2)
-    canvas = arrays.full(graph, [leading, take(sides, 0) * take(sides, 1)], 0, x.dtype)
-    index, x = (reshape(one, [leading, arrays.count(x, [2, 3])]) for one in (index, x))
+def pooled(x: Value, groups: Value, length: Value, how: str) -> Value:
+    """Reduce the rows of each of `length` groups. One without rows gives zeros."""
+    zeros = arrays.full(x.graph, [length, shape_of(x, 1)], 0, x.dtype)
+    index = expand_like(arrays.along(groups, 0, x.rank), x)
+    reduce = {"SUM": "add", "MEAN": "mean", "MAX": "amax", "MIN": "amin"}[how]
+    return put_along_axis(x.graph, zeros, index, x, axis=0, reduce=reduce, include_self=False)
+
+
+@lowers("pd_op.unpool", "pd_op.unpool3d")
+def unpool(
+    graph: Builder, x: Value, index: Value, given_size: Integers = (), *, output_size: Integers = ()
+) -> Value:
+    leading, spatial = shape_of(x, 0, 2), range(2, x.rank)
+    sides = arrays.narrow(vector(graph, given_size or output_size), 0, -len(spatial))
+    first, *others = arrays.unstack(sides, 0)
+    canvas = arrays.full(graph, [leading, math.prod(others, start=first)], 0, x.dtype)
+    index, x = (reshape(one, [leading, arrays.count(x, spatial)]) for one in (index, x))
     return reshape(put_along(canvas, index, x, 2), [leading, sides])
 
 
