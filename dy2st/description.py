@@ -14,8 +14,9 @@ import paddle
 from paddle.static import InputSpec
 
 from .bridge import stand_ins
-from .bridge.recorder import RECORDING_LOCK, Value, type_of
+from .bridge.recorder import Value, type_of
 from .compilation import Options
+from .concurrency import turns
 from .errors import ConversionError
 from .tracing.arguments import Arguments
 from .tracing.cache import CacheEntry
@@ -214,7 +215,7 @@ class Described(Wrapper):
             static = copy.copy(self)
             static._options = dataclasses.replace(self._options, input_spec=spec)
             args, kwargs = static._subject().specs().examples()
-        with RECORDING_LOCK:
+        with turns.taking(*static._state.cache.claims):
             entry, _ = static._find(*self._subject().arguments(args, kwargs))
         if not isinstance(entry, Program):
             name = self._subject().name

@@ -17,8 +17,8 @@ import paddle
 
 from . import transformers
 from .bridge import layers
-from .bridge.recorder import RECORDING_LOCK
 from .compilation import Options, compile_call, guard_for, trace_call
+from .concurrency import turns
 from .description import Described, describe
 from .errors import ConversionError, is_users
 from .operators.python import calls
@@ -57,7 +57,7 @@ class StaticFunction(Described):
             given, named = arguments.normalise(self._function, given, kwargs)
         for entry in (entries := self._state.cache.entries):
             if entry.is_stateful and entry is entries[0]:
-                break  # Its guard runs below, with the lock held.
+                break  # Its guard runs below, when it is this call's turn.
             found = entry.check(given, named)
             if type(found) is not tuple:
                 continue
@@ -77,10 +77,15 @@ class StaticFunction(Described):
         # In static mode, the call is part of a program that is being built by hand.
         if self._options.property or not paddle.in_dynamic_mode():
             return self.__wrapped__(*args, **kwargs)
-        with RECORDING_LOCK:
-            entry, found = self._find(given, named)
-            if type(entry) is Program and entry.is_stateful:
-                return entry.run(*found)
+        cache, claims = self._state.cache, None
+        while claims is not cache.claims:  # A new program may write where no other did.
+            with (turn := turns.Turn(claims := cache.claims)).held:
+                turn.wait()
+                entry, found = self._find(given, named)
+                if type(entry) is not Program or not entry.is_stateful:
+                    break
+                if claims is cache.claims:
+                    return entry.run(*found)
         return entry.run(*found) if type(entry) is Program else self.__wrapped__(*args, **kwargs)
 
     def _find(self, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[CacheEntry, Any]:
@@ -92,7 +97,8 @@ class StaticFunction(Described):
                     cache.promote(entry)
                 return entry, found
         miss = cache.why_missed(args, kwargs)
-        entry, is_reusable = self._trace(args, kwargs)
+        with turns.taking():
+            entry, is_reusable = self._trace(args, kwargs)
         if type(found := entry.check(args, kwargs)) is not tuple:
             raise changed_by_tracing(entry.guard, found)
         if is_reusable:

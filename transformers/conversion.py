@@ -9,8 +9,8 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
-from types import CellType, CodeType, FunctionType
-from typing import Generic, TypeVar
+from types import CellType, CodeType, FunctionType, SimpleNamespace
+from typing import Generic, TypeVar, cast
 
 import gast
 
@@ -20,7 +20,7 @@ from .errors import SourceUnavailable, TooDeep
 from .inversion import CONSUMER, invert_generator
 from .passes.base import Pass
 from .pipeline import PASSES, printed_stages
-from .recursion import extra_frames
+from .recursion import LOCK, extra_frames
 from .source import Source, find_source
 from .unit import Unit
 
@@ -45,7 +45,6 @@ class _ByIdentity(Generic[_T]):
 
 _conversions: _ByIdentity[Converted | SourceUnavailable | TooDeep] = _ByIdentity()
 _products: _ByIdentity[weakref.ref[Converted]] = _ByIdentity()
-_lock = threading.RLock()
 
 
 def convert(function: FunctionType) -> Converted:
@@ -53,7 +52,7 @@ def convert(function: FunctionType) -> Converted:
     code = function.__code__
     outcome = _conversions.get(code)
     if outcome is None:
-        with _lock:
+        with LOCK:
             outcome = _conversions.get(code) or _attempt(function)
             _conversions.put(code, outcome)
     if isinstance(outcome, Exception):
@@ -112,7 +111,7 @@ class Converted:
     def inverted(self, generator: CodeType) -> Converted | None:
         """For a generator in `code`: a function that calls a consumer where it would yield."""
         if id(generator) not in self._inverted:
-            with _lock, _workspace(generator.co_filename, generator.co_firstlineno):
+            with LOCK, _workspace(generator.co_filename, generator.co_firstlineno):
                 node = invert_generator(self.tree, generator)
                 free = [name for name in generator.co_freevars if name not in self.generated]
                 source = self._source._replace(node=node)
@@ -169,8 +168,7 @@ class Converted:
 @contextlib.contextmanager
 def _workspace(filename: str, line: int) -> Iterator[None]:
     """Give the walks room to recurse, and silence the warnings that the import gave already."""
-    with _lock, warnings.catch_warnings(), extra_frames(MAX_DEPTH * _FRAMES_A_LEVEL):
-        warnings.simplefilter("ignore")
+    with LOCK, _silenced(), extra_frames(MAX_DEPTH * _FRAMES_A_LEVEL):
         try:
             yield
         except (RecursionError, SyntaxError) as error:
@@ -178,3 +176,17 @@ def _workspace(filename: str, line: int) -> Iterator[None]:
                 raise
             message = "the converted code is nested too deeply for Python to compile"
             raise TooDeep(message, filename, getattr(error, "lineno", None) or line) from None
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """Ignore warnings in this thread. `catch_warnings` would in all, and drop their new filters."""
+    thread = threading.get_ident()
+    pattern = SimpleNamespace(match=lambda message: threading.get_ident() == thread)
+    filters, entry = cast(list[object], warnings.filters), ("ignore", pattern, Warning, None, 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        if entry in filters:
+            filters.remove(entry)

@@ -3,17 +3,39 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
+import threading
 from collections.abc import Iterator
+
+LOCK = threading.RLock()  # for the limit, and for conversions
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
+
+# The limit is the whole process's, and threads leave in any order. Each has the room that it asked
+# for as long as its request is here.
+_requests: list[int] = []
+_usual = _raised = 0
 
 
 @contextlib.contextmanager
 def extra_frames(count: int) -> Iterator[None]:
     """Raise the recursion limit for a while, and put it back unless other code has changed it."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + count)
+    _requests.append(count)
     try:
+        _adjust()
         yield
     finally:
-        if sys.getrecursionlimit() == limit + count:
-            sys.setrecursionlimit(limit)
+        _requests.remove(count)
+        _adjust()
+
+
+def _adjust() -> None:
+    global _usual, _raised
+    with LOCK:
+        if (limit := sys.getrecursionlimit()) != _raised:
+            _usual = limit
+        _raised = _usual + sum(_requests)
+        sys.setrecursionlimit(_raised)

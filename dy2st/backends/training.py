@@ -13,6 +13,7 @@ from paddle import Tensor
 
 from ..bridge import autograd_node
 from ..bridge.recorder import without_auto_cast
+from ..concurrency import turns
 from ..errors import ConversionError, Location, Site, user_location
 from ..graph.autodiff import Backward, gradient_graph, join_gradients, split_gradients
 from ..graph.autodiff.activity import active_variables
@@ -126,6 +127,7 @@ class _Stage:
         self._seeded, self._cuts = half.stage.seeded, half.stage.cuts
         self._dependents = functools.cache(functools.partial(_dependents, graph, self._cuts))
         self._higher_orders: dict[tuple[int, ...], TrainingExecutable] = {}
+        self._executable: Executable | None = None
 
     def attach(
         self,
@@ -247,9 +249,10 @@ class _Stage:
     ) -> list[Tensor]:
         """Compute the gradients again from the operands, by a program that is differentiable."""
         if (seeded := tuple(given)) not in self._higher_orders:
-            with without_auto_cast():
-                graph = gradient_graph(self._graph, self._half, seeded, self._backend.tuning)
-            self._higher_orders[seeded] = TrainingExecutable(graph, self._backend, Roles())
+            with turns.taking(self):
+                with without_auto_cast():
+                    graph = gradient_graph(self._graph, self._half, seeded, self._backend.tuning)
+                self._higher_orders[seeded] = TrainingExecutable(graph, self._backend, Roles())
         with _drawing_again(call.shared.generators), paddle.enable_grad():
             return self._higher_orders[seeded]([*operands, *given.values()])
 
@@ -263,10 +266,14 @@ class _Stage:
                     "gradients need its earlier value."
                 )
 
-    @functools.cached_property
+    @property
     def executable(self) -> Executable:
-        with without_auto_cast():
-            return self._backend.compile(self._half.graph)
+        if self._executable is None:  # `cached_property` has one lock for all objects.
+            with turns.taking(self), without_auto_cast():
+                if self._executable is None:
+                    # A copy, since an interrupted compile leaves its graph half rewritten.
+                    self._executable = self._backend.compile(self._half.graph.copy())
+        return self._executable
 
     @functools.cached_property
     def _truths(self) -> tuple[Tensor, Tensor]:

@@ -12,14 +12,15 @@ from paddle.base.libpaddle import pir
 from paddle.pir.core import convert_np_dtype_to_dtype_, vartype_to_datatype
 from paddle.static.nn.control_flow import Assert
 
-from .recorder import Value, dtype_name
+from .recorder import Value, active, dtype_name
 
 _OPS = vars(_C_ops)  # Not the module itself, whose calls a trace intercepts.
 
 
 def run(name: str, *args: object) -> Any:
     """Make the op `pd_op.<name>`, from its operands and then its attributes."""
-    return _OPS[name](*args)
+    recorder = active()
+    return recorder.build(_OPS[name], *args) if recorder else _OPS[name](*args)
 
 
 def exists(name: str) -> bool:

@@ -1,12 +1,13 @@
 """Changes to Paddle that are installed for one trace, and undone afterwards.
 
-A patch is visible to the whole process. A *routed* one calls the original in every thread but the
-one that is recording.
+A patch is visible to the whole process. A *routed* one calls the original in every thread but those
+that are tracing.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import inspect
 import types
@@ -18,7 +19,8 @@ from paddle import _C_ops
 from paddle.base import data_feeder, framework
 from paddle.base.layer_helper import LayerHelper
 
-from .recorder import Value, active, eager_mode
+from ..concurrency import interrupts
+from .recorder import Value, eager_mode, routing
 
 PARAMETER = framework.EagerParamBase
 
@@ -51,11 +53,11 @@ def patched(patches: Iterable[Patch]) -> Iterator[None]:
 
 
 def routed(owner: Any, name: str, replacement: Callable[..., object]) -> Patch:
-    """A patch that calls `replacement` in a thread that records, and the original elsewhere."""
+    """A patch that calls `replacement` in a thread that traces, and the original elsewhere."""
     original = getattr(owner, name, None)
 
     def route(*args: object, **kwargs: object) -> object:
-        if active() is not None:
+        if routing() is not None:
             return replacement(*args, **kwargs)
         if original is None:
             raise TypeError(f"{owner.__name__} has no {name}")
@@ -68,7 +70,7 @@ def routed(owner: Any, name: str, replacement: Callable[..., object]) -> Patch:
 def routed_property(owner: type, name: str, read: Callable[[Value], object]) -> Patch:
     """Like `routed`, for a property that has no setter."""
     original = getattr(owner, name).fget
-    return Patch(owner, name, property(lambda self: (read if active() else original)(self)))
+    return Patch(owner, name, property(lambda self: (read if routing() else original)(self)))
 
 
 class _Cell:
@@ -147,7 +149,7 @@ def shape_patches(
 
     def shape(value: Value) -> list[int]:
         sizes: list[int] = read(value)
-        return mark(value, sizes) if -1 in sizes and active() is not None else sizes
+        return mark(value, sizes) if -1 in sizes and routing() is not None else sizes
 
     return [
         Patch(Value, "shape", property(shape)),
@@ -175,11 +177,12 @@ def intercepting_ops(intercept: Callable[..., object]) -> Iterator[None]:
     class Intercepting(types.ModuleType):
         def __getattribute__(self, name: str) -> object:
             op = super().__getattribute__(name)
-            if name[0] == "_" or active() is None or not callable(op):
+            if name[0] == "_" or (recorder := routing()) is None or not callable(op):
                 return op
 
             def call(*args: object, **kwargs: object) -> object:
-                return intercept(name, op, args, kwargs)
+                interrupts.poll()
+                return intercept(name, functools.partial(recorder.build, op), args, kwargs)
 
             call.__name__, call.__module__ = name, _C_ops.__name__
             return call

@@ -12,22 +12,28 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import paddle
 from paddle import _C_ops
 from paddle.base import core, framework
 from paddle.base.libpaddle import pir
 
+from ..concurrency import forks, interrupts, turns
+from ..concurrency.changes import SharedChange
 from ..errors import ConversionError, Location, user_location
 from ..ir import Block, Op, Operand, TensorType, Type, Var
 from ..ir.constants import frozen
-from .native_flags import ERRORS_ONLY, THRESHOLD
+from .native_flags import quiet
 
 Value: TypeAlias = paddle.pir.Value
+_T = TypeVar("_T")
 
-# Paddle keeps one current program for the whole process.
-RECORDING_LOCK = threading.RLock()
+# Paddle has one current program for the whole process, to which it appends every op.
+_PROGRAM_LOCK = forks.guarded(threading.RLock())
+_current: Recorder | None = None  # the recorder that has made its program the current one
+
+_data = _C_ops.data  # A trace intercepts the calls that go through the module.
 
 _BOOKKEEPING = ("op_callstack", "stop_gradient", "persistable", "struct_name", "op_role")
 # Python code that asks for the real stack has one of these names in it. Paddle's C++ has no frame.
@@ -82,11 +88,17 @@ def active() -> Recorder | None:
     return getattr(_thread, "recorder", None)
 
 
+def routing() -> Recorder | None:
+    """That recorder, if it is one that routed patches apply to."""
+    recorder = getattr(_thread, "recorder", None)
+    return recorder if recorder and recorder.is_routed else None
+
+
 class Recorder:
     """Appends the ops that Paddle's functions make to `block`. Get one from `recording`."""
 
     def __init__(self, block: Block) -> None:
-        self.block = block
+        self.block, self.is_routed = block, False
         self.lift: Callable[[paddle.Tensor], Value] = (
             self._lift_as_constant
         )  # eager tensor -> value
@@ -98,6 +110,28 @@ class Recorder:
         self._vars: dict[int, Operand] = {}
         self._homes: dict[Var, Block] = {}
         self._open = {block}
+        self._has_lock = False
+
+    def build(self, op: Callable[..., _T], /, *args: object, **kwargs: object) -> _T:
+        """Call one of Paddle's op builders, with this recorder's program as the current one."""
+        try:
+            self._take_program()
+            return op(*args, **kwargs)
+        finally:
+            self.release_program()
+
+    def release_program(self) -> None:
+        """Let other threads make ops. It is due after a builder that `build` did not call."""
+        if self._has_lock:
+            self._has_lock = False
+            _PROGRAM_LOCK.release()
+            turns.note_progress()
+
+    def _take_program(self) -> None:
+        if not self._has_lock:
+            self._has_lock = _PROGRAM_LOCK.acquire()
+        if _current is not self:
+            _make_current(self)
 
     def var(self, value: Value | paddle.Tensor) -> Var:
         """The variable that a PIR value, or an eager tensor, stands for."""
@@ -112,7 +146,7 @@ class Recorder:
     def value(self, var: Var, *, stop_gradient: bool = True) -> Value:
         """A new PIR value that stands for a tensor variable, to hand to Paddle's functions."""
         shape = [-1 if n is None else n for n in var.tensor.shape]
-        value = _C_ops.data("", shape, getattr(paddle, var.tensor.dtype), core.Place())
+        value = self.build(_placeholder, shape, var.tensor.dtype)
         value.stop_gradient = stop_gradient
         self._vars[value.hash()] = var
         return value
@@ -269,38 +303,96 @@ class Recorder:
             array = tensor.numpy()
         return self.constant(array)
 
-    def _cast_argument(self, argument: object) -> object:
-        return self.lift(argument) if isinstance(argument, core.eager.Tensor) else argument
-
     def _note_op(self) -> None:
         self._marks.append(_Mark(len(self._pending), user_location(), paddle.is_grad_enabled()))
 
 
+def _placeholder(shape: list[int], dtype: str) -> Value:
+    return _data("", shape, getattr(paddle, dtype), core.Place())
+
+
 @contextlib.contextmanager
-def recording(block: Block) -> Iterator[Recorder]:
+def recording(block: Block, *, runs_users_code: bool = False) -> Iterator[Recorder]:
     """Put this thread in static mode, and record what it builds into `block`.
 
-    A pass makes new ops this way: `r.var(paddle.add(r.value(a), r.value(b)))`.
+    A pass makes new ops this way: `r.var(paddle.add(r.value(a), r.value(b)))`. No other thread
+    makes any until it is done. With `runs_users_code`, they are kept out only while an op is made.
 
     The values die with the recorder, and touching a dead one ends the process. Keep it in a local:
     a traceback that holds values then holds that frame too.
     """
-    with RECORDING_LOCK, contextlib.ExitStack() as stack:
+    if not framework.use_pir_api():
+        raise RuntimeError("dy2st needs Paddle's PIR, which FLAGS_enable_pir_api=0 turns off")
+    with interrupts.deferred(), _HOOKS:
         recorder = Recorder(block)
-        stack.enter_context(_thread_mode(None, recorder))
-        stack.enter_context(paddle.static.program_guard(recorder._scratch, paddle.static.Program()))
-        stack.enter_context(paddle.pir.core.static_op_arg_cast_guard(recorder._cast_argument))
-        stack.enter_context(_stack_hook())
-        stack.callback(setattr, THRESHOLD, "value", THRESHOLD.value)
-        THRESHOLD.value = ERRORS_ONLY
-        stack.callback(setattr, Value, "place", Value.place)
+        with _thread_mode(None, recorder), (_sharing if runs_users_code else _owning)(recorder):
+            try:
+                yield recorder
+                recorder.flush()
+            finally:
+                recorder.release_program()
+                for source in recorder._pending.ops:
+                    recorder._archive.global_block().move_op_to_block_end(source)
+
+
+@contextlib.contextmanager
+def _owning(recorder: Recorder) -> Iterator[None]:
+    global _current
+    with _PROGRAM_LOCK, paddle.static.program_guard(recorder._scratch):
+        outer, _current = _current, recorder
+        try:
+            yield
+        finally:
+            _current = outer
+
+
+@contextlib.contextmanager
+def _sharing(recorder: Recorder) -> Iterator[None]:
+    """Such recordings end in any order, so none can put back the program that it found."""
+    with _PROGRAM_LOCK:
+        _make_current(recorder)
+    try:
+        yield
+    finally:
+        with _PROGRAM_LOCK:
+            if _current is recorder:
+                _make_current(None)
+
+
+def _make_current(recorder: Recorder | None) -> None:
+    global _current
+    paddle.pir.core.switch_main_program(recorder._scratch if recorder else _IDLE_PROGRAM)
+    _current = recorder
+
+
+def _cast_argument(argument: object) -> object:
+    """Paddle's C++ asks this of each operand, just before it makes an op."""
+    if (recorder := active()) is not None:
+        if isinstance(argument, core.eager.Tensor):
+            argument = recorder.lift(argument)
+        recorder._take_program()
+    return argument
+
+
+@contextlib.contextmanager
+def _hooks() -> Iterator[None]:
+    global _current
+    with (
+        paddle.static.program_guard(_IDLE_PROGRAM, paddle.static.Program()),
+        paddle.pir.core.static_op_arg_cast_guard(_cast_argument),
+        _stack_hook(),
+        quiet(),
+    ):
+        place = Value.place
         Value.place = property(lambda value: None)  # Paddle's own answer, without its warning.
         try:
-            yield recorder
-            recorder.flush()
+            yield
         finally:
-            for source in recorder._pending.ops:
-                recorder._archive.global_block().move_op_to_block_end(source)
+            Value.place, _current = place, None
+
+
+_IDLE_PROGRAM = paddle.static.Program()
+_HOOKS = SharedChange(_hooks)
 
 
 @contextlib.contextmanager
@@ -353,7 +445,7 @@ def _stack_hook() -> Iterator[None]:
         caller, recorder = sys._getframe(1), active()
         if recorder is None or f or not _ASKERS.isdisjoint(caller.f_code.co_names):
             return original(f or caller, limit)
-        if caller.f_code is not Recorder.value.__code__:  # That makes no op of the graph.
+        if caller.f_code is not _placeholder.__code__:  # That makes no op of the graph.
             recorder._note_op()
         return traceback.StackSummary()
 

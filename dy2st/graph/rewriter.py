@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-import paddle
-
 from ..bridge import ops as kernels
-from ..bridge.recorder import Recorder, recording
+from ..bridge.recorder import Recorder, recording, without_auto_cast
 from ..ir import Block, Graph, Op, Var, renamed
 from ..ir.builder import Builder
 from ..ir.constants import Array, literal
@@ -85,7 +83,7 @@ class Rewriter:
     def call(self, name: str, *args: object) -> Var:
         """Emit Paddle's op `name`, given its operands as variables and then its attributes."""
         if self._recorder is None:
-            self._contexts.enter_context(paddle.amp.auto_cast(enable=False))
+            self._contexts.enter_context(without_auto_cast())
             self._recorder = self._contexts.enter_context(recording(Block()))
         recorder = self._recorder
         values = [recorder.value(arg) if isinstance(arg, Var) else arg for arg in args]

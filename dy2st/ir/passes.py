@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
+from ..concurrency import interrupts
 from .core import Graph
 
 Pass: TypeAlias = Callable[[Graph], object]  # It changes the graph in place.
@@ -23,6 +24,7 @@ def run_passes(graph: Graph, passes: Iterable[Pass]) -> None:
 
 def after_pass(name: str, graph: Graph) -> None:
     """Show a graph to the observers. A step that `run_passes` does not run calls this itself."""
+    interrupts.poll()
     for observer in _observers:
         observer(name, graph)
 

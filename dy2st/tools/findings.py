@@ -14,8 +14,8 @@ from paddle.static import InputSpec
 
 from ..backends.base import Backend, Fallback, backend_named, name_in_effect
 from ..bridge import layers
-from ..bridge.recorder import RECORDING_LOCK
 from ..compilation import Options, compile_call, guard_for, trace_call
+from ..concurrency import turns
 from ..decorator import to_static
 from ..errors import ConversionError, Location, user_location
 from ..graph.simplify.pipeline import optimize
@@ -107,7 +107,7 @@ def investigate(
             f"These are the times of native code, and its own backend is `{own}`."
         )
         options = replace(options, backend=_NATIVE)
-    with RECORDING_LOCK:
+    with turns.taking(*inner.state.cache.claims):
         # Pre-hooks decide what `forward` is given, and all hooks are part of a call's time.
         hooks = [layers.PRE_HOOKS, layers.POST_HOOKS] if timed else [layers.PRE_HOOKS]
         if is_layer and any(getattr(subject, table) for table in hooks):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import os
 import warnings
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from .guards import Guard
@@ -18,6 +19,7 @@ class Refused:
 
     is_stateful = False
     pick = None
+    claims: frozenset[Hashable] = frozenset()
 
     def __init__(self, guard: Guard) -> None:
         self.guard, self.check, self.written = guard, guard.check, set[str]()
@@ -46,6 +48,8 @@ class Cache:
         # Replaced and never changed, so that a call can go through it with no lock.
         self.entries: tuple[CacheEntry, ...] = ()
         self.retraces: collections.deque[str] = collections.deque(maxlen=32)  # why each was needed
+        # What a call that traces or changes state takes its turn by.
+        self.claims: frozenset[Hashable] = frozenset({id(self)})
         self._name = name
         self._changes = collections.Counter[str]()
         self._has_warned = False
@@ -55,6 +59,8 @@ class Cache:
 
     def add(self, entry: CacheEntry) -> None:
         self.entries = (entry, *self.entries)[: _capacity()]
+        if not entry.claims <= self.claims:
+            self.claims = frozenset({id(self)}).union(*(one.claims for one in self.entries))
 
     def why_missed(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Miss | None:
         """Compare a call with the program whose guard gets furthest. None if some program fits."""

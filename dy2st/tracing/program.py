@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Hashable
 from typing import Any, NoReturn
 
 import paddle
@@ -45,6 +46,11 @@ class Program:
         ]
         # Such a program reads what another call of it writes, so its calls take turns.
         self.is_stateful = bool(traced.writes or traced.overwritten or traced.preludes)
+        # So do those of other programs that were traced writing to the same place or tensor.
+        self.claims: frozenset[Hashable] = frozenset(
+            [write.identity for write in traced.writes]
+            + [id(traced.inputs[position].example) for position in traced.overwritten]
+        )
         self._is_simple = not (self.is_stateful or self._flags or self._check_dimensions)
         self._backward_state = traced.backward_state
         self._is_simple &= not (self._spent or self._backward_state)

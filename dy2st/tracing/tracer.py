@@ -20,6 +20,8 @@ from ..bridge import layers, leaves
 from ..bridge.memory import is_parameter
 from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
+from ..concurrency import turns
+from ..concurrency.changes import SharedChange
 from ..errors import ConversionError, Location, Site, parts_of
 from ..graph.functionalize import functionalize
 from ..graph.marks import Mark, marked
@@ -50,6 +52,7 @@ from .specs import Specs
 overrides.install()
 
 _FRAMES_A_BLOCK = 40  # ours and the user's, for each level of staged control flow
+_OBJECTS_A_COLLECTION = 50_000
 
 
 @dataclass
@@ -132,7 +135,7 @@ class Tracer:
 
     def _attempt(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
         body, journal = Block(), Journal()
-        with recording(body) as recorder:
+        with turns.taking(Tracer), recording(body, runs_users_code=True) as recorder:
             environment = self.environment = Environment(recorder, journal, self.hints)
             trace = Trace(
                 recorder,
@@ -145,7 +148,7 @@ class Tracer:
             self.events = trace.events
             recorder.lift = environment.lift
             recorder.before_rebind = lambda value: journal.note(Binding(value))
-            with tracing(trace), tensors.eager_behaviour():
+            with tracing(trace), tensors.eager_behaviour(), turns.in_users_code(turns.SHORT):
                 try:
                     packer, result, writes, error = self._run(trace, args, kwargs)
                     backward_state = backward_functions.finish()
@@ -261,15 +264,26 @@ class Tracer:
 
 @contextlib.contextmanager
 def workspace() -> Iterator[None]:
-    """Give room to recurse, and pause the cycle collector: most of a compiler's objects live on."""
-    collects = gc.isenabled()
-    gc.disable()
+    """Defer interrupts and forks, give room to recurse, and collect cycles less often."""
+    frames = regions.DEEPEST * _FRAMES_A_BLOCK
+    with turns.taking(), _RARE_COLLECTIONS, transformers.extra_frames(frames):
+        yield
+
+
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Most of a compiler's objects live on, so looking for garbage among them is time lost."""
+    usual = gc.get_threshold()
+    rare = (usual[0] and max(usual[0], _OBJECTS_A_COLLECTION), *usual[1:])
+    gc.set_threshold(*rare)
     try:
-        with transformers.extra_frames(regions.DEEPEST * _FRAMES_A_BLOCK):
-            yield
+        yield
     finally:
-        if collects:
-            gc.enable()
+        if gc.get_threshold() == rare:
+            gc.set_threshold(*usual)
+
+
+_RARE_COLLECTIONS = SharedChange(_rare_collections)
 
 
 def _converted_code(function: object) -> types.CodeType | None:

@@ -14,15 +14,12 @@ from dataclasses import dataclass
 import llvmlite.binding as llvm
 from llvmlite import ir
 
+from ...concurrency import forks
+
 _METH_FASTCALL = 0x80
 _MOST_THREADS = 256
 _library_numbers = itertools.count()
-_LOCK = threading.Lock()  # llvmlite's modules share one LLVM context.
-# A child would inherit the lock without the thread that holds it.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
-    )
+_LOCK = forks.guarded(threading.Lock())  # llvmlite's modules share one LLVM context.
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,10 @@ import itertools
 import os
 import sys
 import threading
+import time
 import weakref
-from collections.abc import Callable, Sequence
+from _thread import start_new_thread
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import paddle
@@ -20,11 +22,14 @@ from paddle.base.libpaddle import pir
 
 from ...bridge.native_flags import BRIEF, ERROR_DETAIL, FULL
 from ...bridge.recorder import Value
+from ...concurrency import forks, interrupts
+from .interpreters import INTERPRETERS
 
 SIGNAL_FLAG = "signal_check_is_due"  # the name under which a scope must hold `signal_flag()`
 _SIGNAL_INTERVAL = 0.25  # seconds
 
 _signal_check_is_due = np.ones((), bool)
+_has_timer = False
 _numbers = itertools.count()
 _callbacks: weakref.WeakValueDictionary[int, Callback] = weakref.WeakValueDictionary()
 _thread = threading.local()
@@ -72,7 +77,21 @@ def signal_flag() -> Tensor:
     return core.eager.Tensor(value=_signal_check_is_due, place=core.CPUPlace(), zero_copy=True)
 
 
-def take_exception(failure: Exception) -> BaseException | None:
+@contextlib.contextmanager
+def while_locked(change: contextlib.AbstractContextManager[object]) -> Iterator[None]:
+    """Keep a change until this thread's run ends, or a callback lets other runs start."""
+    with contextlib.ExitStack() as _thread.changes:
+        _thread.changes.enter_context(change)
+        yield
+
+
+def _let_others_run() -> None:
+    if changes := _thread.__dict__.pop("changes", None):
+        changes.close()
+    INTERPRETERS.release()
+
+
+def take_exception(failure: BaseException) -> BaseException | None:
     """What Python code raised, if that is behind the failure of this thread's program."""
     error: BaseException | None = _thread.__dict__.pop("error", None)
     if error is None and "Python OP (dy2st_" in str(failure):
@@ -112,11 +131,22 @@ def _forestall_inference() -> None:
 
 
 def _check_signals(flag: Tensor) -> Tensor:
+    global _has_timer
     _signal_check_is_due[()] = False
-    timer = threading.Timer(_SIGNAL_INTERVAL, _raise_flag)
-    timer.daemon = True
-    timer.start()
+    if INTERPRETERS.is_wanted:
+        _let_others_run()
+    if not _has_timer:
+        start_new_thread(_raise_flag_after, (_SIGNAL_INTERVAL,))  # `Thread.start` would wait.
+        _has_timer = True
+    interrupts.poll()
     return paddle.ones([1], "bool")
+
+
+def _raise_flag_after(seconds: float) -> None:
+    global _has_timer
+    time.sleep(seconds)
+    _has_timer = False
+    _raise_flag()
 
 
 def _raise_flag() -> None:
@@ -134,6 +164,7 @@ def _next_result(succeeded: Tensor) -> Tensor:
 def _call(number: Tensor, *values: Tensor) -> Tensor:
     ERROR_DETAIL.value = BRIEF  # A C++ stack is slow to make, and not wanted for a `raise`.
     try:
+        _let_others_run()
         callback = _callbacks[int(number)]
         # The program may go on to overwrite its own tensors.
         copies = (_C_ops.assign(value) for value in values)
@@ -146,5 +177,5 @@ def _call(number: Tensor, *values: Tensor) -> Tensor:
     return paddle.full([1], not hasattr(_thread, "error"), "bool")
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_raise_flag)  # The timer stays behind.
+INTERPRETERS.ask_for_callback = _raise_flag
+forks.in_child(lambda: _raise_flag_after(0))  # The timer stays behind.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 from collections.abc import Mapping
@@ -10,7 +11,9 @@ import paddle
 from paddle import Tensor, _C_ops
 from paddle.base import core
 
-from ...bridge.native_flags import ERROR_DETAIL, ERRORS_ONLY, FULL, THRESHOLD
+from ...bridge.native_flags import CHECKS_NAN, ERROR_DETAIL, ERRORS_ONLY, FULL, THRESHOLD, flags_set
+from ...concurrency import interrupts
+from ...concurrency.changes import SharedChange
 from ...errors import Location
 from ...ir.constants import Array
 from . import callbacks
@@ -21,6 +24,10 @@ _NO_CUDA_GRAPH = {"cuda_graph_state": 0, "cuda_graph_dispatch_key": 0}
 _UNUSED_NAMES = ("fp", "fm", "bx", "bp", "bm", "bo", "bo_g", "bx_g", "bp_g", "no_need_buffers")
 _program_ids = itertools.count(1 << 40)
 _run_program = _C_ops.run_program
+_lock = INTERPRETERS.lock
+# The executor's check ends the process at an `if` or a `while`. It would also find the NaNs of a
+# branch that was computed and not chosen.
+_NAN_CHECK_OFF = SharedChange(lambda: flags_set({"FLAGS_check_nan_inf": False}))
 
 
 class Executable:
@@ -53,47 +60,70 @@ class Executable:
         self._attributes = core.construct_program_attribute_map(self._settings)
         self._constants = {name: _tensor(array) for name, array in written.constants.items()}
         self._constants[callbacks.SIGNAL_FLAG] = callbacks.signal_flag()
-        self._idle: _Workspace | None = None  # None while a call is using it
+        self._idle: list[_Workspace] = []  # more than one once calls have overlapped
         self._is_new = True
 
     def __call__(self, tensors: list[Tensor]) -> list[Tensor]:
         if self._used is not None:
             tensors = list(itertools.compress(tensors, self._used))
         results: list[Tensor]
-        with INTERPRETERS.lock:
-            space, self._idle = self._idle, None
+        token, space, level, detail = object(), None, ERRORS_ONLY, FULL
+        try:
+            if not _lock.acquire(False):
+                INTERPRETERS.acquire()
+            INTERPRETERS.running.add(token)
+            space = self._idle.pop() if self._idle else None
             is_built = space is not None and space.generation == INTERPRETERS.generation
             if space is None or not is_built:
                 space = self._new_workspace()
-            run = _run_program if is_built else self._build_and_run
-            INTERPRETERS.running += 1
-            switches = THRESHOLD.value, ERROR_DETAIL.value
-            THRESHOLD.value, ERROR_DETAIL.value = ERRORS_ONLY, FULL
+            level, THRESHOLD.value = THRESHOLD.value, ERRORS_ONLY
+            detail, ERROR_DETAIL.value = ERROR_DETAIL.value, FULL
+            operands = tensors or None, None, space.scopes, self._attributes, _NO_CUDA_GRAPH
+            if is_built and not _NAN_CHECK_OFF.is_made and not CHECKS_NAN.value:
+                results = _run_program(*operands)
+            else:
+                results = self._run_with_care(operands, is_built)
+            self._idle.append(space)
+            return results
+        except BaseException as error:
+            failures = [_explained(error, self._written.locations)]
+            if space and self._written.survives_failure and isinstance(error, Exception):
+                self._idle.append(space)
+        finally:
+            # No call comes before the release, since Ctrl-C could land after any.
+            if level != ERRORS_ONLY:  # Or it was another thread that set it, and puts it back.
+                THRESHOLD.value = level
+            if detail != FULL:
+                ERROR_DETAIL.value = detail
             try:
-                results = run(tensors or None, None, space.scopes, self._attributes, _NO_CUDA_GRAPH)
-                self._idle = space
-                return results
-            except Exception as error:
-                failures = [_explained(error, self._written.locations)]
-                self._idle = space if self._written.survives_failure else None
+                _lock.release()
+            except RuntimeError:
+                pass  # A callback has released it.
             finally:
-                THRESHOLD.value, ERROR_DETAIL.value = switches
-                INTERPRETERS.running -= 1
-            del space
+                INTERPRETERS.running.discard(token)
+        space = operands = None  # type: ignore[assignment]
         raise failures.pop()  # Not from a variable: the traceback holds this frame.
 
-    def _build_and_run(self, *args: object) -> list[Tensor]:
+    def _run_with_care(self, operands: tuple[object, ...], is_built: bool) -> list[Tensor]:
+        """Run with the flags that building needs, or under `FLAGS_check_nan_inf`."""
+        checks_nan = _NAN_CHECK_OFF.is_made or CHECKS_NAN.value
         flags = {
             # That pass overwrites operands without seeing what `if` and `while` share.
             "FLAGS_pir_apply_inplace_pass": False,
             "FLAGS_eager_delete_tensor_gb": self._written.garbage_batch / 2**30,
+            # With oneDNN's kernels, a program loses its results or ends the process.
+            "FLAGS_use_mkldnn": False,
+            "FLAGS_use_onednn": False,
         }
-        before = paddle.get_flags(list(flags))
-        paddle.set_flags(flags)
-        try:
-            return list(_run_program(*args))
-        finally:
-            paddle.set_flags(before)
+        with (
+            interrupts.deferred(),
+            _NAN_CHECK_OFF if checks_nan else contextlib.nullcontext(),
+            callbacks.while_locked(flags_set({} if is_built else flags)),
+        ):
+            results = list(_run_program(*operands))
+        for result in results if checks_nan else ():
+            _C_ops.assign(result)  # Eager mode checks what each op gives.
+        return results
 
     def _new_workspace(self) -> _Workspace:
         if self._is_new:
@@ -122,7 +152,7 @@ def _tensor(array: Array) -> Tensor:
     return core.eager.Tensor(value=array.copy(), place=place, zero_copy=False)
 
 
-def _explained(error: Exception, locations: Mapping[str, Location]) -> BaseException:
+def _explained(error: BaseException, locations: Mapping[str, Location]) -> BaseException:
     """Turn an error from `run_program` into the user's own exception, or add the user's line."""
     if (own := callbacks.take_exception(error)) is not None:
         return own

@@ -4,36 +4,56 @@
 keeps it in a table for the whole process. The table points into the program and the scope, has no
 lock, and can only be emptied whole. Emptying it makes every live program build its interpreter
 again, so that is put off until there is a fair amount to gain.
+
+A run uses the table only as it starts, but the first that we hear of it afterwards is a callback or
+its end. So it holds our lock until either, and a thread that wants the lock asks for a callback.
 """
 
 from __future__ import annotations
 
-import os
+import contextlib
 import threading
 import weakref
+from collections.abc import Callable
 
 from paddle.base import core
 
+from ...concurrency import forks
+
 _SPARE_THREADS = 128
+_ASKING_INTERVAL = 0.001  # seconds
 
 
 class Interpreters:
     def __init__(self) -> None:
-        self.lock = threading.RLock()  # held for each run
-        self.running = 0  # more than 1 when a callback calls a program
+        self.lock = threading.RLock()
+        self.running: set[object] = set()  # a token for each run, from when it has the lock
+        self.is_wanted = False  # by a thread that waits for the lock
+        self.ask_for_callback: Callable[[], None] = lambda: None
         self.generation = 0  # Each emptying starts a new one.
         self._is_forked = False
         self._built = 0
         self._new_threads = 0
         self._dropped: list[object] = []
 
+    def acquire(self) -> None:
+        while not self.lock.acquire(timeout=_ASKING_INTERVAL):
+            self.is_wanted = True
+            self.ask_for_callback()
+        self.is_wanted = False
+
+    def release(self) -> None:
+        """Release the lock, unless this thread has done so already."""
+        with contextlib.suppress(RuntimeError):
+            self.lock.release()
+
     def make_room(self, threads: int) -> None:
-        """Call, with the lock, before the first run of a new program.
+        """Call, with the lock, as the first run of a new program starts.
 
         Programs that are built again do not count, or a large working set would be cleared forever.
         """
         if self._new_threads > _SPARE_THREADS or self._has_many_dropped():
-            self._clear()
+            self._clear(unstarted=1)
         self._new_threads += threads
 
     def keep(self, owner: object, *parts: object) -> None:
@@ -55,21 +75,20 @@ class Interpreters:
 
     def after_fork(self) -> None:
         """A child has the interpreters without their threads, and can neither use nor free them."""
-        self.lock, self.running = threading.RLock(), 0
+        self.running.clear()
         self._is_forked |= self._built > 0
         self.generation += 1
 
     def _has_many_dropped(self) -> bool:
         return 4 * len(self._dropped) > self._built
 
-    def _clear(self) -> None:
-        if not self.running and not self._is_forked:
+    def _clear(self, unstarted: int = 0) -> None:
+        if len(self.running) <= unstarted and not self._is_forked:
             core.clear_executor_cache()
             self.generation += 1
             self._built = self._new_threads = 0
             self._dropped.clear()
 
 
-INTERPRETERS = Interpreters()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=INTERPRETERS.after_fork)
+INTERPRETERS = forks.guarded(Interpreters())
+forks.in_child(INTERPRETERS.after_fork)

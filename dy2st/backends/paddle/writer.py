@@ -15,8 +15,7 @@ from paddle.base import core
 from paddle.base.libpaddle import pir
 from paddle.static import Program
 
-from ...bridge.native_flags import ERRORS_ONLY, THRESHOLD
-from ...bridge.recorder import Value, recording
+from ...bridge.recorder import Value, recording, without_auto_cast
 from ...bridge.templates import template_of
 from ...errors import Location
 from ...ir import FLAG, Block, Graph, ListType, Op, Operand, TensorType, Type, Var, dtypes, flat
@@ -66,16 +65,8 @@ def write(graph: Graph, *, portable: bool = False) -> Written:
 @contextlib.contextmanager
 def building(program: Program) -> Iterator[Program]:
     """Make Paddle's functions append to `program`."""
-    with (
-        paddle.amp.auto_cast(enable=False),
-        recording(Block()),
-        paddle.static.program_guard(program, Program()),
-    ):
-        level, THRESHOLD.value = THRESHOLD.value, ERRORS_ONLY
-        try:
-            yield program
-        finally:
-            THRESHOLD.value = level
+    with without_auto_cast(), recording(Block()), paddle.static.program_guard(program, Program()):
+        yield program
 
 
 class _Writer:

@@ -11,6 +11,7 @@ import numpy as np
 import paddle
 
 from ...bridge.recorder import without_auto_cast
+from ...concurrency.turns import call_back
 from ...errors import ConversionError, Site, user_location
 from ...ir import TensorType
 from .. import tensors
@@ -73,7 +74,7 @@ def _call(
     function: Function, expected: Returns, args: tuple[object, ...], kwargs: dict[str, object]
 ) -> list[Any]:
     with without_auto_cast():
-        return expected.check(function(*args, **kwargs), _name_of(function))
+        return expected.check(call_back(function, *args, **kwargs), _name_of(function))
 
 
 def _stage(

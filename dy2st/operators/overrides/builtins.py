@@ -121,7 +121,7 @@ def _type(*args: Any, **kwargs: Any) -> object:
     return args[0].apply(_type) if type(args[0]) is choice.Choice else attributes.class_of(args[0])
 
 
-@OVERRIDES.call(isinstance, unconverted_calls.isinstance_stand_in)
+@OVERRIDES.call(isinstance)
 def _isinstance(value: object, classes: Any) -> Any:
     if type(value) is choice.Choice:
         return value.satisfies(lambda option: _isinstance(option, classes))

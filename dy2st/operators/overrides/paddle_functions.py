@@ -14,6 +14,7 @@ import paddle.nn.functional as F
 from ...bridge.ops import LEGACY, dtype_named
 from ...bridge.patches import patched, routed
 from ...bridge.recorder import eager_mode
+from ...concurrency.changes import SharedChange
 from ...errors import ConversionError
 from ..python.unconverted_calls import for_each_option
 from ..state.graph_value import Value
@@ -262,6 +263,11 @@ def _lcm(x: Any = None, y: Any = None, name: str | None = None, **aliases: Value
     return abs(x * y) // (divisor + cast(divisor == 0, dtype_of(divisor)))
 
 
+_EAGER_LINALG = SharedChange(
+    lambda: patched([routed(paddle.tensor.linalg, "in_dynamic_mode", lambda: True)])
+)
+
+
 def _by_eager_branch(function: Function) -> Function:
     """Trace one of `paddle.linalg`'s functions along the branch that eager mode takes.
 
@@ -269,7 +275,7 @@ def _by_eager_branch(function: Function) -> Function:
     """
 
     def call(*args: object, **kwargs: object) -> object:
-        with patched([routed(paddle.tensor.linalg, "in_dynamic_mode", lambda: True)]):
+        with _EAGER_LINALG:
             return function(*args, **kwargs)
 
     return call

@@ -1,15 +1,17 @@
-"""What converted code gets for calling, building and listing Layers."""
+"""What converted code gets for calling, building and listing Layers, and for reading a loader."""
 
 from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import paddle
 
 from ...bridge import layers
+from ...bridge.patches import routed
 from ...bridge.recorder import eager_mode
+from ...concurrency import interrupts
 from ...errors import ConversionError, user_location
 from ...ir.ops import is_random
 from .. import tensors
@@ -20,6 +22,7 @@ from ..state.conversions import NOT_TO_STATIC
 from ..state.graph_value import Value
 from ..state.places import Attribute
 from ..state.registry import Function, Overrides
+from ..state.sentinels import MISSING
 from ..state.trace import current, tracing
 
 OVERRIDES = Overrides()
@@ -155,3 +158,24 @@ def _listing(method: Function) -> Function:
 for _name in ("parameters", "buffers", "sublayers", "children"):
     for _method in (getattr(Layer, _name), getattr(Layer, f"named_{_name}")):
         OVERRIDES.call(_method)(_listing(_method))
+
+
+def _batches(loader: paddle.io.DataLoader) -> Iterator[object]:
+    """Read a loader eagerly. Its thread and its workers start in the mode that they find."""
+    warnings.warn(
+        f"{user_location()}: this DataLoader is read once, while tracing, and its batches are part "
+        "of the program. Loop over it outside, and pass each batch in",
+        stacklevel=3,
+    )
+    source = _eagerly(iter, loader)
+    while (batch := _eagerly(next, source, MISSING)) is not MISSING:
+        yield batch
+
+
+@interrupts.gate
+def _eagerly(function: Callable[..., object], *args: object) -> object:
+    with eager_mode(), tracing(None):
+        return function(*args)
+
+
+OVERRIDES.patches(lambda: [routed(paddle.io.DataLoader, "__iter__", _batches)])

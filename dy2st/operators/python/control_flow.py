@@ -10,6 +10,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from ...concurrency import interrupts
 from ..staging.cond import Thunk, branch, skip_if
 from ..staging.while_loop import nested, should_stage_at_once, stage
 from ..state.graph_value import Predicate
@@ -97,6 +98,7 @@ def while_loop(
                 and len(trace.recorder.block.ops) - start >= iterations
             ):
                 break
+            interrupts.poll()
             trace.decision(loop).in_python += 1
             holds, iterations = run_iteration(), iterations + 1
         if holds is not False:

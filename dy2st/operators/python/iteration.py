@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ...concurrency import interrupts
 from ...errors import ConversionError, Site
 from .. import tensors
 from ..staging import choice, cond, dynamic_lists, mutation, while_loop
@@ -67,6 +68,7 @@ def _stopped(loop: Statement) -> Boolean:
 
 
 def _run_iteration(loop: Statement, step: Body, item: object) -> None:
+    interrupts.poll()
     current().decision(loop).in_python += 1
     if (stopped := _stopped(loop)) is False:
         step(item)
@@ -125,6 +127,7 @@ def _stage(loop: Statement, source: containers.Indexed, step: Body, start: int) 
     while_loop.stage(loop, truthiness.truth_of(holds), run_iteration, after_iterations=start)
 
 
+@interrupts.gate
 def _by_iterator(loop: Statement, iterable: object, step: Body) -> None:
     """Unroll a loop over an iterator, with each iteration after a staged exit under an `if`."""
     trace, iterator, guarded = current(), iterate(iterable), 0

@@ -6,7 +6,7 @@ before the call, and compared afterwards to find its writes.
 
 from __future__ import annotations
 
-import builtins
+import abc
 import contextlib
 import functools
 import operator
@@ -21,6 +21,8 @@ import numpy as np
 import paddle
 
 from ...bridge.patches import Patch, patched
+from ...concurrency import interrupts
+from ...concurrency.changes import SharedChange
 from ...errors import ConversionError, is_users, user_location
 from ...user_code import is_library, is_within, module_of
 from .. import tensors
@@ -36,9 +38,8 @@ from ..state.pytree import CONTAINERS, is_immutable, is_plain_object
 from ..state.registry import REGISTRY, Function, Kind
 from ..state.sentinels import MISSING, Poison
 from ..state.trace import current, running
-from . import calls, containers
+from . import attributes, calls, containers
 
-_ISINSTANCE = isinstance
 _STAND_INS = (Value, tensors.Array, staged_strings.StagedString, choice.Choice)
 # An error that passes through here is a tensor's own, as from `operator.add(x, y)`.
 _LIKE_EAGER = (tensors.__name__,)
@@ -166,6 +167,7 @@ def _converted(argument: object) -> object:
     return calls.callee(argument) if is_convertible(function) else argument
 
 
+@interrupts.gate
 def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> object:
     if is_within(module, _UNREPEATABLE):
         warnings.warn(
@@ -230,17 +232,26 @@ def _met_staged_value(error: Exception, given: list[object]) -> bool:
     return OuterValues([*given, *held]).reaches(_STAND_INS)
 
 
+@interrupts.gate
 def run_as_it_is(function: Function, args: Sequence[object], kwargs: dict[str, object]) -> object:
     """Call unconverted code of the user's, with `isinstance` taking graph values for tensors."""
-    stand_in = Patch(builtins, "isinstance", isinstance_stand_in)
-    with _watching(function, args, kwargs), patched([stand_in]):
+    with _watching(function, args, kwargs), _DISGUISE:
         return staged_strings.text(function(*args, **kwargs))
 
 
-def isinstance_stand_in(value: object, classes: Any, /) -> object:
-    if _ISINSTANCE(value, Value) and running() and is_users(sys._getframe(1)):
-        return calls.callee(_ISINSTANCE)(value, classes)
-    return _ISINSTANCE(value, classes)
+def _disguised_attribute(value: Value, name: str) -> object:
+    """`isinstance` asks for `__class__` when the true class does not fit."""
+    if name == "__class__" and running():
+        caller = sys._getframe(1)
+        if caller.f_code is _ABC_CHECK and caller.f_back:
+            caller = caller.f_back
+        if is_users(caller):
+            return attributes.class_of(value)
+    return object.__getattribute__(value, name)
+
+
+_ABC_CHECK = abc.ABCMeta.__instancecheck__.__code__
+_DISGUISE = SharedChange(lambda: patched([Patch(Value, "__getattribute__", _disguised_attribute)]))
 
 
 @contextlib.contextmanager

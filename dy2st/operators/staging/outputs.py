@@ -68,7 +68,9 @@ class Packer:
                 builder = self.builder(place.get(), label)
                 holders = [*path.containers(), *[path] * (type(place) is Item)]
                 within = tuple(f"`{holder.label}`" for holder in holders)
-                found.append(WriteBack(type(place), owner, place.key, builder, label, within))
+                found.append(
+                    WriteBack(type(place), owner, place.key, builder, label, within, hash(place))
+                )
         return found
 
     def standalone(self, value: object, label: str) -> Callable[[list[paddle.Tensor]], Any]:

@@ -69,6 +69,7 @@ class WriteBack(NamedTuple):
     value: OutputBuilder
     label: str
     within: tuple[str, ...]  # the labels of the containers of which it is an item, or part of one
+    identity: int  # the hash of the place that the trace wrote to
 
     def place(self, objects: tuple[object, ...]) -> Place:
         return self.kind(objects[self.owner], self.key)

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import paddle
 
+from ...concurrency.turns import call_back
 from ...errors import Location, is_users, user_location
 from .graph_value import Value
 from .output_builders import OutputBuilder, WriteBack
@@ -59,7 +60,7 @@ def defer(function: Callable[..., object], *args: object, **kwargs: object) -> N
 
     def action(values: list[paddle.Tensor]) -> None:
         args, kwargs = call(values)
-        function(*args, **kwargs)
+        call_back(function, *args, **kwargs)
 
     trace.recorder.add("print", [tuple(packer.vars)], action=action)
 

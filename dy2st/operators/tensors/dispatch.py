@@ -10,6 +10,7 @@ import paddle
 
 from ...bridge import patches
 from ...bridge.ops import producer
+from ...concurrency import interrupts
 from ...errors import ConversionError
 from ...ir.dtypes import is_exact
 from ..state.graph_value import Value
@@ -67,6 +68,8 @@ def call_library(
             "It may need a fixed size for a dimension, or a Python number for a run-time one. "
             "Otherwise write the step with other functions, or do it in `dy2st.in_python`.",
         ) from error
+    finally:
+        recorder().release_program()
 
 
 def _stored(out: Any, result: Any) -> Any:
@@ -75,6 +78,7 @@ def _stored(out: Any, result: Any) -> Any:
     return tuple(_stored(*pair) for pair in zip(out, result, strict=True))
 
 
+@interrupts.gate
 def call_function(
     function: Function,
     args: Sequence[object],

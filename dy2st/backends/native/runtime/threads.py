@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 import threading
 
+from ....concurrency import forks
 from ..emit import sharing
 from ..emit.sharing import Word
 from ..target import Library, python_function, this_processor, thread_count
@@ -37,7 +37,7 @@ def _started() -> dict[str, int]:
     # A worker may still run while the interpreter is torn down.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((worker, _WORDS)))
     start = functools.partial(_start_workers, worker.address)
-    os.register_at_fork(after_in_child=start)
+    forks.in_child(start)
     start()
     return imports
 

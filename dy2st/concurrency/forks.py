@@ -1,0 +1,51 @@
+"""Locks and other state that stay usable in a forked child, which has only the forking thread."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+
+class Lock(Protocol):
+    def acquire(self) -> object: ...
+
+    def release(self) -> None: ...
+
+
+_L = TypeVar("_L", bound=Lock)
+
+_locks: list[Lock] = []
+_taken: list[Lock] = []
+
+
+def guarded(lock: _L) -> _L:
+    """Have each fork wait for a lock. Whoever holds one of these takes no other."""
+    _locks.append(lock)
+    return lock
+
+
+def around(before: Callable[[], object], after: Callable[[], object]) -> None:
+    """Call `before` ahead of each fork, and `after` on both sides. Later pairs nest outside."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=before, after_in_parent=after, after_in_child=after)
+
+
+def in_child(action: Callable[[], object]) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=action)
+
+
+def _take_all() -> None:
+    for lock in _locks:
+        lock.acquire()
+        _taken.append(lock)
+
+
+def _release_all() -> None:
+    locks, _taken[:] = _taken[::-1], []
+    for lock in locks:
+        lock.release()
+
+
+around(_take_all, _release_all)

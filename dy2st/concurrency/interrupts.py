@@ -1,0 +1,128 @@
+"""Let Ctrl-C land only where an exception is safe.
+
+Python runs a signal's handler between almost any two steps: half way through taking patches off, or
+in a callback from C++ that ends the process if it raises. So inside `deferred()`, a signal that
+finds our own code running waits for the next `poll()`. One that finds the user's does not wait.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
+from typing import TypeVar
+
+from .. import transformers
+from ..user_code import is_library, is_within
+
+_F = TypeVar("_F", bound=Callable[..., object])
+
+# Those whose handlers commonly raise. SIGINT is the first taken over, and the last given back.
+_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)
+]
+_OVERDUE = 1.0  # seconds. A signal that is repeated after that long is handled wherever it lands.
+
+_gates: set[CodeType] = set()
+
+
+class _Deferral:
+    """Stands in for the program's own handlers."""
+
+    def __init__(self) -> None:
+        self.handlers = {n: one for n in _SIGNALS if callable(one := signal.getsignal(n))}
+        self.waiting: dict[int, float] = {}  # since when
+        self.raised: BaseException | None = None
+        self.is_over = False
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        now = time.monotonic()
+        is_overdue = now - self.waiting.setdefault(number, now) > _OVERDUE
+        if self.is_over or is_overdue or _is_in_users_code(frame):
+            self._handle(number, frame)
+
+    def deliver(self) -> None:
+        for number in list(self.waiting):
+            self._handle(number, None)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        self.waiting.pop(number, None)
+        try:
+            self.handlers[number](number, frame)
+        except BaseException as error:
+            self.raised = error
+            raise
+
+
+class _ThisThread(threading.local):
+    deferral: _Deferral | None = None  # only ever in the main thread
+
+
+_this = _ThisThread()
+
+
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    """Hold signals back from our own code, until a poll or the end of this block.
+
+    What a handler raises inside also comes out of the block, even if something there catches it.
+    A trace that went on after that would make the interruption a part of its program.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    deferral = _this.deferral or _Deferral()
+    try:
+        with contextlib.nullcontext() if _this.deferral else _installed(deferral):
+            yield
+    finally:
+        deferral.deliver()
+        if deferral.raised is not None:
+            raise deferral.raised
+
+
+@contextlib.contextmanager
+def _installed(deferral: _Deferral) -> Iterator[None]:
+    try:
+        _this.deferral = deferral
+        for number in deferral.handlers:
+            signal.signal(number, deferral)
+        yield
+    finally:
+        _this.deferral = None
+        for number, handler in reversed(deferral.handlers.items()):
+            if signal.getsignal(number) is deferral:
+                signal.signal(number, handler)
+        deferral.is_over = True
+
+
+def poll() -> None:
+    """Handle the signals that are waiting. Call it wherever long work can be given up."""
+    if (deferral := _this.deferral) and deferral.waiting:
+        deferral.deliver()
+
+
+def gate(function: _F) -> _F:
+    """Mark a function that hands over to unconverted code, which may block, and so is not held."""
+    _gates.add(function.__code__)
+    return function
+
+
+def _is_in_users_code(frame: FrameType | None) -> bool:
+    """True if converted code or a gate is nearer the top of the stack than the rest of ours."""
+    is_on_top = True  # above all of the user's frames
+    while frame is not None and not transformers.is_converted(frame.f_code):
+        module = frame.f_globals.get("__name__") or ""
+        if is_within(module, ("dy2st",)):
+            return frame.f_code in _gates
+        switches_modes = is_within(module, ("contextlib", "paddle"))
+        if is_on_top and switches_modes and not is_within(module, ("paddle.io",)):
+            return False
+        if is_within(module, ("importlib",)):  # Some modules cannot be imported a second time.
+            return False
+        is_on_top = is_on_top and is_library(module)
+        frame = frame.f_back
+    return frame is not None
