@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
+from collections.abc import Collection
 from typing import Any
 
 import paddle
@@ -78,11 +81,22 @@ def shares_memory(first: Tensor, second: Tensor) -> bool:
     return bool(low._offset() + low._numel() * low.element_size() > high._offset())
 
 
-def first_sharing(tensor: Tensor, others: list[Tensor]) -> int | None:
-    """The position of the first of `others` that shares memory with a tensor."""
-    if not any(map(tensor._is_shared_buffer_with, others)):
+def first_overlap(tensors: list[Tensor], written: Collection[int]) -> tuple[int, int] | None:
+    """The positions of one of the `written` tensors and of another that may share its memory."""
+    allocations = [(tensor.data_ptr() or 0) - tensor._offset() for tensor in tensors]
+    if len(set(allocations)) == len(tensors):
         return None
-    return next((at for at, other in enumerate(others) if shares_memory(tensor, other)), None)
+    starts = (tensor._offset() if tensor.is_contiguous() else -1 for tensor in tensors)
+    order = sorted(zip(allocations, starts, range(len(tensors)), strict=True))
+    for _, group in itertools.groupby(order, operator.itemgetter(0)):
+        reaching: list[int] = []  # The tensors come by offset, so one that misses is behind us.
+        for *_, at in group:
+            reaching = [other for other in reaching if shares_memory(tensors[other], tensors[at])]
+            for other in reaching:
+                if at in written or other in written:
+                    return (other, at) if other in written else (at, other)
+            reaching.append(at)
+    return None
 
 
 def overwrite(target: Tensor, value: Tensor) -> None:

@@ -45,6 +45,12 @@ def tensor_over(array: Array) -> Tensor:
     return tensor
 
 
+def adopt_memory(tensor: Tensor, view: Tensor) -> Tensor:
+    """Have a tensor look at the memory that `view` does, and keep its own autograd history."""
+    view.detach()._share_underline_tensor_to(tensor)
+    return tensor
+
+
 def is_parameter(tensor: object) -> bool:
     return isinstance(tensor, EagerParamBase)
 

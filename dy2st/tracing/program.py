@@ -31,13 +31,16 @@ class Program:
     ) -> None:
         self.guard, self.check, self.executable = guard, guard.check, executable
         self.execute = executable.__call__  # Python calls a bound method faster than an object.
+        if traced.views:
+            self.execute = traced.views.after(self.execute)
         self._result, self._writes = traced.result, traced.writes
         self.overwritten, self.needs_grad = traced.overwritten, needs_grad
         self.written = {label for write in traced.writes for label in (write.label, *write.within)}
         self._preludes, self._spent = traced.preludes, traced.spent
         self._check_dimensions = dimension_check(traced.inputs)
         self._labels = [graph_input.path.label for graph_input in traced.inputs]
-        self._rivals = _rivals(traced)
+        may_overlap = any(one.is_passed for one in traced.inputs)
+        self._unshared = frozenset(traced.overwritten if may_overlap else ())
         self._reshaped = [n for n, one in enumerate(traced.graph.inputs) if one.needs_contiguity]
         self._flags = [
             (position, graph_input.stop_gradient)
@@ -149,11 +152,8 @@ class Program:
                     "contiguous, so the reshape may be a copy of it or a view",
                     "Pass it through `.contiguous()` first.",
                 )
-        for passed, rivals in self._rivals:
-            found = layers.first_sharing(inputs[passed], [inputs[at] for at in rivals])
-            if found is not None:
-                pair = self._labels[passed], self._labels[rivals[found]]
-                raise overlap(*(pair if passed in self.overwritten else pair[::-1]))
+        if self._unshared and (pair := layers.first_overlap(inputs, self._unshared)):
+            raise overlap(self._labels[pair[0]], self._labels[pair[1]])
 
     def _overwrite(self, inputs: list[paddle.Tensor], values: list[paddle.Tensor]) -> None:
         for position, value in zip(self.overwritten, values, strict=False):
@@ -166,19 +166,6 @@ def changed_by_tracing(guard: Guard, failure: Any) -> ConversionError:
         f"tracing changed what it had read: {guard.explain(failure)[1]}",
         "Code that is not converted must leave alone what the converted code reads.",
     )
-
-
-def _rivals(traced: Traced) -> list[tuple[int, list[int]]]:
-    """Each passed input, with the inputs whose memory it must not share."""
-    written, everything = traced.overwritten, range(len(traced.inputs))
-    return [
-        (
-            position,
-            [at for at in (everything if position in written else written) if at != position],
-        )
-        for position in everything
-        if written and traced.inputs[position].is_passed
-    ]
 
 
 def _raise_at(error: BaseException, location: Location | None) -> NoReturn:

@@ -6,10 +6,12 @@ the function cannot bear that, it is traced again with them as constants.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import gc
 import traceback
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -24,6 +26,7 @@ from ..concurrency import turns
 from ..concurrency.changes import SharedChange
 from ..errors import ConversionError, Location, Site, parts_of
 from ..graph.functionalize import functionalize
+from ..graph.functionalize.trails import Trails
 from ..graph.marks import Mark, marked
 from ..graph.tuning import PORTABLE
 from ..ir import Block, Graph, Var
@@ -47,6 +50,7 @@ from ..operators.state.trace import PathEnded, Retrace, Trace, tracing
 from ..operators.tensors import modes
 from . import coverage
 from .arguments import ArgumentBinder
+from .result_views import ResultViews
 from .specs import Specs
 
 overrides.install()
@@ -68,6 +72,7 @@ class Traced:
     error: Exception | None  # what the function raised on every path, while being traced
     spent: list[int]  # the results whose history a `backward()` in the function has used up
     backward_state: BackwardState | None
+    views: ResultViews | None
     python_lines: list[Location | None]  # of its `in_python` calls
 
 
@@ -161,9 +166,10 @@ class Tracer:
         graph = Graph(body, [graph_input.as_input() for graph_input in inputs])
         _check_scopes(body, set())
         after_pass("record", graph)
+        views = self._find_views(body, inputs, packer) if self.may_share else None
         overwritten = functionalize(graph)
-        identities = [id(graph_input.example) for graph_input in inputs]
-        if any(identities.count(identities[position]) > 1 for position in overwritten):
+        names = collections.Counter(id(graph_input.example) for graph_input in inputs)
+        if any(names[id(inputs[position].example)] > 1 for position in overwritten):
             self._share_arguments()
         _check_overwritten(inputs, overwritten, _definition(self._function))
         shared = trace.side_table(Shared)
@@ -191,8 +197,25 @@ class Tracer:
             error,
             spent,
             backward_state,
+            views,
             list(shared.by_line),
         )
+
+    def _find_views(
+        self, body: Block, inputs: list[GraphInput], packer: Packer
+    ) -> ResultViews | None:
+        """Find the results that share memory with an input or each other, if any may."""
+        held = [at for at, one in enumerate(inputs) if one.is_tensor and not one.path.is_computed]
+        found = Trails(body, held, packer.tensor_positions)
+        for items, label in packer.lists.items():
+            if found.may_hold_inputs(items):
+                warnings.warn(
+                    f"{_definition(self._function)}: {label} has a list whose length a tensor "
+                    "decides, so the arguments, state and views of them in it come back as copies. "
+                    "Put a `.clone()` in the list to say that this is meant",
+                    stacklevel=2,
+                )
+        return ResultViews(found) if found.trails else None
 
     def _share_arguments(self) -> None:
         """Trace again with one input for a tensor that has several names, if that is new."""
@@ -339,10 +362,11 @@ def _check_overwritten(
                 "Return a new array.",
                 [Site(where)],
             )
-        for other in inputs:
-            is_another = other.is_tensor and other.example is not graph_input.example
-            if is_another and layers.shares_memory(graph_input.example, other.example):
-                raise overlap(graph_input.path.label, other.path.label, [Site(where)])
+    distinct = [*{id(one.example): one for one in inputs[::-1] if one.is_tensor}.values()][::-1]
+    targets = {id(inputs[position].example) for position in overwritten}
+    written = {at for at, one in enumerate(distinct) if id(one.example) in targets}
+    if written and (pair := layers.first_overlap([one.example for one in distinct], written)):
+        raise overlap(distinct[pair[0]].path.label, distinct[pair[1]].path.label, [Site(where)])
 
 
 def overlap(written: str, other: str, sites: list[Site] | None = None) -> ConversionError:

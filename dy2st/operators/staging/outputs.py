@@ -43,6 +43,8 @@ class Packer:
         self._positions: dict[Var, int] = {}
         self._builders: dict[int, tuple[object, OutputBuilder | None]] = {}
         self.gives_tensors = False  # for arrays, as Paddle's converter does given NumPy arguments
+        self.tensor_positions: set[int] = set()  # of the values that the user gets as tensors
+        self.lists: dict[Var, str] = {}  # the dynamic lists of tensors, each with its label
         self._can_fetch = True
         self._stand_ins: dict[Var, Positional] = {}
 
@@ -121,8 +123,10 @@ class Packer:
         raw = self._stand_ins.get(var) or self._value(var)
         if isinstance(value, tensors.Scalar):
             return FromTensors(lambda values: values[raw.position].item())
-        is_array = isinstance(value, tensors.Array) and not self.gives_tensors
-        return (lambda ran: raw(ran).numpy()) if is_array else raw
+        if isinstance(value, tensors.Array):
+            return raw if self.gives_tensors else lambda ran: raw(ran).numpy()
+        self.tensor_positions.add(raw.position)
+        return raw
 
     def _value(self, var: Var) -> Positional:
         return Positional(self.position(var))
@@ -179,6 +183,7 @@ class Packer:
             abstract_values.Rebuild(iter(leaves), part.on_conflict), part.label
         )
         item = inner.builder(example, label)
+        self.lists.update({part.arrays[position]: label for position in inner.tensor_positions})
 
         def items(ran: RunValues) -> Iterator[object]:
             count = length(ran)

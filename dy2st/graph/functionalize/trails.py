@@ -1,0 +1,248 @@
+"""Find the results that eager would give as views, so that the caller can take them again.
+
+A pure graph gives new tensors. An *anchor* is a tensor that the caller holds: an input, or another
+result. A result's *trail* says which anchor it is a view of, and by which ops, as numbers into a
+table of *links*. Where control flow or a run-time index decides that, the trail is one more result:
+
+>>> from dy2st.ir.text import show
+>>> show(lambda graph: Trails(graph.body, inputs=[1], results=[0]), '''
+... (%test: bool[], %x: float32[2]) {
+...   %y: float32[2] = if(%test)
+...   () {
+...     %sin: float32[2] = pd_op.sin(%x)
+...   } -> %sin
+...   () {
+...   } -> %x
+... } -> %y''')
+(%test: bool[], %x: float32[2]) {
+  %0: int64[] = constant(value=-1)
+  %1: int64[] = constant(value=0)
+  %y: float32[2], %2: int64[] = if(%test)
+  () {
+    %sin: float32[2] = pd_op.sin(%x)
+  } -> %sin, %0
+  () {
+  } -> %x, %1
+} -> %y, %2
+
+A trail's first number is NO_VIEW or a link whose parents lead to an anchor. Each later link has no
+parent, and is followed by the values of those of its op's operands that are not constants.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import paddle
+
+from ...bridge.recorder import recording
+from ...ir import INDEX, Block, Op, TensorType, Var
+from ...ir.builder import Builder
+from ...ir.constants import Array, literal
+from ...ir.flow import closure, flows
+from ...ir.ops import moved, view_of
+from ..marks import Mark, mark_of
+
+NO_VIEW = -1
+
+_LONG = TensorType("int64", (None,))
+
+
+class Anchor(NamedTuple):
+    position: int
+    is_input: bool
+
+
+class Link(NamedTuple):
+    """Result number `position` of a view op, taken of the tensor that the trail has led to."""
+
+    op: Op
+    position: int
+    constants: dict[Var, Array]  # the values of the operands after the first, where known
+    parent: int | None = None
+
+
+class Trail(NamedTuple):
+    """How to find the tensor whose memory one result shares."""
+
+    result: int
+    number: int  # a link, or if `is_staged` the position of the result that holds the trail
+    is_staged: bool
+    is_flagged: bool  # The function has asked for its gradient, so it must keep its own object.
+
+
+class Trails:
+    """The trails of some of a recorded graph's results. `inputs` and `results` are positions.
+
+    The graph gains the results that they need.
+    """
+
+    def __init__(self, body: Block, inputs: Iterable[int], results: Iterable[int]) -> None:
+        self.links: list[Anchor | Link] = []
+        self.trails: list[Trail] = []  # An anchor's own trail comes before those that lead to it.
+        self._body = body
+        self._makers: dict[Var, Op] = {}
+        self._bases: dict[Var, Var] = {}
+        self._joins: dict[Var, tuple[Op, list[Var]]] = {}
+        self._users: dict[Var, list[Var]] = defaultdict(list)
+        self._flagged: set[Var] = set()
+        self._survey()
+        self._reached: set[Var] = set()  # may be an anchor, or a view of one
+        self._known: dict[tuple[Var, bool], int | Var] = {}
+        self._anchors: dict[Var, int] = {}
+        self._inputs = {body.args[position] for position in inputs}
+        self._numbers: dict[tuple[int, bool], Var] = {}
+        self._opening, self._sequels = Block(), defaultdict[Var, Block](Block)
+        self._unwired: list[tuple[Op, list[Var], bool]] = []
+        self._finals: dict[Var, Var] = {}  # a loop's variable -> its value after the loop
+        for position in inputs:
+            self._add_anchor(body.args[position], Anchor(position, is_input=True))
+        wanted = {body.results[position]: position for position in results}
+        wanted |= self._expose_shared_roots(wanted)
+        for var in [var for op in body.ops for var in op.results if var in wanted]:
+            self._follow(var, wanted[var])
+        if self._sequels:
+            body.insert_after_definitions({var: one.ops for var, one in self._sequels.items()})
+        body.ops[:0] = self._opening.ops
+
+    def may_hold_inputs(self, items: Var) -> bool:
+        """Whether a list may hold an input or a view of one, which no trail follows."""
+
+        def sources(var: Var) -> list[Var]:
+            return self._sources(var) or (moved(self._makers[var]) if var in self._makers else [])
+
+        return not closure([items], sources).isdisjoint(self._inputs)
+
+    def _survey(self) -> None:
+        for op in self._body.walk():
+            self._joins.update({var: (op, sources) for var, sources in flows(op)})
+            for position, var in enumerate(op.results):
+                self._makers[var] = op
+                if view_of(op):
+                    self._bases[var] = op.uses[position - len(op.results) if op.blocks else 0]
+            if mark_of(op) in (Mark.LEAF, Mark.RETAINED):
+                self._flagged.add(op.uses[0])
+        for var in (*self._bases, *self._joins):
+            for source in self._sources(var):
+                self._users[source].append(var)
+
+    def _sources(self, var: Var) -> list[Var]:
+        if var in self._joins:
+            return self._joins[var][1]
+        return [self._bases[var]] if var in self._bases else []
+
+    def _expose_shared_roots(self, wanted: dict[Var, int]) -> dict[Var, int]:
+        """Make a result of each tensor that several results are views of, to be their anchor."""
+
+        def root(var: Var) -> Var:
+            while (var := self._bases[var]) in self._bases and var not in wanted:
+                pass
+            return var
+
+        exposed, results = {}, self._body.results
+        for var, count in Counter(root(var) for var in wanted if var in self._bases).items():
+            if count > 1 and var not in wanted and var not in self._body.args:
+                exposed[var] = len(results)
+                results.append(Builder(self._body).op("detach", [var], var.type))
+        return exposed
+
+    def _add_anchor(self, var: Var, anchor: Anchor) -> None:
+        self._anchors[var] = self._add(anchor)
+        self._reached |= closure(
+            [var], lambda one: () if one in self._reached else self._users.get(one, ())
+        )
+
+    def _add(self, link: Anchor | Link) -> int:
+        self.links.append(link)
+        return len(self.links) - 1
+
+    def _follow(self, var: Var, position: int) -> None:
+        if var in self._reached:
+            way = closure([var], self._sources_before_anchors)
+            is_long = any(map(self._lengthens, way))
+            trail = self._trail(var, is_long)
+            while self._unwired:
+                self._wire(*self._unwired.pop(0))
+            is_flagged = not self._flagged.isdisjoint(way - self._anchors.keys())
+            if isinstance(trail, Var):
+                self._body.results.append(trail)
+            number = len(self._body.results) - 1 if isinstance(trail, Var) else trail
+            self.trails.append(Trail(position, number, isinstance(trail, Var), is_flagged))
+        self._add_anchor(var, Anchor(position, is_input=False))
+
+    def _sources_before_anchors(self, var: Var) -> list[Var]:
+        return [] if var in self._anchors or var not in self._reached else self._sources(var)
+
+    def _lengthens(self, var: Var) -> bool:
+        """Whether the trail of `var` takes more than one number, because of the op that made it."""
+        if var not in self._bases or not self._sources_before_anchors(var):
+            return False
+        base = self._bases[var]
+        return bool(self._staged_operands(var)) or (
+            base in self._joins and base not in self._anchors
+        )
+
+    def _constants(self, var: Var) -> dict[Var, Array]:
+        makers = {one: self._makers.get(one) for one in parameters(self._makers[var])}
+        values = {one: maker and literal(maker) for one, maker in makers.items()}
+        return {one: value for one, value in values.items() if value is not None}
+
+    def _staged_operands(self, var: Var) -> list[Var]:
+        return [one for one in parameters(self._makers[var]) if one not in self._constants(var)]
+
+    def _trail(self, var: Var, is_long: bool) -> int | Var:
+        """The trail of a variable: a link if that is known now, else a variable that holds it."""
+        if var in self._anchors or var not in self._reached:
+            return self._anchors.get(var, NO_VIEW)
+        if (var, is_long) not in self._known:
+            make = self._after_join if var in self._joins else self._after_view
+            self._known[var, is_long] = make(var, is_long)
+        return self._known[var, is_long]
+
+    def _after_view(self, var: Var, is_long: bool) -> int | Var:
+        op, before = self._makers[var], self._trail(self._bases[var], is_long)
+        link, staged = (
+            Link(op, op.results.index(var), self._constants(var)),
+            self._staged_operands(var),
+        )
+        if isinstance(before, int) and not staged:
+            return self._add(link._replace(parent=before))
+        parts = [self._as_var(before, True), self._as_var(self._add(link), True), *staged]
+        with recording(self._sequels[var]) as recorder:
+            vectors = [recorder.value(one).astype("int64").reshape([-1]) for one in parts]
+            return recorder.var(paddle.concat(vectors))
+
+    def _after_join(self, var: Var, is_long: bool) -> int | Var:
+        op, sources = self._joins[var]
+        if len(sources) == 1:  # a loop's result
+            inside = self._trail(sources[0], is_long)
+            assert isinstance(inside, Var)
+            return self._finals[inside]
+        trail = result = Var(_LONG if is_long else INDEX)
+        if op.name == "while":
+            op.blocks[0].args.append(trail)
+            result = self._finals[trail] = Var(trail.type)
+        op.outputs.append(result)
+        self._unwired.append((op, sources, is_long))  # later, since a loop's sources lead back here
+        return trail
+
+    def _wire(self, op: Op, sources: Sequence[Var], is_long: bool) -> None:
+        first, second = (self._as_var(self._trail(one, is_long), is_long) for one in sources)
+        (op.blocks[0].results if op.name == "if" else op.inputs).append(first)
+        op.blocks[-1].results.append(second)
+
+    def _as_var(self, trail: int | Var, is_long: bool) -> Var:
+        if isinstance(trail, Var):
+            return trail
+        if (trail, is_long) not in self._numbers:
+            value = np.array([trail] if is_long else trail, "int64")
+            self._numbers[trail, is_long] = Builder(self._opening).constant(value)
+        return self._numbers[trail, is_long]
+
+
+def parameters(view: Op) -> list[Var]:
+    """The operands of a view op that say which part it looks at."""
+    return [] if view.blocks else view.uses[1:]

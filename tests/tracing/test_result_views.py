@@ -1,0 +1,173 @@
+"""A result or stored tensor shares memory with what it does in eager mode."""
+
+import itertools
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+
+import dy2st
+from dy2st.testing import assert_same
+from tests.samples import tensor
+
+BACKENDS = ["paddle", "native"]
+
+
+def grid():
+    return paddle.arange(12.0).reshape([3, 4]).clone()
+
+
+def slices(x, n):
+    return x[0], x[:, 1:3], x[::2], x[-1, None], x[...]
+
+
+def layouts(x, n):
+    return x.T, x.reshape([-1]), x.unsqueeze(0).squeeze(0), x.diagonal(), x.unbind(1)[2]
+
+
+def copies(x, n):
+    return x.T.reshape([-1]), x[[0, 1]], x.clone()[0], x.T.contiguous(), x[:0]
+
+
+def itself(x, n):
+    return x.detach(), x.contiguous(), x.data[1]
+
+
+def staged_bounds(x, n):
+    return x[n], x[:, n], x[n:, : n + 1], x[:, :: n + 1], x[:n].flatten()
+
+
+def branches(x, n):
+    if n > 1:
+        return x[1], x * 2
+    return (x[n] if n > 0 else x[0] + 1), x
+
+
+def view_of_a_choice(x, n):
+    y = x if n == 0 else x.flip(0) if n == 1 else x[::-1]
+    return (y[1:].T,)
+
+
+def loop_that_may_not_run(x, n):
+    for _ in range(n):
+        x = x / 2
+    return (x,)
+
+
+def loop_that_narrows(x, n):
+    for _ in range(n):
+        x = x[:, 1:]
+    return (x,)
+
+
+def best_row(x, n):
+    best = x[0]
+    for i in range(n + 1):
+        if x[i].sum() > best.sum():
+            best = x[i]
+    return (best,)
+
+
+def each_other(x, n):
+    y, z = x * 2, x * 3
+    return y[0], y, y if n > 0 else y + 1, z[:2], z[1:]
+
+
+def after_a_write(x, n):
+    row = x[1]
+    x[n] = -1.0
+    return row, x[:, 0]
+
+
+PROGRAMS = [
+    *(slices, layouts, copies, itself, staged_bounds, branches, view_of_a_choice),
+    *(loop_that_may_not_run, loop_that_narrows, best_row, each_other, after_a_write),
+]
+
+
+def sharing(function, x, n):
+    """What every tensor holds after a write to each of them in turn, and which are one object."""
+    held = [x, *function(x, tensor(n))]
+    seen = [[first is second for first, second in itertools.combinations(held, 2)]]
+    for number, one in enumerate(held):
+        if one.size:
+            one[...] = one + number + 1
+        seen.append([other.tolist() for other in held])
+    return seen
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_writes_go_through_results(program, backend):
+    static = dy2st.to_static(program, backend=backend)
+    for n in range(3):
+        assert sharing(static, grid(), n) == sharing(program, grid(), n)
+
+
+@pytest.mark.parametrize("program", [layouts, copies, itself])
+def test_the_strides_of_an_argument_decide_what_is_a_view(program):
+    static = dy2st.to_static(program)
+    for make in (grid, lambda: grid().reshape([4, 3]).T):
+        assert sharing(static, make(), 0) == sharing(program, make(), 0)
+
+
+def test_on_onnxruntime():
+    static = dy2st.to_static(best_row, backend="onnxruntime")
+    assert sharing(static, grid(), 1) == sharing(best_row, grid(), 1)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("program", [slices, branches, loop_that_narrows, each_other])
+def test_views_keep_their_gradients(program, backend):
+    static = dy2st.to_static(program, backend=backend)
+    assert_same(static, [(grid(), tensor(n)) for n in range(3)], grad=True)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_view_with_a_history_follows_its_base(backend):
+    def f(x):
+        row = x[1]
+        return row, (row * row).sum()
+
+    found = []
+    for function in (f, dy2st.to_static(f, backend=backend)):
+        x = grid()
+        x.stop_gradient = False
+        row, loss = function(x)
+        [inner] = paddle.grad(loss, row, retain_graph=True)
+        (loss + row.sum()).backward()
+        with paddle.no_grad():
+            x[1] = 0.0
+        found.append([inner.tolist(), x.grad.tolist(), row.tolist()])
+    assert found[0] == found[1]
+
+
+def test_a_stored_detach_follows_training():
+    class Tied(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.linear, self.frozen = nn.Linear(4, 4), None
+
+        def forward(self, x):
+            if self.frozen is None:
+                self.frozen = self.linear.weight.detach()
+            return x @ self.frozen
+
+    net = dy2st.to_static(Tied())
+    before = net(grid())
+    net.linear(grid()).sum().backward()
+    paddle.optimizer.SGD(0.1, parameters=net.parameters()).step()
+    assert net.frozen.stop_gradient and not paddle.allclose(before, net(grid()))
+    np.testing.assert_allclose(net(grid()), grid() @ net.linear.weight.detach(), rtol=1e-6)
+
+
+def test_a_view_of_a_captured_array_is_that_view():
+    table = np.zeros((3, 2))
+    dy2st.to_static(lambda x: (x, table[1]))(tensor(1))[1][:] = 5
+    assert table[1].tolist() == [5, 5]
+
+
+def test_views_in_a_list_of_run_time_length_warn():
+    with pytest.warns(UserWarning, match=r"test_result_views.py:\d+: the result has a list"):
+        dy2st.to_static(lambda x, n: [x[i] for i in range(n)])(grid(), tensor(2))
