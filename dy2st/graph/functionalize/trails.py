@@ -43,7 +43,7 @@ from ...ir import INDEX, Block, Op, TensorType, Var
 from ...ir.builder import Builder
 from ...ir.constants import Array, literal
 from ...ir.flow import closure, flows
-from ...ir.ops import moved, view_of
+from ...ir.ops import ViewKind, moved, view_of
 from ..marks import Mark, mark_of
 
 NO_VIEW = -1
@@ -245,4 +245,4 @@ class Trails:
 
 def parameters(view: Op) -> list[Var]:
     """The operands of a view op that say which part it looks at."""
-    return [] if view.blocks else view.uses[1:]
+    return [] if view_of(view) in (ViewKind.IDENTITY, ViewKind.CONTIGUOUS) else view.uses[1:]
