@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import copy
 import functools
 import threading
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CellType, CodeType, FunctionType, SimpleNamespace
 from typing import Generic, TypeVar, cast
 
@@ -23,6 +24,8 @@ from .pipeline import PASSES, printed_stages
 from .recursion import LOCK, extra_frames
 from .source import Source, find_source
 from .unit import Unit
+
+Edit = Callable[[ast.AST], None]
 
 _T = TypeVar("_T")
 _FRAMES_A_LEVEL = 12  # the most that any walk spends on one level of the user's tree
@@ -47,24 +50,31 @@ _conversions: _ByIdentity[Converted | SourceUnavailable | TooDeep] = _ByIdentity
 _products: _ByIdentity[weakref.ref[Converted]] = _ByIdentity()
 
 
-def convert(function: FunctionType) -> Converted:
-    """Convert the function's own code, or raise `SourceUnavailable` or `TooDeep`."""
+def convert(function: FunctionType, edit: Edit | None = None) -> Converted:
+    """Convert the function's own code, or raise `SourceUnavailable` or `TooDeep`.
+
+    `edit` first changes a copy of its tree. The result is kept, so always pass the same one.
+    """
     code = function.__code__
     outcome = _conversions.get(code)
     if outcome is None:
         with LOCK:
-            outcome = _conversions.get(code) or _attempt(function)
+            outcome = _conversions.get(code) or _attempt(function, edit)
             _conversions.put(code, outcome)
     if isinstance(outcome, Exception):
         raise copy.copy(outcome)
     return outcome
 
 
-def _attempt(function: FunctionType) -> Converted | SourceUnavailable | TooDeep:
+def _attempt(function: FunctionType, edit: Edit | None) -> Converted | SourceUnavailable | TooDeep:
     code = function.__code__
     try:
         with _workspace(code.co_filename, code.co_firstlineno):
-            return Converted(find_source(function), code)
+            source = find_source(function)
+            if edit:
+                source = source._replace(node=copy.deepcopy(source.node))
+                edit(source.node)
+            return Converted(source, code)
     except (SourceUnavailable, TooDeep) as error:
         return copy.copy(error)  # without the traceback, whose frames would keep the code alive
 
@@ -103,7 +113,7 @@ class Converted:
         function = bare(gast.gast_to_ast(unit.root))
         function.lineno = self.first_line
         module = enclose(function, source.owner, [*self._free, unit.operators])
-        code = compile_enclosed(module, source.owner, original.co_filename, original.co_flags)
+        code = compile_enclosed(module, source.owner, source.filename, original.co_flags)
         self.code = named_after(original, code, self.generated)
         for part in walk_code(self.code):
             _products.put(part, weakref.ref(self))

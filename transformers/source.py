@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import copy
 import functools
 import inspect
@@ -16,6 +17,7 @@ from .analyses.depth import check_depth
 from .compiling import bare, compile_enclosed, enclose, first_line, inner_codes
 from .errors import SourceUnavailable
 from .nodes import Node
+from .notebooks import magic_cells
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _SIGNATURE_FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
@@ -25,6 +27,7 @@ class Source(NamedTuple):
     node: Node  # in the standard library's tree, which is shared and must not be changed
     owner: str | None  # the innermost class around it
     text: str  # whole lines, from the first decorator on
+    filename: str  # under which `linecache` has those lines
 
 
 def find_source(function: FunctionType) -> Source:
@@ -35,7 +38,12 @@ def find_source(function: FunctionType) -> Source:
         return _find(code, _lines(function))
     except SourceUnavailable:  # The lines in the cache may be older than the function.
         linecache.checkcache(code.co_filename)
-        return _find(code, _lines(function))
+    for filename, text in magic_cells(function):
+        with contextlib.suppress(SourceUnavailable):
+            source = _find(code, lines := text.splitlines(keepends=True))
+            linecache.cache[filename] = (len(text), None, lines, filename)
+            return source._replace(filename=filename)
+    return _find(code, _lines(function))
 
 
 def _lines(function: FunctionType) -> list[str]:
@@ -53,9 +61,8 @@ def _find(code: CodeType, lines: list[str]) -> Source:
             # A notebook compiles each statement of a cell on its own.
             for names in (imported, _imports(statement)):
                 if _compiles_to(code, node, owner, {*names} & _names(code)):
-                    return Source(
-                        node, owner, "".join(lines[first_line(node) - 1 : node.end_lineno])
-                    )
+                    text = "".join(lines[first_line(node) - 1 : node.end_lineno])
+                    return Source(node, owner, text, code.co_filename)
     # Python 3.13.0 keeps the text of `python -c` under the name that `exec` gives to all its code.
     if not lines or code.co_filename == "<string>":
         raise SourceUnavailable(f"there is no source text for {code.co_filename}")

@@ -6,6 +6,7 @@ import functools
 import gc
 import linecache
 import runpy
+import types
 import weakref
 
 import pytest
@@ -132,3 +133,18 @@ def test_a_conversion_dies_with_its_code():
     converted = weakref.ref(convert(define("def f(): pass")))
     gc.collect()
     assert converted() is None
+
+
+def test_a_cell_under_a_magic_is_found_in_the_history():
+    cells = ["def f(x):\n    return x or 1\n", "y = 0\ndef f(x):\n    return x or 2\n"]
+    history = ["", *(f"get_ipython().run_cell_magic('time', '', {cell!r})\n" for cell in cells)]
+    manager = types.SimpleNamespace(input_hist_parsed=[*history, "not Python"])
+    shell = types.SimpleNamespace(history_manager=manager, transform_cell=str)
+    namespace, functions = {"get_ipython": lambda: shell}, []
+    for cell in cells:
+        exec(compile(cell, "<timed exec>", "exec"), namespace)
+        functions.append(namespace["f"])
+    assert [convert_and_bind(function)(0) for function in functions] == [1, 2]
+    assert [linecache.getlines(convert(one).code.co_filename) for one in functions] == [
+        cell.splitlines(keepends=True) for cell in cells
+    ]
