@@ -31,6 +31,8 @@ CONVERTED_MODULES = (
     rnn.__package__ or "",
     decode.__name__,
     "paddle.nn.utils",
+    "paddle.nn.quant",
+    "paddle.quantization",
     NEST_MODULE,
     "paddle.vision.models",
     "paddle.distribution",

@@ -14,6 +14,9 @@ from paddle.static.nn.control_flow import Assert
 
 from .recorder import Value, active, dtype_name
 
+# Eager takes every tensor for one of these, and static mode no graph value.
+VARIABLE = framework.Variable
+
 _OPS = vars(_C_ops)  # Not the module itself, whose calls a trace intercepts.
 
 
@@ -27,8 +30,28 @@ def exists(name: str) -> bool:
     return callable(_OPS.get(name))
 
 
+def _by_name(attributes: Sequence[object]) -> dict[object, object]:
+    """An op of the old kind takes its attributes as names and values in turn."""
+    return dict(zip(attributes[::2], attributes[1::2], strict=True))
+
+
+def _legacy_quantize(x: Value, scale: Value, zero: Value, *attributes: object) -> Value:
+    options = map(_by_name(attributes).get, ("quant_axis", "bit_length", "qmin", "qmax"))
+    unused = run("full", [], 0.0, core.DataType.FLOAT32, core.Place())  # statistics for training
+    result = run("quantize_linear", x, scale, zero, unused, unused, *options, 0, True, False)[0]
+    result.stop_gradient = True
+    return result
+
+
+def _legacy_dequantize(x: Value, scale: Value, zero: Value, *attributes: object) -> Value:
+    """Today's op runs the kernel that quantises. Eager's kernel ignores the zero point."""
+    named = _by_name(attributes)
+    shape = [-1 if axis == named["quant_axis"] else 1 for axis in range(x.ndim)]
+    return (x * run("reshape", scale, shape) / named["qmax"]).detach()
+
+
 def _legacy_argsort(x: Value, *attributes: object) -> tuple[Value, ...]:
-    named = dict(zip(attributes[::2], attributes[1::2], strict=True))
+    named = _by_name(attributes)
     return tuple(run("argsort", x, named.get("axis", -1), named.get("descending", False), False))
 
 
@@ -36,6 +59,8 @@ def _legacy_argsort(x: Value, *attributes: object) -> tuple[Value, ...]:
 LEGACY: dict[object, Callable[..., object]] = {
     dygraph_utils._append_activation_in_dygraph: pir_utils.append_activation_in_pir,
     _legacy_C_ops.argsort: _legacy_argsort,
+    _legacy_C_ops.quantize_linear: _legacy_quantize,
+    _legacy_C_ops.dequantize_linear: _legacy_dequantize,
 }
 
 

@@ -17,6 +17,7 @@ from ..operators.state.access_paths import AccessPath, Step, Test
 from ..operators.state.graph_value import Value
 from ..operators.state.places import Attribute, Contents, Item
 from ..operators.state.pytree import flatten_one_level, is_immutable, is_nest
+from ..operators.tensors.ndarray import fits_a_tensor
 from .specs import ArgumentSpec, Specs
 
 Arguments = tuple[tuple[object, ...], dict[str, object]]
@@ -87,7 +88,7 @@ class ArgumentBinder:
                     path, value, lambda: self._add_input(path, value, kind, declared)
                 )
             return self._add_input(path, value, kind, declared)
-        if isinstance(value, np.ndarray) and _fits_a_tensor(value):
+        if isinstance(value, np.ndarray) and fits_a_tensor(value.dtype):
             self.has_arrays = True
             if environment.hints.arrays != "constant":
                 value_in_graph = self._add_input(
@@ -156,10 +157,6 @@ class ArgumentBinder:
 
 def _is_mutable(value: object) -> bool:
     return not isinstance(value, tuple)
-
-
-def _fits_a_tensor(array: np.typing.NDArray[np.generic]) -> bool:
-    return array.dtype.kind in "bifc" or array.dtype == np.uint8
 
 
 def _has_tensors(value: object, depth: int = 0) -> bool:

@@ -34,7 +34,7 @@ from ..ir.passes import after_pass
 from ..operators import api, overrides, tensors
 from ..operators.capture.environment import Environment, captured
 from ..operators.in_python.sharing import Shared, check_sharing
-from ..operators.python import calls
+from ..operators.python import calls, paddle_code
 from ..operators.staging import backward_functions, regions
 from ..operators.staging.outputs import Packer
 from ..operators.state import conversions, logs
@@ -136,6 +136,7 @@ class Tracer:
             self.hints.arrays = "constant" if self.hints.arrays == "staged" else "tensors"
         else:
             return False
+        self.hints.staged_array_files.clear()  # What they were to hold may now be constant.
         return True
 
     def _attempt(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
@@ -426,4 +427,4 @@ def _with_reason_unconverted(trace: Trace, error: ConversionError) -> Conversion
             parts = parts_of(error)
             rule = f"`{code.co_name}` is not converted ({skipped.reason}), and so {parts.rule}"
             return ConversionError(rule, skipped.remedy, parts.sites)
-    return error
+    return paddle_code.attributed(error)

@@ -1,6 +1,7 @@
 import numpy as np
 import paddle
 import paddle.nn.functional as F
+import pytest
 
 import dy2st
 from dy2st.testing import assert_same
@@ -44,3 +45,8 @@ def test_an_array_is_changed_in_place_for_its_aliases():
 def test_a_method_that_is_added_to_tensors_is_converted(monkeypatch):
     monkeypatch.setattr(paddle.Tensor, "upright", lambda x: x if x.sum() > 0 else -x, raising=False)
     assert_same(lambda x: x.upright(), signs())
+
+
+def test_a_sparse_argument_is_refused_by_name():
+    with pytest.raises(dy2st.ConversionError, match="`x` is a sparse tensor"):
+        dy2st.to_static(lambda x: x * 2)(paddle.eye(2).to_sparse_coo(2))

@@ -25,6 +25,7 @@ import paddle
 
 from ...bridge import layers
 from ...bridge.recorder import Recorder, eager_mode, type_of
+from ...errors import ConversionError
 from ...ir import TensorType, Var
 from ...ir.dtypes import NUMBER_DTYPES
 from ...user_code import is_library
@@ -371,6 +372,11 @@ class Environment:
         self, path: AccessPath, example: object, kind: TensorType, *, is_passed: bool = False
     ) -> Value:
         """Add an input to the graph, and return its value."""
+        if isinstance(example, paddle.Tensor) and example.is_sparse():
+            raise ConversionError(
+                f"`{path.label}` is a sparse tensor, and a graph has only dense ones",
+                "Call `to_dense()` on it outside the converted function.",
+            )
         var = Var(kind)
         requires_grad = isinstance(example, paddle.Tensor) and not example.stop_gradient
         self.inputs[var] = GraphInput(path, example, var, is_passed, requires_grad)

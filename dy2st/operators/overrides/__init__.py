@@ -35,6 +35,8 @@ from . import (
     paddle_lists,
     paddle_methods,
     paddle_ops,
+    paddle_quantization,
+    paddle_random,
     paddle_recompute,
     training,
 )
@@ -51,6 +53,8 @@ _MODULES = (
     paddle_functions,
     paddle_methods,
     paddle_ops,
+    paddle_quantization,
+    paddle_random,
     paddle_recompute,
     cached_calls,
     io,

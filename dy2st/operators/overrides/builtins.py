@@ -10,6 +10,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
+from ...bridge.ops import VARIABLE
 from .. import tensors
 from ..capture.environment import captured
 from ..python import (
@@ -129,7 +130,8 @@ def _isinstance(value: object, classes: Any) -> Any:
     if seen is type(value):
         return isinstance(value, classes)
     # Code that knows of static mode asks for a graph value by name.
-    return issubclass(seen, classes) or (type(value) is Value and isinstance(value, classes))
+    aliases = (Value, VARIABLE) if type(value) is Value else ()
+    return any(issubclass(one, classes) for one in (seen, *aliases))
 
 
 @OVERRIDES.call(callable)
@@ -187,7 +189,7 @@ def _copied(
 ) -> object:
     captured().guard_reachable(value)
     if tensors.is_staged(value):
-        return value
+        return value.copy() if isinstance(value, tensors.Array) else value
     if hasattr(value, f"__{builtin.__name__}__") or (parts := flatten_one_level(value)) is None:
         return unconverted_calls.call_of(builtin)(value)
     return parts[0].build([child(one) for one in parts[1]])

@@ -81,7 +81,8 @@ def _apply(layer: paddle.autograd.PyLayer, *args: object, **kwargs: object) -> o
 
     def backward(*gradients: Value) -> list[Value | None]:
         given = _listed(callee(layer.backward)(context, *gradients))
-        return [one for part in given for one in _listed(part)]
+        found = [one for part in given for one in _listed(part)]
+        return found + [None] * (len(xs) - len(found))  # Eager lets it leave the last ones out.
 
     recorder = current().recorder
     inputs, outputs = list(map(recorder.var, xs)), list(map(recorder.var, ys))

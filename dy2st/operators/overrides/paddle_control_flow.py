@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import functools
-import types
 from collections.abc import Sequence
 from typing import Any
 
 import paddle
 
+from ...errors import ConversionError, user_location
 from ..python import control_flow, truthiness
 from ..python.calls import callee
 from ..staging import while_loop
+from ..staging.abstract_values import equivalent
 from ..state.graph_value import Predicate
-from ..state.places import Cell
+from ..state.pytree import is_nest, leaves
 from ..state.registry import Overrides
 from ..state.statement import Statement
+from ..tensors import inplace, is_tensor
+from ..tensors.values import copy, lift
 
 OVERRIDES = Overrides()
 
@@ -48,15 +51,34 @@ def _switch_case(
 
 @OVERRIDES.call(paddle.static.nn.while_loop)
 def _while_loop(cond: object, body: object, loop_vars: Any, *_: object, **__: object) -> object:
-    state = Cell(types.CellType(list(loop_vars)), "the loop's variables")
-
-    def test() -> Predicate:
-        return truthiness.truth_of(callee(cond)(*state.get()))
+    """The loop's state lives in the tensors that it is given."""
 
     def run_iteration() -> Predicate:
-        given = callee(body)(*state.get())
-        state.set(list(given) if isinstance(given, (list, tuple)) else [given])
-        return test()
+        given = callee(body)(*loop_vars)
+        results = given if isinstance(given, (list, tuple)) else [given]
+        if len(results) != len(loop_vars):
+            raise ValueError("the body of `while_loop` must return as many values as it takes")
+        holds = truthiness.truth_of(callee(cond)(*results))
+        holds = holds if isinstance(holds, bool) else copy(holds)  # It may be one of `loop_vars`.
+        for new, old in zip(results, loop_vars, strict=True):
+            _assign(new, old)
+        return holds
 
-    while_loop.stage(Statement.implicit("while").with_cell(state), test(), run_iteration)
-    return type(loop_vars)(state.get())
+    holds = truthiness.truth_of(callee(cond)(*loop_vars))
+    loop = Statement("while", user_location(), [run_iteration])
+    while_loop.stage(loop, holds, run_iteration)
+    return loop_vars
+
+
+def _assign(new: object, old: object) -> None:
+    if new is not old:
+        for source, target in zip(leaves(new, is_nest), leaves(old, is_nest), strict=True):
+            if equivalent(source, target):
+                continue
+            if not (is_tensor(source) and is_tensor(target)):
+                raise ConversionError(
+                    "the body of `while_loop` changes a variable that is no tensor, which eager "
+                    "mode would leave as it was",
+                    "Make that variable a tensor, or write the loop with Python's `while`.",
+                )
+            inplace.assign(lift(source), lift(target))

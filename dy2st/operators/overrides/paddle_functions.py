@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,9 @@ import paddle
 import paddle.nn.functional as F
 
 from ...bridge.ops import LEGACY, dtype_named
-from ...bridge.patches import patched, routed
 from ...bridge.recorder import eager_mode
-from ...concurrency.changes import SharedChange
 from ...errors import ConversionError
+from ..python.paddle_code import converted
 from ..python.unconverted_calls import for_each_option
 from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
@@ -263,26 +263,48 @@ def _lcm(x: Any = None, y: Any = None, name: str | None = None, **aliases: Value
     return abs(x * y) // (divisor + cast(divisor == 0, dtype_of(divisor)))
 
 
-_EAGER_LINALG = SharedChange(
-    lambda: patched([routed(paddle.tensor.linalg, "in_dynamic_mode", lambda: True)])
-)
+@OVERRIDES.paddle_function(F.adaptive_log_softmax_with_loss)
+def _adaptive_log_softmax(
+    input: Value,
+    label: Value,
+    head_weight: Value,
+    tail_weights: Iterable[Sequence[Value]],
+    cutoffs: Sequence[int],
+    head_bias: Value | None = None,
+    name: str | None = None,
+) -> tuple[Value, Value]:
+    """Paddle's own squeezes the rows of each cluster, and so gives one row a rank of its own."""
+    if label.ndim > 1 or input.ndim != label.ndim + 1:
+        raise ValueError("`input` must have one more dimension than `label`, and at most two")
+    rows, labels = (input, label) if label.ndim else (input.unsqueeze(0), label.unsqueeze(0))
+    is_out = ((labels < 0) | (labels >= cutoffs[-1])).any()
+    check(is_out, ValueError("label values should be in [0, n_classes - 1]"))
+
+    def chosen(logits: Value, classes: Value) -> Value:
+        picked: Value = paddle.take_along_axis(F.log_softmax(logits, 1), classes.unsqueeze(1), 1)
+        return picked.squeeze(1)
+
+    in_head, output = labels, paddle.zeros_like(labels, input.dtype)
+    for n, ((low, high), weights) in enumerate(
+        zip(itertools.pairwise(cutoffs), tail_weights, strict=False)
+    ):
+        is_member = (labels >= low) & (labels < high)
+        members = is_member.nonzero().flatten()
+        logits = F.linear(F.linear(rows.gather(members), weights[0]), weights[1])
+        output = output.index_add(members, 0, chosen(logits, labels.gather(members) - low))
+        in_head = in_head.masked_fill(is_member, cutoffs[0] + n)
+    output = output + chosen(F.linear(rows, head_weight, head_bias), in_head)
+    return output if label.ndim else output.squeeze(0), (-output).mean()
 
 
-def _by_eager_branch(function: Function) -> Function:
-    """Trace one of `paddle.linalg`'s functions along the branch that eager mode takes.
-
-    The static branch of `householder_product` omits a conjugate, and a write to its argument.
-    """
-
-    def call(*args: object, **kwargs: object) -> object:
-        with _EAGER_LINALG:
-            return function(*args, **kwargs)
-
-    return call
+def _always_converted(function: FunctionType) -> None:
+    """Trace a function along the branch that eager mode takes, since its static one misleads."""
+    OVERRIDES.call(function)(lambda *args, **kwargs: converted(function)(*args, **kwargs))
 
 
-for _reflecting in (paddle.linalg.householder_product, paddle.linalg.ormqr):
-    OVERRIDES.paddle_function(_reflecting)(_by_eager_branch(_reflecting))
+# The first omits a conjugate and a write to its argument. The last builds its own control flow.
+for _misleading in ("householder_product", "ormqr", "matrix_exp"):
+    _always_converted(getattr(paddle.linalg, _misleading))
 
 
 # Functions that take a size only as a Python int, given one that is staged
@@ -435,7 +457,6 @@ _ONE_LINERS: dict[object, Function] = {
     **LEGACY,
     paddle.assign: inplace.assign,
     paddle.as_strided: inplace.refused("as_strided"),
-    paddle.tolist: lambda x: x.tolist(),
     paddle.signbit: lambda x: paddle.copysign(paddle.ones_like(x), x) < 0,
     paddle.isposinf: lambda x: x == float("inf"),
     paddle.isneginf: lambda x: x == -float("inf"),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard
 
 import paddle
 
 from ...errors import ConversionError
+from .. import tensors
 from ..python import (
     comprehensions,
     containers,
@@ -21,7 +23,10 @@ from ..staging import abstract_values, choice, dynamic_lists
 from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
 from ..tensors.creation import to_tensor
+from ..tensors.indexing import get_item
 from ..tensors.scalars import check
+from ..tensors.shapes import dimension
+from ..tensors.values import copy, dims, lift
 
 OVERRIDES = Overrides()
 
@@ -43,7 +48,7 @@ def _join(op: str, items: Sequence[object], axis: int) -> Value:
         segment.item, abstract_values.OneOf
     ):  # `a if best is None else best` still looks optional.
         only = functools.partial(choice.only_option, action="join")
-        segment = dynamic_lists.pack(iteration.as_list(comprehensions.each([segment], only)))
+        segment = dynamic_lists.pack(_collected([segment], only))
     error = ValueError(f"cannot {op.removeprefix('list.')} an empty list")
     if segment.item is abstract_values.BOTTOM:
         raise error
@@ -65,7 +70,7 @@ def _stacking(function: Function, least: Function, axis: int) -> Function:
     def call(x: object, name: str | None = None) -> object:
         if not dynamic_lists.is_dynamic(x):
             return unconverted_calls.paddle_call(function)(x)
-        parts = iteration.as_list(comprehensions.each(x, unconverted_calls.paddle_call(least)))
+        parts = _collected(x, unconverted_calls.paddle_call(least))
         [item] = dynamic_lists.item_types(dynamic_lists.abstract_item(parts))
         return _join("list.concat", parts, min(axis, len(item.shape) - 1))
 
@@ -88,7 +93,7 @@ def _to_tensor(data: object, *args: object, **kwargs: object) -> object:
     if not dynamic_lists.is_dynamic(data):
         return convert(data, *args, **kwargs)
     is_tensor = isinstance(dynamic_lists.abstract_item(data), abstract_values.Tensor)
-    rows = iteration.as_list(comprehensions.each(data, lambda item: convert(item, *args, **kwargs)))
+    rows = _collected(data, lambda item: convert(item, *args, **kwargs))
     [item] = dynamic_lists.item_types(dynamic_lists.abstract_item(rows))
     if is_tensor or item.shape:
         return _join("list.stack", rows, 0)
@@ -101,6 +106,120 @@ def _add_n(inputs: object, name: str | None = None) -> object:
     if dynamic_lists.is_dynamic(inputs):
         return sequences.reduced(paddle.add, inputs)
     return unconverted_calls.paddle_call(paddle.add_n)(inputs)
+
+
+# Taking a tensor apart
+
+
+def _collected(items: object, function: Function) -> list[object]:
+    return iteration.as_list(comprehensions.each(items, function))
+
+
+@OVERRIDES.call(paddle.tolist)
+def _tolist(x: Value | tensors.Array) -> object:
+    """Only converted code may get this list: Paddle's own would take a segment for one item."""
+    x = choice.only_option(x, "make a list of")
+    if None not in dims(lift(tensors.held_value(x))):
+        return x.tolist()
+    return _collected(x, _tolist)
+
+
+@OVERRIDES.family
+def _tolist_method(target: object) -> Function | None:
+    if type(target) is types.MethodType and tensors.is_staged(target.__self__):
+        if getattr(target, "__name__", "") == "tolist":
+            return functools.partial(_tolist, target.__self__)
+    return None
+
+
+def _dividing(function: Function) -> Callable[[Function], Function]:
+    """Override a function of a tensor and an axis. The override may return NotImplemented."""
+
+    def register(replacement: Function) -> Function:
+        def call(*args: object, **kwargs: object) -> object:
+            result = replacement(*args, **kwargs)
+            is_done = result is not NotImplemented
+            return result if is_done else unconverted_calls.paddle_call(function)(*args, **kwargs)
+
+        OVERRIDES.call(function)(call)
+        return replacement
+
+    return register
+
+
+def _along(x: Value, axis: int, index: object) -> Value:
+    return get_item(x, (*[slice(None)] * (axis % x.ndim), index))
+
+
+def _has_axis(x: object, axis: object) -> TypeGuard[Value]:
+    return tensors.is_tensor(x) and type(axis) is int and -x.ndim <= axis < x.ndim
+
+
+@_dividing(paddle.split)
+def _split(
+    x: object = None,
+    num_or_sections: object = None,
+    axis: int = 0,
+    name: object = None,
+    **others: object,
+) -> object:
+    if others or not _has_axis(x, axis):
+        return NotImplemented
+    if isinstance(num_or_sections, tensors.Scalar) and len(num_or_sections.candidates) < 2:
+        return _split_evenly(lift(x), num_or_sections, axis)
+    if not dynamic_lists.is_dynamic(num_or_sections):
+        return NotImplemented
+    x, size = lift(x), dimension(lift(x), axis)
+    error = ValueError("the sections of `split` must add up to the size of the axis")
+    check(containers.length(num_or_sections) == 0, error)
+    given = _join("list.stack", _collected(num_or_sections, containers.as_index), 0)
+    is_rest = given == -1  # One section may take what the others leave.
+    lengths = paddle.where(is_rest, size - given.clip(0).sum(), given)
+    check((is_rest.sum() > 1) | (lengths < 0).any() | (lengths.sum() != size), error)
+    ends = lengths.cumsum()
+    bounds = sequences.zipped(ends - lengths, ends)
+    return _collected(bounds, lambda pair: copy(_along(x, axis, slice(*pair))))
+
+
+def _split_evenly(x: Value, count: tensors.Scalar, axis: int) -> list[object]:
+    size = dimension(x, axis)
+    error = ValueError("the size of the axis must be a multiple of the number of sections")
+    check(count <= 0, error)
+    check(size % count != 0, error)
+    step = size // count
+    return _collected(
+        sequences.staged_range(count),
+        lambda n: copy(_along(x, axis, slice(n * step, (n + 1) * step))),
+    )
+
+
+@_dividing(paddle.chunk)
+def _chunk(
+    x: object = None,
+    chunks: object = None,
+    axis: int = 0,
+    *,
+    input: object = None,
+    dim: int | None = None,
+    name: str | None = None,
+) -> object:
+    return _split(x if input is None else input, chunks, axis if dim is None else dim)
+
+
+@_dividing(paddle.unbind)
+def _unbind(input: object, axis: int = 0, *, dim: int | None = None) -> object:
+    return _rows(input, axis if dim is None else dim, lambda row: row)
+
+
+@_dividing(paddle.unstack)
+def _unstack(x: object, axis: int = 0, num: object = None) -> object:
+    return _rows(x, axis, copy) if num is None else NotImplemented
+
+
+def _rows(x: object, axis: int, finish: Function) -> object:
+    if not _has_axis(x, axis) or isinstance(count := dimension(x := lift(x), axis), int):
+        return NotImplemented
+    return _collected(sequences.staged_range(count), lambda n: finish(_along(x, axis, n)))
 
 
 # In eager mode a tensor array is a list.

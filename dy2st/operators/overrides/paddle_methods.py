@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NoReturn
 
 import paddle
@@ -39,7 +39,7 @@ from ..tensors.arithmetic import tensor_operator
 from ..tensors.attributes import READERS, set_attribute
 from ..tensors.creation import to_tensor
 from ..tensors.dispatch import call_function, call_library
-from ..tensors.indexing import get_item, set_item
+from ..tensors.indexing import get_item, rows_of, set_item
 from ..tensors.ndarray import as_graph_values, to_array
 from ..tensors.scalars import Boolean, Scalar, operator_methods, scalar
 from ..tensors.shapes import length_of, shape_of
@@ -57,14 +57,14 @@ from ..tensors.values import (
     retype,
 )
 from ..tensors.wrappers import Unknown, marked_shape, op_is_reading, operand, staged_size
-from . import legacy_nms
+from . import legacy_ops
 
 OVERRIDES = Overrides()
 
 # What an eager tensor can answer without reading its items.
 _HARMLESS = frozenset(
     "__init__ __new__ __hash__ __len__ dim ndimension element_size is_dense is_dist is_sparse "
-    "is_sparse_coo is_sparse_csr is_selected_rows is_contiguous get_strides stride "
+    "is_sparse_coo is_sparse_csr is_selectedrows_of is_contiguous get_strides stride "
     "data_ptr _is_initialized _numel _inplace_version _is_shared_buffer_with _use_gpudnn "
     "_is_shared_underline_tensor_with _is_dense_tensor_hold_allocation".split()
 )
@@ -79,18 +79,8 @@ def _item(x: Value, *position: object) -> Scalar:
     return scalar(get_item(source, as_graph_values(position)) if position else x)
 
 
-def _rows(x: Value) -> Iterator[Value]:
-    if x.ndim and x.shape[0] < 0:
-        raise ConversionError(
-            "this tensor is unpacked or iterated by code that needs its length, which is not "
-            "known until the graph runs",
-            "Loop over it with `for`, index it, or give that dimension a fixed size.",
-        )
-    return (get_item(x, i) for i in range(x.shape[0] if x.ndim else 0))
-
-
 def _tolist(x: Value) -> object:
-    return [_tolist(row) for row in _rows(x)] if x.ndim else scalar(x)
+    return [_tolist(row) for row in rows_of(x)] if x.ndim else scalar(x)
 
 
 def _to(x: Value, *args: object, **kwargs: object) -> Value:
@@ -193,7 +183,7 @@ def _value_methods() -> dict[str, Function]:
             x if op_is_reading.get() else get_item(x, as_graph_values(key))
         ),
         "__setitem__": _unwrapping(set_item),
-        "__iter__": _rows,
+        "__iter__": rows_of,
         "__len__": lambda x: 1 if op_is_reading.get() else length_of(x),
         "__bool__": _needs("bool"),
         "__int__": _needs("int"),
@@ -245,7 +235,7 @@ def _patches() -> list[Patch]:
     tensor_methods = [name for name in methods_of(paddle.Tensor) if name not in _HARMLESS]
     return [
         *library_patches(to_tensor),
-        *builder_patches(legacy_nms.new_output, legacy_nms.append_op),
+        *builder_patches(legacy_ops.new_output, legacy_ops.append_op),
         *initializer_patches(inplace.initialize, inplace.refuse_initializer),
         routed(paddle.Tensor, "__init__", _eagerly(paddle.Tensor.__init__)),
         Patch(Value, "__array_ufunc__", None),  # NumPy's operators then give way to ours.

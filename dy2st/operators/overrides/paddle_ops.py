@@ -40,7 +40,7 @@ def _batch_norm(name: str, op: Function, operands: list[object]) -> object:
 
 @OVERRIDES.op("fake_quantize_dequantize_moving_average_abs_max")
 def _fake_quantize(name: str, op: Function, operands: list[Any]) -> object:
-    """In eval mode the kernel gives no new scale. Its caller asks, and a trace cannot tell."""
+    """In eval mode the kernel gives no new scale. A layer that is not converted stores it."""
     results: Any = build(name, op, operands)
     is_test = operands[6]
     return (results[0], emit("assign", operands[1]), *results[2:]) if is_test else results

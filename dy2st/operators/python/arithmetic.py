@@ -41,8 +41,12 @@ def binary(left: object, name: str, right: object) -> Any:
 def augmented(target: object, name: str, value: object) -> object:
     """Evaluate an augmented assignment's new value: `target += value`, for `name="iadd"`."""
     if isinstance(target, tensors.Array) and target.value.ndim:
-        changed = binary(target, name.removeprefix("i"), value).astype(target.dtype)
-        target.value[...] = changed.value
+        mutation.prepare_array_write(target, value)
+        changed = binary(target, name.removeprefix("i"), value)
+        changed = changed.numpy() if tensors.is_tensor(changed) else changed
+        if not np.can_cast(changed.dtype, target.dtype, "same_kind"):
+            raise TypeError(f"a {changed.dtype} result cannot be stored in a {target.dtype} array")
+        target[...] = changed
         return target
     if running() is None or tensors.is_staged(target):
         return getattr(operator, name)(target, value)
@@ -51,7 +55,7 @@ def augmented(target: object, name: str, value: object) -> object:
         if type(target) is choice.Choice:
             return target.apply(lambda option: augmented(option, name, value))
     if isinstance(target, np.ndarray):
-        mutation.prepare_untracked(target, "a NumPy array")
+        mutation.prepare_array_write(target, value)
         return getattr(operator, name)(target, value)
     if (method := class_attribute(type(target), f"__{name}__")) is not MISSING:
         if (result := calls.callee(method)(target, value)) is not NotImplemented:

@@ -53,6 +53,8 @@ def callee(target: Any) -> Any:
         return _function(trace, target)
     if kind is types.MethodType:
         if tensors.is_staged(target.__self__) and not conversions.is_convertible(target.__func__):
+            if replacement := REGISTRY.find(target.__func__, Kind.CALL):
+                return functools.partial(replacement, target.__self__)
             return unconverted_calls.paddle_call(target)
         if _is_library_method(target.__func__):
             return unconverted_calls.call_of(target)

@@ -198,7 +198,7 @@ def get_item(owner: Any, key: Any) -> object:
         if isinstance(owner, (*_LAYER_LISTS, range)):
             owner = iteration.as_list(owner)
         elif isinstance(owner, np.ndarray):
-            return tensors.Array(lookups.array_in_graph(owner))[key]
+            return tensors.Array(lookups.array_in_graph(owner), is_snapshot=True)[key]
     if (found := lookups.item(owner, key)) is not MISSING:
         return found
     if type(owner) is containers.Indexed:
@@ -211,8 +211,8 @@ def get_item(owner: Any, key: Any) -> object:
 def set_item(owner: Any, key: object, value: object) -> None:
     """`owner[key] = value`, or `del owner[key]` for MISSING."""
     owner = choice.only_option(owner, "change an item of")
-    if isinstance(owner, (np.ndarray, bytearray)):
-        mutation.prepare_untracked(owner, "a NumPy array")
+    if isinstance(owner, (np.ndarray, bytearray, tensors.Array)):
+        mutation.prepare_array_write(owner, key, value)
     if value is MISSING:
         _dunder(owner, "__delitem__", operator.delitem, key)
     elif not tensors.is_staged(owner):

@@ -38,7 +38,7 @@ from ..state.pytree import CONTAINERS, is_immutable, is_plain_object
 from ..state.registry import REGISTRY, Function, Kind
 from ..state.sentinels import MISSING, Poison
 from ..state.trace import current, running
-from . import attributes, calls, containers
+from . import attributes, calls, containers, paddle_code
 
 _STAND_INS = (Value, tensors.Array, staged_strings.StagedString, choice.Choice)
 # An error that passes through here is a tensor's own, as from `operator.add(x, y)`.
@@ -75,17 +75,18 @@ def paddle_call(target: Function, using: Function | None = None) -> Function:
             check_usable(argument)
             captured().guard_contents(argument)
         named = {name: _converted(one) for name, one in kwargs.items()}
+        retry = paddle_code.second_try(target)
         # An optimizer, a schedule or a metric has state that its methods read and change.
         try:
             with _watching(*([] if owner is None or tensors.is_staged(owner) else [owner])):
                 return staged_strings.text(
                     tensors.call_library(target, [*map(_converted, args)], named, using)
                 )
-        except ConversionError:
+        except ConversionError as refusal:
             # An op may need an axis or a flag as a Python value. Try one call for each it can be.
             given = [_as_choice(one) for one in (*args, *kwargs.values())]
             if all(map(operator.is_, given, (*args, *kwargs.values()))):
-                raise
+                return retry(refusal)(*args, **kwargs)
         named = dict(zip(kwargs, given[len(args) :], strict=True))
         return for_each_option(call)(*given[: len(args)], **named)
 

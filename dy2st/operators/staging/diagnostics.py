@@ -15,7 +15,8 @@ from ..capture.environment import captured
 from ..state.journal import Outcome
 from ..state.places import Attribute, Cell, Item, Place
 from ..state.statement import Statement
-from ..state.trace import current
+from ..state.trace import current, running
+from . import new_arrays
 
 
 class Difference(enum.Enum):
@@ -76,6 +77,8 @@ def conflict(
 ) -> ConversionError:
     """The error for values that do not merge. `lines` has the origin of each side."""
     difference, sides, dtype = mismatch
+    if running() and "a ndarray" in sides:
+        new_arrays.retrace_for(statement.location)
     where = (
         "from one iteration of a tensor-dependent loop to the next"
         if statement.is_loop

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...errors import ConversionError, Location, Site, user_location
+from .. import tensors
 from ..capture.environment import captured
 from ..state.places import Attribute, Contents, Item, Order, Place, Untracked
-from ..state.pytree import field_names
+from ..state.pytree import field_names, leaves
 from ..state.sentinels import MISSING, Poison
 from ..state.trace import current
-from . import dynamic_lists
+from . import dynamic_lists, new_arrays
 
 
 def prepare_write(place: Place) -> None:
@@ -59,6 +60,22 @@ def prepare_untracked(owner: object, what: str) -> None:
         while isinstance(owner, np.ndarray) and isinstance(owner.base, np.ndarray):
             owner = owner.base
         trace.journal.note(Untracked(owner, what))
+
+
+def prepare_array_write(array: object, *given: object) -> None:
+    """Check a write to a NumPy array, staged or real. `given` has the index and the value."""
+    if isinstance(array, tensors.Array):
+        needs_staging = array.is_snapshot
+    else:
+        prepare_untracked(array, "a NumPy array")
+        parts = leaves(given, lambda node: isinstance(node, list | tuple | slice))
+        needs_staging = any(map(tensors.is_staged, parts)) and getattr(array, "dtype", 0) != "O"
+    if needs_staging:
+        new_arrays.retrace_for(user_location())
+        raise ConversionError(
+            "a tensor decides what is written to this NumPy array, or where",
+            "Use a tensor, or make the array in this file with `np.zeros` or its like.",
+        )
 
 
 def advance(value: object) -> None:

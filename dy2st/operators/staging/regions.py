@@ -6,6 +6,8 @@ import functools
 import types
 from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
+
 from ...errors import ConversionError, Location, Site, explicit_raise_in, is_users
 from ...ir import Block, Var
 from ..capture.environment import captured
@@ -17,7 +19,7 @@ from ..state.staged_effects import raised_at, stage_raise
 from ..state.statement import Statement
 from ..state.trace import PathEnded, current
 from ..tensors import modes
-from . import abstract_values, diagnostics, dynamic_lists
+from . import abstract_values, diagnostics, dynamic_lists, new_arrays
 from .escape import OuterValues, is_simple
 
 DEEPEST = 256  # staged blocks inside one another, calls included
@@ -88,6 +90,8 @@ def keep_older(statement: Statement, outcome: Outcome, outer: OuterValues) -> No
     restore({place: outcome.values.pop(place) for place in born})
     for place in list(outcome.values):
         if type(place) is Untracked:
+            if isinstance(place.owner, np.ndarray):
+                new_arrays.retrace_for(outcome.lines[place])
             raise diagnostics.untracked(statement, place.key, outcome.lines[place])
         if type(place) is Order:
             current().journal.note(place)

@@ -142,3 +142,4 @@ class RetraceHints:
     calls_python: bool = False  # a function in `in_python` may change what is not read
     constant_counters: bool = False  # the code needs those numbers as Python numbers
     arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given
+    staged_array_files: set[str] = field(default_factory=set)  # see `staging.new_arrays`

@@ -14,12 +14,13 @@ from ...concurrency import interrupts
 from ...errors import ConversionError
 from ...ir.dtypes import is_exact
 from ..state.graph_value import Value
+from ..state.pytree import leaves
 from ..state.registry import REGISTRY, Function, Kind
 from . import eager_errors, inplace
 from .ndarray import as_graph_values
 from .scalars import Scalar, kind_of, scalars_as_tensors
 from .shapes import product
-from .values import cast, dtype_of, recorder, value_of
+from .values import cast, dims, dtype_of, recorder, value_of
 
 # The patches that `eager_behaviour` installs come from this module, and take Scalars as they are.
 _PATCHES = patches.__name__
@@ -63,6 +64,11 @@ def call_library(
             raise
         name = getattr(function, "__name__", type(function).__name__)
         cause = " ".join(str(error).split())[:300]
+        if any(
+            type(leaf) is Value and None in dims(leaf)
+            for leaf in leaves([*operands, *kwargs.values()])
+        ):
+            cause += " (Paddle takes a size that is not known until the graph runs for -1.)"
         raise ConversionError(
             f"Paddle cannot put this call of `{name}` in a graph: {cause}",
             "It may need a fixed size for a dimension, or a Python number for a run-time one. "

@@ -24,12 +24,13 @@ from .scalars import Scalar
 from .values import dims
 
 # Functions from here only compute, so a call on other data changes nothing.
-_PURE = (
+COMPUTING_MODULES = (
     "paddle.tensor",
     "paddle.nn.functional",
     "paddle.fft",
     "paddle.signal",
     "paddle.geometric",
+    "paddle.vision.ops",
     "paddle._C_ops",
 )
 # Methods that eager mode has in C++. Some end the process when their arguments are wrong.
@@ -64,7 +65,7 @@ def would_raise_too(
     if any(None in dims(value) for value in values) and not isinstance(error, TypeError):
         return False
     is_pure = isinstance(owner, Value) or is_within(
-        getattr(function, "__module__", None) or "", _PURE
+        getattr(function, "__module__", None) or "", COMPUTING_MODULES
     )
     # With no graph value and no object to change, this is the very call that eager would make.
     is_verbatim = not values and isinstance(owner, types.NoneType | types.ModuleType)

@@ -7,7 +7,7 @@ view, and give a copy. Unlike in NumPy, an int never counts as an index tensor.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
@@ -77,6 +77,17 @@ def set_item(x: Value, key: object, new: Any) -> None:
     elif not parsed.picks or new.ndim != x.ndim:
         new = _spread(new, x)
     overwrite(x, new)
+
+
+def rows_of(x: Value) -> Iterator[Value]:
+    """`iter(x)`, for code that is not converted."""
+    if x.ndim and x.shape[0] < 0:
+        raise ConversionError(
+            "this tensor is unpacked or iterated by code that needs its length, which is not "
+            "known until the graph runs",
+            "Loop over it with `for`, index it, or give that dimension a fixed size.",
+        )
+    return (get_item(x, i) for i in range(x.shape[0] if x.ndim else 0))
 
 
 def _parse(x: Value, key: object) -> _Key:

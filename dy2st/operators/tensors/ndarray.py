@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import types
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
@@ -14,9 +15,11 @@ import paddle
 from ...errors import ConversionError
 from ...ir.dtypes import is_exact
 from ..state.graph_value import Value
+from ..state.pytree import leaves
 from ..state.registry import Function
 from ..state.staged_strings import hole_for
-from .indexing import get_item
+from .creation import to_tensor
+from .indexing import get_item, set_item
 from .scalars import (
     COMPARISONS,
     Integer,
@@ -52,18 +55,20 @@ _UFUNC_OPERATORS = {
 }
 _UFUNCS = {"absolute": "abs"} | {
     name: name
-    for name in "sqrt exp log tanh sin cos floor ceil isnan isinf isfinite maximum minimum".split()
+    for name in """sqrt exp log tanh sin cos floor ceil isnan isinf isfinite maximum minimum
+    logical_and logical_or logical_xor logical_not""".split()
 }
 
 
 class Array:
     """What `.numpy()` gives while tracing: a graph value that acts as NumPy would, or refuses."""
 
-    __slots__ = ("is_number", "value")
+    __slots__ = ("is_number", "is_snapshot", "value")
 
-    def __init__(self, value: Value, *, is_number: bool = False) -> None:
+    def __init__(self, value: Value, *, is_number: bool = False, is_snapshot: bool = False) -> None:
         self.value = value
         self.is_number = is_number  # a NumPy scalar, which meets tensors unlike a 0-d array
+        self.is_snapshot = is_snapshot  # It stands for a view of a real array, which sees no write.
 
     @property
     def shape(self) -> tuple[Integer, ...]:
@@ -92,20 +97,27 @@ class Array:
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: object) -> Array:
-        items = as_graph_values(key if isinstance(key, tuple) else (key,))
-        points = [i for i in items if not (i is None or i is Ellipsis or isinstance(i, slice))]
-        if 1 < len(points) < len(items) and any(_rank(item) for item in points):
-            _refuse("indexing by arrays, ints and slices at once")
-        return _result(get_item(self.value, items))
+        found = get_item(self.value, items := _key(key))
+        if not found.shape:
+            return _result(copy(found))
+        is_copy = any(map(_rank, _picks(items).values()))
+        return Array(found) if is_copy else self._view(found)
 
-    def __setitem__(self, key: object, new: object) -> NoReturn:
-        _refuse("assigning to items")
+    def __setitem__(self, key: object, new: object) -> None:
+        if self.is_number:
+            raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
+        if self.is_snapshot:
+            refuse("writing through a view of a real array")
+        set_item(self.value, _key(key), detach(_operand(new, self.dtype.name)))
+
+    def _view(self, value: Value) -> Array:
+        return Array(value, is_snapshot=self.is_snapshot)
 
     def __neg__(self) -> Array:
         return typing.cast(Array, array_operator("mul", self, -np.ones((), self.dtype)))
 
     def __pos__(self) -> Array:
-        return self
+        return self.copy()
 
     def __abs__(self) -> Array:
         return _result(_through_int64(lambda value: emit("abs", value), self.value))
@@ -121,24 +133,33 @@ class Array:
         return [row.tolist() for row in self] if self.ndim else self.item()
 
     def astype(self, dtype: np.typing.DTypeLike) -> Array:
-        return Array(cast(self.value, np.dtype(dtype).name), is_number=self.is_number)
+        return Array(copy(self.value, np.dtype(dtype).name), is_number=self.is_number)
 
     def copy(self) -> Array:
-        return self
+        return self.astype(self.dtype)
+
+    def fill(self, value: object) -> None:
+        self[...] = value
+
+    def nonzero(self) -> tuple[Array, ...]:
+        return tuple(Array(emit("nonzero", cast(self.value, "bool"))).T)
 
     def reshape(self, *shape: object) -> Array:
-        return Array(reshaped(self.value, as_graph_values(_spread(shape))))
+        return self._view(reshaped(self.value, as_graph_values(_spread(shape))))
 
     def ravel(self) -> Array:
         return self.reshape(-1)
 
-    flatten = ravel
+    def flatten(self) -> Array:
+        return self.copy().ravel()
 
     def transpose(self, *axes: object) -> Array:
-        return Array(paddle.transpose(self.value, [*(_spread(axes) or range(self.ndim)[::-1])]))
+        return self._view(
+            paddle.transpose(self.value, [*(_spread(axes) or range(self.ndim)[::-1])])
+        )
 
     def squeeze(self, axis: int | None = None) -> Array:
-        return Array(paddle.squeeze(self.value, axis))
+        return self._view(paddle.squeeze(self.value, axis))
 
     def _reduce(self, name: str, axis: int | None = None, *, keepdims: bool = False) -> Array:
         dtype = getattr(_sample(self), name)(axis).dtype.name
@@ -153,7 +174,7 @@ class Array:
             return functools.partial(self._reduce, name)
         if not name.startswith("_"):
             if hasattr(np.ndarray, name):
-                _refuse(f"`.{name}`")
+                refuse(f"`.{name}`")
             if hasattr(Value, name):
                 return getattr(copy(self.value), name)
         raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
@@ -163,7 +184,7 @@ class Array:
     ) -> object:
         name = ufunc.__name__
         if method != "__call__" or options or name not in _UFUNCS | _UFUNC_OPERATORS:
-            _refuse(f"`np.{name}`")
+            refuse(f"`np.{name}`")
         if name in _UFUNC_OPERATORS:
             return array_operator(_UFUNC_OPERATORS[name], *inputs)
         dtype = _outcome(ufunc, *inputs)
@@ -173,17 +194,17 @@ class Array:
     def __array_function__(
         self,
         function: Function,
-        types: object,
+        classes: object,
         args: Sequence[object],
         kwargs: Mapping[str, object],
     ) -> object:
         name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
         if not args or args[0] is not self or name not in (*_REDUCTIONS, "reshape", "ravel"):
-            _refuse(f"`np.{name}`")
+            refuse(f"`np.{name}`")
         return getattr(self, name)(*args[1:], **kwargs)
 
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
-        _refuse("making a real array")
+        refuse("making a real array")
 
     def __bool__(self) -> NoReturn:
         refuse_python_value("bool")
@@ -197,7 +218,7 @@ class Array:
         refuse_python_value("float")
 
     def __hash__(self) -> NoReturn:
-        _refuse("using it as a key")
+        refuse("using it as a key")
 
     def _text(self, render: Callable[[object], str]) -> str:
         index = () if self.is_number else ...
@@ -218,10 +239,14 @@ def held_value(item: Value | Array) -> Value:
     return item.value if isinstance(item, Array) else item
 
 
+def fits_a_tensor(dtype: np.dtype[np.generic]) -> bool:
+    return dtype.kind in "bifc" or dtype == np.uint8
+
+
 def to_array(tensor: Value) -> Array:
     """`Tensor.numpy`."""
     if dtype_of(tensor) == "bfloat16":
-        _refuse("reading bfloat16")
+        refuse("reading bfloat16")
     return Array(copy(detach(tensor)))
 
 
@@ -234,6 +259,12 @@ def as_graph_values(item: object) -> Any:
     if isinstance(item, list | tuple) and type(item) in (list, tuple, paddle.Size):
         return (tuple if type(item) is tuple else list)(map(as_graph_values, item))
     return lift(staged_size(item))
+
+
+def as_operands(*items: object) -> list[Value]:
+    """Give arrays and numbers the dtype in which NumPy would combine them."""
+    dtype = np.result_type(*map(_sample, items)).name  # type: ignore[arg-type]
+    return [_operand(item, dtype) for item in items]
 
 
 def array_operator(name: str, left: object, right: object) -> object:
@@ -262,6 +293,22 @@ def _result(value: Value) -> Array:
     return Array(value, is_number=not value.shape)
 
 
+def _key(key: object) -> tuple[object, ...]:
+    """An index for a tensor. Unlike NumPy, Paddle takes no int for an array of indices."""
+    items: tuple[object, ...] = as_graph_values(key if isinstance(key, tuple) else (key,))
+    picks = _picks(items)
+    if any(map(_rank, picks.values())) and max(picks) - min(picks) >= len(picks):
+        if not all(map(_rank, picks.values())):
+            refuse("indexing by an array and an int that are not side by side")
+    return items
+
+
+def _picks(key: tuple[object, ...]) -> dict[int, object]:
+    """The ints, masks and arrays of an index, by position."""
+    others = (types.NoneType, types.EllipsisType, slice)
+    return {n: item for n, item in enumerate(key) if not isinstance(item, others)}
+
+
 def _rank(item: Any) -> int:
     return int(item.ndim if isinstance(item, TENSORS) else isinstance(item, list) or np.ndim(item))
 
@@ -287,10 +334,14 @@ def _outcome(function: Function, *operands: object) -> str:
 
 def _operand(item: object, dtype: str) -> Value:
     item = as_graph_values(item)
-    return cast(item, dtype) if isinstance(item, Value) else constant(item, dtype)
+    if isinstance(item, list | tuple) and any(isinstance(leaf, Value) for leaf in leaves(item)):
+        return to_tensor(item, dtype)
+    if isinstance(item, Value):
+        return cast(item.tensor if isinstance(item, Scalar) else item, dtype)
+    return constant(item, dtype)
 
 
-def _refuse(use: str) -> NoReturn:
+def refuse(use: str) -> NoReturn:
     raise ConversionError(
         f"{use} is not supported on a NumPy array whose items are not known until the graph runs",
         "Do this with Paddle's functions, on the tensor, or in `dy2st.in_python`.",

@@ -112,7 +112,9 @@ def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> object
     try:
         made = op(*args)
     except (ValueError, RuntimeError, IndexError):
-        found = _sampled(op, args, _SAMPLES, 2)
+        # An unknown size may have to equal a known one, as in a square matrix.
+        known = [size for value in _values(args) for size in dims(value) if size]
+        found = _sampled(op, args, tuple(dict.fromkeys([*_SAMPLES, *known])), 2)
         if not found:
             raise
         made = op(*_resized(args, found[0][0]))

@@ -144,7 +144,7 @@ def test_a_tensor_that_has_lost_its_memory_is_refused():
     static, x = dy2st.to_static(lambda x: x + 1, backend="native"), paddle.ones([3])
     static(x)
     x._clear_data()
-    with pytest.raises(ValueError, match="`x` has no memory"):
+    with pytest.raises(ValueError, match="`x` is sparse, or has no memory"):
         static(x)
 
 

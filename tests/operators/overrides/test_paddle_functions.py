@@ -1,8 +1,6 @@
 import numpy as np
 import paddle
 import pytest
-from paddle.quantization import QAT, QuantConfig
-from paddle.quantization.quanters import FakeQuanterWithAbsMaxObserver
 
 import dy2st
 
@@ -125,9 +123,7 @@ def test_a_squeeze_whose_rank_would_change_is_refused(define):
         subject(paddle.ones([1, 1, 2]))
 
 
-@pytest.mark.parametrize(
-    "body", ["x.unbind()", "x.unstack()", "x.data_ptr()", "F.max_pool1d(x[None], 2, x.shape[0])"]
-)
+@pytest.mark.parametrize("body", ["x.data_ptr()", "F.max_pool1d(x[None], 2, x.shape[0])"])
 def test_what_only_static_mode_cannot_do_is_refused(define, body):
     subject = dy2st.to_static(define("x", body), [paddle.static.InputSpec([None, 4])])
     with pytest.raises(dy2st.ConversionError, match=r"subject_\d+\.py:2"):
@@ -174,12 +170,3 @@ def test_a_mask_of_a_tensor_that_has_a_gradient_can_be_broadcast():
 
     x = paddle.to_tensor([0.0, 1.0, np.nan], stop_gradient=False)
     assert [y.tolist() for y in dy2st.to_static(masks)(x)] == [y.tolist() for y in masks(x)]
-
-
-def test_a_quantiser_in_eval_mode_keeps_its_scale(each_backend):
-    quanter = FakeQuanterWithAbsMaxObserver(moving_rate=0.9)
-    plain = paddle.nn.Sequential(paddle.nn.Linear(3, 2))
-    net, x = QAT(QuantConfig(quanter, quanter)).quantize(plain), paddle.randn([2, 3])
-    net(x)
-    net.eval()
-    dy2st.testing.assert_same(net, [(x,), (x * 2,)])

@@ -194,7 +194,7 @@ def test_numpy_cannot_write_to_an_array_under_a_tensor():
             np.multiply(weights, 2, out=weights)
         return x * paddle.to_tensor(weights)
 
-    assert refusal(f).startswith("a NumPy array cannot change")
+    assert refusal(f).startswith("`np.multiply` is not supported on a NumPy array")
 
 
 def test_numpy_works_on_sizes_that_are_unknown():

@@ -370,7 +370,8 @@ def test_paddles_own_control_flow_works():
     static = dy2st.to_static(f)
     for x, n in counts():
         grown = x * 2 ** int(n)
-        assert paddle.equal_all(static(x, n), grown if n > 3 else -grown if n > 0 else x + 1)
+        expected = grown if n > 3 else -grown if n > 0 else x + 1
+        assert paddle.equal_all(static(x.clone(), n), expected)
 
 
 def test_a_list_rebound_in_one_branch_can_change_in_the_other():

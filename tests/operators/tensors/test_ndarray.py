@@ -25,7 +25,65 @@ def test_arrays_meet_python_and_tensors(same):
     same(body + ", x + np.asarray(a), float(a.sum())", x=DATA.astype("float32"))
 
 
-@pytest.mark.parametrize("body", ["np.sort(a)", "a.cumsum()", "np.cbrt(a)", "a[0] = 1; a"])
+@pytest.mark.parametrize(
+    "body", ["np.sort(a)", "a.cumsum()", "np.cbrt(a)", "np.ones(len(a[a > 0]), order='F')"]
+)
 def test_the_rest_of_numpy_is_refused(define, body):
     with pytest.raises(dy2st.ConversionError, match="NumPy array"):
         dy2st.to_static(define("x", "a = x.numpy(); " + body))(paddle.to_tensor(DATA))
+
+
+def as_tensors(results):
+    return f"[paddle.to_tensor(r) for r in ({results},)]"
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        "np.zeros(n), np.ones([n, 2], 'float32'), np.full((2, n), 7), np.full(3, n / 2)",
+        "np.zeros_like(x), np.ones_like(a[a > 0], bool), np.full_like(a, 2.5), np.empty([0, n])",
+        "np.arange(n), np.arange(5, n, -2), np.arange(0.1, n, 0.3), np.arange(n, dtype='int32')",
+        "np.linspace(0.1, 0.7, n), np.linspace(n, 9, 4, False), np.eye(n), np.eye(2, n, 1)",
+        "np.array([n, 1]), np.array([[n], [0.5]]), np.asarray(a[a > 0].tolist(), 'int32')",
+        "np.stack([a, a * 0.5], 1), np.concatenate([a, np.ones([n, 3], 'i')]), np.hstack([a, a])",
+        "*np.nonzero(a), np.flatnonzero(a > n), np.where(a > n, a, 0.5), np.unique(a[a > n * 2])",
+        "np.expand_dims(a, 1), np.transpose(a), np.logical_and(a, a > n), a[None][:, 1, [0, 2]]",
+    ],
+)
+def test_numpy_takes_run_time_sizes(same, each_backend, results):
+    same(f"a, n = x.numpy(), i.item(); {as_tensors(results)}", x=DATA, i=(0, 1, 3))
+
+
+def test_a_negative_size_raises(define):
+    with pytest.raises(ValueError, match="negative dimensions"):
+        dy2st.to_static(define("i", "np.zeros(i.item())"))(paddle.to_tensor(-1))
+
+
+@pytest.mark.parametrize(
+    "writes",
+    [
+        "a[0] = [7, n, 9]; a[a > n] = -1.5; a[:, 1][[n % 2]] = 3; a[a[:, 0] > 9, :] *= 2",
+        "b = a.T[1:]; a[1] += n; b[0, 0] = 8",
+        "b = [a.copy(), a.astype(a.dtype), a.flatten(), np.array(a), +a, a[0, 0]]; a.fill(n)",
+        "b = np.ones(4, bool); c = b[1:]; b[n] = False; b = [b, c]",
+        "b = np.arange(6.0).reshape(2, 3) * 2; b[n % 2][1] = x.sum(); b += a",
+        "b = np.zeros(4)\n    for k in range(n): b[k] += k",
+        "b = np.zeros([0, 2]) if n == 0 else np.ones([n, 2])",
+    ],
+)
+def test_a_write_reaches_the_views_of_an_array_and_no_copy(same, each_backend, writes):
+    results = as_tensors("a, *(b if isinstance(b, list) else [b])")
+    same(f"a, n, b = x.numpy(), i.item(), []; {writes}; {results}, x", x=DATA, i=(0, 1, 3))
+
+
+@pytest.mark.parametrize("write", ["table[n] = 1", "table[n][0] = 1", "row = table[n]; row += 1"])
+def test_a_staged_write_to_an_older_array_is_refused(define, write):
+    subject = define("i", f"n = i.item(); np.zeros(1); {write}; i", table=np.zeros([2, 2]))
+    with pytest.raises(dy2st.ConversionError, match="NumPy array"):
+        dy2st.to_static(subject)(paddle.to_tensor(1))
+
+
+def test_a_write_to_an_array_argument_is_not_lost(define):
+    array = np.zeros(2)
+    with pytest.raises(dy2st.ConversionError, match="NumPy array"):
+        dy2st.to_static(define("a", "a[0] = 1; a + 1"))(array)

@@ -53,7 +53,7 @@ def test_an_unknown_dimension_is_a_number(same):
     same(body, x=(np.ones((2, 3), "float32"), np.ones((1, 2), "float32")), dynamic=True)
 
 
-@pytest.mark.parametrize("body", ["{x.item(): 1}", "np.ones(x.item())", "'a' * x.item()"])
+@pytest.mark.parametrize("body", ["{x.item(): 1}", "np.tri(x.item())", "'a' * x.item()"])
 def test_a_use_that_needs_the_value_is_refused(define, body):
     with pytest.raises(dy2st.ConversionError, match="not known until the graph runs"):
         dy2st.to_static(define("x", body))(paddle.to_tensor(2))

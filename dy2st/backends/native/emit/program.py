@@ -147,7 +147,9 @@ class _Writer:
             for _ in unknown_sizes(var):
                 is_missing &= next(sizes) > 0
             if not one.is_opaque and 0 not in var.tensor.shape:
-                message = f"`{one.name}` has no memory".replace("{", "{{").replace("}", "}}")
+                message = f"`{one.name}` is sparse, or has no memory".replace("{", "{{").replace(
+                    "}", "}}"
+                )
                 self._fail_if(is_missing, Failure(ValueError, message, 0, None), [])
         places = {at: n for n, at in enumerate(self._interface.allocated, len(body.args))}
         return {at: _as_address(words[n]) for at, n in (places | self._interface.receivers).items()}

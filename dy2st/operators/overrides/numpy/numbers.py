@@ -1,20 +1,19 @@
-"""The NumPy functions that model code applies to sizes and tensors, kept in the graph."""
+"""NumPy's functions of run-time numbers, and of lists of them."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import paddle
 
-from .. import tensors
-from ..python import sequences, unconverted_calls
-from ..python.calls import callee
-from ..staging import dynamic_lists
-from ..state.registry import Function, Overrides
+from ... import tensors
+from ...python import sequences, unconverted_calls
+from ...python.calls import callee
+from ...staging import dynamic_lists
+from ...state.registry import Function, Overrides
 
 OVERRIDES = Overrides()
 
@@ -48,21 +47,3 @@ _of_numbers(np.max, sequences.largest)
 _of_numbers(np.min, sequences.smallest)
 _of_numbers(np.prod, lambda items: sequences.reduced(operator.mul, items, 1))
 _of_numbers(np.mean, lambda items: sequences.summed(items) / callee(len)(items))
-
-
-def _of_a_tensor(function: Function) -> Function:
-    """Wrap `np.array` or its like, so that a tensor stays in the graph as with `.numpy()`."""
-
-    def make(value: object, *args: Any, **kwargs: Any) -> object:
-        if not tensors.is_staged(value) or kwargs.keys() - {"dtype"} or len(args) > 1:
-            return unconverted_calls.call_of(function)(value, *args, **kwargs)
-        tensor = value.value if isinstance(value, tensors.Array) else value
-        tensor = tensor.tensor if isinstance(tensor, tensors.Scalar) else tensor
-        array, dtype = tensor.numpy(), kwargs.get("dtype", args[0] if args else None)
-        return array if dtype is None else array.astype(dtype)
-
-    return make
-
-
-for _maker in (np.array, np.asarray):
-    OVERRIDES.call(_maker)(_of_a_tensor(_maker))

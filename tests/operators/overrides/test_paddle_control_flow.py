@@ -1,0 +1,34 @@
+import numpy as np
+import paddle
+import pytest
+
+import dy2st
+
+START = "loop, i, y = paddle.static.nn.while_loop, paddle.zeros([], 'int64'), x * 1; "
+DATA = {"x": np.array([1.0, 2.0], "float32"), "n": (0, 1, 3)}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "r = loop(lambda i, v: i < n, lambda i, v: [i + 1, v * 2], [i, x]); r, i, r[1] is x",
+        "loop(lambda _: i < n, lambda _: i + 1, [i]); i",
+        "z = -y; loop(lambda i, a, b: i < n, lambda i, a, b: (i + 1, b, a + 1), (i, y, z)); y, z",
+        "loop(lambda i, v: i < n, lambda i, v: [i + 1, paddle.concat([v, x])], [i, y]); y",
+        "loop(lambda i, d: i < n, lambda i, d: [i + 1, {'v': d['v'] * 2}], [i, {'v': y}]); y",
+        "go = i < n; loop(lambda go, i: go, lambda go, i: [i + 1 < n, i + 1], [go, i]); go, i",
+    ],
+)
+def test_while_loop_updates_the_tensors_that_it_is_given(same, each_backend, body):
+    same(START + body, **DATA)
+
+
+def test_while_loop_passes_gradients(same, each_backend):
+    body = "loop(lambda i, v: i < n, lambda i, v: [i + 1, v * 2 + x], [i, y]); y"
+    same(START + body, grad=True, **DATA)
+
+
+def test_while_loop_refuses_a_python_counter(define):
+    subject = define("x, n", START + "loop(lambda k: k < n, lambda k: k + 1, [0])")
+    with pytest.raises(dy2st.ConversionError, match="no tensor"):
+        dy2st.to_static(subject)(paddle.ones([1]), paddle.to_tensor(3))
