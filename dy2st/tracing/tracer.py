@@ -27,6 +27,7 @@ from ..concurrency.changes import SharedChange
 from ..errors import ConversionError, Location, Site, parts_of
 from ..graph.functionalize import functionalize
 from ..graph.functionalize.trails import Trails
+from ..graph.integers import check_overflow
 from ..graph.marks import Mark, marked
 from ..graph.tuning import PORTABLE
 from ..ir import Block, Graph, Var
@@ -48,6 +49,7 @@ from ..operators.state.staged_effects import raised_at, stage_raise
 from ..operators.state.staged_strings import StagedString, text
 from ..operators.state.trace import PathEnded, Retrace, Trace, tracing
 from ..operators.tensors import modes
+from ..operators.tensors.scalars import PythonInts
 from . import coverage
 from .arguments import ArgumentBinder
 from .result_views import ResultViews
@@ -169,6 +171,8 @@ class Tracer:
         after_pass("record", graph)
         views = self._find_views(body, inputs, packer) if self.may_share else None
         overwritten = functionalize(graph)
+        if ints := trace.side_table(PythonInts):
+            check_overflow(graph, ints, environment.counters())
         names = collections.Counter(id(graph_input.example) for graph_input in inputs)
         if any(names[id(inputs[position].example)] > 1 for position in overwritten):
             self._share_arguments()

@@ -27,7 +27,7 @@ from ...ir.flow import closure, flows
 
 def remove_dead_code(graph: Graph, has_effect: Callable[[Op], bool] = ops.has_effect) -> None:
     """`has_effect` says which ops must stay though nothing uses their results."""
-    live = _live(graph.body, has_effect)
+    live = live_parts(graph.body, has_effect)
     pending = [graph.body]
     while pending:
         block = pending.pop()
@@ -39,7 +39,8 @@ def remove_dead_code(graph: Graph, has_effect: Callable[[Op], bool] = ops.has_ef
                 op.keep_results([var in live for var in deciding])
 
 
-def _live(body: Block, has_effect: Callable[[Op], bool]) -> set[Var | Op]:
+def live_parts(body: Block, has_effect: Callable[[Op], bool] = ops.has_effect) -> set[Var | Op]:
+    """The variables and the ops that a result or an effect depends on."""
     needs: dict[Var | Op, list[Var | Op]] = {}
     parents: dict[Op, Op] = {}
     roots: list[Var | Op] = [*body.results]

@@ -26,6 +26,7 @@ import paddle
 from ...bridge import layers
 from ...bridge.recorder import Recorder, eager_mode, type_of
 from ...errors import ConversionError
+from ...graph.integers.ranges import Range
 from ...ir import TensorType, Var
 from ...ir.dtypes import NUMBER_DTYPES
 from ...user_code import is_library
@@ -401,6 +402,11 @@ class Environment:
             self.register(tensor, path)
             self._lifted[id(tensor)] = make()
         return self._lifted[id(tensor)]
+
+    def counters(self) -> dict[Var, Range]:
+        """The inputs that are ints, with the range to which the guard keeps them."""
+        limits = Range(-_LARGEST_COUNTER, _LARGEST_COUNTER)
+        return {var: limits for var, one in self.inputs.items() if type(one.example) is int}
 
     def input_of(self, value: Value) -> GraphInput | None:
         """The input that a graph value is, if it is one."""

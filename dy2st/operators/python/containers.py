@@ -21,7 +21,7 @@ from ..state.places import Contents, Item, Place, class_attribute, dict_base
 from ..state.sentinels import MISSING, UNCHANGED, Opaque, Poison, is_absent
 from ..state.trace import current
 from ..tensors import Boolean, Integer
-from ..tensors.scalars import check
+from ..tensors.scalars import check, in_range
 from ..tensors.values import dtype_of
 from . import calls, comprehensions, iteration
 
@@ -201,6 +201,7 @@ def as_index(key: object) -> Any:
     return tensors.scalar(key, int)
 
 
+@in_range()
 def position_in(count: Integer, index: object, message: str = "list index out of range") -> Integer:
     """Count an index from the start, and raise IndexError, now or at run time, if it is out."""
     position: Integer = as_index(index)
@@ -254,6 +255,7 @@ def has_fixed_place(sequence: Sequence[object], index: object) -> bool:
     )
 
 
+@in_range()
 def sliced(sequence: Sequence[object], key: slice) -> dynamic_lists.Segment:
     """Evaluate `sequence[key]` as a segment, for a length or bounds that are staged."""
     segment, step = dynamic_lists.pack(sequence), 1 if key.step is None else key.step

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import itertools
 import types
@@ -21,7 +22,7 @@ from ..state.staged_effects import raise_if
 from ..state.statement import Statement
 from ..state.trace import current, running
 from ..tensors import Boolean, Integer
-from ..tensors.scalars import check
+from ..tensors.scalars import check, in_range
 from . import calls, comprehensions, containers, generators, truthiness
 
 Body = Callable[[Any], object]
@@ -220,8 +221,9 @@ def progression(start: Integer, stride: Integer, count: Integer | None) -> conta
     """The numbers from `start` in steps of `stride`: `count` of them, or endless for None."""
 
     def at(position: Integer) -> Integer:
-        offset = position if type(stride) is int and stride == 1 else position * stride
-        return offset if type(start) is int and start == 0 else start + offset
+        with contextlib.nullcontext() if count is None else in_range():
+            offset = position if type(stride) is int and stride == 1 else position * stride
+            return offset if type(start) is int and start == 0 else start + offset
 
     return containers.Indexed(lambda: count, at)
 

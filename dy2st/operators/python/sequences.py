@@ -19,6 +19,7 @@ from ..state.sentinels import MISSING
 from ..state.staged_effects import raise_if
 from ..state.statement import Statement
 from ..tensors import Boolean, Integer
+from ..tensors.scalars import in_range
 from . import calls, comprehensions, containers, control_flow, iteration, truthiness
 
 _LONGEST_ITERATOR = 1024
@@ -33,8 +34,9 @@ def staged_range(*bounds: Any) -> object:
         raise_if(stride == 0, ValueError("range() arg 3 must not be zero"))
     elif stride == 0:
         raise ValueError("range() arg 3 must not be zero")
-    span = stop if type(start) is int and start == 0 else stop - start
-    count = span if type(stride) is int and stride == 1 else -(-span // stride)
+    with in_range():
+        span = stop if type(start) is int and start == 0 else stop - start
+        count = span if type(stride) is int and stride == 1 else -(-span // stride)
     return iteration.progression(start, stride, tensors.scalar(count))
 
 
@@ -84,7 +86,8 @@ def zipped(*iterables: object, strict: bool = False) -> object:
     for other in others:
         if strict and (differs := least != other) is not False:
             raise_if(tensors.scalar(differs), ValueError("zip() arguments have different lengths"))
-        least = least + (other - least) * (other < least)
+        with in_range():
+            least = least + (other - least) * (other < least)
     shortest = tensors.scalar(least)
     return containers.Indexed(
         lambda: shortest, lambda n: tuple(one.at(n) for one in sources), is_iterator=True
@@ -97,8 +100,10 @@ def backwards(sequence: Any) -> object:
     if iteration.has_staged_length(sequence):
         source = _as_indexed(sequence)
         count = source.length()
+        with in_range():
+            positions = iteration.progression(count - 1, -1, count)
         return containers.Indexed(
-            lambda: count, lambda n: source.at(count - 1 - n), is_iterator=True
+            lambda: count, lambda n: source.at(positions.at(n)), is_iterator=True
         )
     if type(sequence) is range:
         return reversed(sequence)

@@ -19,6 +19,7 @@ from ..state.pytree import flatten_one_level
 from ..state.sentinels import Opaque, Poison
 from ..state.trace import current, running
 from ..tensors import Integer, Scalar
+from ..tensors.scalars import in_range
 from . import abstract_values, join
 from .diagnostics import Mismatch
 from .escape import ITEMS
@@ -61,15 +62,18 @@ class Segment(Opaque):
         )
         return self.item.rebuild(source, self.label + "[...]")
 
+    @in_range()
     def appended(self, value: object) -> Segment:
         return self._changed("list.append", [], value, self.length + 1)
 
     def replaced(self, position: Integer, value: object) -> Segment:
         return self._changed("list.set", [_index(position)], value, self.length)
 
+    @in_range()
     def shortened(self) -> Segment:
         return self._with([*map(current().builder.pop, self.arrays)], self.length - 1)
 
+    @in_range()
     def extended(self, count: Integer, item: Callable[[Scalar], object]) -> Segment:
         """Append `item(0)` to `item(count - 1)` in a loop. `count` is not negative."""
         # The item may be wider than the arrays' own types, which `Builder.repeat` would carry.
@@ -178,6 +182,7 @@ def joined(op: str, segment: Segment, axis: int) -> Value:
     return tensors.value_of(joined, stop_gradient=getattr(segment.item, "stop_gradient", True))
 
 
+@in_range()
 def length(parts: Sequence[object]) -> Integer:
     fixed = sum(not isinstance(part, (Segment, PoisonSegment)) for part in parts)
     first, *others = [part.length for part in parts if isinstance(part, (Segment, PoisonSegment))]

@@ -18,7 +18,7 @@ from ...errors import ConversionError
 from ...ir.dtypes import is_exact
 from ..state.graph_value import Value
 from .creation import to_tensor
-from .scalars import Integer, Scalar, as_dtype, check, kind_of, scalar
+from .scalars import Integer, Scalar, as_dtype, check, in_range, kind_of, scalar
 from .shapes import broadcast, dimension, reshaped, shape_of
 from .values import (
     as_view,
@@ -56,6 +56,7 @@ class _Key:
     picks: dict[int, Value] = field(default_factory=dict)  # axis of the view -> indices or mask
 
 
+@in_range()
 def get_item(x: Value, key: object) -> Value:
     parsed = _parse(x, key)
     view = _view(x, parsed)
@@ -64,6 +65,7 @@ def get_item(x: Value, key: object) -> Value:
     return whole_view(x) if view is x else view
 
 
+@in_range()
 def set_item(x: Value, key: object, new: Any) -> None:
     parsed, new = _parse(x, key), _assigned(new, dtype_of(x))
     if parsed.picks:

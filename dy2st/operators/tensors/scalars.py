@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeAlias, TypeGuard
 
 import numpy as np
 
 from ...errors import ConversionError
-from ...ir import dtypes
+from ...ir import Var, dtypes
 from ...ir.dtypes import NUMBER_DTYPES
 from ..state.graph_value import Predicate, Value
 from ..state.pytree import tree_map
 from ..state.registry import Function
 from ..state.staged_strings import hole_for
+from ..state.trace import current
 from .values import (
     TENSORS,
     cast,
@@ -26,6 +28,7 @@ from .values import (
     lift,
     only_element,
     raise_if,
+    recorder,
     refuse_python_value,
     reshape,
 )
@@ -66,7 +69,33 @@ OPERATORS = ARITHMETIC | COMPARISONS | BITWISE
 
 _SHIFTS = ("lshift", "rshift")
 _KEEPS_SIGN = ("add", "mul", "truediv", "floordiv", "mod", "pow")
+_MAY_OVERFLOW = ("add", "sub", "mul", "floordiv", "lshift")
 _LONGEST_PRODUCT = 64
+
+
+class PythonInts(set[Var]):
+    """The results of arithmetic on Python's ints, which must not wrap as a tensor's would."""
+
+    is_paused = False
+
+
+@contextlib.contextmanager
+def in_range() -> Iterator[None]:
+    """Enclose arithmetic of our own, on positions and lengths, that is known not to overflow."""
+    ints = current().side_table(PythonInts)
+    outer, ints.is_paused = ints.is_paused, True
+    try:
+        yield
+    finally:
+        ints.is_paused = outer
+
+
+def _unwrapping(value: Value) -> Value:
+    """Have the op that made a number raise `OverflowError`, if it is an int that does not fit."""
+    ints = current().side_table(PythonInts)
+    if dtype_of(value) == "int64" and not ints.is_paused:
+        ints.add(recorder().var(value))
+    return value
 
 
 def apply(name: str, left: Value, right: Value) -> Value:
@@ -119,7 +148,9 @@ class Scalar(Value):
         return scalar(self, int) if self.kind is bool else self
 
     def __abs__(self) -> Scalar:
-        return +self if self.nonnegative else Scalar(emit("abs", self), nonnegative=True)
+        if self.nonnegative:
+            return +self
+        return Scalar(_unwrapping(emit("abs", self)), nonnegative=True)
 
     def __invert__(self) -> Scalar:
         operator.invert(self.kind())
@@ -312,6 +343,7 @@ def _binary(name: str, left: Any, right: Any) -> Any:
     value = apply(
         name, as_dtype(left, NUMBER_DTYPES[working]), as_dtype(right, NUMBER_DTYPES[working])
     )
+    value = _unwrapping(value) if name in _MAY_OVERFLOW else value
     signless = name in _KEEPS_SIGN and is_nonnegative(right)
     made = Scalar(value, nonnegative=signless and (name == "mod" or is_nonnegative(left)))
     made.positive = name == "add" and made.nonnegative and any(map(is_positive, (left, right)))
@@ -335,17 +367,25 @@ def _power(base: Any, exponent: Any, kind: type) -> Scalar:
         if not exponent.nonnegative:
             rule = "an int to a negative power is a float, but here the result has to be an int"
             raise_if(exponent < 0, ConversionError(rule, "Make the base a float."))
-    else:
-        kind = float
-        if not is_nonnegative(exponent):
-            _check_both(base == 0, exponent < 0, _error_from("pow", 0.0, -1))
-        if not is_nonnegative(base) and kind_of(exponent) is float:
-            rule = "a negative number to a fractional power is complex, which is not supported"
-            _check_both(base < 0, exponent % 1 != 0, ConversionError(rule, "Use `abs`."))
-    value = apply(
-        "pow", as_dtype(base, NUMBER_DTYPES[kind]), as_dtype(exponent, NUMBER_DTYPES[kind])
-    )
+        return _integer_power(base, +exponent)
+    if not is_nonnegative(exponent):
+        _check_both(base == 0, exponent < 0, _error_from("pow", 0.0, -1))
+    if not is_nonnegative(base) and kind_of(exponent) is float:
+        rule = "a negative number to a fractional power is complex, which is not supported"
+        _check_both(base < 0, exponent % 1 != 0, ConversionError(rule, "Use `abs`."))
+    value = apply("pow", as_dtype(base, "float64"), as_dtype(exponent, "float64"))
     return Scalar(value, nonnegative=is_nonnegative(base))
+
+
+def _integer_power(base: Integer, exponent: Scalar) -> Scalar:
+    """The kernel goes through a float, which holds the square root of any 64-bit power exactly."""
+    if type(base) is int and base == 2:
+        power = _unwrapping(apply("lshift", as_dtype(1, "int64"), exponent.tensor))
+    else:
+        factor, one = as_dtype(base, "int64"), as_dtype(1, "int64")
+        root = Scalar(_unwrapping(apply("pow", factor, (exponent // 2).tensor)))
+        power = root * root * Scalar(emit("where", (exponent % 2 == 1).tensor, factor, one))
+    return Scalar(power, nonnegative=is_nonnegative(base))
 
 
 def _check_both(first: Boolean, second: Boolean, error: BaseException) -> None:
