@@ -93,6 +93,8 @@ class Ranges:
         name, var = base_name(op), op.results[0]
         if (array := literal(op)) is not None:
             return Range(int(array.min().item()), int(array.max().item())) if array.size else None
+        if name == "undefined":  # No path that is taken looks at it.
+            return Range(0, 0)
         if name in ("numel", "argmax", "argmin", "list.length"):
             return Range(0, _ELEMENTS)
         if info(op).reads_shape:
