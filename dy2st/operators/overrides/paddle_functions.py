@@ -39,10 +39,12 @@ from ..tensors.values import (
     as_view,
     builder,
     cast,
+    copy,
     dims,
     dtype_of,
     emit,
     index_put,
+    only_element,
     recorder,
     reshape,
     value_of,
@@ -143,10 +145,25 @@ def _unfold(x: Value, axis: int = 0, size: int = 1, step: int = 1, **named: int)
 
 
 @OVERRIDES.paddle_function(F.prelu)
-def _prelu(x: Value, weight: Value, *args: object, **kwargs: object) -> object:
-    if None in dims(weight):  # Its length decides which kernel runs.
-        raise ConversionError("the weight of `prelu` must have a known length", "Give it one.")
-    return F.prelu(x, weight, *args, **kwargs)
+def _prelu(x: Value, weight: Value, data_format: str = "NCHW", name: str | None = None) -> object:
+    if dims(weight) != (None,):
+        return F.prelu(x, weight, data_format)
+    # Its length would decide which kernel runs.
+    axis = 1 if data_format[1] == "C" and x.ndim > 1 else x.ndim - 1
+    length, channels = dimension(weight, 0), dimension(x, axis) if x.ndim > 1 else 1
+    error = AssertionError("the weight of `prelu` must have one item, or one for each channel")
+    check((length != 1) & (length != channels), error)
+    slopes = weight.reshape([-1 if n == axis else 1 for n in range(x.ndim)])
+    return _where(x > 0, x, x * slopes)
+
+
+@OVERRIDES.paddle_function(paddle.increment)
+def _increment(x: Value, value: float = 1.0, name: str | None = None) -> object:
+    if None not in dims(x):
+        return paddle.increment(x, value)
+    only = only_element(x, ValueError("only a tensor of one element can be incremented"))
+    set_item(x, ..., paddle.increment(copy(only), value))
+    return x
 
 
 @OVERRIDES.paddle_function(paddle.narrow)

@@ -193,6 +193,13 @@ def _split_evenly(x: Value, count: tensors.Scalar, axis: int) -> list[object]:
     )
 
 
+@_dividing(paddle.compat.split)
+def _split_as_torch(tensor: object, split_size_or_sections: object, dim: int = 0) -> object:
+    if not dynamic_lists.is_dynamic(split_size_or_sections) or not _has_axis(tensor, dim):
+        return NotImplemented
+    return tuple(iteration.as_list(_split(tensor, split_size_or_sections, dim)))
+
+
 @_dividing(paddle.chunk)
 def _chunk(
     x: object = None,

@@ -68,7 +68,7 @@ class Array:
     def __init__(self, value: Value, *, is_number: bool = False, is_snapshot: bool = False) -> None:
         self.value = value
         self.is_number = is_number  # a NumPy scalar, which meets tensors unlike a 0-d array
-        self.is_snapshot = is_snapshot  # It stands for a view of a real array, which sees no write.
+        self.is_snapshot = is_snapshot  # a copy, where NumPy has a view: no write may pass
 
     @property
     def shape(self) -> tuple[Integer, ...]:
@@ -107,7 +107,7 @@ class Array:
         if self.is_number:
             raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
         if self.is_snapshot:
-            refuse("writing through a view of a real array")
+            refuse("writing through this view")
         set_item(self.value, _key(key), detach(_operand(new, self.dtype.name)))
 
     def _view(self, value: Value) -> Array:
@@ -148,7 +148,7 @@ class Array:
         return self._view(reshaped(self.value, as_graph_values(_spread(shape))))
 
     def ravel(self) -> Array:
-        return self.reshape(-1)
+        return self._view(self.value.contiguous()).reshape(-1)
 
     def flatten(self) -> Array:
         return self.copy().ravel()

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from ...bridge.ops import dtype_named, set_shape
@@ -24,6 +24,9 @@ from .shapes import dimension
 from .values import dims, dtype_of, emit, recorder, retype, value_of, whole_view
 
 _SAMPLES = (720, 1440, 2, 3, 4, 1)  # The first two divide by almost anything.
+_MOST_SAMPLES = 256
+
+_Sample = tuple[int, ...]  # a size for the unknown dimensions of each operand in turn, or of all
 
 # Frequent ops that do handle unknown dimensions, and need no second opinion.
 _TRUSTED = frozenset(
@@ -113,18 +116,22 @@ def _build_dynamic(name: str, op: Callable[..., Any], args: list[Any]) -> object
         made = op(*args)
     except (ValueError, RuntimeError, IndexError):
         # An unknown size may have to equal a known one, as in a square matrix.
-        known = [size for value in _values(args) for size in dims(value) if size]
-        found = _sampled(op, args, tuple(dict.fromkeys([*_SAMPLES, *known])), 2)
+        known = [*dict.fromkeys(size for value in _values(args) for size in dims(value) if size)]
+        found = _sampled(op, args, [(size,) for size in dict.fromkeys([*_SAMPLES, *known])], 2)
+        if not found:  # Each operand may need a size of its own, as in a chain of products.
+            count = sum(None in dims(value) for value in _values(args))
+            mixed = itertools.product(dict.fromkeys([*known, 1]), repeat=count)
+            found = _sampled(op, args, itertools.islice(mixed, _MOST_SAMPLES), 1)
         if not found:
             raise
-        made = op(*_resized(args, found[0][0]))
+        made = op(*_resized(args, itertools.cycle(found[0][0])))
         others = found[1][1] if len(found) > 1 else [(None,) * v.ndim for v in _values(made)]
     else:
         first, *rest = map(dims, _values(args))
         may_broadcast = 1 in first and any(None in shape for shape in rest)
         if isinstance(made, Value) and dims(made) == first and not may_broadcast:
             return made
-        found = _sampled(op, args, (720, 2), 1)
+        found = _sampled(op, args, [(720,), (2,)], 1)
         others = found[0][1] if found else [dims(value) for value in _values(made)]
         if may_broadcast and not found:
             others = [tuple(None if n == 1 else n for n in shape) for shape in others]
@@ -186,14 +193,15 @@ def _shape_for_any_sizes(op: Callable[..., Value], args: list[object]) -> list[i
 
 
 def _sampled(
-    op: Function, args: list[object], sizes: tuple[int, ...], wanted: int
-) -> list[tuple[int, list[Shape]]]:
+    op: Function, args: list[object], samples: Iterable[_Sample], wanted: int
+) -> list[tuple[_Sample, list[Shape]]]:
     """The shapes of the results, for the first few sample sizes that the op accepts."""
-    found: list[tuple[int, list[Shape]]] = []
+    found: list[tuple[_Sample, list[Shape]]] = []
     with recorder().inside(Block()):
-        for size in sizes:
+        for sample in samples:
             try:
-                found.append((size, [dims(value) for value in _values(op(*_resized(args, size)))]))
+                made = op(*_resized(args, itertools.cycle(sample)))
+                found.append((sample, [dims(value) for value in _values(made)]))
             except (ValueError, RuntimeError, IndexError):
                 continue
             if len(found) == wanted:
@@ -201,10 +209,11 @@ def _sampled(
     return found
 
 
-def _resized(item: object, size: int) -> Any:
+def _resized(item: object, sizes: Iterator[int]) -> Any:
     if isinstance(item, list):
-        return [_resized(part, size) for part in item]
+        return [_resized(part, sizes) for part in item]
     if isinstance(item, Value) and None in dims(item):
+        size = next(sizes)
         return _seen_as(item, [size if n is None else n for n in dims(item)])
     return item
 

@@ -59,6 +59,8 @@ def test_functions_take_run_time_numbers_and_exact_constants(same, body):
         "paddle.signbit(x - 0.5)",
         "paddle.isin(x, x[0, 0])",
         "x[:1].squeeze(0)",
+        "F.prelu(x - 0.5, x[0, :, 0, 0]) + F.prelu(-x, x[0, 0, 0, :1], 'NHWC')",
+        "paddle.increment(x[0, 0, 0, :1], 2.0)",
         "x.flatten()[: x.shape.numel() // 2]",
     ],
 )
@@ -98,6 +100,13 @@ def test_a_traced_shape_shows_the_broadcast_of_a_batch_axis(same, call, dynamic)
 )
 def test_an_op_takes_its_operands_by_keyword(same, calls, dynamic):
     same(f"[(y, y.dtype, list(y.shape)) for y in ({calls})]", x=X, i=[1, 2], dynamic=dynamic)
+
+
+def test_each_operand_may_need_an_unknown_size_of_its_own(define):
+    subject = define("a, b, c", "paddle.linalg.multi_dot([a, b, c])")
+    static = dy2st.to_static(subject, [dy2st.InputSpec([None, n]) for n in (5, 7, 2)])
+    rows = [[paddle.randn(shape) for shape in ([n, 5], [5, 7], [7, 2])] for n in (3, 4)]
+    dy2st.testing.assert_same(static, list(map(tuple, rows)), grad=True)
 
 
 def test_a_solve_whose_rank_would_change_is_refused():
@@ -144,6 +153,7 @@ def test_an_error_that_eager_has_too_keeps_its_type(define, body):
     [
         "D.Normal([0.0, 1.0], [1.0, 2.0]).log_prob(x), D.Bernoulli(probs=0.3).mean",
         "D.Uniform(np.zeros(2), 3.0).entropy(), D.Categorical([0.2, 0.8]).entropy()",
+        "D.Normal(x[0].item(), 1.0).log_prob(x), D.Uniform([0.0, 0.1], x[1].item()).entropy()",
         "y = paddle.tensor.create_tensor('float32'); paddle.assign(x * 2, y); y, x",
     ],
 )

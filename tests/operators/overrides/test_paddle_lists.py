@@ -23,6 +23,7 @@ def test_tolist_gives_a_list_of_run_time_length(same, each_backend, body):
     [
         "paddle.split(x, (c * (len(x) // 6)).tolist())",
         "x.T.split(c[1:].tolist() + [-1], axis=-1)",
+        "paddle.compat.split(x[:6], c.tolist())",
         "x.split(len(c))",
         "paddle.chunk(x, len(c), dim=0)",
         "x.unbind()",

@@ -63,6 +63,7 @@ def test_a_negative_size_raises(define):
     "writes",
     [
         "a[0] = [7, n, 9]; a[a > n] = -1.5; a[:, 1][[n % 2]] = 3; a[a[:, 0] > 9, :] *= 2",
+        "b = [a[:, 0].ravel(), a.ravel()]; a[0] = n",
         "b = a.T[1:]; a[1] += n; b[0, 0] = 8",
         "b = [a.copy(), a.astype(a.dtype), a.flatten(), np.array(a), +a, a[0, 0]]; a.fill(n)",
         "b = np.ones(4, bool); c = b[1:]; b[n] = False; b = [b, c]",

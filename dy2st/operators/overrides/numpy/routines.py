@@ -58,6 +58,11 @@ def _expand_dims(a: object, axis: int) -> Array:
     return Array(paddle.unsqueeze(as_value(a), axis))
 
 
+@_routine(np.broadcast_arrays)
+def _broadcast_arrays(*args: object) -> tuple[Array, ...]:
+    return tuple(Array(one, is_snapshot=True) for one in broadcast([*map(as_value, args)]))
+
+
 @_routine(np.where)
 def _where(condition: object, /, *choices: object) -> object:
     if not choices:
