@@ -23,7 +23,7 @@ from .tracing.specs import Dim
 
 if TYPE_CHECKING:
     from . import testing
-    from .export import export_onnx, formats, load, save
+    from .export import TranslatedLayer, export_onnx, formats, load, save
     from .tools import explain, profile
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "Dim",
     "InputSpec",
     "LoadError",
+    "TranslatedLayer",
     "UndefinedVarError",
     "enable_to_static",
     "explain",
@@ -51,7 +52,7 @@ __all__ = [
 # Imported on first use, so that a program that only converts does not wait for them.
 _HOMES = {
     **dict.fromkeys(["explain", "profile"], ".tools"),
-    **dict.fromkeys(["export_onnx", "formats", "load", "save"], ".export"),
+    **dict.fromkeys(["TranslatedLayer", "export_onnx", "formats", "load", "save"], ".export"),
 }
 
 

@@ -241,6 +241,13 @@ def _unpickle(
     return StaticFunction(plain, Options(**options), instance)
 
 
+def run_converted(static: StaticFunction, *args: object) -> object:
+    """Call a static function that has no Python to fall back on, even if conversion is off."""
+    entry, found = static._find(args, {})
+    assert type(entry) is Program
+    return entry.run(*found)
+
+
 def options_of(static: StaticFunction, backend: str | None = None) -> Options:
     """The options that `to_static` was given, moved to another backend if one is named."""
     if backend in (None, static._options.backend):

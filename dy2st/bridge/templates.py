@@ -48,7 +48,7 @@ def _rebuild(op: Op) -> Template:
     with without_auto_cast(), recording(block) as recorder:
         operands = [_value(recorder, operand) for operand in op.inputs]
         try:
-            kernels.run(name, *_arguments(op, operands, attrs))
+            kernels.run(name, *arguments_of(op, operands, attrs))
         except (ValueError, TypeError, RuntimeError) as error:
             raise _refusal(op, str(error).strip()) from error
     pir.set_insertion_point(point)  # The writer may be in the middle of a nested block.
@@ -70,7 +70,7 @@ def _value(recorder: Recorder, operand: Operand) -> object:
     return None if operand is None else [recorder.value(var) for var in operand]
 
 
-def _arguments(op: Op, operands: list[object], attrs: Mapping[str, object]) -> list[object]:
+def arguments_of(op: Op, operands: list[object], attrs: Mapping[str, object]) -> list[object]:
     """An op's operands and attributes, in the order that its function takes them."""
     if not attrs:
         return operands

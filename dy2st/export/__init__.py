@@ -3,5 +3,6 @@
 from .loading import formats, load
 from .onnx_format import export_onnx
 from .paddle.format import save
+from .translated import TranslatedLayer
 
-__all__ = ["export_onnx", "formats", "load", "save"]
+__all__ = ["TranslatedLayer", "export_onnx", "formats", "load", "save"]

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import errno
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..errors import LoadError
 from . import onnx_format, sniffing
-from .model import Contents, Model, bind, require_static
-from .paddle import format as paddle_format
+from .model import Contents, bind, require_static
+from .paddle import reading
+from .translated import TranslatedLayer
 
-_READERS = {"onnx": onnx_format.read, "paddle": paddle_format.read}
+_FORMATS = ("onnx", "paddle")
 _SUFFIXES = {".onnx": "onnx", ".json": "paddle", ".pdiparams": "paddle"}
 
 
 def formats() -> list[str]:
     """The names that `load` accepts as `format`."""
-    return list(_READERS)
+    return list(_FORMATS)
 
 
 def load(
@@ -27,17 +29,30 @@ def load(
     format: str | None = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     static: bool = False,
-) -> Model:
+    model_filename: str | None = None,
+    params_filename: str | None = None,
+) -> TranslatedLayer:
     """Open a Paddle or ONNX model, to call on tensors.
 
     `path` is a file, or the prefix that `save` was given. Without `format`, its suffix decides.
     `shapes` gives sizes to unknown dimensions, by input name. With `static`, none may be left.
+    If `path` is a folder, `model_filename` and `params_filename` name Paddle's files in it.
     """
     if format is not None and format not in formats():
         raise LoadError(f"cannot load {path}: the formats are {formats()}, not {format!r}")
     if not isinstance(shapes, Mapping | None):
         raise TypeError(f"`shapes` must map input names to shapes, not be {shapes!r}")
-    file = _find(Path(path), format)
+    file, weights = Path(path), None
+    if file.is_dir() and not Path(f"{file}.json").is_file():
+        weights = file / params_filename if params_filename else None
+        if model_filename or (file / f"{reading.SEPARATE}.json").is_file():
+            file, format = file / (model_filename or f"{reading.SEPARATE}.json"), format or "paddle"
+    elif model_filename or params_filename:
+        warnings.warn(
+            f"`model_filename` and `params_filename` have no effect: {path} is not a folder",
+            stacklevel=2,
+        )
+    file = _find(file, format)
     format = format or _SUFFIXES.get(file.suffix.lower())
     try:
         if other := sniffing.by_content(file) or (None if format else sniffing.by_suffix(file)):
@@ -48,17 +63,20 @@ def load(
             raise ValueError(
                 f"its suffix is none of {list(_SUFFIXES)}. Give `format=`, one of {formats()}."
             )
-        contents = bind(_read(file, format), shapes or {})
+        methods = _read(file, format, weights)
+        methods["forward"] = bind(methods["forward"], shapes or {})
         if static:
-            require_static(contents.inputs)
+            require_static(methods["forward"].inputs)
+        return TranslatedLayer(file, format, methods)
     except ValueError as error:
         raise LoadError(f"cannot load {file}: {error}") from error.__cause__
-    return Model(file, format, contents)
 
 
-def _read(file: Path, format: str) -> Contents:
+def _read(file: Path, format: str, weights: Path | None) -> dict[str, Contents]:
     try:
-        return _READERS[format](file)
+        if format == "paddle":
+            return reading.read(file, weights)
+        return {"forward": onnx_format.read(file)}
     except ValueError as error:
         if other := sniffing.by_suffix(file):
             raise ValueError(f"{error}. By its suffix it is {other.kind}. {other.remedy}") from None

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import paddle
 from paddle import Tensor
 
+from ..backends.paddle.loading import SavedProgram
 from ..bridge.recorder import dtype_name
 from ..ir.constants import Array
 from ..operators.state.pytree import is_nest, leaves_with_paths
@@ -36,13 +35,14 @@ class Port(NamedTuple):
 
 
 class Contents(NamedTuple):
-    """What the reader of a format finds in a file."""
+    """What the reader of a format finds in a file, for one method."""
 
     inputs: list[Port]
     outputs: list[Port]
     bounds: Bounds
     params: Callable[[], dict[str, Array]]
     run: Callable[[list[Tensor]], list[Tensor]]
+    program: SavedProgram | None = None  # If there is one, `run` takes its weights too.
 
 
 class Sizes:
@@ -79,45 +79,17 @@ class Sizes:
         return port._replace(shape=port.shape and tuple(known.get(n, n) for n in port.shape))
 
 
-class Model:
-    """What `load` returns. Call it with tensors or arrays, by position or by input name.
-
-    Nested arguments are taken depth first. It returns one tensor, or a list if there are several.
-    """
-
-    def __init__(self, path: Path, format: str, contents: Contents) -> None:
-        self.path, self.format = path, format
-        self.inputs, self.outputs, self.bounds = contents.inputs, contents.outputs, contents.bounds
-        self._contents = contents
-
-    @functools.cached_property
-    def params(self) -> dict[str, Array]:
-        """The weights by name, as read-only arrays."""
-        arrays = {name: array.view() for name, array in self._contents.params().items()}
-        for array in arrays.values():
-            array.flags.writeable = False
-        return arrays
-
-    def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        sizes, tensors = Sizes(self.bounds), []
-        for port, value in zip(self.inputs, self._arrange(args, kwargs), strict=True):
-            tensors.append(_as_tensor(port, value))
-            sizes.match(port, tensors[-1].shape)
-        results = self._contents.run(tensors)
-        return results[0] if len(results) == 1 else results
-
-    def __repr__(self) -> str:
-        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
-        return f"<{self.format} model {self.path.name} ({inputs}) -> ({outputs})>"
-
-    def _arrange(self, args: tuple[object, ...], kwargs: dict[str, object]) -> list[object]:
-        names, values = [port.name for port in self.inputs], [one for _, one in _leaves(args, "")]
-        named = dict(leaf for key, value in kwargs.items() for leaf in _leaves(value, key))
-        rest = names[len(values) :]
-        if len(values) > len(names) or named.keys() != set(rest):
-            given = " and ".join([f"{len(values)} by position", *(f"`{key}`" for key in named)])
-            raise TypeError(f"{self.path.name} takes the inputs {names}, but was given {given}")
-        return values + [named[name] for name in rest]
+def arrange(
+    model: str, inputs: list[Port], args: tuple[object, ...], kwargs: dict[str, object]
+) -> list[object]:
+    """A value for each input, from a call by position or by name, flat or nested."""
+    names, values = [port.name for port in inputs], [one for _, one in _leaves(args, "")]
+    named = dict(leaf for key, value in kwargs.items() for leaf in _leaves(value, key))
+    rest = names[len(values) :]
+    if len(values) > len(names) or named.keys() != set(rest):
+        given = " and ".join([f"{len(values)} by position", *(f"`{key}`" for key in named)])
+        raise TypeError(f"{model} takes the inputs {names}, but was given {given}")
+    return values + [named[name] for name in rest]
 
 
 def _leaves(value: object, path: str) -> Iterator[tuple[str, object]]:
@@ -131,14 +103,18 @@ def _leaves(value: object, path: str) -> Iterator[tuple[str, object]]:
             yield name, leaf
 
 
-def _as_tensor(port: Port, value: object) -> Tensor:
+def as_tensor(port: Port, value: object) -> Tensor:
     if isinstance(value, np.ndarray | np.generic):
         value = paddle.to_tensor(value)
     if not isinstance(value, paddle.Tensor):
         raise TypeError(f"input `{port}` must be a tensor or an array, not {type(value).__name__}")
-    if dtype_name(value.dtype) != port.dtype:
-        raise TypeError(f"input `{port}` was given a tensor of {dtype_name(value.dtype)}")
+    check_dtype(port, value.dtype)
     return value
+
+
+def check_dtype(port: Port, dtype: object) -> None:
+    if dtype_name(dtype) != port.dtype:
+        raise TypeError(f"input `{port}` was given a tensor of {dtype_name(dtype)}")
 
 
 def checked_bounds(recorded: object) -> Bounds:

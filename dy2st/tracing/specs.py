@@ -13,6 +13,7 @@ from paddle.static import InputSpec
 
 from ..bridge.recorder import type_of
 from ..ir import TensorType
+from ..operators.overrides.loaded import own_inputs
 from ..operators.state.pytree import is_nest, leaves, leaves_with_paths, tree_map
 
 _INPUTS = (paddle.Tensor, np.ndarray, InputSpec)
@@ -114,6 +115,9 @@ class Specs:
         named = (one for one in parameters if one.kind in (*_POSITIONAL, one.KEYWORD_ONLY))
         self.required = [one.name for one in named if one.default is one.empty]
         self.by_position: Mapping[int, Mapping[int, Dim]] = {}  # among all tensors, depth first
+        if input_spec is None:
+            input_spec, own_shapes = own_inputs(function)
+            dynamic_shapes = own_shapes if dynamic_shapes is None else dynamic_shapes
         self.spec = self._by_key("input_spec", input_spec)
         self.dims = self._by_key("dynamic_shapes", dynamic_shapes)
 

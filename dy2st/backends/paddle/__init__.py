@@ -14,6 +14,7 @@ from ..base import Backend
 from .buffer_reuse import reuse_dead_operands
 from .executor import Executable
 from .long_blocks import split_long_blocks
+from .resizes import shape_empty_resizes
 from .tuning import ready_constants, use_faster_kernels
 from .writer import write
 
@@ -25,7 +26,13 @@ _TUNING = Tuning(
     gradient_kernels=True,
     sums_by_matmul=True,  # On a CPU, a reduction over leading axes is many times slower.
 )
-_PASSES = (use_faster_kernels, ready_constants, reuse_dead_operands, split_long_blocks)
+_PASSES = (
+    shape_empty_resizes,
+    use_faster_kernels,
+    ready_constants,
+    reuse_dead_operands,
+    split_long_blocks,
+)
 _SAFE_IN_BFLOAT16 = ("pd_op.cast", "pd_op.assign", "pd_op.shape64")
 
 

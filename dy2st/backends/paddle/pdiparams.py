@@ -49,8 +49,8 @@ def write_params(path: Path, arrays: Mapping[str, Array]) -> None:
             file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
-def read_params(path: Path, types: Mapping[str, TensorType]) -> dict[str, Array]:
-    """Read the tensors that a program declares, or raise ValueError."""
+def read_params(path: Path, types: Mapping[str, TensorType | None]) -> dict[str, Array]:
+    """Read the tensors that a program declares, or raise ValueError. None admits any type."""
     arrays, size = {}, path.stat().st_size
     with path.open("rb") as file:
 
@@ -68,7 +68,7 @@ def read_params(path: Path, types: Mapping[str, TensorType]) -> dict[str, Array]
             except DecodeError:
                 raise ValueError(f"{path.name} is not a file of Paddle weights") from None
             found = TensorType(_DTYPES.get(about.data_type, "unknown"), tuple(about.dims))
-            if found != types[name]:
+            if types[name] not in (None, found) or found.dtype not in _CODES:
                 raise ValueError(f"{path.name} has {found} for `{name}`, which is {types[name]}")
             dtype = np.dtype(dtypes.numpy_dtype(found.dtype))
             data = take(math.prod(about.dims) * dtype.itemsize)

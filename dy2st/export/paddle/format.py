@@ -7,15 +7,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ...backends.paddle.pdiparams import read_params, write_params
-from ...backends.paddle.saving import OWN_PREFIX, SavedProgram, serialize
+from ...backends.paddle.pdiparams import write_params
+from ...backends.paddle.saving import serialize
 from ...bridge.memory import view_of
 from ...graph.simplify.pipeline import optimize
-from ...ir import TensorType
 from ...tracing.snapshot import snapshot
 from .. import naming
 from ..files import replacing
-from ..model import Contents, Port, checked_bounds
 from .predictor import harden
 
 # Our one addition to the program's JSON, which Paddle does not look at.
@@ -59,47 +57,3 @@ def save(
     with replacing(Path(f"{prefix}.json"), weights) as draft:
         draft.write_text(json.dumps(document, separators=(",", ":")), "utf-8")
         write_params(draft.with_name(weights), arrays)
-
-
-def read(path: Path) -> Contents:
-    """Open a program and the weights beside it, or raise ValueError."""
-    try:
-        document = json.loads(path.read_bytes())
-        is_program = document["base_code"]["magic"] == "pir"
-    except (ValueError, LookupError, TypeError, RecursionError):
-        is_program = False
-    if not is_program:
-        raise ValueError("it is not a Paddle program, or it is cut off")
-    try:
-        own = document.pop(_OWN_KEY, {})
-        _check_references(document["program"], set())
-        program = SavedProgram(document)
-        axes = own.get("axes", {})
-        inputs = [_port(name, kind, axes.get(name, {})) for name, kind in program.inputs.items()]
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise ValueError(f"its program is damaged, or needs another Paddle: {cause}") from error
-    if not program.outputs:
-        raise ValueError("its program has no outputs")
-    outputs = [_port(name, kind, {}) for name, kind in program.outputs]
-    bounds = checked_bounds(own.get("bounds", {}))
-    arrays = read_params(path.with_suffix(".pdiparams"), program.params) if program.params else {}
-    weights = {name: one for name, one in arrays.items() if not name.startswith(OWN_PREFIX)}
-    return Contents(inputs, outputs, bounds, lambda: weights, program.compile(arrays))
-
-
-def _port(name: str, kind: TensorType, axes: dict[str, str]) -> Port:
-    shape = tuple(axes.get(str(axis)) if n is None else n for axis, n in enumerate(kind.shape))
-    return Port(name, kind.dtype, shape)
-
-
-def _check_references(owner: Any, outer: set[int]) -> None:
-    """Paddle's reader follows the number of a value without checking that there is one."""
-    for block in (block for region in owner.get("regions", ()) for block in region["blocks"]):
-        defined = {0, *outer, *(arg["#"] for arg in block["args"])}  # 0 is an absent operand.
-        for op in block["ops"]:
-            if not defined.issuperset(operand["%"] for operand in op.get("I", ())):
-                raise ValueError(f"op {op['#']} reads a value that does not exist")
-            _check_references(op, defined)
-            results = op["O"] if isinstance(op["O"], list) else [op["O"]]
-            defined.update(result["%"] for result in results)

@@ -18,6 +18,7 @@ None of them changes what the graph computes. Here a result that is read twice g
 from __future__ import annotations
 
 from ...backends.paddle.copy_insertion import overwritten
+from ...backends.paddle.resizes import shape_empty_resizes
 from ...bridge.ops import append_assertion
 from ...bridge.recorder import recording
 from ...graph.lower.raises import thread_raises
@@ -30,6 +31,7 @@ _ONEDNN_DTYPES = ("float32", "bfloat16", "int8", "uint8")
 
 
 def harden(graph: Graph) -> None:
+    shape_empty_resizes(graph)
     _RestoreScalars(graph).run()
     _Fence(graph).run()
     # The predictor drops an `if` whose results are unused, assertions and all.

@@ -23,6 +23,7 @@ from . import (
     cached_calls,
     containers,
     io,
+    loaded,
     math,
     numpy,
     paddle_along_axis,
@@ -43,6 +44,7 @@ from . import (
 
 _MODULES = (
     paddle_layers,
+    loaded,
     paddle_along_axis,
     paddle_autograd,
     training,

@@ -1,0 +1,127 @@
+"""Read Paddle's files: `<prefix>.json`, one `<prefix>.<name>.json` for each other method, and the
+weights of each."""
+
+from __future__ import annotations
+
+import glob
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...backends.paddle.loading import SavedProgram
+from ...backends.paddle.pdiparams import read_params
+from ...ir import TensorType
+from ...ir.constants import Array
+from ..model import Bounds, Contents, Port, checked_bounds
+from .soundness import check_program
+
+# Our one addition to the program's JSON, which Paddle does not look at.
+OWN_KEY = "dy2st"
+# The prefix of a model whose weights are each in a file of their own name.
+SEPARATE = "__model__"
+_HEAD = re.compile(rb'\s*\{\s*"base_code"')
+
+
+class _Opened(NamedTuple):
+    path: Path
+    program: SavedProgram
+    inputs: list[Port]
+    bounds: Bounds
+
+
+def read(path: Path, weights: Path | None = None) -> dict[str, Contents]:
+    """Open each method of a model, or raise ValueError. `weights` names those of `forward`."""
+    methods = {"forward": _open(path)}
+    for name, sibling in _other_methods(path).items():
+        try:
+            methods[name] = _open(sibling)
+        except ValueError as error:
+            raise ValueError(f"in {sibling.name}, {error}") from error.__cause__
+    if weights is None and path.stem == SEPARATE and not _weights_of(path).exists():
+        arrays = {name: _read_separate(one) for name, one in methods.items()}
+    else:
+        arrays = _read_together(methods, weights or _weights_of(path))
+    return {name: _contents(one, arrays[name]) for name, one in methods.items()}
+
+
+def _other_methods(path: Path) -> dict[str, Path]:
+    """Other JSON, such as `<prefix>.config.json`, may lie there too."""
+    found = {}
+    for sibling in sorted(path.parent.glob(f"{glob.escape(path.stem)}.*.json")):
+        name = sibling.stem[len(path.stem) + 1 :]
+        if name.isidentifier() and name != "forward" and sibling.is_file():
+            with sibling.open("rb") as file:
+                if _HEAD.match(file.read(64)):
+                    found[name] = sibling
+    return found
+
+
+def _open(path: Path) -> _Opened:
+    try:
+        document = json.loads(path.read_bytes())
+        is_program = document["base_code"]["magic"] == "pir"
+    except (ValueError, LookupError, TypeError, RecursionError):
+        is_program = False
+    if not is_program:
+        raise ValueError("it is not a Paddle program, or it is cut off")
+    try:
+        own: dict[str, Any] = document.pop(OWN_KEY, {})
+        check_program(document["program"])
+        program = SavedProgram(document)
+        axes = own.get("axes", {})
+        inputs = [_port(name, kind, axes.get(name, {})) for name, kind in program.inputs.items()]
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ValueError(f"its program is damaged, or needs another Paddle: {cause}") from error
+    if not program.outputs:
+        raise ValueError("its program has no outputs")
+    return _Opened(path, program, inputs, checked_bounds(own.get("bounds", {})))
+
+
+def _port(name: str, kind: TensorType, axes: dict[str, str]) -> Port:
+    shape = tuple(axes.get(str(axis)) if n is None else n for axis, n in enumerate(kind.shape))
+    return Port(name, kind.dtype, shape)
+
+
+def _contents(method: _Opened, arrays: Mapping[str, Array]) -> Contents:
+    program = method.program
+    program.bind(arrays)
+    outputs = [_port(name, kind, {}) for name, kind in program.outputs]
+    weights = {name: arrays[name] for name in sorted(program.weights)}
+    return Contents(method.inputs, outputs, method.bounds, weights.copy, program.run, program)
+
+
+# Weights
+
+
+def _weights_of(path: Path) -> Path:
+    return path.with_suffix(".pdiparams")
+
+
+def _read_separate(method: _Opened) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    for name, kind in method.program.stored.items():
+        if Path(name).name != name:
+            raise ValueError(f"the weight `{name}` cannot be a file beside it")
+        arrays |= read_params(method.path.with_name(name), {name: kind})
+    return arrays
+
+
+def _read_together(methods: Mapping[str, _Opened], main: Path) -> dict[str, dict[str, Array]]:
+    """With `combine_params`, the main file holds the weights of all methods."""
+    stored = {name: one.program.stored for name, one in methods.items()}
+    everything = {name: kind for own in stored.values() for name, kind in own.items()}
+    try:
+        common = read_params(main, stored["forward"]) if stored["forward"] else {}
+    except ValueError:
+        if everything == stored["forward"]:
+            raise
+        common = read_params(main, everything)
+    arrays = {}
+    for name, one in methods.items():
+        own = _weights_of(one.path)
+        is_common = name == "forward" or (common.keys() >= stored[name].keys() and not own.exists())
+        arrays[name] = common if is_common else read_params(own, stored[name])
+    return arrays

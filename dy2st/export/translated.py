@@ -1,0 +1,197 @@
+"""`TranslatedLayer`, which `load` returns, and its methods."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import keyword
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+from paddle.static import InputSpec
+
+from ..backends.paddle.loading import SavedProgram
+from ..bridge.memory import view_of
+from ..bridge.programs import parameter_of
+from ..compilation import Options
+from ..errors import ConversionError
+from ..ir.constants import Array
+from ..operators.overrides import loaded
+from ..operators.state.graph_value import Value
+from ..operators.state.trace import running
+from ..static_function import StaticFunction, run_converted
+from ..tracing.specs import Dim
+from . import naming
+from .model import Contents, Sizes, arrange, as_tensor, check_dtype
+
+
+class TranslatedLayer(paddle.nn.Layer):  # type: ignore[misc]
+    """What `load` returns: a Layer, in eval mode, that computes what a file does.
+
+    Call it with tensors or arrays, by position or by input name. Nested arguments are taken depth
+    first. It returns one tensor, or a list if there are several.
+    """
+
+    def __init__(self, path: Path, format: str, methods: Mapping[str, Contents]) -> None:
+        super().__init__()
+        main = methods["forward"]
+        self.path, self.format = path, format
+        self.inputs, self.outputs, self.bounds = main.inputs, main.outputs, main.bounds
+        self._programs = {name: contents.program for name, contents in methods.items()}
+        self._arrays = None if main.program else functools.cache(main.params)
+        for name, contents in methods.items():
+            if name != "forward" and hasattr(self, name):
+                raise ValueError(f"its method `{name}` would hide an attribute of the Layer")
+            if program := contents.program:
+                keys = self._adopt(program, contents.params())
+                vars(self)[name] = PaddleMethod(self, name, contents, program, keys)
+            else:
+                vars(self)[name] = Method(self, name, contents)
+        self.eval()
+
+    def _adopt(self, program: SavedProgram, arrays: Mapping[str, Array]) -> list[str]:
+        """Make parameters of a method's weights, and return their attributes in its order.
+
+        Methods share a weight only if it has the same name and value in their files.
+        """
+        keys, held = {}, self.params
+        for name, array in arrays.items():
+            is_trained = name in program.trained
+            if name in held and _are_same(held[name], array):
+                keys[name] = name
+                getattr(self, name).stop_gradient &= not is_trained
+            else:
+                [keys[name]] = naming.unique([name], [name] * hasattr(self, name) + [*held])
+                setattr(self, keys[name], parameter_of(array, trainable=is_trained))
+        return [keys[name] for name in program.weights]
+
+    @property
+    def params(self) -> dict[str, Array]:
+        """The weights by name, as read-only arrays."""
+        own = {name: view_of(tensor) for name, tensor in self.state_dict().items()}
+        arrays = {
+            name: one.view() for name, one in (self._arrays() if self._arrays else own).items()
+        }
+        for array in arrays.values():
+            array.flags.writeable = False
+        return arrays
+
+    def program(self, method_name: str = "forward") -> paddle.static.Program:
+        """The PIR program of a method of a Paddle model."""
+        if (saved := self._programs.get(method_name)) is None:
+            raise ValueError(f"{self.path.name} has no Paddle program for `{method_name}`")
+        return saved.program
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return f"<{self.format} model {self.path.name} ({inputs}) -> ({outputs})>"
+
+
+def _are_same(first: Array, second: Array) -> bool:
+    return first.dtype == second.dtype and np.array_equal(first, second, equal_nan=True)
+
+
+class Method(loaded.LoadedMethod):
+    """One method of a loaded model. It checks each call against the file's inputs."""
+
+    def __init__(self, layer: TranslatedLayer, name: str, contents: Contents) -> None:
+        self.__self__, self.__name__ = layer, name
+        self.__qualname__ = f"{layer.path.name}:{name}"
+        self.inputs, self.outputs, self.bounds = contents.inputs, contents.outputs, contents.bounds
+        self._run_file = contents.run
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        if running():  # Unconverted code calls it.
+            return self.traced(*args, **kwargs)
+        sizes, tensors = Sizes(self.bounds), []
+        for port, value in zip(self.inputs, self._arrange(args, kwargs), strict=True):
+            tensors.append(as_tensor(port, value))
+            sizes.match(port, tensors[-1].shape)
+        return _one_or_all(self._run(tensors))
+
+    def traced(self, /, *args: object, **kwargs: object) -> object:
+        raise ConversionError(
+            f"{self.__self__.path.name} runs on ONNX Runtime, and only a model in Paddle's format "
+            "can be part of a graph",
+            "Call it outside the converted function.",
+        )
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        names, kind = [port.name for port in self.inputs], inspect.Parameter
+        if all(name.isidentifier() and not keyword.iskeyword(name) for name in names):
+            return inspect.Signature([kind(name, kind.POSITIONAL_OR_KEYWORD) for name in names])
+        return inspect.Signature([kind("inputs", kind.VAR_POSITIONAL)])
+
+    def _arrange(self, args: tuple[object, ...], kwargs: dict[str, object]) -> list[object]:
+        return arrange(self.__self__.path.name, self.inputs, args, kwargs)
+
+    def _run(self, tensors: list[Tensor]) -> list[Tensor]:
+        return self._run_file(tensors)
+
+
+class PaddleMethod(Method):
+    """A method of a Paddle model, whose weights are parameters of its layer.
+
+    Without gradients, Paddle's executor runs the file as it is. With them, and in converted code,
+    the file is read into a graph.
+    """
+
+    def __init__(
+        self,
+        layer: TranslatedLayer,
+        name: str,
+        contents: Contents,
+        program: SavedProgram,
+        weights: list[str],
+    ) -> None:
+        super().__init__(layer, name, contents)
+        self._program, self._weights = program, weights
+        self._static = StaticFunction(self, Options())
+
+    def own_inputs(self) -> tuple[object, object]:
+        specs, dims = [], []
+        for name, dtype, shape in self.inputs:
+            sizes = dict(enumerate(shape or ()))
+            specs.append(InputSpec([n if type(n) is int else -1 for n in shape or ()], dtype, name))
+            named = {axis: n for axis, n in sizes.items() if isinstance(n, str)}
+            dims.append({axis: Dim(n, **self.bounds.get(n, {})) for axis, n in named.items()})
+        return specs, dims if any(dims) else None
+
+    def traced(self, /, *args: object, **kwargs: object) -> object:
+        layer, program = self.__self__, self._program
+        inputs, sizes = list(map(loaded.as_value, self._arrange(args, kwargs))), Sizes(self.bounds)
+        for port, value in zip(self.inputs, inputs, strict=True):
+            check_dtype(port, value.dtype)
+            sizes.match(port, [None if n < 0 else n for n in value.shape])
+            loaded.check_sizes(value, port.shape or (), f"input `{port}`")
+        weights = [loaded.as_value(loaded.read(layer, key)) for key in self._weights]
+        if not self._trains(bool(loaded.read(layer, "training"))):
+            weights = loaded.frozen(weights, is_trainable=program.is_trainable)
+        if not program.is_trainable:
+            inputs = loaded.frozen(inputs, is_trainable=False)
+        constants = map(loaded.stored_constant, program.constants.values())
+        return _one_or_all(loaded.replay(program.listing, [*inputs, *weights, *constants]))
+
+    def _run(self, tensors: list[Tensor]) -> list[Tensor]:
+        layer = self.__self__
+        weights = [getattr(layer, key) for key in self._weights]
+        sources = tensors + weights if self._trains(layer.training) else tensors
+        needs_gradient = paddle.is_grad_enabled() and not all(x.stop_gradient for x in sources)
+        if not (needs_gradient and self._program.is_trainable):
+            return self._run_file(tensors + weights)
+        results = run_converted(self._static, *tensors)
+        return results if isinstance(results, list) else [results]
+
+    def _trains(self, in_train_mode: bool) -> bool:
+        if in_train_mode and paddle.is_grad_enabled() and not self._program.is_trainable:
+            raise ValueError(loaded.NOT_TRAINABLE)
+        return in_train_mode
+
+
+def _one_or_all(results: Sequence[Tensor | Value]) -> object:
+    return results[0] if len(results) == 1 else results
