@@ -123,3 +123,9 @@ def test_a_few_rows_stream_the_whole_weight(depth, is_known):
     for rows in (1, 3) if is_known else range(1, 11):
         x = paddle.randn([rows, depth])
         assert_close(static(x), net(x))
+
+
+@pytest.mark.parametrize("shape", [[1024], [2, 3, 1024]])
+def test_a_few_rows_read_a_large_live_weight_in_slabs(shape):
+    net, x = nn.Linear(1024, 2051), paddle.randn(shape)
+    assert_close(convert(net)(x), net(x))

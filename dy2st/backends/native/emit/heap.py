@@ -6,6 +6,7 @@ Such a slot is two words: the address of its buffer, or null, and its capacity.
 from __future__ import annotations
 
 import mmap
+import sys
 from collections.abc import Callable
 
 from llvmlite import ir
@@ -14,6 +15,7 @@ from .code import ADDRESS, I8, I32, I64, VOID, Code, Register
 
 SLOT = ir.ArrayType(I64, 2)
 ALIGNMENT = 64
+_FEWEST_IN_HUGE_PAGES = 4 << 20  # bytes
 _CANARY = 0xFF  # As a float it is a NaN, so reading it shows too.
 
 
@@ -82,6 +84,7 @@ class Heap:
             code.finish(block)
         buffer = block.at(I8, ALIGNMENT - (block.convert("ptrtoint", I64) & (ALIGNMENT - 1)))
         buffer.store(block, -1)
+        ask_for_huge_pages(buffer, size)
         return buffer
 
     def _release(self, buffer: Register, size: Register) -> None:
@@ -121,6 +124,18 @@ class GuardedHeap(Heap):
             with code.when(buffer.load(I8, -1 - back).differs(_CANARY)):
                 code.call_external("llvm.trap", VOID)
         code.call_external("munmap", I32, start.at(I8, -mmap.PAGESIZE), usable + 2 * mmap.PAGESIZE)
+
+
+def ask_for_huge_pages(buffer: Register, size: Register) -> None:
+    """Faulting a new buffer in by small pages takes longer than most kernels do to fill it."""
+    if sys.platform == "linux":
+        code = size.code
+        with code.when(size >= _FEWEST_IN_HUGE_PAGES, likely=False):
+            start = buffer.at(
+                I8, mmap.PAGESIZE - (buffer.convert("ptrtoint", I64) & (mmap.PAGESIZE - 1))
+            )
+            advice = code.typed(mmap.MADV_HUGEPAGE, I32)
+            code.call_external("madvise", I32, start, size - 2 * mmap.PAGESIZE, advice)
 
 
 def _usable(size: Register) -> Register:

@@ -31,7 +31,7 @@ from ..sites import Delivery, Destination, Failure, Invocation, Site, Source
 from ..target import Target
 from . import elements, python_api, sharing, sorting, vectors
 from .code import ADDRESS, BIT, F64, I64, VOID, Code, Register, Variable
-from .heap import GuardedHeap, Heap
+from .heap import GuardedHeap, Heap, ask_for_huge_pages
 from .loops import LoopWriter
 from .parts import Part, is_divisible
 from .products import ProductWriter
@@ -116,6 +116,8 @@ class _Writer:
         python_api.release_gil(self._thread)
         outputs = self._read_arguments()
         self._addresses.update({var: outputs[at] for var, at in self._plan.direct.items()})
+        for position in self._interface.allocated:
+            ask_for_huge_pages(outputs[position], self._bytes(body.results[position]))
         self._block(body)
         for position, var in enumerate(body.results):
             if position not in outputs:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....graph.lower.decompose import Value
 from ....graph.lower.decompose.arrays import move_axis
-from ....ir.sizes import Size, product
+from ....ir.sizes import Size, estimate, product
 from ..array_ops import axes
 from ..tiling import tile_for
 from .broadcasting import broadcast_sizes, broadcast_to
@@ -15,6 +15,9 @@ from .shapes import place, reshaped
 
 # With so few rows, dot products are quicker than first transposing the right operand.
 _MOST_DOTTED_ROWS = 4
+# A few rows read a large, wide operand in slabs of so many of its rows, each from left to right.
+# Going down its columns would touch another page at every step.
+_SLAB, _MOST_SLABBED_ROWS, _FEWEST_SLABBED_COLUMNS, _FEWEST_SLABBED = 32, 6, 512, 1 << 21
 
 
 def matmul(graph: ArrayBuilder, a: Value, b: Value) -> Value:
@@ -39,12 +42,30 @@ def _product(graph: ArrayBuilder, a: Value, b: Value, batch: tuple[Size, ...]) -
     is_at_hand = strides_of(graph, b)[-1] == 1 or graph.is_frozen(b) or graph.can_hoist(b)
     height = product(rows)
     if columns == 1 or (not is_at_hand and isinstance(height, int) and height <= _MOST_DOTTED_ROWS):
-        a = reshaped(graph, a, [*graph.sizes(a)[:-1], 1, depth])
-        b = move_axis(b, -2, -1)
-        b = reshaped(graph, b, [*graph.sizes(b)[:-2], 1, columns, depth])
-        return graph.ReduceSum(a * b, [-1], keepdims=0)
+        return _dot_products(graph, a, b, height)
+    if not (batch or graph.is_frozen(b)) and strides_of(graph, b)[-1] == 1:
+        if _suits_slabs(height, depth, columns):
+            slabs = estimate(depth, 0) // _SLAB
+            a = move_axis(reshaped(graph, a, [height, slabs, _SLAB]), 1, 0)
+            b = reshaped(graph, b, [slabs, _SLAB, columns])
+            return graph.ReduceSum(contract(graph, a, b, 1), [0], keepdims=0)
     a = broadcast_to(graph, a, [*batch, *rows, depth])
     return contract(graph, a, broadcast_to(graph, b, [*batch, depth, columns]), len(batch))
+
+
+def _dot_products(graph: ArrayBuilder, a: Value, b: Value, height: Size) -> Value:
+    """Each column of `b` meets all the rows of `a` in turn, and so is read once."""
+    (*batch, depth, columns), rows = graph.sizes(b), graph.sizes(a)[:-1]
+    a = reshaped(graph, a, [*rows[:-1], 1, rows[-1], depth] if batch else [height, depth])
+    b = reshaped(graph, move_axis(b, -2, -1), [*batch, columns, 1, depth])
+    return move_axis(graph.ReduceSum(a * b, [-1], keepdims=0), -2, -1)
+
+
+def _suits_slabs(height: Size, depth: Size, columns: Size) -> bool:
+    if not (isinstance(height, int) and isinstance(depth, int) and isinstance(columns, int)):
+        return False
+    is_large = columns >= _FEWEST_SLABBED_COLUMNS and depth * columns >= _FEWEST_SLABBED
+    return is_large and height <= _MOST_SLABBED_ROWS and depth % _SLAB == 0
 
 
 def contract(graph: ArrayBuilder, a: Value, b: Value, batch: int = 0) -> Value:
