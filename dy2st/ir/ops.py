@@ -84,6 +84,7 @@ class OpInfo:
     multiplies: bool = False  # It is a sum of products: a matrix product or a convolution.
     has_statistics: bool = False  # Its results after the first are statistics, with no gradient.
     updates_weight: bool = False  # It is an optimizer's step for its first operand.
+    updates_items: bool = False  # It is its first operand with some items set, and has a `_` form.
     reads_shape: bool = False  # Its result is its operand's shape.
     is_literal: bool = False  # It has no operands, and is cheaper to run again than to save.
     on_lists: bool = False
@@ -181,6 +182,7 @@ _mark(
 )
 _mark("batch_norm sync_batch_norm", has_statistics=True)
 _mark("adagrad adam adamw momentum rmsprop sgd", updates_weight=True)
+_mark("index_add put_along_axis scatter set_value set_value_with_tensor", updates_items=True)
 _mark("shape shape64", reads_shape=True)
 _mark("full full_int_array", is_literal=True)
 _mark("arange empty full_with_tensor gaussian linspace randint uniform", first_parameter=0)

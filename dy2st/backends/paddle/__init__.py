@@ -13,6 +13,7 @@ from ...ir.passes import run_passes
 from ..base import Backend
 from .buffer_reuse import reuse_dead_operands
 from .executor import Executable
+from .item_writes import write_in_place
 from .long_blocks import split_long_blocks
 from .resizes import shape_empty_resizes
 from .tuning import ready_constants, use_faster_kernels
@@ -29,6 +30,7 @@ _TUNING = Tuning(
 _PASSES = (
     shape_empty_resizes,
     use_faster_kernels,
+    write_in_place,
     ready_constants,
     reuse_dead_operands,
     split_long_blocks,

@@ -243,7 +243,9 @@ class _Writer:
         array = self._take(op, 0, items) if overwritten(op) else self._values[items]
         match op.name:
             case "list.append":
-                return self._store(array, rest[0], _C_ops.array_length(array))
+                length = _C_ops.array_length(array)
+                length.persistable = not self._portable  # a kept buffer, which the write only reads
+                return self._store(array, rest[0], length)
             case "list.set":
                 return self._store(array, rest[1], self._values[rest[0]])
             case "list.pop":

@@ -206,10 +206,10 @@ def position_in(count: Integer, index: object, message: str = "list index out of
     """Count an index from the start, and raise IndexError, now or at run time, if it is out."""
     position: Integer = as_index(index)
     is_out: Boolean
-    if isinstance(position, tensors.Scalar):
+    if isinstance(position, tensors.Scalar) and not position.nonnegative:
         is_out = (position < -count) | (position >= count)
         position = position + count * (position < 0)
-    elif position < 0:
+    elif not isinstance(position, tensors.Scalar) and position < 0:
         is_out, position = count < -position, count + position
     else:
         is_out = count <= position

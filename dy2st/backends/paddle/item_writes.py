@@ -1,0 +1,82 @@
+"""Make a write to some items of a tensor cost what those items do, and not what the tensor does.
+
+An update becomes its in-place form. `copy_insertion` then copies the tensor only where its old
+contents are still needed, which in a loop that fills it is once.
+
+>>> from dy2st.ir.text import show
+>>> show(write_in_place, '''
+... (%x: float32[9, 2], %ids: int64[1], %rows: float32[1, 2]) {
+...   %y: float32[9, 2] = pd_op.scatter(%x, %ids, %rows, overwrite=True)
+... } -> %y''')
+(%x: float32[9, 2], %ids: int64[1], %rows: float32[1, 2]) {
+  %y: float32[9, 2] = pd_op.scatter_(%x, %ids, %rows, overwrite=True)
+} -> %y
+
+A write checks its index by looking it up in `arange(size)`. Where a loop would make that anew in
+each iteration, it is now made only for an index that is out of range, for the sake of the error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...graph.rewriter import Rewriter
+from ...ir import FLAG, INDEX, Block, Graph, Op, Var
+from ...ir.builder import Builder
+from ...ir.ops import info
+
+
+def write_in_place(graph: Graph) -> None:
+    _Writes(graph).run()
+
+
+class _Writes(Rewriter):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._uses = graph.body.use_counts()
+        self._loops = 0
+
+    def enter(self, op: Op) -> None:
+        self._loops += op.name == "while"
+
+    def rewrite(self, op: Op) -> Sequence[Var] | None:
+        self._loops -= op.name == "while"
+        if info(op).updates_items and not op.reuses and op.uses[0].type == op.results[0].type:
+            op.name, op.reuses, op.template = f"{op.name}_", {0: 0}, None
+        elif op.name == "pd_op.gather" and self._loops and (counting := self._counting(op)):
+            return [self._position(op, counting)]
+        return None
+
+    def _counting(self, gather: Op) -> Op | None:
+        """The `arange(size)` of this block in which an op looks up one index, if it does."""
+        table, index = gather.uses[:2]
+        maker = self.makers.get(table)
+        if maker is None or maker.name != "pd_op.arange" or maker not in self.ops:
+            return None
+        start, size, step = maker.uses
+        is_plain = self.known(start) == 0 and self.known(step) == 1 and size.size == 1
+        is_int64 = size.tensor.dtype == table.tensor.dtype == "int64" and index.type == INDEX
+        return maker if is_plain and is_int64 and self._uses[table] == 1 else None
+
+    def _position(self, gather: Op, counting: Op) -> Var:
+        self.ops.remove(counting)
+        index, size = gather.uses[1], counting.uses[1]
+        size = size if size.type == INDEX else self.call("reshape", size, [])
+        build = Builder(block := Block(), gather.location)
+        lowest = build.op("pd_op.subtract", [build.constant(np.int64(0)), size], INDEX)
+        bounds = build.op("pd_op.less_equal", [lowest, index], FLAG), build.less(index, size)
+
+        def look_up() -> Var:
+            build.extend([counting, gather])
+            return gather.results[0]
+
+        position = build.choose(
+            build.op("pd_op.logical_and", bounds, FLAG),
+            INDEX,
+            lambda: build.op("pd_op.remainder", [index, size], INDEX),
+            look_up,
+        )
+        self.emit(*block.ops)
+        return position
