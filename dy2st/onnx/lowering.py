@@ -15,6 +15,7 @@ from ..ir import Block, ListType, Op, Operand, Var, dtypes
 from ..ir.constants import Array
 from ..ir.flow import closure, flows
 from ..ir.ops import base_name, info
+from . import scans
 from .builder import Builder, OptionalTensor, TensorSequence
 from .registry import rule_for
 from .schemas import element_type, real_dtype
@@ -22,7 +23,8 @@ from .schemas import element_type, real_dtype
 
 def lower_block(graph: Builder, body: Block, weights: Mapping[int, Array]) -> None:
     """Fill the builder's scope, or raise one error for all the ops that cannot be lowered."""
-    lowering = _Lowering(graph, _rankless(body))
+    rankless = _rankless(body)
+    lowering = _Lowering(graph, rankless, scans.extract_scans(body, rankless))
     graph.scope.inputs = lowering.declare(body.args)
     graph.weights.update({graph.scope.inputs[at]: array for at, array in weights.items()})
     graph.scope.outputs = [
@@ -41,8 +43,10 @@ def lower_block(graph: Builder, body: Block, weights: Mapping[int, Array]) -> No
 
 
 class _Lowering:
-    def __init__(self, graph: Builder, rankless: set[Var]) -> None:
-        self.graph = graph
+    def __init__(
+        self, graph: Builder, rankless: set[Var], scanned: Mapping[Op, list[scans.Scan]]
+    ) -> None:
+        self.graph, self.scanned = graph, scanned
         self.rankless = rankless
         self.values: dict[Var, Value] = {}
         # The values that stand for a variable. Their shapes are not refined again, since what one
@@ -104,9 +108,20 @@ class _Lowering:
         with self.graph.subgraph([trip, running, *self.declare(block.args)]) as body:
             body.outputs = self.block(block)
             body.outputs[0] = self.pinned(body.outputs[0], ())
+            stacks = {scan.items: self.scan_outputs(scan) for scan in self.scanned.get(op, ())}
         test, *initial = (self.value(var) for var in op.uses)
         inputs = [None, self.pinned(test, ()), *initial]
-        self.graph.emit("Loop", inputs, self.declare(op.results), body=body)
+        outputs = [*self.declare(op.results), *(y for ys in stacks.values() for y in ys)]
+        self.graph.emit("Loop", inputs, outputs, body=body)
+        for scan in self.scanned.get(op, ()):
+            [items], earlier = self.declare([scan.items]), scan.earlier and self.value(scan.earlier)
+            scans.fill(self.graph, items, earlier, *stacks[scan.items])
+
+    def scan_outputs(self, scan: scans.Scan) -> list[Value]:
+        """Have the open loop body give a scan's values, and return their stacks over the loop."""
+        values = [self.value(var) for var in (scan.item, scan.flag) if var]
+        self.graph.scope.outputs += values
+        return [Value(self.graph, one.dtype, (None, *one.shape)) for one in values]
 
     def undefined(self, var: Var) -> None:
         (kind,) = self.declare([var])

@@ -261,6 +261,8 @@ def sliced(sequence: Sequence[object], key: slice) -> dynamic_lists.Segment:
     segment, step = dynamic_lists.pack(sequence), 1 if key.step is None else key.step
     if tensors.is_staged(step):
         raise ConversionError("the step of a list's slice cannot depend on a tensor")
+    if key.start is None and key.stop is None and step == -1:
+        return segment.reversed()
     low, high = (0, segment.length) if step > 0 else (-1, segment.length - 1)
 
     def bound(index: object, default: Integer) -> Integer:

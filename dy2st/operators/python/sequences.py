@@ -101,10 +101,14 @@ def backwards(sequence: Any) -> object:
         source = _as_indexed(sequence)
         count = source.length()
         with in_range():
-            positions = iteration.progression(count - 1, -1, count)
-        return containers.Indexed(
-            lambda: count, lambda n: source.at(positions.at(n)), is_iterator=True
-        )
+            last = count - 1
+
+        def at(position: Integer) -> object:
+            with in_range():
+                index = tensors.Scalar(tensors.scalar(last - position), nonnegative=True)
+            return source.at(index)
+
+        return containers.Indexed(lambda: count, at, is_iterator=True)
     if type(sequence) is range:
         return reversed(sequence)
     if tensors.is_staged(sequence) or is_convertible(class_attribute(type(sequence), "__len__")):

@@ -20,10 +20,12 @@ from ..state.sentinels import Opaque, Poison
 from ..state.trace import current, running
 from ..tensors import Integer, Scalar
 from ..tensors.scalars import in_range
+from ..tensors.values import emit
 from . import abstract_values, join
 from .diagnostics import Mismatch
 from .escape import ITEMS
 
+_FLIPPABLE = ("int32", "int64", "float32", "float64")
 _STORED = "it is an item of a list whose length depends on a tensor"
 
 
@@ -88,6 +90,13 @@ class Segment(Opaque):
         arrays = recorder.add("while", initial, [INDEX, *kinds], [body])[1:]
         return self._with(arrays, self.length + count)
 
+    @in_range()
+    def reversed(self) -> Segment:
+        last = self.length - 1
+        backwards = pack([], self.item).extended(self.length, lambda n: self.at(last - n))
+        current().side_table(_Reversals).update(zip(backwards.arrays, self.arrays, strict=True))
+        return backwards
+
     def _changed(self, name: str, where: list[Var], value: object, length: Integer) -> Segment:
         _seal(value)
         leaves = zip(
@@ -101,6 +110,10 @@ class Segment(Opaque):
 
     def _with(self, arrays: list[Var], length: Integer) -> Segment:
         return Segment(self.item, arrays, length, self.on_conflict, self.label)
+
+
+class _Reversals(dict[Var, Var]):
+    """For each array that is another one backwards, that other one."""
 
 
 class PoisonSegment(Poison):
@@ -178,8 +191,13 @@ def joined(op: str, segment: Segment, axis: int) -> Value:
     axis %= rank
     shape = (*item.shape[:axis], None, *item.shape[axis + (op == "list.concat") :])
     recorder = current().recorder
-    [joined] = recorder.add(op, segment.arrays, [TensorType(item.dtype, shape)], axis=axis)
-    return tensors.value_of(joined, stop_gradient=getattr(segment.item, "stop_gradient", True))
+    # Flipping a stack saves the loop that would have reversed the list.
+    can_flip = op == "list.stack" and item.dtype in _FLIPPABLE
+    forwards = current().side_table(_Reversals).get(segment.arrays[0]) if can_flip else None
+    arrays = [forwards] if forwards else segment.arrays
+    [joined] = recorder.add(op, arrays, [TensorType(item.dtype, shape)], axis=axis)
+    value = tensors.value_of(joined, stop_gradient=getattr(segment.item, "stop_gradient", True))
+    return emit("flip", value, [axis]) if forwards else value
 
 
 @in_range()
