@@ -33,7 +33,7 @@ def test_strided_inputs_are_read_whether_copied_or_viewed(size):
 
 def test_results_own_their_memory_and_outlive_the_function():
     def parts(x):
-        return x.reshape([-1]) * 1, halve(x), paddle.ones([2]), x[:0]
+        return x.reshape([-1]) * 1, halve(x.clone()), paddle.ones([2]), x[:0]
 
     static, x = convert(parts), paddle.zeros([200, 200])
     for result in static(x):
