@@ -43,7 +43,8 @@ def trace_call(
     tracer: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Traced:
     """Trace a call, with the gradients that it takes rounded as its backend promises."""
-    kernels = backend_named(options.backend).tuning.gradient_kernels
+    with workspace():  # Importing a backend would otherwise set off a full collection.
+        kernels = backend_named(options.backend).tuning.gradient_kernels
     tracer.tuning = dataclasses.replace(tracer.tuning, gradient_kernels=kernels)
     return tracer.trace(args, kwargs)
 
