@@ -83,6 +83,7 @@ class OpInfo:
     normalizes: bool = False  # It shifts and scales its first operand, by statistics of that.
     multiplies: bool = False  # It is a sum of products: a matrix product or a convolution.
     has_statistics: bool = False  # Its results after the first are statistics, with no gradient.
+    pairs_gradients: bool = False  # Eager gives one to both of its last two operands, or neither.
     updates_weight: bool = False  # It is an optimizer's step for its first operand.
     updates_items: bool = False  # It is its first operand with some items set, and has a `_` form.
     reads_shape: bool = False  # Its result is its operand's shape.
@@ -181,6 +182,7 @@ _mark(
     multiplies=True,
 )
 _mark("batch_norm sync_batch_norm", has_statistics=True)
+_mark("batch_norm instance_norm", pairs_gradients=True)
 _mark("adagrad adam adamw momentum rmsprop sgd", updates_weight=True)
 _mark("index_add put_along_axis scatter set_value set_value_with_tensor", updates_items=True)
 _mark("shape shape64", reads_shape=True)

@@ -394,3 +394,16 @@ def test_a_branch_whose_size_would_not_fit_does_not_stop_the_other_from_training
     x, w = (paddle.rand(shape) for shape in ([5], [3, 5]))
     x.stop_gradient = w.stop_gradient = False
     dy2st.testing.assert_same(project, [(x, w)], grad=True)
+
+
+@pytest.mark.usefixtures("each_backend")
+@pytest.mark.parametrize("kind", [nn.BatchNorm2D, nn.InstanceNorm2D])
+def test_a_norm_with_a_frozen_bias_leaves_its_scale_alone_as_eagers_does(kind):
+    def scenario(model):
+        model.bias.stop_gradient = True
+        x = paddle.randn([2, 4, 3, 3])
+        x.stop_gradient = False
+        model(x).sin().sum().backward()
+        return gradients([x, *model.parameters()])
+
+    assert_like_eager(lambda: kind(4), scenario)

@@ -9,7 +9,7 @@ import paddle
 
 from ...bridge import vjp
 from ...ir import Block, Op, Var, flat
-from ...ir.ops import calls_python, is_gradient_kernel
+from ...ir.ops import calls_python, info, is_gradient_kernel
 from .activity import differentiable_inputs
 from .builder import Builder
 from .cotangents import Algebra, Cotangent, Cotangents
@@ -21,6 +21,8 @@ def pull_back(found: Cotangents, op: Op) -> None:
     """Pass the gradients of an op's results on to its operands."""
     algebra, build = found.algebra, found.algebra.build
     wanted = found.active.intersection(differentiable_inputs(op))
+    if info(op).pairs_gradients and not wanted.issuperset(op.inputs[-2:]):
+        wanted.difference_update(flat(op.inputs[-2:]))
     if not wanted:
         return
     known = {var: found[var] for var in op.results if var in found}
