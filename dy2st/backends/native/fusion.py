@@ -2,7 +2,8 @@
 
 A value that is not stored is *fused*: it is a function from a position to an element, and is
 evaluated inside the kernels that use it. Views are always fused. Other elementwise values are
-fused if that evaluates each element at most once. A value of one element is computed at once,
+fused if that evaluates each element at most once, or if they only shift or scale a large tensor
+that is stored anyway. A value of one element is computed at once,
 into a register. A kernel may then become the *epilogue* of the one before it: see `epilogues`.
 
 What is left of the array ops are `constant`, `symbol`, `order`, `empty`, `copy`, `resize`, `check`
@@ -35,6 +36,7 @@ from .epilogues import find_epilogues
 from .expressions import KernelBuilder, Producer, is_unrolled
 
 _LONGEST_CHAIN = 48  # fused ops; bounds the size of a kernel, and our own recursion
+_FEWEST_RECOMPUTED = 1 << 14  # elements. Fewer are stored in the nearest caches.
 _KERNELS = ("array.reduce", "array.scan", "array.scatter", "array.contract")
 _ELEMENTWISE = ("array.index", "array.map", "array.gather", "array.reshape")
 
@@ -79,6 +81,7 @@ class _Demands:
         self._fused: set[Var] = set()
 
     def fused_in(self, body: Block) -> set[Var]:
+        self._makers = {var: op for op in body.walk() for var in op.results}
         self._block(body, 0)
         return self._fused
 
@@ -110,7 +113,27 @@ class _Demands:
             return True
         if self._IN_PLACE in demands:
             return False
-        return op.name == "array.index" or not self._is_repeated(result, depth)
+        if op.name == "array.index" or not self._is_repeated(result, depth):
+            return True
+        is_reread = self._REPEATED in demands or self._deepest_use[result] > depth
+        return not is_reread and self._shifts_stored_tensor(op)
+
+    def _shifts_stored_tensor(self, op: Op) -> bool:
+        """Whether an op adds to or multiplies one stored tensor, with something much smaller."""
+        count = estimate(count_of(op.results[0]), 64)
+        if op.attrs.get("function") not in ("Add", "Sub", "Mul") or count < _FEWEST_RECOMPUTED:
+            return False
+        sources = {self._source(var) for var in op.uses}
+        large = [var for var in sources if 4 * estimate(count_of(var), 64) > count]
+        return len(large) == 1 and self._is_stored(large[0])
+
+    def _source(self, var: Var) -> Var:
+        while not self._is_stored(var) and is_view(self._makers[var]):
+            var = self._makers[var].uses[0]
+        return var
+
+    def _is_stored(self, var: Var) -> bool:
+        return var not in self._makers or self._STORED in self._demands[var]
 
     def _is_repeated(self, var: Var, depth: int) -> bool:
         demands = self._demands[var]

@@ -21,6 +21,7 @@ import numpy as np
 from paddle import Tensor
 
 from ....bridge import buffers
+from ....ir.dtypes import itemsize
 from ...frozen import once_for_weights
 from ..interface import Binary, Interface
 from ..sites import Failure
@@ -28,6 +29,7 @@ from ..target import Library, address_of, as_builtin, python_function
 from .host import Service, service_for
 
 Launcher: TypeAlias = Callable[[list[Tensor]], list[Tensor]]
+_KEPT_BLOCK = 31 << 20  # bytes
 
 
 def write_launcher(binary: Binary) -> Launcher:
@@ -58,6 +60,8 @@ def write_launcher(binary: Binary) -> Launcher:
     addresses = [array.ctypes.data for array in binary.constants]
     table = struct.pack(f"{len(addresses)}P", *addresses)
     kinds = [*interface.results, *(one.type for one in interface.inputs)]
+    if sum((kind.size or 0) * itemsize(kind.dtype) for kind in kinds if kind) < 2 * _KEPT_BLOCK:
+        _keep_freed_memory()
     dtypes = {kind.dtype for kind in kinds if kind}
     scope = {
         **{f"{dtype}_": buffers.paddle_dtype(dtype) for dtype in dtypes},
@@ -79,13 +83,13 @@ def write_launcher(binary: Binary) -> Launcher:
 
 @functools.cache
 def _keep_freed_memory() -> None:
-    """Without this, each call of a large model would fault its buffers in again.
+    """Without this, each call of a model would fault its buffers in again.
 
     glibc returns free memory to the system once there is twice as much as the largest block that
-    it has seen freed. It counts blocks of up to 32 MB. Training is spared this, since it would
-    raise the peak.
+    it has seen freed. It counts blocks of up to 32 MB. A program that handles more than twice
+    that in each call would gain little, and its peak would rise.
     """
-    np.empty(31 << 20, "uint8")
+    np.empty(_KEPT_BLOCK, "uint8")
 
 
 def with_frozen(

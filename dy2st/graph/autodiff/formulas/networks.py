@@ -158,13 +158,21 @@ def batch_norm(
     use_global_stats: bool,
 ) -> tuple[Tensor | None, ...]:
     channel = _channel(x, data_format)
-    dunit = _scaled(dy, scale, channel)
-    if use_global_stats or is_test:
-        inverse = along(ops.rsqrt(running_variance + epsilon), channel, x.rank)
-        unit, dx = (x - along(running_mean, channel, x.rank)) * inverse, dunit * inverse
+    axes = [axis for axis in range(x.rank) if axis != channel]
+    if is_fixed := use_global_stats or is_test:
+        centred = x - along(running_mean, channel, x.rank)
+        variance = along(running_variance, channel, x.rank)
     else:
-        unit, dx = _standardize(dunit, x, [i for i in range(x.rank) if i != channel], epsilon)
-    return dx, None, None, *_affine(dy, unit, channel)
+        centred = x - mean(x, axes)
+        variance = mean(centred * centred, axes)
+    # A channel has one scale, which so comes out of the sums. The same two then serve all three.
+    inverse = ops.rsqrt(variance + epsilon)
+    dscale, dbias = total(dy * centred, axes, keepdim=True) * inverse, total(dy, axes, keepdim=True)
+    if not is_fixed:
+        elements = count(x, axes)
+        dy = dy - dbias / elements - centred * (dscale * inverse / elements)
+    dx = dy * _scaled(inverse, scale, channel)
+    return dx, None, None, *(reshape_like(one, running_mean) for one in (dscale, dbias))
 
 
 @gradient_of("instance_norm")
