@@ -25,6 +25,7 @@ from .recorder import Value, eager_mode, routing
 PARAMETER = framework.EagerParamBase
 
 _ABSENT = object()
+_ORIGINAL = "dy2st_original"
 
 
 class Patch(NamedTuple):
@@ -64,7 +65,13 @@ def routed(owner: Any, name: str, replacement: Callable[..., object]) -> Patch:
         return original(*args, **kwargs)
 
     route.__name__ = route.__qualname__ = name
+    vars(route)[_ORIGINAL] = original
     return Patch(owner, name, route)
+
+
+def unpatched(value: object) -> object:
+    """What a routed patch stands in for. Anything else stays as it is."""
+    return vars(value).get(_ORIGINAL, value) if type(value) is types.FunctionType else value
 
 
 def routed_property(owner: type, name: str, read: Callable[[Value], object]) -> Patch:

@@ -67,6 +67,9 @@ class Memory(enum.IntEnum):
 class OpInfo:
     effect: Effect = Effect.NONE
     totality: Totality = Totality.NEVER
+    checks_values: bool = (
+        False  # It fails on some values: an index out of range, a singular matrix.
+    )
     view: ViewKind | None = None
     memory: Memory = Memory.MAY_ALIAS
     # If its in-place form is worth using, the attributes which that takes after its operands.
@@ -214,6 +217,11 @@ _mark(
     totality=Totality.WITH_CONSTANTS,
 )
 _mark("divide floor_divide remainder", totality=Totality.WITH_DIVISOR)
+_mark(
+    """cholesky embedding gather gather_nd index_sample index_select inverse matrix_power one_hot
+    solve take_along_axis""",
+    checks_values=True,
+)
 
 # Views in eager mode. `split`, `unstack`, `expand` and indexing by tensors copy.
 

@@ -7,6 +7,7 @@ from .python.arithmetic import augmented, binary
 from .python.calls import callee, callee_of_spread
 from .python.comprehensions import dict_of, each, set_of
 from .python.control_flow import cond, if_exp, switch, unless, while_loop
+from .python.evaluation import evaluated
 from .python.exceptions import ProtectedBlock as attempt
 from .python.exceptions import context
 from .python.iteration import as_list as list_of
@@ -38,6 +39,7 @@ __all__ = [
     "context",
     "dict_of",
     "each",
+    "evaluated",
     "for_loop",
     "if_exp",
     "inspected",

@@ -12,6 +12,7 @@ import paddle
 
 from ..bridge.leaves import are_related
 from ..bridge.modes import SHORTCUTS
+from ..bridge.patches import unpatched
 from ..bridge.recorder import type_of
 from ..operators.capture.environment import Environment
 from ..operators.state.access_paths import AccessPath, Assumption, GraphInput, Step, Test
@@ -68,6 +69,7 @@ class Guard:
             "MISSING": MISSING,
             "dict_get": dict.get,
             "same": same,
+            "unpatched": unpatched,
             "to_tensor": paddle.to_tensor,
         }
         self._with_gradients = with_gradients
@@ -91,6 +93,8 @@ class Guard:
             if assumption.test is Test.TYPE and assumption.path in inputs:
                 self._check_input(inputs.pop(assumption.path))
         self._keep_apart(environment)
+        for namespace, name in environment.library_names:
+            self._unpatched(namespace, name)
         for sources, targets in environment.unrelated:
             self._unrelated(sources, targets)
         if overwritten:
@@ -224,6 +228,15 @@ class Guard:
             fetched = [path for path in paths if path in environment.fetched]
             if fetched and len(paths) > 1 and not issubclass(kind, (paddle.Tensor, tuple)):
                 self._distinct(paths, fetched[0])
+
+    def _unpatched(self, namespace: Any, name: str) -> None:
+        """Require that nobody but a trace has replaced a library's function or constant."""
+        found = unpatched(vars(namespace).get(name))
+        if name[0] != "_" and (callable(found) or type(found) is float):
+            value = f"{self._constant(vars(namespace))}[{name!r}]"
+            expected, subject = self._constant(found), f"`{namespace.__name__}.{name}`"
+            failure = f"{value} is not {expected} and unpatched({value}) is not {expected}"
+            self._require(failure, value, Condition(subject, describe(found), is_structural=True))
 
     def _unrelated(self, sources: list[AccessPath], targets: list[AccessPath]) -> None:
         lists = (f"[{', '.join(map(self._name, paths))}]" for paths in (sources, targets))

@@ -11,7 +11,6 @@ import contextlib
 import gc
 import traceback
 import types
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -41,6 +40,7 @@ from ..operators.staging.outputs import Packer
 from ..operators.state import conversions, logs
 from ..operators.state.access_paths import AccessPath, GraphInput, RetraceHints, Step
 from ..operators.state.backward_state import BackwardState
+from ..operators.state.caveats import Caveats, warn
 from ..operators.state.events import Events
 from ..operators.state.journal import Journal
 from ..operators.state.output_builders import OutputBuilder, WriteBack
@@ -52,6 +52,7 @@ from ..operators.tensors import modes
 from ..operators.tensors.scalars import PythonInts
 from . import coverage
 from .arguments import ArgumentBinder
+from .caveats import warn_of_caveats
 from .result_views import ResultViews
 from .specs import Specs
 
@@ -169,6 +170,13 @@ class Tracer:
         graph = Graph(body, [graph_input.as_input() for graph_input in inputs])
         _check_scopes(body, set())
         after_pass("record", graph)
+        for label in dict.fromkeys(packer.retyped):
+            warn(
+                _definition(self._function),
+                f"the NumPy arrays in {label} come back as tensors, as they do under Paddle's "
+                "converter when an argument is an array",
+            )
+        warn_of_caveats(graph, trace.side_table(Caveats))
         views = self._find_views(body, inputs, packer) if self.may_share else None
         overwritten = functionalize(graph)
         if ints := trace.side_table(PythonInts):
@@ -214,11 +222,11 @@ class Tracer:
         found = Trails(body, held, packer.tensor_positions)
         for items, label in packer.lists.items():
             if found.may_hold_inputs(items):
-                warnings.warn(
-                    f"{_definition(self._function)}: {label} has a list whose length a tensor "
-                    "decides, so the arguments, state and views of them in it come back as copies. "
-                    "Put a `.clone()` in the list to say that this is meant",
-                    stacklevel=2,
+                warn(
+                    _definition(self._function),
+                    f"{label} has a list whose length a tensor decides, so the arguments, state "
+                    "and views of them in it come back as copies. Put a `.clone()` in the list to "
+                    "say that this is meant",
                 )
         return ResultViews(found) if found.trails else None
 

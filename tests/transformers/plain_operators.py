@@ -65,6 +65,7 @@ class Plain:
 
     PLACEHOLDER = Sentinel("placeholder")
     callee_of_spread = staticmethod(same)
+    evaluated = staticmethod(lambda builtin, source: source)
     measured = staticmethod(lambda function, container: function(container))
     attributes = items = callee = context = text = spread = iterate = inspected = staticmethod(same)
     truth, not_ = bool, operator.not_

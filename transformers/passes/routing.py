@@ -143,6 +143,10 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
             self.descend(node)
         elif self.scope.is_pinned and self.scope.reads_frame(node):
             node.args = self.block(node.args)
+            if function.id in ("eval", "exec") and node.args:
+                node.args[0] = self.unit.call(
+                    "evaluated", node, constant(function.id), node.args[0]
+                )
             return self.own_locals(node) if function.id in ("locals", "vars") else node
         elif _is_call_of_len(node):
             return self.unit.call("measured", node, self.visit(function), self.receiver(*node.args))

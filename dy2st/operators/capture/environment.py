@@ -77,6 +77,7 @@ class Environment:
         self.inputs: dict[Var, GraphInput] = {}
         # The objects that the guard hands on, for results and write-backs.
         self.fetched: dict[AccessPath, int] = {}
+        self.library_names: dict[tuple[Any, str], None] = {}  # each with its module or class
         self.hints = hints
         self.watcher: Callable[[Place], None] | None = None
         self._recorder, self._journal = recorder, journal
@@ -349,6 +350,13 @@ class Environment:
             if type(first) is type(second):
                 self.assume(self.path(first), Test.DISTINCT, self.path(second))
         return first is second
+
+    def note_library_name(self, namespace: object, name: str) -> None:
+        """Have the guard see a patch to a function or constant of a library.
+
+        The guard takes the value after the trace, when the patches made during it are off again.
+        """
+        self.library_names[namespace, name] = None
 
     def capture_function(self, function: types.FunctionType) -> None:
         """Capture the globals, cells, code and defaults of a function defined before the call."""

@@ -5,18 +5,21 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import sys
 import types
 import typing
 from collections.abc import Callable
 from typing import Any
 
 from ...bridge.ops import VARIABLE
+from ...errors import is_users
 from .. import tensors
 from ..capture.environment import captured
 from ..python import (
     attributes,
     comprehensions,
     containers,
+    evaluation,
     formatting,
     iteration,
     proxies,
@@ -26,6 +29,7 @@ from ..python import (
 )
 from ..python.calls import callee
 from ..staging import choice, mutation
+from ..state.caveats import note_type_read
 from ..state.conversions import is_convertible
 from ..state.graph_value import Value
 from ..state.places import Attribute, class_attribute
@@ -42,7 +46,7 @@ _target: object
 
 # These look at their caller's frame, or only hold on to what they are given.
 for _target in (
-    *(super, locals, globals, eval, exec, breakpoint, slice, object, staticmethod, classmethod),
+    *(super, locals, globals, breakpoint, slice, object, staticmethod, classmethod),
     *(property, issubclass, functools.partial, functools.wraps, typing.cast, types.MethodType),
     *(types.SimpleNamespace, dataclasses.fields, dataclasses.is_dataclass, object.__init__),
 ):
@@ -75,6 +79,21 @@ _REPLACEMENTS: dict[object, Function] = {
 }
 for _target, _replacement in _REPLACEMENTS.items():
     OVERRIDES.call(_target)(_replacement)
+
+
+def _in_scopes(builtin: Function) -> None:
+    def call(source: object, *scopes: object) -> object:
+        frame = sys._getframe(1)
+        if not scopes:
+            captured().add_root(frame.f_globals, "")
+        scopes = scopes or (frame.f_globals, frame.f_locals)
+        return builtin(evaluation.evaluated(builtin.__name__, source, *scopes), *scopes)
+
+    OVERRIDES.call(builtin)(call)
+
+
+_in_scopes(eval)
+_in_scopes(exec)
 
 
 @OVERRIDES.call(getattr)
@@ -119,6 +138,7 @@ def _vars(owner: object) -> object:
 def _type(*args: Any, **kwargs: Any) -> object:
     if len(args) != 1:
         return type(*args, **kwargs)
+    note_type_read(args[0])
     return args[0].apply(_type) if type(args[0]) is choice.Choice else attributes.class_of(args[0])
 
 
@@ -131,7 +151,10 @@ def _isinstance(value: object, classes: Any) -> Any:
         return isinstance(value, classes)
     # Code that knows of static mode asks for a graph value by name.
     aliases = (Value, VARIABLE) if type(value) is Value else ()
-    return any(issubclass(one, classes) for one in (seen, *aliases))
+    answer = any(issubclass(one, classes) for one in (seen, *aliases))
+    if is_users(sys._getframe(1)):
+        note_type_read(value, lambda kind: issubclass(kind, classes) != answer)
+    return answer
 
 
 @OVERRIDES.call(callable)

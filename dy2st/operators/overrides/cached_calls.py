@@ -9,10 +9,12 @@ import weakref
 from typing import Any
 
 from ...bridge.recorder import eager_mode
+from ...errors import user_location
 from ..capture.environment import captured
 from ..python import proxies
 from ..python.calls import callee
 from ..state.access_paths import AccessPath, Step
+from ..state.caveats import warn
 from ..state.conversions import is_convertible
 from ..state.places import class_attribute
 from ..state.pytree import is_immutable
@@ -34,6 +36,11 @@ def _cached(target: Any) -> Function | None:
 
     def call(*args: object, **kwargs: object) -> object:
         if not is_immutable((*args, *kwargs.values())):
+            warn(
+                user_location(),
+                f"the cache of `{target.__name__}` is bypassed, because not all its arguments are "
+                "numbers or strings, so each call of the program computes this anew",
+            )
             return callee(target.__wrapped__)(*args, **kwargs)
         with eager_mode(), tracing(None):
             found = target(*args, **kwargs)

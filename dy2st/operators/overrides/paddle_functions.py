@@ -17,6 +17,7 @@ from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
 from ..python.paddle_code import converted
 from ..python.unconverted_calls import for_each_option
+from ..state.caveats import note_type_read
 from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
 from ..tensors import inplace
@@ -58,6 +59,7 @@ _Sizes = int | Sequence[int]
 @OVERRIDES.call(paddle.is_tensor)
 @for_each_option
 def _is_tensor(x: object) -> bool:
+    note_type_read(x, lambda kind: is_tensor(x))
     return is_tensor(x)
 
 

@@ -21,6 +21,7 @@ from ..capture.environment import captured
 from ..capture.histories import may_have_gradients
 from ..staging import choice, mutation
 from ..state.access_paths import GraphInput, Test
+from ..state.caveats import note_shape_read
 from ..state.conversions import is_convertible
 from ..state.graph_value import Value
 from ..state.places import Attribute, Item, class_attribute, instance_dict, is_data_descriptor
@@ -33,6 +34,7 @@ from . import calls, containers
 _LAYER = paddle.nn.Layer
 # The variables of libraries that programs do change.
 _REASSIGNED = ((sys, "stdin"), (sys, "stdout"), (sys, "stderr"), (os, "environ"))
+_SHAPE_READERS = ("shape", "ndim", "dim", "ndimension")
 # What only the eager tensor behind an input of the graph can answer.
 _OF_THE_EAGER_TENSOR = ("name", "trainable", "persistable", "is_leaf", "need_clip", "regularizer")
 
@@ -197,6 +199,7 @@ def _through_super(proxy: Any, name: str) -> Any:
 def _of_module(module: types.ModuleType, name: str) -> object:
     may_change = (module, name) in _REASSIGNED
     if is_library(module.__name__) and not may_change:
+        captured().note_library_name(module, name)
         return getattr(module, name)
     captured().add_root(vars(module), module.__name__)
     value = containers.read(Item(vars(module), name))
@@ -224,7 +227,10 @@ def _input_of(tensor: object) -> GraphInput | None:
 def _of_tensor(tensor: Value | tensors.Array, name: str) -> object:
     if name == "__class__":
         return class_of(tensor)
+    if name in _SHAPE_READERS:
+        note_shape_read(tensor)
     if is_convertible(added := class_attribute(paddle.Tensor, name)) and tensors.is_tensor(tensor):
+        captured().note_library_name(paddle.Tensor, name)
         return types.MethodType(added, tensor)  # The user has added it to Paddle's class.
     if name == "stop_gradient" and (graph_input := _input_of(tensor)):
         captured().capture(

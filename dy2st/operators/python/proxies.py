@@ -239,6 +239,8 @@ def _store(place: Cell | Item, value: object) -> None:
 def _builtin(name: str) -> object:
     if not hasattr(builtins, name):
         raise _undefined(name)
+    if running():
+        captured().note_library_name(builtins, name)
     return getattr(builtins, name)
 
 

@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ...errors import ConversionError
+from ...errors import ConversionError, user_location
 from ...ir import INDEX, ListType, TensorType, Type, Var
 from ...ir.dtypes import NUMBER_DTYPES
 from ...user_code import is_library
 from .. import tensors
+from ..state.caveats import Caveats, warn
 from ..state.graph_value import Value
 from ..state.pytree import Layout, flatten_one_level, is_immutable, same
 from ..state.sentinels import MISSING, PLACEHOLDER, UNCHANGED, Opaque, Poison, is_absent
@@ -116,7 +117,9 @@ class Number(AbstractValue):
         return [TensorType(NUMBER_DTYPES[self.kind], ())]
 
     def yields(self, value: object) -> list[Var]:
-        return [_as_tensor(value, TensorType(NUMBER_DTYPES[self.kind], ()))]
+        var = _as_tensor(value, TensorType(NUMBER_DTYPES[self.kind], ()))
+        is_own = self.kind is (int if type(value) is int else number_kind(value))
+        return [var if is_own else _promoted(value, var)]
 
     def rebuild(self, source: Rebuild, label: str) -> tensors.Scalar:
         value = current().recorder.value(next(source.vars))
@@ -144,7 +147,7 @@ class Tensor(AbstractValue):
 
     def yields(self, value: Any) -> list[Var]:
         if number_kind(value):
-            return [_as_tensor(value, self.type)]
+            return [_promoted(value, _as_tensor(value, self.type))]
         return [current().recorder.var(tensors.held_value(value))]
 
     def rebuild(self, source: Rebuild, label: str) -> object:
@@ -353,6 +356,19 @@ def _as_tensor(number: Any, kind: TensorType) -> Var:
     if recorder.var(number).tensor.dtype != kind.dtype:
         number = paddle.cast(number, kind.dtype)
     return recorder.var(number)
+
+
+def _promoted(number: object, var: Var) -> Var:
+    """Note that a variable holds a number in another type, and warn if that changes an int."""
+    if type(number) is int and var.tensor.dtype in ("float32", "float64"):
+        with np.errstate(over="ignore"):
+            if (held := np.array(float(number), var.tensor.dtype).item()) != number:
+                warn(user_location(), f"{number} merges into {var.type}, and becomes {held}")
+    if isinstance(number, tensors.Scalar) and var is current().recorder.var(number):
+        var = current().recorder.var(tensors.values.copy(number))  # The number keeps its type.
+    kind = int if type(number) is int else number_kind(number) or float
+    current().side_table(Caveats).promoted[var] = kind
+    return var
 
 
 def abstract_tensor(value: Value | tensors.Array) -> Tensor:

@@ -45,6 +45,7 @@ class Packer:
         self.gives_tensors = False  # for arrays, as Paddle's converter does given NumPy arguments
         self.tensor_positions: set[int] = set()  # of the values that the user gets as tensors
         self.lists: dict[Var, str] = {}  # the dynamic lists of tensors, each with its label
+        self.retyped: list[str] = []  # the labels of the values in which an array becomes a tensor
         self._can_fetch = True
         self._stand_ins: dict[Var, Positional] = {}
 
@@ -91,7 +92,7 @@ class Packer:
         if value is UNCHANGED or (is_immutable(value) and type(value) is not tuple):
             return _constant(value)
         if tensors.is_staged(value):
-            return self._staged(value)
+            return self._staged(value, label)
         if type(value) is choice.Choice:
             selector = self.builder(value.selector, label)
             options = [self.builder(option, label) for option in _numbers_as_tensors(value.options)]
@@ -112,7 +113,7 @@ class Packer:
             raise ConversionError(f"{label} contains itself, which a graph cannot give")
         return builder
 
-    def _staged(self, value: Value | tensors.Array) -> OutputBuilder:
+    def _staged(self, value: Value | tensors.Array, label: str) -> OutputBuilder:
         trace = current()
         tensor = tensors.held_value(value)
         var = trace.recorder.var(tensor)
@@ -124,6 +125,8 @@ class Packer:
         if isinstance(value, tensors.Scalar):
             return FromTensors(lambda values: values[raw.position].item())
         if isinstance(value, tensors.Array):
+            if self.gives_tensors:
+                self.retyped.append(label)
             return raw if self.gives_tensors else lambda ran: raw(ran).numpy()
         self.tensor_positions.add(raw.position)
         return raw

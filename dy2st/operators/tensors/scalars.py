@@ -12,6 +12,7 @@ import numpy as np
 from ...errors import ConversionError
 from ...ir import Var, dtypes
 from ...ir.dtypes import NUMBER_DTYPES
+from ..state.caveats import note_type_read
 from ..state.graph_value import Predicate, Value
 from ..state.pytree import tree_map
 from ..state.registry import Function
@@ -224,7 +225,8 @@ class Scalar(Value):
         return self
 
     def __format__(self, spec: str) -> str:
-        format(self.kind(), spec)
+        shown = format(self.kind(), spec)
+        note_type_read(self, lambda kind: format(kind(), spec) != shown)
         return hole_for(self, lambda tensor: format(tensor.item(), spec))
 
     def __repr__(self) -> str:
