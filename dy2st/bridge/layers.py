@@ -73,6 +73,14 @@ def paddles_input_spec(target: object) -> object:
     return target._input_spec if isinstance(target, StaticFunction) else None
 
 
+def is_paddles_static_function(target: object) -> bool:
+    return isinstance(target, StaticFunction)
+
+
+def without_data_parallel(layer: Any) -> Any:
+    return layer._layers if isinstance(layer, paddle.DataParallel) else layer
+
+
 def shares_memory(first: Tensor, second: Tensor) -> bool:
     """Whether two tensors may overlap. An LSTM's weights lie side by side in one allocation."""
     if first is second or not first._is_shared_buffer_with(second):

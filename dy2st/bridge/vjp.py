@@ -30,9 +30,13 @@ def recording_gradients(block: Block) -> Iterator[Recorder]:
         yield recorder
 
 
+def is_rule_wrong(op: Op) -> bool:
+    return base_name(op) in _WRONG
+
+
 def has_rule(op: Op) -> bool:
     """Whether Paddle's rule may be called. That of a gradient kernel can end the process."""
-    if is_gradient_kernel(op) or base_name(op) in _WRONG:
+    if is_gradient_kernel(op) or is_rule_wrong(op):
         return False
     return bool(core.has_vjp(template_of(op)))
 

@@ -2,7 +2,7 @@
 
 from .loading import formats, load
 from .onnx_format import export_onnx
-from .paddle.format import save
+from .paddle.saving import save
 from .translated import TranslatedLayer
 
 __all__ = ["TranslatedLayer", "export_onnx", "formats", "load", "save"]

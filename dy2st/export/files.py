@@ -12,13 +12,13 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def replacing(path: Path, companion: str | None = None) -> Iterator[Path]:
+def replacing(path: Path, *companions: str) -> Iterator[Path]:
     """Give a draft of `path` to write, and put it in place if the block succeeds.
 
-    `companion` names a file of weights that belongs beside it. It may be drafted in the same
-    folder; otherwise an older one is removed.
+    `companions` name files that belong beside it, with those of weights last. Each may be drafted
+    in the same folder; otherwise an older one is removed.
     """
-    for target in (path, path.with_name(companion or path.name)):
+    for target in (path, *map(path.with_name, companions)):
         if target.is_dir():
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(target))
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -33,8 +33,8 @@ def replacing(path: Path, companion: str | None = None) -> Iterator[Path]:
                 os.fsync(file.fileno())
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(path.with_name(draft.name), draft)
-        if companion and ((new / companion).exists() or path.with_name(companion).exists()):
-            _swap([path.name, companion], path.parent, new, old)
+        if any((home / name).exists() for home in (new, path.parent) for name in companions):
+            _swap([path.name, *companions], path.parent, new, old)
         else:
             os.replace(new / path.name, path)
 

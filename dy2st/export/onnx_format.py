@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import warnings
@@ -22,6 +23,7 @@ from . import naming
 from .files import replacing
 from .layout import CHANNEL_AXES, relayout
 from .model import Contents, Port, checked_bounds
+from .train_mode import warn_of_train_mode
 from .verification import verify_file
 
 if TYPE_CHECKING:  # These packages are an extra.
@@ -70,9 +72,10 @@ def export_onnx(
     passed = [*given, *naming.unique(defaults[len(given) :], [*given, *outputs])]
     input_axes, output_axes = naming.split_axes(dynamic_axes or {}, passed, outputs)
     naming.check_covered(given, defaults, input_axes)
-    snapshot = tracing.snapshot(
-        subject, input_spec, dynamic_shapes, dynamic_axes=input_axes or None
+    take = functools.partial(
+        tracing.snapshot, subject, input_spec, dynamic_shapes, dynamic_axes=input_axes or None
     )
+    warn_of_train_mode(snapshot := take(), take)
     naming.check_covered(given, defaults, [i for i, axes in snapshot.dims.items() if axes])
 
     graph = snapshot.graph

@@ -183,6 +183,8 @@ def _leaves(value: object) -> Iterator[object]:
     if type(value) is choice.Choice:
         error = ValueError("the function gave None or nothing, which a file cannot")
         value = value.without(lambda one: one is None or is_absent(one), error)
+    if isinstance(value, str | StagedString):
+        return
     if isinstance(value, Opaque):
         value.refuse()
     if tensors.is_staged(value) or isinstance(value, (int, float, np.ndarray, np.generic)):
@@ -194,17 +196,11 @@ def _leaves(value: object) -> Iterator[object]:
         # A dict that mirrors its items in attributes counts once.
         for child in children[: len(layout.keys)] if layout.keys else children:
             yield from _leaves(child)
-    elif value is not None and not _is_text(value):
+    elif value is not None:
         raise ConversionError(
             f"a file can give only tensors and numbers, not {abstract_values.summary(value)}",
             "Leave it out of the result.",
         )
-
-
-def _is_text(value: object) -> bool:
-    if type(value) is choice.Choice:
-        return all(map(_is_text, value.options))
-    return isinstance(value, str | StagedString)
 
 
 def _pack(packer: Packer, result: object) -> OutputBuilder:

@@ -168,6 +168,17 @@ def test_programs_survive_paddles_own_passes(saved, subject):
     assert_close(saved(subject, [x])(x), [subject(x)])
 
 
+def test_an_empty_tensor_leaves_a_branch_with_its_shape(saved):
+    def above(x, limit):
+        kept = x[x[:, 0] > limit]
+        return kept * 2 if limit > 0 else kept.abs()
+
+    run = saved(above, [InputSpec([None, 2], "float64"), InputSpec([], "float64")])
+    x = paddle.rand([3, 2], "float64")  # oneDNN, which takes float32, fails on an empty tensor.
+    for limit in paddle.to_tensor([-1.0, 0.5, 2.0], "float64"):
+        assert_close(run(x, limit), [above(x, limit)])
+
+
 def test_the_files_need_no_dy2st(tmp_path):
     layer, args = Refiner(), (paddle.ones([1, 3]), paddle.to_tensor(2))
     dy2st.save(layer, tmp_path / "model", args)

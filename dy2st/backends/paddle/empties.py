@@ -74,6 +74,7 @@ def with_empties_backed(graph: Graph) -> Graph:
 
 def _at_risk(graph: Graph) -> dict[Op | Block, list[Var]]:
     handed, backed = dict[Op | Block, list[Var]](), set[Var]()
+    filled = set[Var]()  # These have elements, though their number is not known.
 
     def is_risky(var: Var) -> bool:
         return isinstance(var.type, TensorType) and not all(var.type.shape) and var not in backed
@@ -86,7 +87,10 @@ def _at_risk(graph: Graph) -> dict[Op | Block, list[Var]]:
         if op.name == "if" or (op.name == "undefined" and 0 not in op.results[0].tensor.shape):
             backed.update(op.results)
         elif op.name == "pd_op.concat" and any(all(var.tensor.shape) for var in op.uses[:-1]):
-            backed.update(op.results)
+            filled.update(op.results)
+        elif op.name == "pd_op.assign" and op.uses[0] in filled:
+            filled.update(op.results)
+    backed |= filled
     risks = {user: list(dict.fromkeys(filter(is_risky, given))) for user, given in handed.items()}
     return {user: risky for user, risky in risks.items() if risky}
 

@@ -42,6 +42,8 @@ class Written:
     program: Program
     inputs: list[Value] = field(default_factory=list)  # a PIR value for each graph input
     results: list[Value] = field(default_factory=list)  # distinct, and sharing memory with nothing
+    graph: Graph | None = None  # as it was written, after the writer's own rewrites
+    values: dict[Var, Value] = field(default_factory=dict)  # a PIR value for each variable
     constants: dict[str, Array] = field(default_factory=dict)  # by `builtin.parameter` name
     # A failed run leaves its arrays full, and buffers in variables that should have none.
     survives_failure: bool = True
@@ -59,7 +61,7 @@ def write(graph: Graph, *, portable: bool = False) -> Written:
     """
     with building(Program()) as program:
         graph = with_empties_backed(without_ragged_concats(graph))
-        return _Writer(graph, Written(program), portable).write()
+        return _Writer(graph, Written(program, graph=graph), portable).write()
 
 
 @contextlib.contextmanager
@@ -74,7 +76,7 @@ class _Writer:
         self._body, self._written, self._portable = graph.body, written, portable
         self._plan = plan_copies(graph.body, exclusive=portable)
         self._kept = set() if portable else kept_buffers(graph.body, self._plan)
-        self._values: dict[Var, Value] = {}
+        self._values = written.values
         self._types: dict[Type, pir.Type] = {}
         self._samples = Program()  # holds ops that are made only to be copied
         self._parameter_op: pir.Operation | None = None

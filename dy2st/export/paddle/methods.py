@@ -1,0 +1,129 @@
+"""Trace what `save` writes: the subject itself, and a Layer's other converted methods."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import paddle
+
+from ...bridge import layers, stand_ins
+from ...errors import ConversionError
+from ...graph.simplify.pipeline import optimize
+from ...operators.overrides.loaded import LoadedMethod
+from ...static_function import StaticFunction
+from ...tracing.snapshot import Snapshot, input_names, snapshot
+from ...tracing.specs import Specs, tensor_names
+from . import fine_tuning, pruning
+
+
+class Method(NamedTuple):
+    """One program to save, simplified."""
+
+    snapshot: Snapshot
+    has_gradients: bool
+
+
+class Pruning(NamedTuple):
+    output_spec: object = None
+    input_names: Collection[str] | None = None
+    keeps_inputs: bool = False
+
+
+def converted_methods(layer: object) -> dict[str, Any]:
+    """A Layer's static functions but `forward`, by name. Paddle's and loaded ones count too."""
+    if not isinstance(layer, paddle.nn.Layer):
+        return {}
+    found = {}
+    for name in sorted({*dir(type(layer)), *vars(layer)} - {"forward"}):
+        member = inspect.getattr_static(layer, name, None)  # This runs no property.
+        if isinstance(member, StaticFunction | LoadedMethod) or layers.is_paddles_static_function(
+            member
+        ):
+            method = getattr(layer, name)
+            owner = getattr(method, "class_instance", getattr(method, "__self__", None))
+            if owner is layer or hasattr(type(layer), name):
+                found[name] = method
+    return found
+
+
+def trace_forward(
+    subject: object, input_spec: object, dynamic_shapes: object, prune: Pruning
+) -> Method:
+    """An `input_spec` that is too little for a call names the inputs to keep of the subject's."""
+    input_spec, listed = stand_ins.as_specs(input_spec), None
+    try:
+        traced = _trace(subject, input_spec, dynamic_shapes)
+    except (LookupError, ValueError):
+        if (listed := _part_of_own_inputs(subject, input_spec)) is None:
+            raise
+        traced = _trace(subject, None, dynamic_shapes)
+    graph = traced.snapshot.graph
+    if prune.output_spec is not None:
+        pruning.select_outputs(graph, prune.output_spec)
+    if prune.input_names is not None:
+        _check_known(prune.input_names, pruning.passed_names(graph))
+    wanted = listed if prune.input_names is None else prune.input_names
+    if wanted is not None and not prune.keeps_inputs:
+        needed = pruning.keep_inputs(traced.snapshot, wanted)
+        if needed and prune.input_names is not None:
+            raise ValueError(f"`input_names_after_prune` leaves out {needed}, which outputs need")
+    return _simplified(traced)
+
+
+def trace_other(name: str, method: Any) -> Method | None:
+    """Trace a method for its `input_spec` or its last call. None, with a warning, if it cannot be.
+
+    Only a method with an `input_spec` is surely meant for a file, so only its errors are raised.
+    """
+    try:
+        return _simplified(_trace(method, None, None))
+    except (ConversionError, ValueError) as error:
+        if _own_spec(method) is not None:
+            raise
+        warnings.warn(f"the method `{name}` is not saved: {error}", stacklevel=4)
+        return None
+
+
+def _trace(subject: object, input_spec: object, dynamic_shapes: object) -> Method:
+    take = functools.partial(snapshot, subject, input_spec, dynamic_shapes, eval_mode=True)
+    try:
+        return Method(take(with_gradients=True), has_gradients=True)
+    except Exception:  # The fault may lie in a hook or a `backward`, which inference never runs.
+        pass
+    return Method(take(), has_gradients=False)
+
+
+def _simplified(method: Method) -> Method:
+    if method.has_gradients and fine_tuning.keep_gradients(method.snapshot.graph):
+        return method
+    optimize(method.snapshot.graph)
+    return method._replace(has_gradients=False)
+
+
+def _own_spec(method: Callable[..., object]) -> object:
+    if isinstance(method, StaticFunction):
+        return method.function_spec.input_spec
+    return layers.paddles_input_spec(method)
+
+
+def _part_of_own_inputs(subject: Any, input_spec: object) -> set[str] | None:
+    """The names in an `input_spec`, if they are some but not all of the subject's own inputs."""
+    try:
+        own = input_names(subject)
+    except ValueError:
+        return None
+    function = subject.forward if isinstance(subject, paddle.nn.Layer) else subject
+    given = Specs(layers.without_paddles_to_static(function), input_spec).spec
+    listed = {name for label, one in given.items() for name in tensor_names(one, label)}
+    return listed if input_spec is not None and listed < set(own) else None
+
+
+def _check_known(names: Collection[str], known: list[str]) -> None:
+    if not isinstance(names, list | tuple | set):
+        raise TypeError(f"`input_names_after_prune` must be a list of names, not {names!r}")
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"`input_names_after_prune` names {unknown}, but the inputs are {known}")

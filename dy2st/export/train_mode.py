@@ -1,0 +1,44 @@
+"""Warn of a file that holds a Layer's train mode, where that is not its eval mode."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+
+from ..graph.simplify.pipeline import optimize
+from ..ir import Graph
+from ..ir.hashing import fingerprint
+from ..ir.ops import info
+from ..tracing.snapshot import Snapshot
+
+_MODE_ATTRIBUTES = ("is_test", "use_global_stats", "trainable_statistics")
+
+
+def warn_of_train_mode(snapshot: Snapshot, retake: Callable[..., Snapshot]) -> None:
+    """`retake` traces the same subject again, given more of the options of `snapshot`."""
+    if not snapshot.in_train_mode:
+        return
+    try:
+        in_eval_mode = _computation(retake(eval_mode=True, warns=False).graph)
+    except Exception:  # Then it does something else in eval mode, whatever that is.
+        in_eval_mode = None
+    if in_eval_mode != _computation(snapshot.graph.copy()):
+        warnings.warn(
+            "a Layer is in train mode, so the file computes what training does, such as dropout "
+            "or a batch's own statistics. Call `eval()` on it first",
+            stacklevel=3,
+        )
+
+
+def _computation(graph: Graph) -> str:
+    """A fingerprint that leaves out a mode which changes nothing, as that of a frozen norm."""
+    optimize(graph)
+    for op in graph.body.walk():
+        if "is_test" in op.attrs:
+            is_test, is_frozen, stays_live = (op.attrs.get(name) for name in _MODE_ATTRIBUTES)
+            if info(op).has_statistics:
+                trains = not is_frozen and (stays_live or not is_test)
+            else:
+                trains = not is_test and op.attrs.get("dropout_prob") != 0
+            op.attrs |= dict.fromkeys(_MODE_ATTRIBUTES, bool(trains))
+    return fingerprint(graph)
