@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from .backends.dispatch import compile_with
 from .graph.marks import may_give_leaf
 from .tracing.guards import Guard
 from .tracing.program import Program
+from .tracing.supervision import Supervisor
 from .tracing.tracer import Traced, Tracer, workspace
 
 
@@ -56,8 +58,10 @@ def compile_call(
     kwargs: dict[str, Any],
     options: Options,
     backend: Backend | None = None,
+    *,
+    on_wrong: Callable[[], None] | None = None,
 ) -> Program:
-    """A `backend` stands in for the one that the options name."""
+    """A `backend` stands in for the one that the options name. `on_wrong` is a `Supervisor`'s."""
     graph = traced.graph
     # `enable_grad` inside the function can want gradients under a caller's `no_grad`.
     may_train = paddle.is_grad_enabled() or any(op.differentiable for op in graph.body.walk())
@@ -69,9 +73,11 @@ def compile_call(
     overwritten = [traced.inputs[position] for position in traced.overwritten]
     with workspace():
         guard = guard_for(tracer, args, kwargs, with_gradients=may_train, overwritten=overwritten)
+        is_supervised = traced.python_lines or traced.awaited or on_wrong
+        supervisor = Supervisor(traced, guard, on_wrong) if is_supervised else None
         run = functools.partial(_compile, traced, options, trains)
         executable = compile_with(backend or backend_named(options.backend), graph, run)
-        return Program(traced, guard, executable, needs_grad=trains)
+        return Program(traced, guard, executable, supervisor, needs_grad=trains)
 
 
 def _compile(traced: Traced, options: Options, trains: bool, backend: Backend) -> Executable:

@@ -43,7 +43,8 @@ def to_static(
             "onnxruntime". None means the one that `DY2ST_BACKEND` names, or else "paddle".
         dynamic_shapes: Nests like `input_spec`, with `{axis: Dim}` or None for each tensor.
         freeze_params: In native code and on ONNX Runtime, fold the parameters into the program.
-        full_graph: If False, warn once and run eagerly where conversion is refused.
+        full_graph: If False, a refused call warns once and runs in Python, with its callees and
+            sublayers as programs.
         property: The method gives a Python value. It is not converted, and `save` can store that.
     """
     full_graph = True if full_graph is None else full_graph

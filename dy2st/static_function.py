@@ -8,7 +8,6 @@ import functools
 import inspect
 import sys
 import types
-import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -17,17 +16,19 @@ import paddle
 
 from . import transformers
 from .bridge import layers
-from .compilation import Options, compile_call, guard_for, trace_call
+from .compilation import Options
 from .concurrency import turns
-from .description import Described, describe
+from .description import Described
+from .entries import MissedCall
 from .errors import ConversionError, is_users
 from .operators.python import calls
 from .operators.state import conversions, logs
 from .operators.state.staged_effects import Raised
 from .operators.state.trace import this_thread
 from .tracing import arguments, switch
-from .tracing.cache import CacheEntry, Refused
-from .tracing.program import Program, changed_by_tracing
+from .tracing.cache import CacheEntry, Miss
+from .tracing.parts import Parts
+from .tracing.program import Program
 from .tracing.subject import State, Subject, name_of
 
 
@@ -44,6 +45,8 @@ class StaticFunction(Described):
         self._state = State(name_of(function))
         self._states: dict[int, State] = {}  # for the objects that it is a method of
         self._instance = instance
+        self._owner: Parts | None = None  # those of a refused function, if this is one of them
+        self._parts = Parts(functools.partial(_part, options))
         self.__wrapped__ = types.MethodType(function, *instance) if instance else function
         if instance:
             self.__func__, self.__self__ = function, instance[0]
@@ -73,7 +76,7 @@ class StaticFunction(Described):
                 break
             if type(entry) is Program:
                 return entry.run(found[0], found[1])
-            return self.__wrapped__(*args, **kwargs)
+            return self._run_refused(entry, args, kwargs)
         # In static mode, the call is part of a program that is being built by hand.
         if self._options.property or not paddle.in_dynamic_mode():
             return self.__wrapped__(*args, **kwargs)
@@ -86,7 +89,18 @@ class StaticFunction(Described):
                     break
                 if claims is cache.claims:
                     return entry.run(*found)
-        return entry.run(*found) if type(entry) is Program else self.__wrapped__(*args, **kwargs)
+        return (
+            entry.run(*found) if type(entry) is Program else self._run_refused(entry, args, kwargs)
+        )
+
+    def _run_refused(self, entry: Any, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+        if self._owner or self._state.has_warned:
+            return (self._owner or self._parts).run(self.__wrapped__, args, kwargs)
+        self._state.has_warned = True
+        try:
+            return self._parts.run(self.__wrapped__, args, kwargs)
+        finally:  # Only now is it known which parts are programs.
+            self._parts.warn(self._name, entry.reason)
 
     def _find(self, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[CacheEntry, Any]:
         """The program for a call, traced now if need be, and what its guard fetches."""
@@ -98,9 +112,8 @@ class StaticFunction(Described):
                 return entry, found
         miss = cache.why_missed(args, kwargs)
         with turns.taking():
-            entry, is_reusable = self._trace(args, kwargs)
-        if type(found := entry.check(args, kwargs)) is not tuple:
-            raise changed_by_tracing(entry.guard, found)
+            entry, is_reusable = self._trace(args, kwargs, miss)
+        found = entry.fetch(args, kwargs) if type(entry) is Program else None
         if is_reusable:
             cache.add(entry)
             if miss:
@@ -109,22 +122,14 @@ class StaticFunction(Described):
         return entry, found
 
     def _trace(
-        self, args: tuple[object, ...], kwargs: dict[str, object]
+        self, args: tuple[object, ...], kwargs: dict[str, object], miss: Miss | None
     ) -> tuple[CacheEntry, bool]:
-        logs.note("tracing %s", self._name)
-        tracer = self._subject().tracer()
         try:
-            traced = trace_call(tracer, args, kwargs, self._options)
-            program = compile_call(tracer, traced, args, kwargs, self._options)
+            return MissedCall(
+                self._subject(), self._options, args, kwargs, miss, self._owner
+            ).entry()
         except ConversionError as refusal:
-            if self._options.full_graph:
-                raise _trimmed(refusal) from refusal.__cause__
-            if not self._state.has_warned:
-                self._state.has_warned = True
-                warnings.warn(f"`{self._name}` runs eagerly, because {refusal}", stacklevel=4)
-            return Refused(guard_for(tracer, args, kwargs)), True
-        self._state.descriptions[program] = describe(traced, args[len(self._instance) :], kwargs)
-        return program, traced.error is None
+            raise _trimmed(refusal) from refusal.__cause__
 
     def _subject(self) -> Subject:
         spec, shapes = self._options.input_spec, self._options.dynamic_shapes
@@ -233,6 +238,14 @@ class StaticFunction(Described):
         )
 
 
+def _part(options: Options, function: types.FunctionType, owner: Parts) -> StaticFunction:
+    part = StaticFunction(
+        function, Options(None, None, options.backend, options.freeze_params, False)
+    )
+    part._owner = owner
+    return part
+
+
 def _unpickle(
     function: Callable[..., object], options: dict[str, Any], instance: tuple[object, ...]
 ) -> StaticFunction:
@@ -253,6 +266,11 @@ def options_of(static: StaticFunction, backend: str | None = None) -> Options:
     if backend in (None, static._options.backend):
         return static._options
     return dataclasses.replace(static._options, backend=backend, freeze_params=False)
+
+
+def converted_parts(static: StaticFunction) -> Parts | None:
+    """The parts of a function that has been refused, and has run in Python."""
+    return static._parts if static._state.has_warned else None
 
 
 def source_function(subject: object) -> types.FunctionType:

@@ -31,7 +31,7 @@ _T = TypeVar("_T")
 _FRAMES_A_LEVEL = 12  # the most that any walk spends on one level of the user's tree
 
 
-class _ByIdentity(Generic[_T]):
+class ByIdentity(Generic[_T]):
     """A weak table of code objects, which compare equal even when they come from two files."""
 
     def __init__(self) -> None:
@@ -46,8 +46,8 @@ class _ByIdentity(Generic[_T]):
         entries[key] = weakref.ref(code, lambda _: entries.pop(key, None)), value
 
 
-_conversions: _ByIdentity[Converted | SourceUnavailable | TooDeep] = _ByIdentity()
-_products: _ByIdentity[weakref.ref[Converted]] = _ByIdentity()
+_conversions: ByIdentity[Converted | SourceUnavailable | TooDeep] = ByIdentity()
+_products: ByIdentity[weakref.ref[Converted]] = ByIdentity()
 
 
 def convert(function: FunctionType, edit: Edit | None = None) -> Converted:
@@ -69,7 +69,7 @@ def convert(function: FunctionType, edit: Edit | None = None) -> Converted:
 def _attempt(function: FunctionType, edit: Edit | None) -> Converted | SourceUnavailable | TooDeep:
     code = function.__code__
     try:
-        with _workspace(code.co_filename, code.co_firstlineno):
+        with workspace(code.co_filename, code.co_firstlineno):
             source = find_source(function)
             if edit:
                 source = source._replace(node=copy.deepcopy(source.node))
@@ -121,7 +121,7 @@ class Converted:
     def inverted(self, generator: CodeType) -> Converted | None:
         """For a generator in `code`: a function that calls a consumer where it would yield."""
         if id(generator) not in self._inverted:
-            with LOCK, _workspace(generator.co_filename, generator.co_firstlineno):
+            with LOCK, workspace(generator.co_filename, generator.co_firstlineno):
                 node = invert_generator(self.tree, generator)
                 free = [name for name in generator.co_freevars if name not in self.generated]
                 source = self._source._replace(node=node)
@@ -153,7 +153,7 @@ class Converted:
         """For each line of `text`, the lines of the file that it came from."""
         from .printer import line_origins  # It imports astor.
 
-        with _workspace(self.code.co_filename, self.first_line):
+        with workspace(self.code.co_filename, self.first_line):
             unit = self._new_unit()
             for rewrite in PASSES[:-1]:
                 rewrite(unit).run()
@@ -171,12 +171,12 @@ class Converted:
         return Unit(root, self._source.owner, self._free)
 
     def _replay(self, shown: list[type[Pass]]) -> list[tuple[str, str]]:
-        with _workspace(self.code.co_filename, self.first_line):
+        with workspace(self.code.co_filename, self.first_line):
             return list(printed_stages(self._new_unit(), shown))
 
 
 @contextlib.contextmanager
-def _workspace(filename: str, line: int) -> Iterator[None]:
+def workspace(filename: str, line: int) -> Iterator[None]:
     """Give the walks room to recurse, and silence the warnings that the import gave already."""
     with LOCK, _silenced(), extra_frames(MAX_DEPTH * _FRAMES_A_LEVEL):
         try:

@@ -17,6 +17,7 @@ from paddle.nn.layer import norm, rnn
 PRE_HOOKS, POST_HOOKS = "_forward_pre_hooks", "_forward_post_hooks"
 PRE_HOOKS_WITH_KWARGS = "_forward_pre_hooks_with_kwargs_flag"
 POST_HOOKS_WITH_KWARGS = "_forward_post_hooks_with_kwargs_flag"
+CALL_PATH = (paddle.nn.Layer.__call__, paddle.nn.Layer._dygraph_call_func)  # to `forward`
 BOOKKEEPING = ("_built",)  # what calling a Layer in static mode changes
 TABLES = ("_parameters", "_sub_layers", "_buffers")
 
@@ -50,6 +51,11 @@ def table_holding(owner: object, name: str) -> str | None:
             if name in own.get(table, ()):
                 return None if hasattr(type(owner), name) else table
     return None
+
+
+def has_members(layer: paddle.nn.Layer) -> bool:
+    """Whether a Layer has parameters, buffers or sublayers."""
+    return any(vars(layer).get(table) for table in TABLES)
 
 
 def normalize_data_format(layer: object) -> None:

@@ -21,7 +21,7 @@ from ..errors import ConversionError, Location, user_location
 from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
 from ..operators.state.events import Callee
-from ..static_function import StaticFunction, options_of, source_function
+from ..static_function import StaticFunction, converted_parts, options_of, source_function
 from ..testing import reach
 from ..testing.checkpoint import restoring
 from ..tracing.arguments import Arguments
@@ -137,6 +137,12 @@ def investigate(
         findings.op_counts = dict(
             Counter(short_name(op.name) for op in graph.body.walk()).most_common()
         )
+    if findings.refusal and not options.full_graph:
+        findings.notes.append("With full_graph=False, such a call runs eagerly.")
+        uncalled = ["Its callees and sublayers become programs. Call it once to have them listed."]
+        findings.notes += (
+            parts.summary(full=True) if (parts := converted_parts(static)) else uncalled
+        )
     if findings.refusal:
         findings.refusal.__traceback__ = None  # Its frames hold graph values.
     return findings
@@ -210,8 +216,6 @@ def _trace(
             findings.notes.append(f"Every path raises {traced.error!r}.")
     except ConversionError as refusal:
         findings.refusal, guard = refusal, guard_for(tracer, *call)
-        if not options.full_graph:
-            findings.notes.append("With full_graph=False, such a call runs eagerly.")
     inputs = tracer.environment.inputs.values()
     weights = {one.path for one in inputs if not one.is_passed}
     # Those on the user's own variables come first.

@@ -8,21 +8,26 @@ import warnings
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from .guards import Guard
+from .guards import Check, Guard
 from .program import Program
+from .sizes import DECLINED, Sizes
 
 _RETRACES_BEFORE_WARNING = 8
 
 
 class Refused:
-    """The cache's entry for calls that `full_graph=False` leaves to Python."""
+    """The cache's entry for calls that `full_graph=False` leaves to Python.
 
-    is_stateful = False
+    One with no guard is a *last resort*: it takes every call that no other entry does.
+    """
+
+    is_stateful = is_general = False
     pick = None
     claims: frozenset[Hashable] = frozenset()
 
-    def __init__(self, guard: Guard) -> None:
-        self.guard, self.check, self.written = guard, guard.check, set[str]()
+    def __init__(self, guard: Guard | None, reason: str) -> None:
+        self.guard, self.reason, self.written = guard, reason, set[str]()
+        self.check: Check = guard.check if guard else lambda args, kwargs: ()
 
 
 CacheEntry = Program | Refused
@@ -33,7 +38,9 @@ class Miss(NamedTuple):
 
     subject: str  # what changed
     change: str  # and how
+    found: object  # its new value
     nearest: CacheEntry
+    is_declined: bool = False  # by a general program, in favour of a sized one
 
 
 def _capacity() -> int:
@@ -50,17 +57,34 @@ class Cache:
         self.retraces: collections.deque[str] = collections.deque(maxlen=32)  # why each was needed
         # What a call that traces or changes state takes its turn by.
         self.claims: frozenset[Hashable] = frozenset({id(self)})
+        self.sizes = Sizes()
         self._name = name
         self._changes = collections.Counter[str]()
         self._has_warned = False
 
     def promote(self, entry: CacheEntry) -> None:
-        self.entries = (entry, *(other for other in self.entries if other is not entry))
+        if entry.guard is not None:
+            self.entries = (entry, *(other for other in self.entries if other is not entry))
 
     def add(self, entry: CacheEntry) -> None:
-        self.entries = (entry, *self.entries)[: _capacity()]
+        if entry.guard is None:
+            self.entries = (*self.entries[: _capacity() - 1], entry)
+        else:
+            self.entries = (entry, *self.entries)[: _capacity()]
         if not entry.claims <= self.claims:
             self.claims = frozenset({id(self)}).union(*(one.claims for one in self.entries))
+
+    def clear(self, last_resort: Refused) -> None:
+        self.entries = (last_resort,)
+
+    def drop_general(self) -> None:
+        """Go back to tracing by size, for good."""
+        self.sizes.is_refused = True
+        self.entries = tuple(entry for entry in self.entries if not entry.is_general)
+
+    def count_of(self, subject: str) -> int:
+        """How many new traces the changes of one thing have caused."""
+        return self._changes[subject]
 
     def why_missed(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Miss | None:
         """Compare a call with the program whose guard gets furthest. None if some program fits."""
@@ -68,13 +92,17 @@ class Cache:
         if not misses or any(type(found) is tuple for found, _ in misses):
             return None
         miss, nearest = max(misses, key=lambda pair: pair[0][0])
-        return Miss(*nearest.guard.explain(miss), nearest)
+        if miss[0] == DECLINED:
+            subject, change, found = miss[1]
+            return Miss(subject, change, found, nearest, is_declined=True)
+        assert nearest.guard is not None
+        return Miss(*nearest.guard.explain(miss), miss[1], nearest)
 
     def note_retrace(self, miss: Miss) -> None:
         """Record the cause of a new trace, and warn of one that keeps recurring."""
-        subject, change, nearest = miss
+        subject, change, _, nearest, is_declined = miss
         self.retraces.append(change)
-        self._changes[subject] += 1
+        self._changes[subject] += not is_declined
         if subject in nearest.written and self._changes[subject] == 1:
             # It set up state on first use. Should that state be reset, its successor is kept.
             self.entries = tuple(entry for entry in self.entries if entry is not nearest)

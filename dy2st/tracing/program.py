@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
 import paddle
@@ -14,8 +14,8 @@ from ..graph.executable import Executable
 from ..operators.state.output_builders import FromTensors, RunValues, write_back
 from ..operators.state.staged_effects import Raised
 from .dimensions import dimension_check
-from .guards import Guard
-from .python_calls import PythonCalls
+from .guards import Check, Guard
+from .supervision import Failed, Supervisor
 from .tracer import Traced, overlap
 
 
@@ -27,9 +27,17 @@ class Program:
     """
 
     def __init__(
-        self, traced: Traced, guard: Guard, executable: Executable, *, needs_grad: bool
+        self,
+        traced: Traced,
+        guard: Guard,
+        executable: Executable,
+        supervisor: Supervisor | None,
+        *,
+        needs_grad: bool,
     ) -> None:
-        self.guard, self.check, self.executable = guard, guard.check, executable
+        self.guard, self.executable, self._supervisor = guard, executable, supervisor
+        self.check: Check = (supervisor or guard).check
+        self.is_general = False  # see `sizes`
         self.execute = executable.__call__  # Python calls a bound method faster than an object.
         if traced.views:
             self.execute = traced.views.after(self.execute)
@@ -58,26 +66,27 @@ class Program:
         self._backward_state = traced.backward_state
         self._is_simple &= not (self._spent or self._backward_state)
         self._is_simple &= not needs_grad or paddle.is_grad_enabled()
-        self._python_calls = PythonCalls(traced, guard) if traced.python_lines else None
-        if self._python_calls:
-            self.check, self._is_simple = self._python_calls.check, False
         self.pick = (
             traced.result.pick
-            if self._is_simple and isinstance(traced.result, FromTensors)
+            if self._is_simple and not supervisor and isinstance(traced.result, FromTensors)
             else None
         )
 
     def run(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object:
         try:
             if self._is_simple:
-                return self._result(RunValues(self.execute(inputs), objects))
+                return self._result(
+                    RunValues(self._supervised(self.execute, inputs, objects), objects)
+                )
             if self._backward_state:
                 with self._backward_state.forward(objects):
                     return self._run_with_care(inputs, objects)
             return self._run_with_care(inputs, objects)
-        except Raised as raised:
-            caught = raised  # Raised from here, the user's error would have it as its context.
-        self.raise_error(caught, inputs, objects)
+        except (Raised, Failed) as raised:
+            caught: Any = raised  # Raised from here, the user's error would have it as its context.
+        if type(caught) is Raised:
+            self.raise_error(caught, inputs, objects)
+        return caught.repeat()
 
     def fetch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[Any, ...]:
         """The operands of `run`, for the call that this was traced from."""
@@ -92,12 +101,14 @@ class Program:
         state = self._backward_state
         try:
             if self._is_simple:
-                return self.execute(inputs)
+                return self._supervised(self.execute, inputs, objects)
             with (
                 state.forward(objects) if state else contextlib.nullcontext(),
                 paddle.set_grad_enabled(self.needs_grad),
             ):
-                values = self._execute(inputs, objects)
+                values = self._supervised(self.execute, inputs, objects)
+        except Failed as failed:
+            raise failed.error from None
         except Raised as raised:
             error, location = raised.error(RunValues(raised.values, objects)), raised.location
         else:
@@ -118,13 +129,14 @@ class Program:
     def _run_with_care(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object:
         if self._check_dimensions:
             self._check_dimensions(inputs)
-        self._check_overlap(inputs)
+        if self._unshared or self._reshaped:
+            self._supervised(self._check_overlap, inputs, objects)
         for prelude in self._preludes:
             prelude()
         for position, stops in self._flags:
             inputs[position].stop_gradient &= stops
         with paddle.set_grad_enabled(self.needs_grad or paddle.is_grad_enabled()):
-            values = self._execute(inputs, objects)
+            values = self._supervised(self.execute, inputs, objects)
         call = RunValues(values, objects)
         self._overwrite(inputs, values[len(values) - len(self.overwritten) :])
         for position, stops in self._flags:
@@ -135,13 +147,13 @@ class Program:
         write_back(self._writes, call)
         return result
 
-    def _execute(
-        self, inputs: list[paddle.Tensor], objects: tuple[object, ...]
-    ) -> list[paddle.Tensor]:
-        if self._python_calls is None:
-            return self.execute(inputs)
-        with self._python_calls.running(inputs, objects):
-            return self.execute(inputs)
+    def _supervised(
+        self,
+        step: Callable[[list[paddle.Tensor]], Any],
+        inputs: list[paddle.Tensor],
+        objects: tuple[object, ...],
+    ) -> Any:
+        return self._supervisor.execute(step, inputs, objects) if self._supervisor else step(inputs)
 
     def _check_overlap(self, inputs: list[paddle.Tensor]) -> None:
         """Refuse inputs whose memory overlaps one that the graph overwrites."""

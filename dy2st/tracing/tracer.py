@@ -29,12 +29,13 @@ from ..graph.functionalize.trails import Trails
 from ..graph.integers import check_overflow
 from ..graph.marks import Mark, marked
 from ..graph.tuning import PORTABLE
-from ..ir import Block, Graph, Var
+from ..ir import Block, Graph, Op, Var
 from ..ir.passes import after_pass
 from ..operators import api, overrides, tensors
 from ..operators.capture.environment import Environment, captured
 from ..operators.in_python.sharing import Shared, check_sharing
 from ..operators.python import calls, paddle_code
+from ..operators.python.exceptions import Awaited
 from ..operators.staging import backward_functions, regions
 from ..operators.staging.outputs import Packer
 from ..operators.state import conversions, logs
@@ -77,6 +78,8 @@ class Traced:
     backward_state: BackwardState | None
     views: ResultViews | None
     python_lines: list[Location | None]  # of its `in_python` calls
+    awaited: dict[Op, Location | None]  # the ops whose failure a `try` waits for, with its line
+    function: Callable[..., object]
 
 
 class _FunctionRaised(Exception):
@@ -176,7 +179,8 @@ class Tracer:
                 f"the NumPy arrays in {label} come back as tensors, as they do under Paddle's "
                 "converter when an argument is an array",
             )
-        warn_of_caveats(graph, trace.side_table(Caveats))
+        awaited = trace.side_table(Awaited).that_may_fail(body)
+        warn_of_caveats(graph, trace.side_table(Caveats), awaited)
         views = self._find_views(body, inputs, packer) if self.may_share else None
         overwritten = functionalize(graph)
         if ints := trace.side_table(PythonInts):
@@ -212,6 +216,8 @@ class Tracer:
             backward_state,
             views,
             list(shared.by_line),
+            awaited,
+            self._function,
         )
 
     def _find_views(
@@ -273,7 +279,8 @@ class Tracer:
         except PathEnded:
             pass
         except ConversionError:
-            raise
+            if trace.caught_refusal is None:  # Or else that is the cause, and is raised below.
+                raise
         except RecursionError as overflow:
             raise ConversionError(
                 "the calls nest too deeply to be traced",

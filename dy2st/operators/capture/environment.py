@@ -386,7 +386,7 @@ class Environment:
                 f"`{path.label}` is a sparse tensor, and a graph has only dense ones",
                 "Call `to_dense()` on it outside the converted function.",
             )
-        var = Var(kind)
+        var = Var(self.hints.widened(path, example, kind) if self.hints.widened else kind)
         requires_grad = isinstance(example, paddle.Tensor) and not example.stop_gradient
         self.inputs[var] = GraphInput(path, example, var, is_passed, requires_grad)
         self.assume(path, Test.TYPE, type(example))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 import operator
+import pathlib
 import re
 import types
 from collections.abc import Callable
@@ -36,6 +37,7 @@ _TRANSPARENT = (
     *CONTAINERS,
     *(np.ndarray, type, types.ModuleType, types.FunctionType, types.MethodType, types.CellType),
     *(functools.partial, slice, paddle.nn.Layer),
+    pathlib.PurePath,  # Hashing it would fill its caches.
 )
 # The names that methods have, by convention, when they only answer a question.
 _QUERY = re.compile(

@@ -29,7 +29,7 @@ from ..state.places import Cell
 from ..state.pytree import flatten_one_level, is_immutable, is_nest
 from ..state.sentinels import MISSING, Opaque, Undefined
 from ..state.trace import current
-from .runs import current_run
+from .runs import fetched
 
 _LABEL = "an argument of `in_python`'s function"
 
@@ -121,7 +121,7 @@ class ArgumentPacker:
             return self.constant(value)
         self.shared.append(value)
         position = environment.fetch(environment.path(value))
-        return lambda copies: current_run().objects[position]
+        return lambda copies: fetched(position)
 
     def _partial(self, value: types.MethodType | functools.partial[object]) -> Builder:
         if isinstance(value, types.MethodType):

@@ -21,6 +21,7 @@ from ..state.registry import Function
 from ..state.trace import Retrace, current, running
 from .arguments import ArgumentPacker, Copies
 from .returns import Returns
+from .runs import recorded, replayed
 from .sharing import Shared
 
 _Wrapped = Callable[..., Any]
@@ -51,7 +52,10 @@ def in_python(function: Function | None = None, *, returns: object = None) -> _W
     def in_plain_python(*args: object, **kwargs: object) -> object:
         if running():
             return _stage(function, expected, args, kwargs, captured().has(in_plain_python))
-        return expected.build(_call(function, expected, args, kwargs))
+        results = replayed(_name_of(function))
+        return expected.build(
+            _call(function, expected, args, kwargs) if results is None else results
+        )
 
     return in_plain_python
 
@@ -91,17 +95,16 @@ def _stage(
     build_function = packer.constant(function) if is_older else packer.builder(function)
     build_arguments = packer.builder((args, kwargs))
     trace.side_table(Shared).add(location, packer.shared)
-    kinds, has_gradients = expected.types, paddle.is_grad_enabled()
+    name, kinds, has_gradients = _name_of(function), expected.types, paddle.is_grad_enabled()
 
     def action(values: list[paddle.Tensor]) -> list[paddle.Tensor]:
         copies = Copies(values)
         plain, (args, kwargs) = build_function(copies), build_arguments(copies)
         with paddle.set_grad_enabled(has_gradients):
-            results = _call(plain, expected, args, kwargs)
+            results = recorded(name, lambda: _call(plain, expected, args, kwargs))
         if changed := copies.changed():
             raise ConversionError(
-                f"`{_name_of(plain)}` changed {changed} of the program's, of which `in_python` "
-                "gave it a copy",
+                f"`{name}` changed {changed} of the program's, of which `in_python` gave it a copy",
                 "Return the new value, or keep it in an object that is older than the call.",
                 [Site(location)],
             )

@@ -14,7 +14,7 @@ from typing import Any
 from ...errors import is_users
 from .. import in_python, tensors
 from ..capture.environment import captured
-from ..python import unconverted_calls
+from ..python import outside_effects, unconverted_calls
 from ..state.registry import Function, Overrides
 from ..state.staged_effects import defer
 from ..state.staged_strings import StagedString
@@ -49,7 +49,7 @@ def _reporting(function: Function) -> Function:
 
     def report(*args: object, **kwargs: object) -> None:
         is_staged = any(type(one) is StagedString or tensors.is_staged(one) for one in args)
-        if is_staged or current().in_staged_block:
+        if is_staged or outside_effects.are_refused():
             defer(function, *args, **kwargs)
         else:
             function(*args, **kwargs)
@@ -57,7 +57,7 @@ def _reporting(function: Function) -> Function:
     return report
 
 
-for _name in ("debug", "info", "warning", "error", "critical"):
+for _name in ("debug", "info", "warning", "error", "critical", "log"):
     for _target in (getattr(logging, _name), getattr(logging.Logger, _name)):
         OVERRIDES.call(_target)(_reporting(_target))
 

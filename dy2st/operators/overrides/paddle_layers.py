@@ -16,7 +16,7 @@ from ...errors import ConversionError, user_location
 from ...ir.ops import is_random
 from .. import tensors
 from ..capture.environment import captured
-from ..python import attributes, containers, unconverted_calls
+from ..python import attributes, containers, outside_effects, unconverted_calls
 from ..python.calls import callee
 from ..state.conversions import NOT_TO_STATIC
 from ..state.graph_value import Value
@@ -99,6 +99,7 @@ for _make in (paddle.create_parameter, Layer.create_parameter):
 
 
 def _warn_of_parameters(what: str) -> None:
+    outside_effects.check_one_off(f"makes a {what}")
     warnings.warn(
         f"{user_location()}: this {what} is made once, while tracing, and so keeps the initial "
         "values that eager code would draw anew on each call",

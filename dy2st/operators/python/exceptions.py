@@ -1,24 +1,44 @@
 """`try` and `with`, which run only while tracing.
 
 A staged `raise` happens later, when the graph runs. So it is refused wherever a handler would catch
-it, or clean-up code would have to run for it.
+it, or clean-up code would have to run for it. A kernel may fail then too. Those that a handler
+waits for are noted, so that such a call can be repeated in Python.
 """
 
 from __future__ import annotations
 
 import contextlib
 import dis
+import functools
 import types
 from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any
 
+from ...bridge.eager_kernels import division_error
+from ...bridge.recorder import eager_mode
 from ...errors import ConversionError, Location, Site, user_location
+from ...ir import Block, Op, Var
+from ...ir.constants import Array, literal
+from ...ir.ops import cannot_fail, is_kernel
 from ..capture.environment import captured
 from ..state.conversions import is_convertible
 from ..state.places import class_attribute
 from ..state.trace import PathEnded, Retrace, running
 from .calls import callee
+
+
+class Awaited(dict[Op, Location | None]):
+    """The ops in the body of each `try` that could catch their failure, with its line."""
+
+    def that_may_fail(self, body: Block) -> dict[Op, Location | None]:
+        ops = list(body.walk()) if self else []
+        makers = {var: op for op in ops for var in op.results}
+
+        def known(var: Var) -> Array | None:
+            return literal(makers[var]) if var in makers else None
+
+        return {op: self[op] for op in ops if op in self and not cannot_fail(op, known)}
 
 
 class ProtectedBlock:
@@ -28,10 +48,15 @@ class ProtectedBlock:
         self._handled = handled
         self._site = Site(user_location())
         self._crossing: Site | None = None
+        self._ops: list[Op] = []  # of the block that it starts in
+        self._start = 0
 
     def __enter__(self) -> None:
         if trace := running():
             trace.push_handler(self)
+            trace.recorder.flush()
+            self._ops = trace.recorder.block.ops
+            self._start = len(self._ops)
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
@@ -40,6 +65,20 @@ class ProtectedBlock:
         if trace and trace.pop_handler(self):
             if isinstance(error, ConversionError) and self._catches(error):
                 trace.note_caught_refusal(error)
+            if self._handled and not isinstance(error, (ConversionError, Retrace)):
+                trace.recorder.flush()
+                self._note_awaited(trace.side_table(Awaited), self._handled)
+
+    def _note_awaited(self, awaited: Awaited, handled: Callable[[], Any]) -> None:
+        ops = list(Block(ops=self._ops[self._start :]).walk())
+        kernels = [op for op in ops if is_kernel(op) and literal(op) is None]
+        with contextlib.suppress(
+            NameError, AttributeError
+        ):  # Python reads the types only if needed.
+            if kernels and not any(issubclass(kind, handled()) for kind in _kernel_errors()):
+                kernels = []
+        for op in kernels + [op for op in ops if op.name == "python"]:
+            awaited.setdefault(op, self._site.location)
 
     def cross(self, error: BaseException, location: Location | None) -> None:
         self._crossing = Site(location, f"raises {type(error).__name__} when the graph runs")
@@ -75,6 +114,12 @@ class ProtectedBlock:
 
     def _catches(self, error: BaseException) -> bool:
         return self._handled is not None and isinstance(error, self._handled())
+
+
+@functools.cache
+def _kernel_errors() -> tuple[type[Exception], ...]:
+    with eager_mode():
+        return IndexError, MemoryError, NotImplementedError, OSError, ValueError, division_error()
 
 
 class _Context:

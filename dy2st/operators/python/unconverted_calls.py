@@ -38,7 +38,7 @@ from ..state.pytree import CONTAINERS, is_immutable, is_plain_object
 from ..state.registry import REGISTRY, Function, Kind
 from ..state.sentinels import MISSING, Poison
 from ..state.trace import current, running
-from . import attributes, calls, containers, paddle_code
+from . import attributes, calls, containers, outside_effects, paddle_code
 
 _STAND_INS = (Value, tensors.Array, staged_strings.StagedString, choice.Choice)
 # An error that passes through here is a tensor's own, as from `operator.add(x, y)`.
@@ -58,6 +58,7 @@ def call_of(target: Function) -> Function:
     if REGISTRY.find(target, Kind.PADDLE_FUNCTION):
         return for_each_option(lambda *args, **kwargs: tensors.call_library(target, args, kwargs))
     if is_within(module, ("paddle",)):
+        outside_effects.check_saving(target)
         return paddle_call(target)
     if is_within(module, ("inspect", "dy2st.operators.python.attributes")):
         return target
@@ -171,6 +172,7 @@ def _converted(argument: object) -> object:
 @interrupts.gate
 def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> object:
     if is_within(module, _UNREPEATABLE):
+        outside_effects.check_one_off(f"is into `{module}`")
         warnings.warn(
             f"{user_location()}: this call into `{module}` is made once, while tracing, and its "
             "result is part of the program. Paddle's random functions draw anew on each call",
@@ -193,7 +195,7 @@ def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> 
     looked_into[1:] = [one for one in looked_into[1:] if not callable(one)]
     try:
         with _watching(*looked_into, shallow=moved):
-            return staged_strings.text(target(*args, **kwargs))
+            return staged_strings.text(outside_effects.call(target, module, args, kwargs))
     except (TypeError, ValueError) as error:
         if not _met_staged_value(error, given):
             raise
@@ -214,6 +216,7 @@ def _call_black_box(method: Any, module: str, /, *args: object, **kwargs: object
         question = operator.methodcaller(name, *args, **kwargs)
         lookups.repeat(owner, question, f"{{}}.{name}()", answer)
     elif answer is not None and lookups.hides_state(method):
+        outside_effects.check_one_off("asks an object that no guard can see into")
         warnings.warn(
             f"{user_location()}: `{captured().path(owner).label}.{name}` is called once, while "
             "tracing, and its result is part of the program. Call it outside, and pass that in",
@@ -237,7 +240,7 @@ def _met_staged_value(error: Exception, given: list[object]) -> bool:
 def run_as_it_is(function: Function, args: Sequence[object], kwargs: dict[str, object]) -> object:
     """Call unconverted code of the user's, with `isinstance` taking graph values for tensors."""
     with _watching(function, args, kwargs), _DISGUISE:
-        return staged_strings.text(function(*args, **kwargs))
+        return staged_strings.text(outside_effects.call(function, "", args, kwargs))
 
 
 def _disguised_attribute(value: Value, name: str) -> object:

@@ -368,6 +368,7 @@ def _promoted(number: object, var: Var) -> Var:
         var = current().recorder.var(tensors.values.copy(number))  # The number keeps its type.
     kind = int if type(number) is int else number_kind(number) or float
     current().side_table(Caveats).promoted[var] = kind
+    current().events.approximations.add(user_location())
     return var
 
 

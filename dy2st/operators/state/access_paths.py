@@ -8,7 +8,7 @@ compiled to Python from the templates in `Step` and `Test`.
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -140,6 +140,8 @@ class RetraceHints:
     eval_mode: bool = False  # every Layer is traced as after `eval()`
     rereads_floats: bool = False  # a backward function has floats as inputs, like counters
     calls_python: bool = False  # a function in `in_python` may change what is not read
+    is_part: bool = False  # Python can stand in, so nothing may happen only while tracing
+    widened: Callable[[AccessPath, object, TensorType], TensorType] | None = None  # see `sizes`
     constant_counters: bool = False  # the code needs those numbers as Python numbers
     arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given
     staged_array_files: set[str] = field(default_factory=set)  # see `staging.new_arrays`

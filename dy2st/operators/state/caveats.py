@@ -6,11 +6,13 @@ the type, which a loop may do before the merge is traced. So both are noted, and
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from ...errors import Location, user_location
+from ...errors import ConversionError, Location, Site, user_location
 from ...ir import Var
 from .graph_value import Value
 from .trace import current, running
@@ -26,7 +28,22 @@ class Caveats:
     shape_reads: dict[Var, Location | None] = field(default_factory=dict)
 
 
+_are_refused = contextvars.ContextVar("caveats_are_refused", default=False)
+
+
+@contextlib.contextmanager
+def refusing_caveats(is_on: bool = True) -> Iterator[None]:
+    """Refuse where we would warn, for a program that the user did not ask for."""
+    token = _are_refused.set(is_on)
+    try:
+        yield
+    finally:
+        _are_refused.reset(token)
+
+
 def warn(location: Location | None, message: str) -> None:
+    if _are_refused.get():
+        raise ConversionError(message, "", [Site(location)])
     warnings.warn(f"{location}: {message}" if location else message, stacklevel=2)
 
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 import paddle
 
 from ...concurrency.turns import call_back
-from ...errors import Location, is_users, user_location
+from ...errors import Location, explicit_raise_in, is_users, user_location
 from .graph_value import Value
 from .output_builders import OutputBuilder, WriteBack
 from .staged_strings import HOLE
@@ -30,10 +30,17 @@ class Raised(Exception):
         self.values, self.updates = values, updates
 
 
+class EarlyExits(list[Location | None]):
+    """The user's staged `raise`s and `assert`s so far. A tensor decides whether the rest runs."""
+
+
 def stage_raise(error: BaseException, location: Location | None) -> None:
     """End the current block by raising `error` at run time."""
     trace = current()
     trace.cross_handlers(error, location)
+    raiser = explicit_raise_in(error)
+    if isinstance(error, (AssertionError, SystemExit)) or (raiser and is_users(raiser)):
+        trace.side_table(EarlyExits).append(location)
     packer = trace.new_packer()
     builder, writes = packer.builder(error, "the exception"), packer.write_backs()
 
