@@ -35,6 +35,7 @@ benchmarks: install
 	$(BIN)/python -m benchmarks.speed --chart docs/speed.svg
 	$(BIN)/python -m benchmarks.first_calls
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.costs
 
 install: $(INSTALLED)
 

@@ -31,6 +31,16 @@ def list_length_and_lookups(size):
     return scale, (randn(3),)
 
 
+def dict_read_whole(size):
+    vocabulary = {str(number): number for number in range(size)}
+
+    def scale(x):
+        table = vocabulary
+        return x * len(table) + table["7"]
+
+    return scale, (randn(3),)
+
+
 def rows_of_an_array(size):
     table = np.ones((size, 64), "float32")
 
@@ -76,6 +86,7 @@ def best_path(size):
 USUAL_SIZES = {
     dict_length_and_lookups: 50_000,
     list_length_and_lookups: 50_000,
+    dict_read_whole: 5_000,
     rows_of_an_array: 50_000,
     row_writes: 500,
     updates_in_place: 100,

@@ -45,6 +45,11 @@ def tensor_over(array: Array) -> Tensor:
     return tensor
 
 
+def only_item(tensor: Tensor) -> int:
+    """`tensor.item()` for an integer, in half the time."""
+    return int(tensor._getitem_from_offset())
+
+
 def adopt_memory(tensor: Tensor, view: Tensor) -> Tensor:
     """Have a tensor look at the memory that `view` does, and keep its own autograd history."""
     view.detach()._share_underline_tensor_to(tensor)

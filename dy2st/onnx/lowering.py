@@ -114,7 +114,8 @@ class _Lowering:
         outputs = [*self.declare(op.results), *(y for ys in stacks.values() for y in ys)]
         self.graph.emit("Loop", inputs, outputs, body=body)
         for scan in self.scanned.get(op, ()):
-            [items], earlier = self.declare([scan.items]), scan.earlier and self.value(scan.earlier)
+            [items] = self.declare([scan.items])
+            earlier = self.value(scan.earlier) if scan.earlier else None
             scans.fill(self.graph, items, earlier, *stacks[scan.items])
 
     def scan_outputs(self, scan: scans.Scan) -> list[Value]:

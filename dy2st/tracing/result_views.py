@@ -13,7 +13,7 @@ import numpy as np
 from paddle import Tensor
 
 from ..bridge.eager_kernels import kernel_for
-from ..bridge.memory import adopt_memory, tensor_over
+from ..bridge.memory import adopt_memory, only_item, tensor_over
 from ..graph.functionalize.trails import NO_VIEW, Anchor, Link, Trails, parameters
 from ..ir.ops import ViewKind, view_of
 
@@ -43,10 +43,14 @@ class ResultViews:
 
         def run_and_follow(inputs: list[Tensor]) -> list[Tensor]:
             values = run(inputs)
-            for position, number, is_staged, is_flagged in self._trails:
-                numbers = values[number].numpy().tolist() if is_staged else number
-                if numbers != NO_VIEW:
-                    trail = numbers if type(numbers) is list else [numbers]
+            for position, number, kind, is_flagged in self._trails:
+                if kind is None:
+                    trail = [number]
+                elif kind.shape:
+                    trail = values[number].tolist()
+                else:
+                    trail = [only_item(values[number])]
+                if trail[0] != NO_VIEW:
                     values[position] = self._follow(trail, inputs, values, position, is_flagged)
             return values
 
@@ -61,9 +65,7 @@ class ResultViews:
         is_flagged: bool,
     ) -> Tensor:
         numbers, result = iter(trail), values[position]
-        if (first := next(numbers)) == NO_VIEW:
-            return result
-        anchor, steps = self._routes[first]
+        anchor, steps = self._routes[next(numbers)]
         view = base = (inputs if anchor.is_input else values)[anchor.position]
         for step in itertools.chain(steps, map(self._steps.__getitem__, numbers)):
             if 0 in view.shape:  # It has no memory to share, and eager's kernels mishandle it.

@@ -226,14 +226,13 @@ class Tracer:
         """Find the results that share memory with an input or each other, if any may."""
         held = [at for at, one in enumerate(inputs) if one.is_tensor and not one.path.is_computed]
         found = Trails(body, held, packer.tensor_positions)
-        for items, label in packer.lists.items():
-            if found.may_hold_inputs(items):
-                warn(
-                    _definition(self._function),
-                    f"{label} has a list whose length a tensor decides, so the arguments, state "
-                    "and views of them in it come back as copies. Put a `.clone()` in the list to "
-                    "say that this is meant",
-                )
+        for label in {label: None for var, label in packer.labels.items() if found.is_lost(var)}:
+            warn(
+                _definition(self._function),
+                f"{label} has a copy of what may be an argument, state or a view of one, since "
+                "that passes through `unfold` or a list whose length a tensor decides. Take a "
+                "`.clone()` to say that a copy is meant",
+            )
         return ResultViews(found) if found.trails else None
 
     def _share_arguments(self) -> None:

@@ -168,6 +168,19 @@ def test_a_view_of_a_captured_array_is_that_view():
     assert table[1].tolist() == [5, 5]
 
 
-def test_views_in_a_list_of_run_time_length_warn():
-    with pytest.warns(UserWarning, match=r"test_result_views.py:\d+: the result has a list"):
-        dy2st.to_static(lambda x, n: [x[i] for i in range(n)])(grid(), tensor(2))
+def rows(x, n):
+    return [x[i] for i in range(n)]
+
+
+def last_row(x, n):
+    return rows(x, n)[-1][1:]
+
+
+def windows(x, n):
+    return x.unfold(1, 2, 2)
+
+
+@pytest.mark.parametrize("program", [rows, last_row, windows])
+def test_a_view_that_comes_back_as_a_copy_warns(program):
+    with pytest.warns(UserWarning, match=r"test_result_views.py:\d+: the result has a copy"):
+        assert_same(program, [(grid(), tensor(2))])

@@ -69,8 +69,8 @@ class Trail(NamedTuple):
     """How to find the tensor whose memory one result shares."""
 
     result: int
-    number: int  # a link, or if `is_staged` the position of the result that holds the trail
-    is_staged: bool
+    number: int  # a link, or else the position of the result that holds the trail
+    kind: TensorType | None  # that of the result which holds it, if one does
     is_flagged: bool  # The function has asked for its gradient, so it must keep its own object.
 
 
@@ -86,6 +86,7 @@ class Trails:
         self._body = body
         self._makers: dict[Var, Op] = {}
         self._bases: dict[Var, Var] = {}
+        self._unfollowed: dict[Var, list[Var]] = {}
         self._joins: dict[Var, tuple[Op, list[Var]]] = {}
         self._users: dict[Var, list[Var]] = defaultdict(list)
         self._flagged: set[Var] = set()
@@ -108,20 +109,27 @@ class Trails:
             body.insert_after_definitions({var: one.ops for var, one in self._sequels.items()})
         body.ops[:0] = self._opening.ops
 
-    def may_hold_inputs(self, items: Var) -> bool:
-        """Whether a list may hold an input or a view of one, which no trail follows."""
+    def is_lost(self, var: Var) -> bool:
+        """Whether a list or a tensor may have an input's memory, by a way that no trail follows."""
 
         def sources(var: Var) -> list[Var]:
-            return self._sources(var) or (moved(self._makers[var]) if var in self._makers else [])
+            return self._sources(var) or self._unfollowed.get(var, [])
 
-        return not closure([items], sources).isdisjoint(self._inputs)
+        if not self._unfollowed:
+            return False
+        breaks = closure([var], self._sources) & self._unfollowed.keys()
+        return not closure(breaks, sources).isdisjoint(self._inputs)
 
     def _survey(self) -> None:
         for op in self._body.walk():
             self._joins.update({var: (op, sources) for var, sources in flows(op)})
             for position, var in enumerate(op.results):
                 self._makers[var] = op
-                if view_of(op):
+                if moved(op):
+                    self._unfollowed[var] = moved(op)
+                elif view_of(op) is ViewKind.OPAQUE and op.attrs.get("view"):
+                    self._unfollowed[var] = op.uses[:1]  # The op only stands for a view.
+                elif view_of(op):
                     self._bases[var] = op.uses[position - len(op.results) if op.blocks else 0]
             if mark_of(op) in (Mark.LEAF, Mark.RETAINED):
                 self._flagged.add(op.uses[0])
@@ -168,9 +176,11 @@ class Trails:
                 self._wire(*self._unwired.pop(0))
             is_flagged = not self._flagged.isdisjoint(way - self._anchors.keys())
             if isinstance(trail, Var):
+                number = len(self._body.results)
                 self._body.results.append(trail)
-            number = len(self._body.results) - 1 if isinstance(trail, Var) else trail
-            self.trails.append(Trail(position, number, isinstance(trail, Var), is_flagged))
+                self.trails.append(Trail(position, number, trail.tensor, is_flagged))
+            else:
+                self.trails.append(Trail(position, trail, None, is_flagged))
         self._add_anchor(var, Anchor(position, is_input=False))
 
     def _sources_before_anchors(self, var: Var) -> list[Var]:
@@ -186,8 +196,8 @@ class Trails:
         )
 
     def _constants(self, var: Var) -> dict[Var, Array]:
-        makers = {one: self._makers.get(one) for one in parameters(self._makers[var])}
-        values = {one: maker and literal(maker) for one, maker in makers.items()}
+        made = filter(self._makers.__contains__, parameters(self._makers[var]))
+        values = {one: literal(self._makers[one]) for one in made}
         return {one: value for one, value in values.items() if value is not None}
 
     def _staged_operands(self, var: Var) -> list[Var]:

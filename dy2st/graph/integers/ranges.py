@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from ...ir import Block, Op, TensorType, Var, dtypes
@@ -267,7 +267,7 @@ _ORDERINGS = {
 }
 # Each element of their result is one of their first operand's.
 _MOVES = ("assign", "cast", "detach", "gather", "reshape", "slice", "squeeze", "unsqueeze")
-_TRANSFER = {
+_TRANSFER: dict[str, Callable[..., Range]] = {
     **dict.fromkeys(_MOVES, lambda a: a),
     "abs": lambda a: Range(0, a.magnitude),
     "add": _add,

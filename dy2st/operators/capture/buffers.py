@@ -19,7 +19,8 @@ def is_image(value: object) -> bool:
 def bytes_of(value: Any) -> bytes | None:
     """A copy of an object's memory, or None if it offers none."""
     try:
-        with memoryview(np.asarray(value) if is_image(value) else value) as memory:
+        source: Any = np.asarray(value) if is_image(value) else value
+        with memoryview(source) as memory:
             return memory.tobytes()
     except (TypeError, ValueError):  # It has no buffer, or has been closed.
         return None

@@ -44,7 +44,7 @@ class Packer:
         self._builders: dict[int, tuple[object, OutputBuilder | None]] = {}
         self.gives_tensors = False  # for arrays, as Paddle's converter does given NumPy arguments
         self.tensor_positions: set[int] = set()  # of the values that the user gets as tensors
-        self.lists: dict[Var, str] = {}  # the dynamic lists of tensors, each with its label
+        self.labels: dict[Var, str] = {}  # of those, and of the dynamic lists of tensors
         self.retyped: list[str] = []  # the labels of the values in which an array becomes a tensor
         self._can_fetch = True
         self._stand_ins: dict[Var, Positional] = {}
@@ -129,6 +129,7 @@ class Packer:
                 self.retyped.append(label)
             return raw if self.gives_tensors else lambda ran: raw(ran).numpy()
         self.tensor_positions.add(raw.position)
+        self.labels[var] = label
         return raw
 
     def _value(self, var: Var) -> Positional:
@@ -186,7 +187,7 @@ class Packer:
             abstract_values.Rebuild(iter(leaves), part.on_conflict), part.label
         )
         item = inner.builder(example, label)
-        self.lists.update({part.arrays[position]: label for position in inner.tensor_positions})
+        self.labels.update({part.arrays[position]: label for position in inner.tensor_positions})
 
         def items(ran: RunValues) -> Iterator[object]:
             count = length(ran)
