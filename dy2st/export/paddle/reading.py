@@ -15,7 +15,7 @@ from ...backends.paddle.pdiparams import read_params
 from ...ir import TensorType
 from ...ir.constants import Array
 from ..model import Bounds, Contents, Port, checked_bounds
-from .soundness import check_program
+from .soundness import check_document
 
 # Our one addition to the program's JSON, which Paddle does not look at.
 OWN_KEY = "dy2st"
@@ -68,7 +68,7 @@ def _open(path: Path) -> _Opened:
         raise ValueError("it is not a Paddle program, or it is cut off")
     try:
         own: dict[str, Any] = document.pop(OWN_KEY, {})
-        check_program(document["program"])
+        check_document(document)
         program = SavedProgram(document)
         axes = own.get("axes", {})
         inputs = [_port(name, kind, axes.get(name, {})) for name, kind in program.inputs.items()]
