@@ -29,7 +29,7 @@ CHANNEL_AXES = {"NCHW": 1, "NHWC": 3}
 
 def relayout(graph: Graph, layout: str) -> dict[int, list[int]]:
     """Make the passed images arrive in `layout`. Returns the axis order of each, new from old."""
-    args, channels = graph.body.args, _channel_axes(graph)
+    args, channels = graph.body.args, channel_axes(graph)
     candidates = [i for i, one in enumerate(graph.inputs) if one.weight is None and _is_4d(args[i])]
     # Where no op tells, Paddle's default layout is meant.
     images = {i: channels[args[i]] for i in candidates if args[i] in channels}
@@ -49,7 +49,7 @@ def relayout(graph: Graph, layout: str) -> dict[int, list[int]]:
     return orders
 
 
-def _channel_axes(graph: Graph) -> dict[Var, int]:
+def channel_axes(graph: Graph) -> dict[Var, int]:
     """Where values keep their channels, by the nearest op that states a layout."""
     found: dict[Var, int] = {}
     links = collections.defaultdict[Var, list[tuple[Var, list[int]]]](list)

@@ -22,6 +22,8 @@ from ...ir.constants import Array
 from ...static_function import StaticFunction
 from .. import naming
 from ..files import replacing
+from ..inner_layout import compute_in
+from ..layout import CHANNEL_AXES
 from . import fine_tuning, methods
 from .methods import Method
 from .predictor import harden
@@ -42,6 +44,7 @@ def save(
     input_spec: Any = None,
     *,
     dynamic_shapes: Any = None,
+    layout: str | None = None,
     layer: Any = None,
     output_spec: Sequence[object] | None = None,
     input_names_after_prune: Sequence[str] | None = None,
@@ -58,6 +61,7 @@ def save(
     `paddle.jit.load` and `paddle.inference` run the files without dy2st.
 
     Args:
+        layout: "NHWC" or "NCHW", for the convolutions, pooling and norms inside the file.
         layer: Paddle's name for `subject`.
         output_spec: The outputs to keep, by position or as items of `forward.outputs`.
         input_names_after_prune: The inputs to keep.
@@ -69,6 +73,8 @@ def save(
         clip_extra: Not used: PIR has no extra attributes to clip.
     """
     subject, prefix = either(subject=subject, layer=layer), _prefix(path)
+    if layout not in (None, *CHANNEL_AXES):
+        raise ValueError(f"`layout` must be 'NCHW' or 'NHWC', not {layout!r}")
     if combine_params and separate_parameters:
         raise ValueError("give `combine_params` or `separate_parameters`, not both")
     if not isinstance(getattr(subject, "forward", None), StaticFunction):
@@ -85,6 +91,8 @@ def save(
         elif found := methods.trace_other(name, method):
             traced[name] = found
 
+    for one in traced.values() if layout else ():
+        compute_in(one.snapshot.graph, str(layout))
     programs = _serialize(subject, traced)
     stem = SEPARATE if separate_parameters else prefix.name
     if separate_parameters:

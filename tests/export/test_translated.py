@@ -1,0 +1,376 @@
+"""A Paddle file is a model like any other, whoever wrote it."""
+
+import copy
+import json
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle import nn
+
+import dy2st
+from dy2st import ConversionError, InputSpec
+from tests.compatibility.models import SAVED
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+SPEC = [InputSpec([None, 3], name="x")]
+ROWS = [[[1.0, 2.0, 3.0]] * 2, [[-4.0, 1.0, 0.5], [2.0, -1.0, 3.0], [-9.0, 0.0, 1.0]]]
+
+
+def close(got, want):
+    for one, other in zip(*map(paddle.utils.flatten, (got, want)), strict=True):
+        assert (one.shape, one.dtype) == (other.shape, other.dtype)
+        np.testing.assert_allclose(one.numpy(), other.numpy(), rtol=1e-4, atol=1e-5)
+
+
+def leaf(rows):
+    return paddle.to_tensor(rows, stop_gradient=False)
+
+
+@pytest.fixture
+def stem(tmp_path):
+    return str(tmp_path / "net")
+
+
+def branch_and_loop(x):
+    while x.abs().sum() > 1:
+        x = x / 2 if x.sum() > 0 else x / 3
+    return x, x.argmax(1)
+
+
+def growing_tensor(x):
+    seen = paddle.ones([1, 3])
+    for i in range(x.shape[0]):
+        seen = paddle.concat([seen, x[i : i + 1] * seen.sum(0)])
+    return seen.tanh()
+
+
+def tensor_array(x):
+    rows = [x[0]]
+    for i in range(x.shape[0]):
+        rows.append(x[i] * 2)
+        if x[i].sum() > 0:
+            rows.append(x[i])
+    return paddle.stack(rows), rows[-1], paddle.concat(rows[1:])
+
+
+def writes_in_place(x):
+    y = x * 2
+    first = y[0] + 0
+    y[0] = 1
+    for i in range(x.shape[0]):
+        y[i] = y[i] + x[0]
+    if x.sum() > 0:
+        y[1] = 5
+    return y, first
+
+
+def stops_gradients(x):
+    with paddle.no_grad():
+        scale = x.abs().max()
+    return x * scale + x * x.detach()
+
+
+def reshapes_by_its_batch(x):
+    return x.tile([1, 2]).reshape([x.shape[0], 2, -1]).transpose([0, 2, 1])
+
+
+PROGRAMS = [
+    branch_and_loop,
+    growing_tensor,
+    tensor_array,
+    writes_in_place,
+    stops_gradients,
+    reshapes_by_its_batch,
+]
+
+
+@pytest.fixture(scope="module", params=[paddle.jit.save, dy2st.save], ids=["paddle", "dy2st"])
+def saver(request):
+    return request.param
+
+
+@pytest.fixture(scope="module", params=PROGRAMS, ids=lambda one: one.__name__)
+def saved(request, saver, tmp_path_factory):
+    stem = str(tmp_path_factory.mktemp("programs") / "net")
+    saver(request.param, stem, SPEC)
+    return request.param, stem
+
+
+def saved_again(model, stem):
+    dy2st.save(model, f"{stem}_again")
+    return paddle.jit.load(f"{stem}_again")
+
+
+def exported(model, stem):
+    dy2st.export_onnx(model, f"{stem}.onnx")
+    return dy2st.load(f"{stem}.onnx")
+
+
+WAYS = {
+    "plain": lambda stem: dy2st.load(stem),
+    "stock": lambda stem: dy2st.to_static(paddle.jit.load(stem)),
+    "native": lambda stem: dy2st.to_static(dy2st.load(stem), backend="native"),
+    "saved again": lambda stem: saved_again(dy2st.load(stem), stem),
+    "onnx": lambda stem: exported(paddle.jit.load(stem), stem),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_loaded_program_computes_what_its_function_does(saved, way):
+    function, stem = saved
+    model = WAYS[way](stem)
+    for x in map(paddle.to_tensor, ROWS):
+        close(model(x), function(x))
+
+
+def test_a_loaded_program_has_the_gradients_of_its_function(saved):
+    function, stem = saved
+    model = dy2st.load(stem)
+    for rows in ROWS:
+        found = []
+        for call in (model, function):
+            results = paddle.utils.flatten(call(x := leaf(rows)))
+            found += paddle.grad([y.square().sum() for y in results if y.is_floating_point()], x)
+        close(*found)
+
+
+class Tagger(nn.Layer):
+    def __init__(self, kind="LSTM"):
+        super().__init__()
+        self.cell, self.norm = getattr(nn, kind)(3, 4), nn.BatchNorm1D(4)
+        self.drop, self.head = nn.Dropout(0.5), nn.Linear(4, 2)
+        self.head.bias.stop_gradient = True
+
+    def forward(self, x):
+        return self.head(self.drop(self.norm(self.cell(x.unsqueeze(0))[0][0])))
+
+
+def descend(model):
+    descent = paddle.optimizer.SGD(0.1, parameters=model.parameters())
+    for rows in ROWS * 2:
+        (model(paddle.to_tensor(rows)) - 1).square().mean().backward()
+        descent.step()
+        descent.clear_grad()
+    return model(paddle.to_tensor(ROWS[1]))
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU", "SimpleRNN"])
+def test_a_loaded_model_is_fine_tuned_and_saved_again(saver, stem, kind):
+    net = Tagger(kind)
+    net.eval()
+    saver(net, stem, SPEC)
+    model, x = dy2st.load(stem), paddle.to_tensor(ROWS[1])
+    assert isinstance(model, dy2st.TranslatedLayer) and not model.training
+    close(model(x), net(x))
+    assert model(x).stop_gradient
+    net = copy.deepcopy(net)
+    net.forward = Tagger.forward.__get__(net)
+    net.cell.train()  # Its kernel has no gradient otherwise.
+    model.train()
+    close(descend(model), tuned := descend(net))
+    model.eval()
+    close(model(x), tuned)
+    close(saved_again(model, stem)(x), tuned)
+
+
+class WithHead(nn.Layer):
+    def __init__(self, body):
+        super().__init__()
+        self.body, self.head = body, nn.Linear(2, 1)
+
+    def forward(self, x):
+        features = self.body(x / 2) if x.sum() > 0 else self.body(x)
+        return self.head(features).reshape([features.shape[0]])
+
+
+@pytest.mark.parametrize("load", [dy2st.load, paddle.jit.load])
+@pytest.mark.parametrize("mode", ["train", "eval"])
+@pytest.mark.parametrize("backend", ["paddle", "native"])
+def test_a_loaded_model_trains_inside_a_converted_one_as_in_eager(stem, load, mode, backend):
+    paddle.jit.save(nn.Sequential(nn.Linear(3, 2), nn.Tanh()), stem, SPEC)
+    results = []
+    for convert in (lambda net: net, lambda net: dy2st.to_static(net, backend=backend)):
+        paddle.seed(0)
+        getattr(body := load(stem), mode)()
+        before = body.parameters()[0].numpy()
+        results.append(descend(convert(WithHead(body))))
+        assert (before != body.parameters()[0].numpy()).any() == (mode == "train")
+    close(*results)
+
+
+def test_a_converted_caller_follows_the_mode_and_the_weights(stem):
+    paddle.jit.save(nn.Linear(3, 2), stem, SPEC)
+    model, x = dy2st.load(stem), paddle.ones([2, 3])
+    static = dy2st.to_static(lambda x: model(x=x) * len([0] * model(x).shape[0]))
+    assert static(x).stop_gradient
+    model.train()
+    model.set_state_dict({name: one + 1 for name, one in model.state_dict().items()})
+    assert not static(x).stop_gradient
+    close(static(x), model(x) * 2)
+
+
+def test_a_loaded_model_trains_while_conversion_is_off(stem):
+    paddle.jit.save(nn.Linear(3, 1), stem, SPEC)
+    model = dy2st.load(stem)
+    model.train()
+    dy2st.enable_to_static(False)
+    try:
+        model(paddle.ones([2, 3])).sum().backward()
+    finally:
+        dy2st.enable_to_static(True)
+    assert [one.grad.sum().item() for one in model.parameters()] == [2, 6]
+
+
+def test_a_copy_has_weights_of_its_own(stem):
+    paddle.jit.save(nn.Linear(3, 1), stem, SPEC)
+    model, x = dy2st.load(stem), paddle.ones([2, 3])
+    before, twin = model(x), copy.deepcopy(model)
+    twin.train()
+    descend(twin)
+    close(model(x), before)
+    assert (twin(x) != before).all()
+
+
+def test_a_file_that_does_not_say_where_gradients_stop_is_not_trained():
+    model = dy2st.load(SAVED / "halver.json")
+    assert model(leaf(ROWS[0])).stop_gradient
+    model.train()
+    for call in (model, dy2st.to_static(lambda x: model(x))):
+        with pytest.raises(ValueError, match="not trainable"):
+            call(paddle.ones([1, 3]))
+
+
+def test_an_assertion_in_a_file_still_fails_in_converted_code():
+    model = dy2st.to_static(dy2st.load(SAVED / "halver.json"))
+    with pytest.raises(ValueError, match="assertion"):
+        model(paddle.full([1, 3], float("nan")))
+
+
+def test_a_fixed_size_is_checked_when_the_caller_does_not_know_it(stem):
+    dy2st.save(paddle.sum, stem, [InputSpec([2])])
+    model = dy2st.load(stem)
+    static = dy2st.to_static(lambda x: model(x), [InputSpec([None])])
+    assert static(paddle.ones([2])).item() == 2
+    with pytest.raises(ValueError, match="must be 2"):
+        static(paddle.ones([3]))
+
+
+def test_a_pylayer_runs_but_has_no_gradient(stem):
+    class Twice(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(context, x):
+            return x * 2
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient * 3
+
+    def twice(x):
+        return Twice.apply(x)
+
+    paddle.jit.save(twice, stem, SPEC)
+    model, x = dy2st.to_static(dy2st.load(stem)), paddle.to_tensor(ROWS[0])
+    close(model(x), x * 2)
+    with pytest.raises(ConversionError, match="PyLayer"):
+        model(leaf(ROWS[0]))
+
+
+def test_an_onnx_model_is_refused_in_converted_code(stem):
+    dy2st.export_onnx(paddle.tanh, f"{stem}.onnx", SPEC)
+    model = dy2st.load(f"{stem}.onnx")
+    with pytest.raises(ConversionError, match="only a model in Paddle's format"):
+        dy2st.to_static(lambda x: model(x))(paddle.ones([1, 3]))
+
+
+def test_a_program_built_by_hand_keeps_its_writes_and_its_arrays(stem):
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(main := paddle.static.Program()):
+            x = paddle.static.data("x", [None, 3])
+            total, squares = paddle.zeros([3]), paddle.tensor.create_array("float32")
+            copied = total.reshape([1, 3])  # no view, in a static program
+
+            def step(i):
+                paddle.assign(total + x[i], total)
+                paddle.tensor.array_write(total * total, 1 - i.reshape([1]), squares)
+                return [paddle.increment(i)]
+
+            paddle.static.nn.while_loop(lambda i: i < 2, step, [paddle.zeros([], "int64")])
+            first = paddle.tensor.array_read(squares, paddle.zeros([1], "int64"))
+            results, executor = [first, total + 1, copied + 1], paddle.static.Executor()
+            paddle.static.save_inference_model(
+                stem, [x], results, executor, program=main, skip_prune_program=True
+            )
+    finally:
+        paddle.disable_static()
+    x = paddle.to_tensor(ROWS[1])
+    for way in ("plain", "native", "onnx"):
+        close(WAYS[way](stem)(x), [x[:2].sum(0) ** 2, x[:2].sum(0) + 1, paddle.ones([1, 3])])
+
+
+def test_an_empty_batch_is_resized_to_its_real_shape(stem):
+    def resize(x):
+        return F.interpolate(x, size=[x.shape[2] * 2 - 1, 3], mode="bilinear")
+
+    dy2st.save(resize, stem, spec := [InputSpec([None, 2, None, None])])
+    for model in (dy2st.load(stem), dy2st.to_static(resize, spec)):
+        for x in (paddle.ones([0, 2, 4, 4]), paddle.rand([1, 2, 3, 3])):
+            close(model(x), resize(x))
+
+
+class Coder(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.down, self.up = nn.Linear(3, 2), nn.Linear(2, 3)
+
+    def forward(self, x):
+        return self.down(x)
+
+    def restore(self, x):
+        return self.up(self.down(x))
+
+
+@pytest.mark.parametrize("combine_params", [False, True])
+def test_methods_share_their_weights(saver, stem, combine_params):
+    net, convert = Coder(), dy2st.to_static if saver is dy2st.save else paddle.jit.to_static
+    net.forward = convert(net.forward, input_spec=SPEC, full_graph=True)
+    net.restore = convert(net.restore, input_spec=SPEC, full_graph=True)
+    saver(net, stem, combine_params=combine_params)
+    model, x = dy2st.load(stem), paddle.to_tensor(ROWS[1])
+    close(model.restore(x), net.up(net.down(x)))
+    assert len(model.parameters()) == 4
+    model.train()
+    close(descend(model), descend(net.down))
+    model.eval()
+    dy2st.save(model, f"{stem}_again")
+    for restore in (model.restore, dy2st.load(f"{stem}_again").restore):
+        close(restore(x), net.up(net.down(x)))
+        close(dy2st.to_static(restore)(x), net.up(net.down(x)))
+
+
+def test_files_beside_a_model_do_not_change_it(stem, tmp_path):
+    first, second, x = nn.Linear(3, 2), nn.Linear(3, 2), paddle.ones([1, 3])
+    dy2st.save(first, stem, SPEC)
+    dy2st.save(second, f"{stem}.v2", SPEC)
+    (tmp_path / "net.config.json").write_text(json.dumps({"layers": 1}))
+    model = dy2st.load(stem)
+    close([model(x), model.v2(x)], [first(x), second(x)])
+
+
+def test_paddles_keywords_name_the_files_in_a_folder(stem, tmp_path):
+    net, x = nn.Linear(3, 2), paddle.ones([1, 3])
+    dy2st.save(net, stem, SPEC)
+    close(dy2st.load(tmp_path, model_filename="net.json")(x), net(x))
+    (tmp_path / "net.pdiparams").rename(tmp_path / "weights")
+    close(dy2st.load(tmp_path, model_filename="net.json", params_filename="weights")(x), net(x))
+    with pytest.warns(UserWarning, match="no effect"), pytest.raises(FileNotFoundError):
+        dy2st.load(stem, params_filename="weights")
+
+
+def test_separate_weights_are_found_by_their_folder(saver, stem, tmp_path):
+    net, x = nn.Linear(3, 2), paddle.ones([1, 3])
+    saver(net, stem, SPEC, separate_parameters=True)
+    close(dy2st.load(tmp_path)(x), net(x))
