@@ -46,8 +46,10 @@ def _legacy_quantize(x: Value, scale: Value, zero: Value, *attributes: object) -
 def _legacy_dequantize(x: Value, scale: Value, zero: Value, *attributes: object) -> Value:
     """Today's op runs the kernel that quantises. Eager's kernel ignores the zero point."""
     named = _by_name(attributes)
-    shape = [-1 if axis == named["quant_axis"] else 1 for axis in range(x.ndim)]
-    return (x * run("reshape", scale, shape) / named["qmax"]).detach()
+    axis, bits, levels = map(named.get, ("quant_axis", "bit_length", "qmax"))
+    if axis == -1:
+        return run("fake_dequantize_max_abs", x, scale, levels).detach()
+    return run("fake_channel_wise_dequantize_max_abs", x, [scale], [bits], axis, 1).detach()
 
 
 def _legacy_argsort(x: Value, *attributes: object) -> tuple[Value, ...]:

@@ -9,8 +9,8 @@ import warnings
 import paddle
 
 TESTED = ("3.3",)
-# Before it, a program has no op that calls Python, as `print`, `raise` and every loop need.
-_OLDEST = (3, 3)
+# Before 3.3, a program has no op that calls Python, as `print`, `raise` and every loop need.
+_OLDEST = (3, 3, 1)
 
 
 def is_tested() -> bool:
@@ -18,8 +18,8 @@ def is_tested() -> bool:
 
 
 def refuse_if_too_old() -> None:
-    release = tuple(int(part) for part in re.findall(r"\d+", paddle.__version__)[:2])
-    if (0, 0) < release < _OLDEST:  # A build from source calls itself 0.0.0.
+    release = tuple(int(part) for part in re.findall(r"\d+", paddle.__version__)[:3])
+    if (0, 0, 0) < release < _OLDEST:  # A build from source calls itself 0.0.0.
         raise ImportError(
             f"dy2st needs Paddle {'.'.join(map(str, _OLDEST))} or later, not {paddle.__version__}"
         )

@@ -11,6 +11,7 @@ import paddle
 
 from ..errors import ConversionError
 from ..ir import Graph
+from ..tracing.snapshot import ResultPath
 from ..tracing.specs import Dim
 from .model import Bounds
 
@@ -46,6 +47,13 @@ def output_labels(graph: Graph, given: Sequence[str] = (), taken: Sequence[str] 
     return [*given, *unique(numbered[len(given) :], [*given, *taken])]
 
 
+def key_labels(paths: Sequence[ResultPath], taken: Sequence[str]) -> list[str]:
+    """Each output's path from its first key or field on, as in `aux.0`, or else its number."""
+    named = (itertools.dropwhile(lambda step: isinstance(step, int), path) for path in paths)
+    labels = (".".join(map(str, steps)) for steps in named)
+    return unique((label or f"output_{at}" for at, label in enumerate(labels)), taken)
+
+
 def check_names(inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> None:
     for option, names in (("input_names", inputs), ("output_names", outputs)):
         if not isinstance(names, list | tuple | None):
@@ -75,14 +83,15 @@ def check_covered(given: Sequence[str], defaults: Sequence[str], dynamic: Iterab
 
 
 def split_axes(
-    dynamic_axes: Mapping[str, Axes], inputs: Sequence[str], outputs: Sequence[str]
+    dynamic_axes: Mapping[str, Axes], inputs: Sequence[str], outputs: Sequence[str] | None
 ) -> tuple[dict[int, dict[int, Dim]], dict[str, dict[int, Dim]]]:
-    """The dimensions of inputs, by position, and those of outputs, by name."""
+    """The dimensions of inputs, by position, and of outputs, whose names may be unknown."""
     if not isinstance(dynamic_axes, Mapping):
         raise TypeError(f"`dynamic_axes` must map names to axes, not be {dynamic_axes!r}")
     dims = {name: _dims(name, axes) for name, axes in dynamic_axes.items()}
     of_inputs = {i: dims.pop(name) for i, name in enumerate(inputs) if name in dims}
-    check_known([name for name in dims if not name.startswith("output_")], inputs, outputs)
+    if outputs is not None:
+        check_known([name for name in dims if not name.startswith("output_")], inputs, outputs)
     return of_inputs, dims
 
 

@@ -8,12 +8,12 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import paddle
 
-from ..backends.onnxruntime.session import locations, open_session, reason, require, write_model
+from ..backends.onnxruntime.session import open_session, reason, require, source_of, write_model
 from ..bridge.memory import view_of
 from ..graph.simplify.pipeline import optimize
 from ..ir.constants import Array
@@ -24,11 +24,12 @@ from .files import replacing
 from .layout import CHANNEL_AXES, relayout
 from .model import Contents, Port, checked_bounds
 from .train_mode import warn_of_train_mode
-from .verification import verify_file
+from .verification import verify_file, warn_of_refusals
 
 if TYPE_CHECKING:  # These packages are an extra.
     from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
+OPSETS = range(11, 22)  # ONNX Runtime lacks later kernels of some operators, such as `RoiAlign`.
 _BOUNDS_KEY = "dy2st.bounds"
 _CONSTANT = "dy2st.constant"  # describes an initializer that is not one of the user's weights
 # What other exporters call a dimension that has no name.
@@ -43,16 +44,18 @@ def export_onnx(
     dynamic_shapes: object = None,
     dynamic_axes: Mapping[str, naming.Axes] | None = None,
     input_names: Sequence[str] | None = None,
-    output_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | Literal["keys"] | None = None,
     input_layout: str | None = None,
+    opset_version: int = 20,
     verify: bool = True,
 ) -> None:
     """Write a function or Layer, control flow included, as one ONNX file.
 
-    `dynamic_axes` is `dynamic_shapes` keyed by the names in the file. `input_layout` is the layout
-    in which the file takes images; `input_spec` and the axes stay in the subject's own. `verify`
-    opens the file in ONNX Runtime before it is put in place, and if `input_spec` holds example
-    tensors, compares it with eager on them.
+    `dynamic_axes` is `dynamic_shapes` keyed by the names in the file. `output_names="keys"` takes
+    the names from the result's keys and fields. `input_layout` is the layout in which the file
+    takes images; `input_spec` and the axes stay in the subject's own. `opset_version` is from 11 to
+    21. `verify` compares the file with eager before it is put in place: on the example
+    tensors in `input_spec`, or else on made-up ones.
     """
     onnx = require("onnx")
     if verify:
@@ -60,9 +63,15 @@ def export_onnx(
     from ..onnx import lower
 
     target = Path(path)
+    by_keys = isinstance(output_names, str) and output_names == "keys"
+    output_names = None if by_keys else output_names
     naming.check_names(input_names, output_names)
     if input_layout not in (None, *CHANNEL_AXES):
         raise ValueError(f"`input_layout` must be 'NCHW' or 'NHWC', not {input_layout!r}")
+    if type(opset_version) is not int or opset_version not in OPSETS:
+        raise ValueError(
+            f"`opset_version` must be from {OPSETS[0]} to {OPSETS[-1]}, not {opset_version!r}"
+        )
     if dynamic_axes is not None and dynamic_shapes is not None:
         raise ValueError("give `dynamic_shapes` or `dynamic_axes`, not both")
     given, outputs = list(input_names or ()), list(output_names or ())
@@ -70,7 +79,9 @@ def export_onnx(
     defaults = tracing.input_names(subject, input_spec)
     naming.check_count("input_names", given, defaults)
     passed = [*given, *naming.unique(defaults[len(given) :], [*given, *outputs])]
-    input_axes, output_axes = naming.split_axes(dynamic_axes or {}, passed, outputs)
+    input_axes, output_axes = naming.split_axes(
+        dynamic_axes or {}, passed, None if by_keys else outputs
+    )
     naming.check_covered(given, defaults, input_axes)
     take = functools.partial(
         tracing.snapshot, subject, input_spec, dynamic_shapes, dynamic_axes=input_axes or None
@@ -79,6 +90,7 @@ def export_onnx(
     naming.check_covered(given, defaults, [i for i, axes in snapshot.dims.items() if axes])
 
     graph = snapshot.graph
+    outputs = naming.key_labels(snapshot.result_paths, passed) if by_keys else outputs
     outputs = naming.output_labels(graph, outputs, passed)
     naming.check_known(output_axes, passed, outputs)
 
@@ -96,6 +108,7 @@ def export_onnx(
             i: {orders[i].index(axis) if i in orders else axis: d.name for axis, d in axes.items()}
             for i, axes in snapshot.dims.items()
         },
+        opset=opset_version,
     )
     _mark_constants(model, set(names))
     _pass_names_on(model)
@@ -106,9 +119,10 @@ def export_onnx(
 
     with replacing(target, f"{target.name}.data") as draft:
         write_model(model, draft)
-        onnx.checker.check_model(draft, full_check=True)
+        onnx.checker.check_model(source_of(draft), full_check=True)
         if verify:
-            verify_file(draft, model, snapshot, orders, locations(graph))
+            verify_file(draft, snapshot, orders)
+        warn_of_refusals(graph)
 
 
 def _mark_constants(model: ModelProto, weights: set[str]) -> None:
@@ -193,9 +207,11 @@ def read(path: Path) -> Contents:
 
 
 def _port(value: ValueInfoProto) -> Port:
-    if not value.type.HasField("tensor_type"):
-        return Port(value.name, str(value.type.WhichOneof("value")).removesuffix("_type"), None)
-    tensor = value.type.tensor_type
+    is_optional = value.type.HasField("optional_type")
+    kind = value.type.optional_type.elem_type if is_optional else value.type
+    if not kind.HasField("tensor_type"):
+        return Port(value.name, str(kind.WhichOneof("value")).removesuffix("_type"), None)
+    tensor = kind.tensor_type
     dtype = require("onnx").helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
     shape = tuple(map(_size, tensor.shape.dim)) if tensor.HasField("shape") else None
     return Port(value.name, dtype, shape)

@@ -1,87 +1,268 @@
-"""Run a freshly written ONNX file against eager."""
+"""Run a freshly written ONNX file against eager.
+
+Made-up inputs may not suit a model, so they count only where both sides accept them. The file runs
+first: its runtime checks bounds that Paddle's kernels do not, and can be stopped.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import contextlib
+import io
+import itertools
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING
 
 import numpy as np
-from paddle import Tensor
+import paddle
 
-from ..backends.onnxruntime.session import blame, open_session, reason
-from ..errors import ConversionError, Location, Site
+from ..backends.onnxruntime.session import (
+    blame,
+    failed_check,
+    locations,
+    open_session,
+    reason,
+    require,
+)
+from ..errors import ConversionError, Site, UndefinedVarError, is_users
+from ..ir import Graph, Op, TensorType
 from ..ir.constants import Array
+from ..ir.dtypes import NUMBER_DTYPES
+from ..ir.flow import containing
 from ..ir.ops import is_random
 from ..tracing.snapshot import Snapshot
+from .comparison import difference, nudged, results_after
+from .samples import PLAUSIBLE, Sample, Sampler, Values
 
-if TYPE_CHECKING:  # These packages are an extra.
-    from onnx import ModelProto
+if TYPE_CHECKING:
+    from _typeshed import TraceFunction
 
 _REMEDY = "No file was written. Pass verify=False (--no-verify in a shell) to write it anyway."
-# Fused kernels round differently, by an amount that follows the size of a result's values.
-_TOLERANCES = {"float16": 2e-2, "float32": 1e-3, "float64": 1e-5}
+_REFUSALS = (ConversionError.__name__, UndefinedVarError.__name__)
+# The seconds for which a loop may run on made-up inputs, and how often one may be stopped.
+_FILE_SECONDS, _EAGER_SECONDS, _PATIENCE = 2.0, 10.0, 2
 
 
-def verify_file(
-    path: Path,
-    model: ModelProto,
-    snapshot: Snapshot,
-    orders: Mapping[int, list[int]],
-    locations: Iterable[Location],
-) -> None:
-    """Raise ConversionError if the file does not open, or differs from eager on the examples.
+def verify_file(path: Path, snapshot: Snapshot, orders: Mapping[int, list[int]]) -> None:
+    """Raise ConversionError if the file does not open, differs from eager or refuses an input.
 
     `orders` has the axis order of each input that the file takes transposed.
     """
+    trials = _Trials(path, snapshot, orders)
+    examples = [None if one is None else one.numpy() for one in snapshot.examples]
+    sampler = Sampler(trials.input_types(), snapshot.dims, examples)
+    if _staged_refusals(snapshot.graph):
+        trials.provoke_refusals(sampler)
+    if len(given := [one for one in examples if one is not None]) == len(examples):
+        trials.compare_on_examples(Sample(given))
+    elif not trials.is_random:
+        trials.compare_on_made_up(sampler)
 
-    def failure(stage: str, error: Exception) -> ConversionError:
-        rule = f"ONNX Runtime cannot {stage} the exported file: {reason(error)}"
-        return ConversionError(rule, _REMEDY, [Site(blame(error, locations))])
 
+def warn_of_refusals(graph: Graph) -> None:
+    """Name each line at which the file may refuse an input, although none was found to."""
+    texts = {op.location: op.attrs["text"] for op in _staged_refusals(graph)}
+    for location, text in texts.items():
+        rule = " ".join(line for line in text.partition(": ")[2].splitlines() if line[:1] != " ")
+        warnings.warn(
+            f"{location}: a run of the file fails if its inputs lead here: {rule}", stacklevel=3
+        )
+
+
+def _staged_refusals(graph: Graph) -> list[Op]:
+    """The checks that refuse, at run time, an input on which the graph cannot do as eager does."""
+    raises = (op for op in graph.body.walk() if op.name == "raise")
+    return [op for op in raises if op.attrs.get("text", "").partition(":")[0] in _REFUSALS]
+
+
+class _Unsuitable(Exception):
+    """Says why a made-up sample proves nothing."""
+
+
+class _OutOfTime(BaseException):
+    """Stops eager code, past any `except Exception` of its own."""
+
+
+class _Trials:
+    def __init__(self, path: Path, snapshot: Snapshot, orders: Mapping[int, list[int]]) -> None:
+        self._snapshot, self._orders, self._graph = snapshot, orders, snapshot.graph
+        # The two sides draw different numbers, and even a shape may follow from them.
+        self.is_random = any(map(is_random, self._graph.body.walk()))
+        self._has_loop, self._timeouts = bool(containing(self._graph.body, "while")), 0
+        self._quantized = results_after(self._graph, lambda about: about.quantizes)
+        try:
+            self._session = open_session(path)
+        except Exception as error:
+            raise self._failure("cannot open the exported file", error) from None
+
+    def input_types(self) -> list[TensorType]:
+        """Those of the subject, whatever the layout of the file."""
+        types = [var.tensor for var in self._graph.body.args[: len(self._snapshot.examples)]]
+        for position, order in self._orders.items():
+            shape = tuple(types[position].shape[order.index(axis)] for axis in range(len(order)))
+            types[position] = TensorType(types[position].dtype, shape)
+        return types
+
+    def compare_on_examples(self, sample: Sample) -> None:
+        expected = self._eager(sample.arrays)
+        try:
+            actual = self._file(sample)
+        except Exception as error:
+            raise self._failure("cannot run the exported file", error) from None
+        if not self.is_random and (found := self._differences(sample, expected, actual)):
+            raise ConversionError(next(iter(found.values())), _REMEDY, sites=())
+
+    def compare_on_made_up(self, sampler: Sampler) -> None:
+        """Compare on the first two sizes that suit the model, or twice on its only one."""
+        sizes, compared, reasons = list(sampler.shapes()), 0, list[str]()
+        for shapes in sizes * 2 if len(sizes) == 1 else sizes:
+            for values in PLAUSIBLE[compared::-1]:
+                try:
+                    self._compare(sampler.draw(shapes, values))
+                except _Unsuitable as why:
+                    reasons.append(str(why))
+                else:
+                    compared += 1
+                    break
+            if compared == len(PLAUSIBLE):
+                return
+        if not compared:
+            reason_given = reasons[0] if reasons else "all would be too large"
+            warnings.warn(
+                "the exported file was not compared with eager, since no made-up input suits it "
+                f"({reason_given}). Give example tensors in `input_spec`",
+                stacklevel=4,
+            )
+
+    def provoke_refusals(self, sampler: Sampler) -> None:
+        """Look for an input that the file would refuse, so as to refuse the export instead."""
+        for shapes, values in itertools.product(sampler.shapes(), Values):
+            try:
+                self._file(sample := sampler.draw(shapes, values))
+            except Exception as error:
+                if (check := failed_check(error)) and check[0] in _REFUSALS:
+                    rule, *rest = check[1].splitlines()
+                    raise ConversionError(
+                        f"the exported file would fail on {sample}: {rule}",
+                        " ".join([*rest[-1:], _REMEDY]),
+                        [Site(blame(error, locations(self._graph)))],
+                    ) from None
+
+    def _compare(self, sample: Sample) -> None:
+        try:
+            actual = self._file(sample)
+        except Exception as error:
+            if not failed_check(error):
+                raise _Unsuitable(reason(error)) from None
+            self._eager_on_made_up(sample.arrays)  # It must raise too.
+            raise self._failure(f"fails where eager does not, on {sample}", error) from None
+        expected = self._eager_on_made_up(sample.arrays)
+        found = self._differences(sample, expected, actual)
+        if found and any(np.not_equal(array, array).any() for array in (*expected, *actual)):
+            raise _Unsuitable("a result is NaN")  # Kernels differ in which NaNs they pass on.
+        excused = self._unsteady(sample, expected) if found else set()
+        for position, text in found.items():
+            if position not in excused:
+                raise ConversionError(text, _REMEDY, sites=())
+        if found:
+            text = next(iter(found.values()))
+            warnings.warn(f"{text}. Rounding or a tie may explain that", stacklevel=5)
+
+    def _differences(
+        self, sample: Sample, expected: list[Array], actual: list[Array]
+    ) -> dict[int | None, str]:
+        """A sentence for each result that differs, by position."""
+        opening = f"the exported file differs from eager on {sample}:"
+        if len(expected) != len(actual):
+            return {None: f"{opening} it has {len(actual)} outputs, not {len(expected)}"}
+        found: dict[int | None, str] = {}
+        for at, port in enumerate(self._session.get_outputs()):
+            want, got = expected[at], actual[at]
+            if (
+                want.shape == ()
+                and want.dtype.name in NUMBER_DTYPES.values()
+                and np.all(want == got)
+            ):
+                continue  # A number, such as a sum of nothing, may be a tensor on other paths.
+            if text := difference(want, got, is_quantized=self._quantized[at]):
+                found[at] = f"{opening} `{port.name}` {text}"
+        return found
+
+    def _unsteady(self, sample: Sample, expected: list[Array]) -> set[int]:
+        """The results that rounding may change: by a near tie, or as a nudge to the inputs does."""
+        tipped = results_after(self._graph, lambda about: about.ranks or about.quantizes)
+        found = {at for at, is_tipped in enumerate(tipped) if is_tipped}
+        random = np.random.default_rng(0)
+        for _ in range(3):
+            again = self._eager_on_made_up([nudged(array, random) for array in sample.arrays])
+            pairs = enumerate(zip(expected, again, strict=False))
+            found |= {at for at, (before, after) in pairs if difference(before, after)}
+        return found
+
+    def _file(self, sample: Sample) -> list[Array]:
+        feed = {
+            port.name: array.transpose(self._orders[at]) if at in self._orders else array
+            for at, (port, array) in enumerate(
+                zip(self._session.get_inputs(), sample.arrays, strict=True)
+            )
+        }
+        if self._timeouts >= _PATIENCE and sample.values:
+            raise _Unsuitable("a loop did not end in time")
+        options = require("onnxruntime").RunOptions()
+        timer = threading.Timer(_FILE_SECONDS, setattr, (options, "terminate", True))
+        if self._has_loop and sample.values:
+            timer.start()
+        try:
+            results: list[Array] = self._session.run(None, feed, options)
+        except Exception:
+            if options.terminate:
+                self._timeouts += 1
+                raise _Unsuitable("a loop did not end in time") from None
+            raise
+        finally:
+            timer.cancel()
+        return results
+
+    def _eager(self, arrays: list[Array]) -> list[Array]:
+        return [one.numpy() for one in self._snapshot.call(list(map(paddle.to_tensor, arrays)))]
+
+    def _eager_on_made_up(self, arrays: list[Array]) -> list[Array]:
+        limit = _time_limit(_EAGER_SECONDS) if self._has_loop else contextlib.nullcontext()
+        try:
+            with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()), limit:
+                warnings.simplefilter("ignore")
+                return self._eager(arrays)
+        except _OutOfTime:
+            self._timeouts = _PATIENCE
+            raise _Unsuitable("a loop did not end in time") from None
+        except (Exception, SystemExit) as error:
+            first_line = str(error).strip().partition("\n")[0]
+            raise _Unsuitable(f"{type(error).__name__}: {first_line}") from None
+
+    def _failure(self, what: str, error: Exception) -> ConversionError:
+        sites = [Site(blame(error, locations(self._graph)))]
+        return ConversionError(f"ONNX Runtime {what}: {reason(error)}", _REMEDY, sites)
+
+
+@contextlib.contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    """Stop this thread at a line of the user's code, so that Paddle's own clean-up is not cut."""
+    end, before = time.monotonic() + seconds, sys.gettrace()
+
+    def watch(frame: FrameType, event: str, argument: object) -> TraceFunction | None:
+        if not is_users(frame):
+            return None
+        if time.monotonic() > end:
+            raise _OutOfTime
+        return watch
+
+    sys.settrace(watch)
     try:
-        session = open_session(path)
-    except Exception as error:
-        raise failure("open", error) from None
-    if any(example is None for example in snapshot.examples):
-        return
-    examples: list[Tensor] = snapshot.examples
-    feed = {
-        value.name: example.numpy().transpose(orders[position])
-        if position in orders
-        else example.numpy()
-        for position, (value, example) in enumerate(zip(model.graph.input, examples, strict=True))
-    }
-    expected = [tensor.numpy() for tensor in snapshot.call(examples)]
-    try:
-        actual = session.run(None, feed)
-    except Exception as error:
-        raise failure("run", error) from None
-    if any(map(is_random, snapshot.graph.body.walk())):
-        return  # The two draw different numbers, and even a shape may follow from them.
-    for output, want, got in zip(model.graph.output, expected, actual, strict=True):
-        if found := _difference(want, got):
-            rule = f"the exported file differs from eager on the examples: `{output.name}` {found}"
-            raise ConversionError(rule, _REMEDY, sites=())
-
-
-def _difference(want: Array, got: Array) -> str | None:
-    # One element may have shape [] on one path and [1] on another, and a file has only one rank.
-    same_shape = want.shape == got.shape or {want.shape, got.shape} == {(), (1,)}
-    if want.dtype != got.dtype or not same_shape:
-        return f"is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
-    got = got.reshape(want.shape)
-    if tolerance := _TOLERANCES.get(want.dtype.name):
-        # The median, so that a few huge values, such as those of a mask, do not excuse the rest.
-        finite = np.abs(want[np.isfinite(want)].astype("float64"))
-        scale = max(float(np.median(finite)) if finite.size else 0.0, 0.01)
-        wrong = ~np.isclose(got, want, tolerance, tolerance * scale, equal_nan=True)
-    else:
-        wrong = got != want
-    if not wrong.any():
-        return None
-    index = tuple(int(i) for i in np.argwhere(wrong)[0])
-    return (
-        f"is {got[index]} at {list(index)}, not {want[index]} "
-        f"({wrong.sum()} of {want.size} elements differ)"
-    )
+        yield
+    finally:
+        sys.settrace(before)

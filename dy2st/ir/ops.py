@@ -85,6 +85,8 @@ class OpInfo:
     regroups: bool = False  # An axis of its result need not be the same axis of an operand.
     normalizes: bool = False  # It shifts and scales its first operand, by statistics of that.
     multiplies: bool = False  # It is a sum of products: a matrix product or a convolution.
+    ranks: bool = False  # It orders its elements, so a near tie may change its result outright.
+    quantizes: bool = False  # It rounds to a few levels.
     has_statistics: bool = False  # Its results after the first are statistics, with no gradient.
     pairs_gradients: bool = False  # Eager gives one to both of its last two operands, or neither.
     updates_weight: bool = False  # It is an optimizer's step for its first operand.
@@ -183,6 +185,16 @@ _mark(
     """bmm conv2d conv2d_transpose conv3d conv3d_transpose depthwise_conv2d
     depthwise_conv2d_transpose linear_v2 matmul""",
     multiplies=True,
+)
+_mark(
+    """argmax argmin argsort cummax cummin generate_proposals kthvalue matrix_nms mode
+    multiclass_nms3 nms topk unique viterbi_decode""",
+    ranks=True,
+)
+_mark(
+    """fake_channel_wise_quantize_dequantize_abs_max fake_quantize_dequantize_abs_max
+    fake_quantize_dequantize_moving_average_abs_max quantize_linear""",
+    quantizes=True,
 )
 _mark("batch_norm sync_batch_norm", has_statistics=True)
 _mark("batch_norm instance_norm", pairs_gradients=True)

@@ -14,7 +14,6 @@ from ..ir import Shape
 from ..ir.constants import Array
 
 OPSET = 20  # that of the rules
-OPSETS = range(11, 22)  # ONNX Runtime lacks later kernels of some operators, such as `RoiAlign`.
 _SHAPE_SIZED = 64  # Inference reads a constant only if it holds a shape, axes or pads.
 
 

@@ -27,6 +27,7 @@ inputs:
   ids:int64[1,?]=0..999        random numbers in a range, or =5 for one value
   x:data.npy                   an array
   x:float32[batch,3]=data.npy  an array with a named dimension
+  data.image:float32[1,3]      an item of a dict; past[0]:float32[1,3] is one of a list
   steps=3                      a Python literal
 Without a name, an input goes by position. Without inputs, the subject's input_spec is used."""
 _EXIT_CODES = """\
@@ -161,7 +162,10 @@ def _parser() -> _Parser:
 
     add = command(commands.export, "write an ONNX or Paddle model", takes_inputs=True)
     add("-o", "--output", required=True, metavar="FILE", help="NAME.onnx, or NAME.json for Paddle")
+    add("--input-name", action="append", metavar="NAME", help="name the next ONNX input")
     add("--output-name", action="append", metavar="NAME", help="name the next ONNX output")
+    add("--output-keys", action="store_true", help="name ONNX outputs by the result's keys")
+    add("--opset", type=int, metavar="N", help="the ONNX opset, from 11 to 21 (default 20)")
     add("--layout", choices=("NCHW", "NHWC"), help="how the ONNX file takes images")
     add("--no-verify", dest="verify", action="store_false", help="skip the ONNX file's test run")
 

@@ -17,6 +17,7 @@ from ..backends.base import backend_named, name_in_effect
 from ..decorator import to_static
 from ..export import export_onnx, load, save
 from ..export.files import replacing
+from ..export.onnx_format import OPSETS
 from ..operators.state import conversions
 from ..static_function import StaticFunction, options_of, source_function
 from ..testing import assert_same
@@ -112,13 +113,13 @@ def export(options: Namespace, style: Style) -> Exit:
     is_onnx = path.suffix.lower() == ".onnx"
     if not is_onnx and path.suffix not in ("", ".json"):
         raise UsageError(f"{path} must end in .onnx, or for Paddle's format in .json or nothing")
-    if not is_onnx and (options.output_name or options.layout):
-        raise UsageError("--output-name and --layout are for .onnx files")
+    chosen = _onnx_options(options)
+    if chosen and not is_onnx:
+        raise UsageError("--opset, --layout and the options for names are for .onnx files")
     subject, calls = _prepare(options)
-    spec = calls.by_name() if options.input else None
+    spec = calls.input_spec() if options.input else None
     with progress(f"Exporting {options.target}"):
         if is_onnx:
-            chosen = {"output_names": options.output_name, "input_layout": options.layout}
             export_onnx(subject, path, spec, verify=options.verify, **chosen)
             files = [path, Path(f"{path}.data")]
         else:
@@ -128,6 +129,20 @@ def export(options: Namespace, style: Style) -> Exit:
     for file in filter(Path.exists, files):
         print(f"{style('staged', 'Wrote')} {style('', str(file))} ({_size(file.stat().st_size)})")
     return Exit.OK
+
+
+def _onnx_options(options: Namespace) -> dict[str, Any]:
+    if options.output_keys and options.output_name:
+        raise UsageError("give --output-name or --output-keys, not both")
+    if options.opset is not None and options.opset not in OPSETS:
+        raise UsageError(f"--opset must be from {OPSETS[0]} to {OPSETS[-1]}, not {options.opset}")
+    chosen = {
+        "input_names": options.input_name,
+        "output_names": "keys" if options.output_keys else options.output_name,
+        "input_layout": options.layout,
+        "opset_version": options.opset,
+    }
+    return {name: value for name, value in chosen.items() if value is not None}
 
 
 def inspect(options: Namespace, style: Style) -> Exit:

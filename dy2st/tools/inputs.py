@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import inspect
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import paddle
@@ -16,6 +17,7 @@ from paddle.static import InputSpec
 
 from ..bridge.recorder import type_of
 from ..ir.dtypes import is_exact, is_integer
+from ..operators.state.pytree import leaves, tree_map
 from ..static_function import StaticFunction
 from ..tracing.arguments import Arguments
 from ..tracing.specs import Dim, Specs, map_tensors
@@ -26,11 +28,19 @@ _DTYPES = (
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
     *("float16", "float32", "float64", "complex64", "complex128"),
 )
-# `C:\data.npy` names no parameter.
-_NAMED = re.compile(r"(?:(?P<name>[^\W\d]\w*)\s*(?P<sign>=|:(?!\\)))?\s*(?P<rest>.*)", re.DOTALL)
+# A step into a dict or a list: `.image`, `[image]`, `['image']` or `[0]`.
+_STEP = re.compile(r"""\.(\w+)|\[(?:'([^']*)'|"([^"]*)"|([^]]+))\]""")
+# Neither `C:\data.npy` nor `float32[3]=1` names a parameter.
+_NAMED = re.compile(
+    rf"(?:(?!(?:{'|'.join(_DTYPES)})\[)(?P<name>[^\W\d]\w*)(?P<steps>(?:{_STEP.pattern})*)"
+    r"\s*(?P<sign>=|:(?!\\)))?\s*(?P<rest>.*)",
+    re.DOTALL,
+)
 _TYPED = re.compile(r"(?P<dtype>\w+)\[(?P<shape>[^]]*)\](?:=(?P<values>.+))?")
 _FORMS = "x:float32[batch,3], x:data.npy or steps=3"
 _FIRST_SIZE = 2  # of a named dimension; 1 would broadcast, and hide mistakes
+
+_Entry: TypeAlias = tuple[list[str | int], object]  # the keys inside an argument, and what is there
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,10 @@ class TensorInput:
     shape: tuple[int | str, ...]
     bounds: tuple[float, float] | None = None
     array: NDArray[np.generic] | None = None
+
+    @property
+    def dims(self) -> dict[int, Dim]:
+        return {axis: Dim(n) for axis, n in enumerate(self.shape) if isinstance(n, str)}
 
     def draw(
         self, sizes: Mapping[str, int], trial: int, random: np.random.Generator
@@ -70,16 +84,32 @@ class Calls:
         if missing := [name for name in self._specs.required if name not in self._given]:
             name = missing[0]
             raise UsageError(f"`{name}` needs a value, as in --input '{name}:float32[batch,3]'")
-        self._tensors = {k: v for k, v in self._given.items() if isinstance(v, TensorInput)}
-        self._sizes = self._fixed_sizes(dims)
+        self._tensors = _inputs_in(self._given)
+        self._sizes, self._has_dims = self._fixed_sizes(dims), bool(dims)
 
     @property
-    def dynamic_shapes(self) -> dict[str, dict[int, Dim]]:
-        named = {
-            name: {axis: Dim(n) for axis, n in enumerate(one.shape) if isinstance(n, str)}
-            for name, one in self._tensors.items()
+    def dynamic_shapes(self) -> dict[str, object]:
+        def dims(one: object) -> dict[int, Dim] | None:
+            return one.dims if isinstance(one, TensorInput) else None
+
+        return {
+            name: tree_map(dims, given, _is_branch)
+            for name, given in self._given.items()
+            if name.isidentifier() and any(one.dims for one in _inputs_in(given))
         }
-        return {name: dims for name, dims in named.items() if dims and name.isidentifier()}
+
+    def input_spec(self) -> dict[str, object]:
+        """Examples where the options chose values or sizes, and elsewhere only the types."""
+        random = np.random.default_rng([self._seed, 0])
+
+        def describe(one: object) -> object:
+            if not isinstance(one, TensorInput):
+                return one
+            if self._has_dims or one.bounds or one.array is not None:
+                return one.draw(self._sizes, 0, random)
+            return InputSpec([None if isinstance(n, str) else n for n in one.shape], one.dtype)
+
+        return {name: tree_map(describe, one, _is_branch) for name, one in self._given.items()}
 
     def by_name(self, trial: int = 0) -> dict[str, object]:
         random = np.random.default_rng([self._seed, trial])
@@ -90,7 +120,10 @@ class Calls:
                 one = TensorInput(kind.dtype, tuple("?" if n is None else n for n in kind.shape))
             return one.draw(self._sizes, trial, random) if isinstance(one, TensorInput) else one
 
-        return {name: map_tensors(draw, draw(one)) for name, one in self._given.items()}
+        return {
+            name: map_tensors(draw, tree_map(draw, one, _is_branch))
+            for name, one in self._given.items()
+        }
 
     def arguments(self, trial: int = 0) -> Arguments:
         """Draw one call's arguments, by position as far as possible, with defaults in the gaps."""
@@ -101,7 +134,7 @@ class Calls:
         return tuple(args), named
 
     def _fixed_sizes(self, dims: Sequence[str]) -> dict[str, int]:
-        names = {n for one in self._tensors.values() for n in one.shape if isinstance(n, str)}
+        names = {n for one in self._tensors for n in one.shape if isinstance(n, str)}
         sizes = {}
         for text in dims:
             name, _, size = text.partition("=")
@@ -110,29 +143,61 @@ class Calls:
             if name not in names:
                 raise UsageError(f"no --input has a dimension called {name!r}")
             sizes[name] = int(size)
-        for one in self._tensors.values():
+        for one in self._tensors:
             for n, found in zip(one.shape, getattr(one.array, "shape", ()), strict=False):
                 if isinstance(n, str) and sizes.setdefault(n, found) != found:
                     raise UsageError(f"{n!r} is given two sizes, {sizes[n]} and {found}")
         return sizes
 
 
+def _is_branch(value: object) -> bool:
+    return type(value) in (dict, list)
+
+
+def _inputs_in(value: object) -> list[TensorInput]:
+    return [leaf for leaf in leaves(value, _is_branch) if isinstance(leaf, TensorInput)]
+
+
 def _by_parameter(specs: Specs, options: Sequence[str]) -> dict[str, object]:
-    given: dict[str, object] = {}
+    given: dict[str, list[_Entry]] = {}
     for position, text in enumerate(options):
         match = _NAMED.fullmatch(text)
         assert match
-        name = match["name"] or specs.label(position)
-        if not specs.accepts(name, is_keyword=bool(match["name"])):
+        is_named = bool(match["name"]) and not os.path.isfile(text)
+        name, rest = (match["name"], match["rest"]) if is_named else (specs.label(position), text)
+        if not specs.accepts(name, is_keyword=is_named):
             known = specs.parameters
             raise UsageError(f"--input {text} has no parameter to go to: there are {known}")
-        if name in given:
-            raise UsageError(f"`{name}` is given twice")
+        keys = list(map(_key, _STEP.finditer(match["steps"]))) if is_named else []
         try:
-            given[name] = _value(name, match["rest"], is_literal=match["sign"] == "=")
+            label = "_".join(map(str, [name, *keys]))
+            value = _value(label, rest.lstrip(), is_literal=match["sign"] == "=")
         except ValueError as error:
             raise UsageError(f"--input {text}: {error}") from error
-    return given
+        given.setdefault(name, []).append((keys, value))
+    return {name: _nested(name, entries) for name, entries in given.items()}
+
+
+def _key(step: re.Match[str]) -> str | int:
+    bare, quoted = step[1] or step[4], step[2] or step[3] or ""
+    return int(bare) if bare and bare.isdecimal() else bare or quoted
+
+
+def _nested(label: str, entries: Sequence[_Entry]) -> object:
+    """The dicts and lists that hold each value at its keys. Numbers as keys make a list."""
+    if not all(keys for keys, _ in entries):
+        if len(entries) > 1:
+            raise UsageError(f"`{label}` is given twice")
+        return entries[0][1]
+    below: dict[str | int, list[_Entry]] = {}
+    for (key, *rest), value in entries:
+        below.setdefault(key, []).append((rest, value))
+    items = {key: _nested(f"{label}[{key!r}]", inner) for key, inner in below.items()}
+    if not all(isinstance(key, int) for key in items):
+        return items
+    if missing := [at for at in range(len(items)) if at not in items]:
+        raise UsageError(f"`{label}[{missing[0]}]` needs a value")
+    return [items[at] for at in range(len(items))]
 
 
 def _value(name: str, text: str, *, is_literal: bool) -> object:

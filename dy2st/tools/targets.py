@@ -7,6 +7,7 @@ import importlib
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,10 @@ from types import ModuleType
 from typing import Any
 
 import paddle
+
+# A path may hold colons and parentheses, and so may the arguments of a call.
+_IN_FILE = re.compile(r"(.+?\.py):([\w.]+)(\(.*\))?", re.DOTALL)
+_IN_MODULE = re.compile(r"([^(]+):([^:(]+)(\(.*)?", re.DOTALL)
 
 
 class UsageError(Exception):
@@ -26,11 +31,10 @@ def find(target: str, *, build: bool = True) -> Callable[..., object]:
     NAME may be dotted, and may end in a call with literal arguments, such as `Net(8)`. A class
     stands for an object made without arguments or, without `build`, for its method.
     """
-    head, parenthesis, tail = target.partition("(")
-    where, _, name = head.rpartition(":")
-    if not where or not name:
+    if not (match := _IN_FILE.fullmatch(target) or _IN_MODULE.fullmatch(target)):
         raise UsageError(f"{target!r} is neither FILE.py:NAME nor module:NAME")
-    args, kwargs = _literal_arguments(name + parenthesis + tail) if parenthesis else ([], {})
+    where, name, call = match.groups()
+    args, kwargs = _literal_arguments(name + call) if call else ([], {})
     found: Any = _run_file(Path(where)) if where.endswith(".py") else _import(where)
     for part in name.split("."):
         if not hasattr(found, part):
@@ -38,7 +42,7 @@ def find(target: str, *, build: bool = True) -> Callable[..., object]:
         found = getattr(found, part)
     if isinstance(found, type) and not build:
         found = getattr(found, "forward" if issubclass(found, paddle.nn.Layer) else "__call__")
-    elif callable(found) and (parenthesis or isinstance(found, type)):
+    elif callable(found) and (call or isinstance(found, type)):
         found = _made(found, name, args, kwargs)
     if not callable(found):
         raise UsageError(f"`{name}` must be a function or a Layer, not {type(found).__name__}")

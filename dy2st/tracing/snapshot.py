@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import paddle
@@ -31,6 +31,9 @@ from .specs import Dim, Specs, map_tensors, tensor_names, tensors_in
 from .subject import Wrapper, subject_of
 from .tracer import Traced, Tracer
 
+# How a result is reached from what the subject returns: by keys and fields, and by positions.
+ResultPath: TypeAlias = tuple[str | int, ...]
+
 
 @dataclass
 class Snapshot:
@@ -41,6 +44,7 @@ class Snapshot:
     examples: list[
         paddle.Tensor | None
     ]  # for each passed input: a tensor, or None if only a spec was given
+    result_paths: list[ResultPath]
     in_train_mode: bool  # whether some Layer was
     _subject: Callable[..., object]
     _arguments: tuple[tuple[object, ...], dict[str, object]]
@@ -60,7 +64,8 @@ class Snapshot:
             copy.stop_gradient = not (self._differentiates and copy.is_floating_point())
             return copy
 
-        traced, found = self._traced, self._guard.check(*self._arguments)
+        with paddle.no_grad():  # as when it was traced, or the guard would find no objects
+            traced, found = self._traced, self._guard.check(*self._arguments)
         places = [write.place(found[1]) for write in traced.writes if type(found) is tuple]
         state = {place: place.get() for place in places}
         changed = [traced.inputs[position].example for position in traced.overwritten]
@@ -71,7 +76,7 @@ class Snapshot:
         try:
             with switch.in_this_thread(False), paddle.set_grad_enabled(self._differentiates):
                 result = self._subject(*args, **kwargs)
-                return [_as_tensor(leaf).clone() for leaf in _leaves(result)]
+                return [_as_tensor(leaf).clone() for _, leaf in _leaves(result)]
         finally:
             restore(state)
             for tensor, contents in saved:
@@ -119,7 +124,8 @@ def snapshot(
 
     graph, given = traced.graph, tensors_in(specs.arranged())
     del graph.body.results[len(graph.body.results) - len(traced.overwritten) :]
-    graph.body.results = [graph.body.results[n] for n in traced.result(None)]  # type: ignore[arg-type]
+    paths, positions = traced.result(None)  # type: ignore[arg-type]
+    graph.body.results = [graph.body.results[n] for n in positions]
     graph.inputs = [
         Input(graph_input.spec.name or graph_input.path.label)
         if graph_input.is_passed
@@ -141,7 +147,7 @@ def snapshot(
     met = (one for one, _ in tracer.environment.objects() if isinstance(one, paddle.nn.Layer))
     trains = not eval_mode and any(layer.training for layer in met)
     return Snapshot(
-        graph, dims, examples, trains, subject, arguments, traced, guard, differentiates
+        graph, dims, examples, paths, trains, subject, arguments, traced, guard, differentiates
     )
 
 
@@ -173,7 +179,7 @@ def _specs(subject: Any, input_spec: object, dynamic_shapes: object) -> Specs:
     return specs
 
 
-def _leaves(value: object) -> Iterator[object]:
+def _leaves(value: object, path: ResultPath = ()) -> Iterator[tuple[ResultPath, object]]:
     """Yield the outputs that a file gives for a result: its tensors and numbers, depth first."""
     if dynamic_lists.is_dynamic(value):
         raise ConversionError(
@@ -181,21 +187,25 @@ def _leaves(value: object) -> Iterator[object]:
             "Join its items with `paddle.stack` or `paddle.concat`.",
         )
     if type(value) is choice.Choice:
-        error = ValueError("the function gave None or nothing, which a file cannot")
+        error = ConversionError(
+            "the function gives None or nothing on some path, which a file cannot",
+            "Return a tensor there, or raise an exception.",
+        )
         value = value.without(lambda one: one is None or is_absent(one), error)
     if isinstance(value, str | StagedString):
         return
     if isinstance(value, Opaque):
         value.refuse()
     if tensors.is_staged(value) or isinstance(value, (int, float, np.ndarray, np.generic)):
-        yield value
+        yield path, value
     elif type(value) is choice.Choice and any(map(tensors.is_staged, value.options)):
-        yield value
+        yield path, value
     elif pieces := flatten_one_level(value):
         layout, children = pieces
         # A dict that mirrors its items in attributes counts once.
-        for child in children[: len(layout.keys)] if layout.keys else children:
-            yield from _leaves(child)
+        steps = getattr(layout.kind, "_fields", None) or layout.keys or layout.fields
+        for step, child in zip(steps, children, strict=False):
+            yield from _leaves(child, (*path, step if isinstance(step, int) else str(step)))
     elif value is not None:
         raise ConversionError(
             f"a file can give only tensors and numbers, not {abstract_values.summary(value)}",
@@ -204,8 +214,8 @@ def _leaves(value: object) -> Iterator[object]:
 
 
 def _pack(packer: Packer, result: object) -> OutputBuilder:
-    positions = [packer.position(_as_var(leaf)) for leaf in _leaves(result)]
-    return lambda call: positions
+    found = [(path, packer.position(_as_var(leaf))) for path, leaf in _leaves(result)]
+    return lambda call: ([path for path, _ in found], [position for _, position in found])
 
 
 def _as_var(leaf: Any) -> Var:

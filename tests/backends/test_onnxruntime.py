@@ -16,7 +16,8 @@ def convert(subject, **options):
 
 
 def assert_close(got, want):
-    np.testing.assert_allclose(got.numpy(), want.numpy(), 1e-5, 1e-5, strict=True)
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    np.testing.assert_allclose(got.numpy(), want.numpy(), 1e-5, 1e-5)
 
 
 def halve(x):
@@ -176,3 +177,9 @@ def test_a_missing_runtime_is_named_with_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(ImportError, match=r"`onnxruntime`.*dy2st\[onnx\]"):
         convert(halve)(paddle.ones([1]))
+
+
+@pytest.mark.parametrize(("given", "made"), [("bfloat16", "float32"), ("float32", "bfloat16")])
+def test_bfloat16_at_the_edge_is_refused_with_its_line(given, made):
+    with pytest.raises(dy2st.ConversionError, match=r"bfloat16 tensors.*\n +test_onnxruntime.py"):
+        convert(lambda x: x.astype(made))(paddle.ones([1]).astype(given))

@@ -6,10 +6,10 @@ import pytest
 from dy2st import bridge
 
 
-@pytest.mark.parametrize("version", ["2.6.2", "3.0.0rc1", "3.2.2"])
+@pytest.mark.parametrize("version", ["2.6.2", "3.0.0rc1", "3.2.2", "3.3.0"])
 def test_an_old_paddle_is_refused_on_import(monkeypatch, version):
     monkeypatch.setattr(paddle, "__version__", version)
-    with pytest.raises(ImportError, match=f"needs Paddle 3.3 or later, not {version}"):
+    with pytest.raises(ImportError, match=f"needs Paddle 3.3.1 or later, not {version}"):
         importlib.reload(bridge)
 
 

@@ -1,3 +1,6 @@
+import dataclasses
+from typing import NamedTuple
+
 import numpy as np
 import onnx
 import paddle
@@ -79,6 +82,7 @@ def test_dynamic_axes_may_list_axes_and_name_those_of_outputs(path):
         ({"dynamic_axes": {"output_0": [2]}}, "axis 2 of `output_0`"),
         ({"dynamic_axes": {}, "dynamic_shapes": {}}, "not both"),
         ({"input_layout": "HWC"}, "'NCHW' or 'NHWC'"),
+        ({"opset_version": 9}, "from 11 to 21, not 9"),
     ],
 )
 def test_options_that_do_not_fit_write_nothing(path, options, message):
@@ -202,3 +206,65 @@ def test_a_raise_comes_before_a_loop_that_is_nested_in_a_later_branch(path):
     assert [model(paddle.to_tensor(n)).item() for n in (1, 3)] == [1, 0]
     with pytest.raises(RuntimeError, match="AssertionError"):
         model(paddle.to_tensor(-1))
+
+
+class Found(NamedTuple):
+    boxes: object
+    x: object
+
+
+@dataclasses.dataclass
+class Losses:
+    total: object
+    parts: object
+
+
+def test_outputs_take_the_names_of_keys_and_fields_only_if_asked(path):
+    def detect(x):
+        return x + 1, Found(x + 2, x + 3), {"skip": None, "loss": Losses(x + 4, [x + 5, x + 6])}
+
+    dy2st.export_onnx(detect, path, [paddle.zeros([2])])
+    assert [one.name for one in dy2st.load(path).outputs] == [f"output_{n}" for n in range(6)]
+    axes = {"x": [0], "boxes": {0: "found"}}
+    dy2st.export_onnx(detect, path, [paddle.zeros([2])], output_names="keys", dynamic_axes=axes)
+    model = dy2st.load(path)
+    names = ["output_0", "boxes", "x_1", "loss.total", "loss.parts.0", "loss.parts.1"]
+    assert [one.name for one in model.outputs] == names and model.outputs[1].shape == ("found",)
+    assert [y.item() for y in model(paddle.zeros([1]))] == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("opset", [11, 17, 21])
+def test_a_transformer_and_a_loop_are_written_in_the_opset_asked_for(path, opset):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, activation="gelu").eval()
+
+    def refine(x):
+        while x.abs().max() < 9:
+            x = layer(x) * 2 + x
+        return x
+
+    dy2st.export_onnx(refine, path, [InputSpec([None, None, 8])], opset_version=opset)
+    assert [one.version for one in onnx.load(path).opset_import] == [opset]
+    x = paddle.randn([2, 5, 8])
+    np.testing.assert_allclose(dy2st.load(path)(x).numpy(), refine(x).numpy(), atol=1e-4)
+
+
+def test_a_result_whose_rank_depends_on_the_path_is_declared_without_one(path):
+    dy2st.export_onnx(lambda x: x.sum() if x[0] > 0 else x[:1], path, [InputSpec([2])])
+    model = dy2st.load(path)
+    assert str(model.outputs[0]) == "output_0: float32[...]"
+    assert [model(paddle.full([2], n)).shape for n in (1.0, -1.0)] == [[], [1]]
+
+
+@pytest.mark.parametrize("write", [dy2st.export_onnx, dy2st.save])
+def test_a_full_disk_is_an_oserror_that_leaves_the_older_files(path, write):
+    resource, x = pytest.importorskip("resource"), paddle.ones([1, 600])
+    write(nn.Linear(600, 1), path, [x])
+    before = {file: file.read_bytes() for file in path.parent.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        with pytest.raises(OSError, match="File too large"):
+            write(nn.Linear(600, 600), path, [x])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {file: file.read_bytes() for file in path.parent.iterdir()} == before

@@ -3,6 +3,7 @@ import onnx
 import paddle
 import pytest
 
+import dy2st
 from dy2st import ConversionError
 from dy2st.ir import Block, Graph, Input, Op, TensorType, Var
 from dy2st.onnx import lower
@@ -213,3 +214,30 @@ def test_a_search_needs_no_table_of_edges_by_values():
     edges = np.arange(200_000, dtype="float32")  # The table would take 40 GB.
     [got] = session(trace(paddle.searchsorted, [edges, edges], any_size=True))(edges, edges + 0.5)
     np.testing.assert_array_equal(got, edges + 1)
+
+
+def test_a_spectrum_of_any_length_is_gated_and_inverted():
+    def gate(wave):
+        taper = paddle.audio.functional.get_window("hann", 16, dtype="float32")
+        bins = paddle.signal.stft(wave, 16, 4, window=taper)
+        bins = bins * paddle.nn.functional.sigmoid(bins.abs() - 1)
+        return paddle.signal.istft(bins, 16, 4, window=taper, length=wave.shape[1])
+
+    run = session(snapshot(gate, [paddle.static.InputSpec([None, None])]).graph)
+    for wave in (paddle.randn([1, 64]), paddle.randn([2, 96])):
+        compare(run(wave.numpy()), [gate(wave).numpy()], 1e-4)
+
+
+def test_a_fourier_layer_mixes_its_low_modes(tmp_path):
+    weight = paddle.randn([2, 2, 2, 2, 2])
+
+    def mix(x):
+        modes = paddle.fft.rfft2(x)
+        mixed = paddle.zeros_like(modes)
+        low = paddle.einsum("bixy,ioxy->boxy", modes[..., :2, :2], paddle.as_complex(weight))
+        mixed[..., :2, :2] = low
+        return paddle.fft.irfft2(mixed, s=x.shape[2:])
+
+    dy2st.export_onnx(mix, tmp_path / "m.onnx", [paddle.static.InputSpec([None, 2, None, None])])
+    for x in (paddle.randn([1, 2, 4, 4]), paddle.randn([2, 2, 6, 5])):
+        compare([dy2st.load(tmp_path / "m.onnx")(x).numpy()], [mix(x).numpy()], 1e-4)

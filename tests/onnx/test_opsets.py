@@ -8,7 +8,7 @@ import paddle.nn.functional as F
 import pytest
 
 from dy2st import ConversionError
-from dy2st.onnx.schemas import OPSETS
+from dy2st.export.onnx_format import OPSETS
 from tests.rows import ROWS, gradients
 from tests.rows.cases import cases, compare, trace
 

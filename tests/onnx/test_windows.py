@@ -75,8 +75,9 @@ def assert_like_eager(settings, sides, any_size):
     found = iter(session(trace(lambda x: [one(x) for one in expected], [x], any_size=any_size))(x))
     for setting, results in expected.items():
         for want in results:
-            label = f"{sides} {setting.keywords}"
-            np.testing.assert_allclose(next(found), want, 1e-4, 1e-5, err_msg=label, strict=True)
+            got, label = next(found), f"{sides} {setting.keywords}"
+            assert (got.dtype, got.shape) == (want.dtype, want.shape), label
+            np.testing.assert_allclose(got, want, 1e-4, 1e-5, err_msg=label)
 
 
 @pytest.mark.parametrize("any_size", BOTH, ids=["known", "unknown"])

@@ -50,13 +50,7 @@ ROWS = [
     row("cumsum", lambda x: (x.cumsum(), x.cumsum(0), x.cumsum(-1)), *REDUCED),
     row("cumprod", lambda x: (x.cumprod(0), x.cumprod(-1)), [(2, 5)], [(1,)], [[2, 0, -1]]),
     row("argmax", every_way(paddle.argmax), *ORDERED, [()]),
-    row(
-        "argmin",
-        every_way(paddle.argmin),
-        *ORDERED,
-        [()],
-        fails={"2 float32": "the place of a NaN depends on how each kernel is vectorised"},
-    ),
+    row("argmin", every_way(paddle.argmin), *ORDERED, [()]),
     row(
         "topk",
         lambda x: (x.topk(3), x.topk(2, largest=False), x.topk(1, 0)),

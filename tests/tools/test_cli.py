@@ -68,6 +68,11 @@ def interrupted():
     raise KeyboardInterrupt
 
 
+def detect(data, past=()):
+    boxes = data["image"].mean([2, 3]) * data["scale"] + sum(past) * data.get("gain", 1)
+    return {"boxes": boxes, "count": (boxes > 0).sum()}
+
+
 lenient = dy2st.to_static(refused, full_graph=False)
 SIZE = 3
 """
@@ -190,6 +195,10 @@ def test_check_names_what_differs(run):
         ("-i x:int64[n]=7 --dim n=3 -i note=(1,None)", "[7, 7, 7] (1, None)"),
         ("-i note=fast -i x:float32[]=0.5..0.5", "0.5 'fast'"),
         ("-i data.npy", "[1, 2] None"),
+        (
+            "-i int64[1]=4 -i note.a[1]=2 -i note.a.0=no -i \"note['b.c']=3\"",
+            "[4] {'a': ['no', 2], 'b.c': 3}",
+        ),
         ("-i x:float32[2]=data.npy", "[1.0, 2.0] None"),
     ],
 )
@@ -229,6 +238,12 @@ def test_an_exported_model_has_its_weights_and_can_be_inspected(run, file):
         ("check model.py:settle", 2, "`x` needs a value"),
         ("check model.py:settle -i y:float32[1]", 2, "no parameter"),
         ("check model.py:settle -i float32[1] -i x=1", 2, "`x` is given twice"),
+        ("check model.py:settle -i x.a=1 -i x[a]=2", 2, "`x['a']` is given twice"),
+        ("check model.py:settle -i x.a=1 -i x=2", 2, "`x` is given twice"),
+        ("check model.py:settle -i x[1]=1", 2, "`x[0]` needs a value"),
+        ("export model.py:described -o m.onnx --opset 7", 2, "from 11 to 21"),
+        ("export model.py:described -o m.json --opset 13", 2, "for .onnx files"),
+        ("export model.py:described -o m.onnx --output-keys --output-name y", 2, "not both"),
         ("check model.py:settle -i x:float[1]", 2, "the dtype is none of"),
         ("check model.py:settle -i x:float32[1.5]", 2, "a dimension is"),
         ("check model.py:settle -i x:float32[1]=2..1", 2, "low end first"),
@@ -251,6 +266,39 @@ def test_an_error_is_one_line_with_its_exit_code(run, line, code, message):
     found, out, err = run(line)
     assert (found, out) == (code, "")
     assert err.startswith("dy2st: error: ") and message in err and err.count("\n") == 1
+
+
+def test_inputs_may_be_items_of_dicts_and_lists(run):
+    inputs = "-i data.image:float32[n,3,?,8] -i data[scale]:float32[n,1] -i data.gain=2"
+    inputs += " -i past[0]:float32[3]"
+    assert run(f"check model.py:detect {inputs}")[::2] == (0, "")
+    names = "--input-name image --input-name scale --output-keys --opset 13"
+    assert run(f"export model.py:detect {inputs} {names} -o m.onnx")[::2] == (0, "")
+    model = dy2st.load("m.onnx")
+    assert list(map(str, [*model.inputs, *model.outputs])) == [
+        "image: float32[n, 3, data_image_2, 8]",
+        "scale: float32[n, 1]",
+        "past[0]: float32[3]",
+        "boxes: float32[n, 3]",
+        "count: int64[]",
+    ]
+    assert run(f"export model.py:detect {inputs} -o m")[::2] == (0, "")
+    assert dy2st.load("m").inputs[1] == ("data['scale']", "float32", ("n", 1))
+
+
+@pytest.mark.parametrize(
+    "folder", ["files (copy 2)", "lr=0.1", "a:b(c)", "[v1] \u6a21\u578b.py", "caf\udce9"]
+)
+def test_any_path_will_do(run, folder):
+    Path(folder).mkdir()
+    Path("model.py").rename(f"{folder}/model.py")
+    np.save(f"{folder}/x.npy", np.ones([1, 4], "float32"))
+    for file in ("m.onnx", "m.json"):
+        code, _, err = run(
+            f"export '{folder}/model.py:Net(4)' -i '{folder}/x.npy' -o '{folder}/{file}'"
+        )
+        assert (code, err) == (0, "")
+        assert run(f"inspect '{folder}/{file}'")[::2] == (0, "")
 
 
 def test_a_traceback_is_there_on_request_and_an_interrupt_is_quiet(run):

@@ -38,6 +38,14 @@ def compile_graph(graph: Graph, *, freeze_params: bool = False) -> Executable:
 
 def _check(graph: Graph) -> None:
     refuse_python_calls(graph, "ONNX Runtime", "Use the default or the native backend.")
+    ends = [*graph.body.args, *graph.body.results]
+    if halves := {var for var in ends if var.tensor.dtype == "bfloat16"}:
+        ops = (op for op in graph.body.walk() if not halves.isdisjoint([*op.uses, *op.results]))
+        raise ConversionError(
+            "ONNX Runtime cannot pass bfloat16 tensors to and from Python",
+            "Use float32 for inputs, weights and results.",
+            [Site(op.location) for op in ops][:1],
+        )
 
 
 BACKEND = Backend(compile_graph, trains=False, check=_check)

@@ -52,8 +52,16 @@ def open_session(model: bytes | Path, *, arena: bool = True) -> InferenceSession
     options.intra_op_num_threads = thread_count()
     # Idle threads would otherwise spin on, against whatever Paddle runs next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    source = model if isinstance(model, bytes) else str(model)
+    source = model if isinstance(model, bytes) else source_of(model)
     return runtime.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=0)
+
+
+def source_of(path: Path) -> str | bytes:
+    """A file's path or, since ONNX's libraries take only paths in UTF-8, its contents."""
+    try:
+        return str(path).encode().decode()
+    except UnicodeEncodeError:
+        return path.read_bytes()
 
 
 def open_in_memory(model: ModelProto) -> InferenceSession:

@@ -122,7 +122,9 @@ def _forestall_inference() -> None:
     """
     config = paddle.inference.Config()
     config.set_prog_file(os.path.join(os.devnull, "none.json"))
-    # A predictor sets this for the whole process.
+    # A predictor sets this for the whole process. Only Paddle's Linux builds tell what it is now.
+    with contextlib.suppress(KeyError, ValueError):
+        config.set_cpu_math_library_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     with contextlib.suppress(OSError, AttributeError):
         threads = ctypes.CDLL(libpaddle.__file__).omp_get_max_threads()
         config.set_cpu_math_library_num_threads(threads)

@@ -10,7 +10,7 @@ from ...graph.lower.decompose import Value, arrays
 from ...graph.lower.decompose.arrays import Integers, arange, channels_first, integers, take
 from ...graph.lower.decompose.builder import Attrs
 from ...graph.lower.decompose.windows import adaptive_argmax, adaptive_pool
-from ..builder import Builder
+from ..builder import Builder, builder_of
 from ..registry import lowers
 from ..windows import Windows
 
@@ -108,14 +108,24 @@ def _padding(windows: Windows) -> Attrs | None:
 def _maxima(windows: Windows) -> Value:
     x, padding = windows.image, _padding(windows)
     image = x if padding else windows.padded(x, _LOWEST)
+    if padding and _is_padded(x):  # Older runtimes take such zeros for the pooling's own padding.
+        image = x.graph.Max(x, _LOWEST)
     return x.graph.MaxPool(image, **_how(windows), **padding or {})
 
 
+def _is_padded(x: Value) -> bool:
+    """True for the result of a `Pad`, even past nodes that a runtime may move out of the way."""
+    for node in reversed(builder_of(x).scope.nodes):
+        if x in node.outputs:
+            if node.op not in ("Cast", "Squeeze", "Transpose") or not node.inputs[0]:
+                return node.op == "Pad"
+            x = node.inputs[0]
+    return False
+
+
 def _sums(windows: Windows, x: Value) -> Value:
-    how, padding = _how(windows), _padding(windows)
-    image = x if padding else windows.padded(x, 0)
-    means = x.graph.AveragePool(image, count_include_pad=1, **how, **padding or {})
-    return means * math.prod(how["kernel_shape"])
+    how = _how(windows)
+    return x.graph.AveragePool(windows.padded(x, 0), **how) * math.prod(how["kernel_shape"])
 
 
 def _means(windows: Windows, exclusive: bool) -> Value:
@@ -124,7 +134,7 @@ def _means(windows: Windows, exclusive: bool) -> Value:
     graph, rank, pads = x.graph, x.rank - 2, windows.pads.constant
     if padding and (exclusive or (pads is not None and not pads[:rank].any())):
         return graph.AveragePool(x, count_include_pad=0, **_how(windows), **padding)
-    if padding and pads is not None and (pads[rank:] <= pads[:rank]).all():
+    if padding and pads is not None and (pads[rank:] == pads[:rank]).all():
         return graph.AveragePool(x, count_include_pad=1, **_how(windows), **padding)
     divisors = graph.constant(1)
     for axis, stride in enumerate(windows.strides):

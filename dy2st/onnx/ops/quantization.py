@@ -1,7 +1,9 @@
 """Simulated quantisation, as the `QuantizeLinear` and `DequantizeLinear` that runtimes fuse.
 
 Paddle's *scale* is the largest magnitude, which becomes `levels`. ONNX's is the *step* between two
-levels. A weight that the model stores is quantised here, with Paddle's rounding, and kept as int8.
+levels. A weight that the model stores is quantised here, with Paddle's rounding, and kept in
+8 bits. It is unsigned, around 128, since on x86 without VNNI the runtime's products with signed
+weights saturate.
 """
 
 from __future__ import annotations
@@ -16,7 +18,7 @@ from ...ir.constants import Array
 from ..builder import Builder
 from ..registry import lowers
 
-_INT8_LEVELS = 127
+_INT8_LEVELS, _MIDDLE = 127, 128
 _TINY = float(np.finfo("float32").tiny)  # A step must not be 0.
 
 
@@ -43,18 +45,19 @@ class _Grid(NamedTuple):
 
     def convert(self, op: str, x: Value) -> Value:
         graph, step = self.graph, self.step
+        middle = np.array([_MIDDLE], "uint8") if x.dtype == "uint8" else np.zeros(1, "int8")
         if None in step.shape:
-            zero = graph.ConstantOfShape(graph.Shape(step), value=np.zeros(1, "int8"))
+            zero = graph.ConstantOfShape(graph.Shape(step), value=middle)
         else:
-            zero = graph.constant(np.zeros([n or 0 for n in step.shape], "int8"))
+            zero = graph.constant(np.full([n or 0 for n in step.shape], middle[0]))
         return graph.node(op, x, step, zero, axis=self.axis)[0]
 
     def quantized(self, x: Value, *, may_exceed: bool = True) -> Value:
-        """The level of each element: as int8 if that holds it, and else in the dtype of `x`."""
+        """The level of each element: in 8 bits if they hold it, and else in the dtype of `x`."""
         graph, lowest = self.graph, -self.levels - (not self.is_symmetric)
         weight, scale = graph.weights.get(x), self.scale.constant
         if self.fits_int8(x) and weight is not None and scale is not None:
-            return graph.store_as(x, self._rounded(weight, scale, lowest))
+            return _stored(graph, x, self._rounded(weight, scale, lowest))
         if may_exceed and (lowest != -_INT8_LEVELS - 1 or not self.fits_int8(x)):
             low, high = (self.spread(self.step * n, x) for n in (lowest, self.levels))
             x = graph.Min(graph.Max(x, low), high) if low.rank else graph.Clip(x, low, high)
@@ -63,7 +66,7 @@ class _Grid(NamedTuple):
         return graph.Round(x / self.spread(self.step, x))
 
     def dequantized(self, levels: Value) -> Value:
-        if levels.dtype == "int8":
+        if not levels.is_float:
             return self.convert("DequantizeLinear", levels)
         return levels * self.spread(self.step, levels)
 
@@ -71,8 +74,12 @@ class _Grid(NamedTuple):
         scale = scale.reshape([-1 if axis == self.axis else 1 for axis in range(weight.ndim)])
         exact = np.multiply(self.levels * (1 / np.maximum(scale, 1e-30)), weight).astype("float64")
         whole = np.trunc(exact + np.copysign(0.5, exact)) if self.is_symmetric else np.rint(exact)
-        rounded: Array = whole.clip(lowest, self.levels).astype("int8")
+        rounded: Array = whole.clip(lowest, self.levels)
         return rounded
+
+
+def _stored(graph: Builder, weight: Value, levels: Array) -> Value:
+    return graph.store_as(weight, np.add(levels, _MIDDLE).astype("uint8"))
 
 
 def _grid(graph: Builder, scale: Value, axis: int | None, levels: float, round_type: int) -> _Grid:
@@ -140,7 +147,7 @@ def quantize(
     if only_observer:
         return x
     levels = _grid(graph, scale, quant_axis, qmax, round_type).quantized(x)
-    floats = levels.to(x.dtype)
+    floats = levels.to(x.dtype) - _MIDDLE if levels.dtype == "uint8" else levels.to(x.dtype)
     graph.levels[floats] = levels
     return floats
 
@@ -176,6 +183,7 @@ def _dequantized(graph: Builder, x: Value, scale: Value, axis: int, levels: floa
     """ONNX's operator takes integers, so it suits an `x` that is known to hold nothing else."""
     grid, weight = _grid(graph, scale, axis, levels, 0), graph.weights.get(x)
     if weight is not None and grid.fits_int8(x):
-        whole = np.nan_to_num(weight).clip(-_INT8_LEVELS - 1, _INT8_LEVELS).astype("int8")
-        x = graph.store_as(x, whole) if np.array_equal(whole, weight) else x
-    return grid.dequantized(graph.levels.get(x, x))
+        whole = np.rint(weight).clip(-_MIDDLE, _INT8_LEVELS)
+        if np.array_equal(whole, weight):
+            return grid.dequantized(_stored(graph, x, whole))
+    return grid.dequantized(graph.levels.get(x) or x.to(scale.dtype))

@@ -58,6 +58,19 @@ for _op in ("ReduceMax", "ReduceMin"):
     spells(_op)(functools.partial(_extreme, _op))
 
 
+def _arg_extreme(op: str, graph: Builder, x: Value, **attrs: int) -> Value | None:
+    """Where the runtime puts a NaN depends on its release, and on the length."""
+    if not x.is_float:
+        return None
+    most = float(np.finfo("float32" if x.dtype == "bfloat16" else x.dtype).max)
+    key = graph.Where(x > -most, x, -most) if op == "ArgMax" else graph.Where(x < most, x, most)
+    return graph.verbatim(op, key, **attrs)
+
+
+for _op in ("ArgMax", "ArgMin"):
+    spells(_op)(functools.partial(_arg_extreme, _op))
+
+
 @spells("ReduceMaxNum")
 def reduce_max_num(graph: Builder, x: Value, axes: Value, *, keepdims: int) -> Value:
     return graph.verbatim("ReduceMax", x, axes, keepdims=keepdims)

@@ -10,7 +10,11 @@ import paddle
 from ...bridge.modes import amp_state, default_dtype, is_grad_enabled
 from ...errors import ConversionError, Location, Site
 
-_HAS_DEVICES = paddle.is_compiled_with_cuda() or paddle.is_compiled_with_xpu()
+_HAS_DEVICES = bool(
+    paddle.is_compiled_with_cuda()
+    or paddle.is_compiled_with_xpu()
+    or paddle.device.get_all_custom_device_type()
+)
 MODES: dict[str, Callable[[], object]] = {
     "the gradient mode": is_grad_enabled,
     "the AMP mode": amp_state,

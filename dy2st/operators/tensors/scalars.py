@@ -17,7 +17,7 @@ from ..state.graph_value import Predicate, Value
 from ..state.pytree import tree_map
 from ..state.registry import Function
 from ..state.staged_strings import hole_for
-from ..state.trace import current
+from ..state.trace import running
 from .values import (
     TENSORS,
     cast,
@@ -80,10 +80,15 @@ class PythonInts(set[Var]):
     is_paused = False
 
 
+def _python_ints() -> PythonInts:
+    """Ops may also be recorded outside any trace."""
+    return trace.side_table(PythonInts) if (trace := running()) else PythonInts()
+
+
 @contextlib.contextmanager
 def in_range() -> Iterator[None]:
     """Enclose arithmetic of our own, on positions and lengths, that is known not to overflow."""
-    ints = current().side_table(PythonInts)
+    ints = _python_ints()
     outer, ints.is_paused = ints.is_paused, True
     try:
         yield
@@ -93,7 +98,7 @@ def in_range() -> Iterator[None]:
 
 def _unwrapping(value: Value) -> Value:
     """Have the op that made a number raise `OverflowError`, if it is an int that does not fit."""
-    ints = current().side_table(PythonInts)
+    ints = _python_ints()
     if dtype_of(value) == "int64" and not ints.is_paused:
         ints.add(recorder().var(value))
     return value
