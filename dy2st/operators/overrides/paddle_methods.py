@@ -64,7 +64,7 @@ OVERRIDES = Overrides()
 # What an eager tensor can answer without reading its items.
 _HARMLESS = frozenset(
     "__init__ __new__ __hash__ __len__ dim ndimension element_size is_dense is_dist is_sparse "
-    "is_sparse_coo is_sparse_csr is_selectedrows_of is_contiguous get_strides stride "
+    "is_sparse_coo is_sparse_csr is_selected_rows is_contiguous get_strides stride "
     "data_ptr _is_initialized _numel _inplace_version _is_shared_buffer_with _use_gpudnn "
     "_is_shared_underline_tensor_with _is_dense_tensor_hold_allocation".split()
 )

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import paddle
 
+from ...errors import user_location
+from ..state import caveats
 from ..state.graph_value import Value
 from ..state.registry import Function, Overrides
 from ..tensors.shape_inference import build
@@ -44,6 +46,17 @@ def _fake_quantize(name: str, op: Function, operands: list[Any]) -> object:
     results: Any = build(name, op, operands)
     is_test = operands[6]
     return (results[0], emit("assign", operands[1]), *results[2:]) if is_test else results
+
+
+@OVERRIDES.op("embedding")
+def _embedding(name: str, op: Function, operands: list[Any]) -> object:
+    is_sparse = len(operands) > 3 and operands[3] is True
+    if is_sparse and paddle.is_grad_enabled() and not operands[1].stop_gradient:
+        caveats.warn(
+            user_location(),
+            "this embedding gets a dense gradient, so a lazy optimizer will update all its rows",
+        )
+    return build(name, op, operands)
 
 
 @OVERRIDES.op("transpose")

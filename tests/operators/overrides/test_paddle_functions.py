@@ -180,3 +180,13 @@ def test_a_mask_of_a_tensor_that_has_a_gradient_can_be_broadcast():
 
     x = paddle.to_tensor([0.0, 1.0, np.nan], stop_gradient=False)
     assert [y.tolist() for y in dy2st.to_static(masks)(x)] == [y.tolist() for y in masks(x)]
+
+
+def test_group_norm_without_a_weight_has_eagers_gradient(same, each_backend):
+    same("F.group_norm(x, 2)", x=IMAGES[0], grad=True)
+
+
+def test_a_sparse_embedding_warns_that_its_gradient_is_dense():
+    table = dy2st.to_static(paddle.nn.Embedding(3, 2, sparse=True))
+    with pytest.warns(UserWarning, match="dense gradient"):
+        table(paddle.to_tensor([1]))

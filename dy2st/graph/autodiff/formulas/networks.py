@@ -198,7 +198,8 @@ def group_norm(
     data_format: str,
 ) -> tuple[Tensor, ...]:
     channel, lengths = _channel(x, data_format), [size(x, axis) for axis in range(x.rank)]
-    if not isinstance(channels := lengths[channel], int):
+    # With no scale, eager's kernel leaves the mean of `dy` in the gradient.
+    if scale is None or not isinstance(channels := lengths[channel], int):
         raise NoFormula
     lengths[channel : channel + 1] = groups, channels // groups
     axes = [axis for axis in range(1, len(lengths)) if axis != channel]
