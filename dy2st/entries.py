@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -11,6 +10,7 @@ from .description import describe
 from .errors import ConversionError
 from .operators.state import logs
 from .operators.state.caveats import refusing_caveats
+from .tracing import coverage
 from .tracing.cache import CacheEntry, Miss, Refused
 from .tracing.parts import Parts
 from .tracing.program import Program
@@ -44,7 +44,7 @@ class MissedCall:
                 traced = trace_call(tracer, self.args, self.kwargs, self.options)
             if self.owner and traced.error:
                 raise traced.error
-            program = self._compile(tracer, traced, self.owner and self._give_up)
+            program = self._compile(tracer, traced, self._give_up)
         except Exception as error:
             if self.options.full_graph or not (self.owner or isinstance(error, ConversionError)):
                 raise
@@ -79,7 +79,7 @@ class MissedCall:
         """Whoever has described the inputs has said which sizes vary."""
         if self.subject.input_spec is not None or self.subject.dynamic_shapes is not None:
             return False
-        miss = self.miss
+        miss = None if coverage.marker() else self.miss  # It would count the tests of sizes.
         return bool(
             miss and self.subject.state.cache.sizes.keeps_changing(miss.subject, miss.found)
         )
@@ -88,6 +88,7 @@ class MissedCall:
         """The general program, unless it could differ from the sized ones."""
         cache, tracer = self.subject.state.cache, self._tracer()
         tracer.hints.widened = cache.sizes.widened
+        tracer.hints.approximations = cache.sizes.approximations
         try:
             with refusing_caveats():
                 traced = trace_call(tracer, self.args, self.kwargs, self.options)
@@ -121,6 +122,14 @@ class MissedCall:
         return Refused(None, reason)
 
     @property
-    def _give_up(self) -> Callable[[], None]:
+    def _give_up(self) -> Callable[[], None] | None:
         """What to do once a part has failed where Python does not. It keeps no argument alive."""
-        return functools.partial(self.subject.state.cache.clear, Refused(None, ""))
+        owner, name, cache = self.owner, self.subject.name, self.subject.state.cache
+        if owner is None:
+            return None
+
+        def give_up() -> None:
+            owner.refusals.setdefault(name, reason := "its program failed where Python does not")
+            cache.clear(Refused(None, reason))
+
+        return give_up

@@ -13,6 +13,7 @@ from ..bridge.recorder import eager_mode, type_of
 from ..ir import TensorType
 from ..operators import tensors
 from ..operators.capture.environment import Environment
+from ..operators.capture.unread import stand_in_for
 from ..operators.state.access_paths import AccessPath, Step, Test
 from ..operators.state.graph_value import Value
 from ..operators.state.places import Attribute, Contents, Item
@@ -106,6 +107,9 @@ class ArgumentBinder:
         ):
             declared.check_not_a_tensor(value, path.label)
             return environment.capture(path, value)
+        if (stand_in := stand_in_for(value)) is not None:
+            environment.capture(path, value)
+            return stand_in
         if not _has_tensors(value):
             environment.guard_contents(environment.capture(path, value))
             return value

@@ -101,7 +101,7 @@ class Program:
         state = self._backward_state
         try:
             if self._is_simple:
-                return self._supervised(self.execute, inputs, objects)
+                return list(self._supervised(self.execute, inputs, objects))
             with (
                 state.forward(objects) if state else contextlib.nullcontext(),
                 paddle.set_grad_enabled(self.needs_grad),

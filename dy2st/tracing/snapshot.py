@@ -23,7 +23,7 @@ from ..operators.state.output_builders import OutputBuilder
 from ..operators.state.pytree import flatten_one_level
 from ..operators.state.sentinels import Opaque, is_absent
 from ..operators.state.staged_strings import StagedString
-from ..operators.state.trace import current
+from ..operators.state.trace import current, running
 from . import switch
 from .dimensions import dimension_check
 from .guards import Guard
@@ -98,6 +98,11 @@ def snapshot(
     `eval_mode` traces every Layer as after `eval()`. `with_gradients` keeps in the graph what a
     backward pass would read. `warns` tells of the writes that the file leaves out.
     """
+    if running():
+        raise ConversionError(
+            "a file cannot be made from inside a converted function",
+            "Save it outside, or in `dy2st.in_python`.",
+        )
     specs = _specs(subject, input_spec, dynamic_shapes)
     specs.by_position = dynamic_axes or {}
     arguments = specs.examples()

@@ -77,11 +77,23 @@ def test_an_empty_tensor_gets_a_program_of_its_own():
     assert shapes(static) == [[0, 3]]
 
 
+@pytest.mark.parametrize("width", [(), (2,)])
+def test_a_number_that_a_size_keeps_from_becoming_a_tensor_stays_one(width):
+    def total(x):
+        found = 0
+        for i in range(1, len(x)):
+            found = found + x[i]
+        return found
+
+    calls = [(paddle.rand([n, *width]),) for n in (2, 3, 4, 1, 5)]
+    assert run(total, calls).get_traced_count() == 3
+    assert run(lambda x: 0 if len(x) > 4 else x.sum(), calls).get_traced_count() == 3
+
+
 NEEDS_THE_SIZE = [
     lambda x: x * {n: n + 1 for n in range(9)}[len(x)] * len(str(len(x))),
     lambda x: x * float(np.linspace(0, 1, len(x)).cumsum()[-1]) * len(set(range(len(x)))),
     lambda x: 1 if len(x) == 5 else 1 / len(x),
-    lambda x: 0 if len(x) > 4 else x.sum(),
     lambda x: x.sum() if len(x) > 4 else x.astype("int64"),
 ]
 
@@ -129,3 +141,7 @@ def test_sizes_that_input_spec_gives_are_left_alone():
         for args in rows(2, 3, 4, 5):
             static(*args)
     assert static.get_traced_count() == 4
+
+
+def test_a_test_of_a_size_is_no_branch_that_assert_same_must_cover():
+    assert_same(lambda x: -x if len(x) > 99 else x, rows(2, 3, 4, 5), all_branches=True)

@@ -8,6 +8,7 @@ whose changes the rest of the program would not see, so they are refused.
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import types
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from ...errors import ConversionError
 from ...ir import Var
 from .. import tensors
 from ..capture.environment import captured
+from ..capture.unread import Unread, leave_unread
 from ..staging import dynamic_lists
 from ..staging.escape import OuterValues
 from ..state.access_paths import Test
@@ -67,6 +69,7 @@ class ArgumentPacker:
         self._packer = current().new_packer()
         self._builders: dict[int, tuple[object, Builder | None]] = {}
         self.shared: list[object] = []
+        self.needs_retrace = False  # since the trace has guarded what the function may change
 
     @property
     def vars(self) -> list[Var]:
@@ -87,6 +90,11 @@ class ArgumentPacker:
     def _new_builder(self, value: Any) -> Builder:
         if value is MISSING or isinstance(value, Undefined):
             return lambda copies: MISSING
+        if type(value) is Unread:
+            if _differs_from_original(value.container):
+                value.refuse()
+            owner, method = self._older(value.container), value.method
+            return (lambda copies: getattr(owner(copies), method)) if method else owner
         if tensors.is_staged(value) or isinstance(value, Opaque) or is_immutable(value):
             return self._output(value)
         if captured().has(value) and not _differs_from_original(value):
@@ -99,6 +107,8 @@ class ArgumentPacker:
             return lambda copies: getattr(owner(copies), name)
         if isinstance(value, types.FunctionType):
             return self._function(value)
+        if inspect.isroutine(value):  # It is written in C or in Cython.
+            return self.constant(value)
         if type(value) is types.CellType:
             content = self.builder(Cell(value).get())
             return lambda copies: copies.watch(_cell(content(copies)))
@@ -116,6 +126,7 @@ class ArgumentPacker:
 
     def _older(self, value: object) -> Builder:
         environment = captured()
+        self.needs_retrace |= environment.has_guarded(value) and leave_unread(value)
         if environment.watcher:  # A backward function runs after the guard's objects are gone.
             environment.assume(environment.path(value), Test.IS, value)
             return self.constant(value)

@@ -88,23 +88,24 @@ def _stage(
     kwargs: dict[str, object],
     is_older: bool,
 ) -> object:
-    if not captured().hints.calls_python:
-        captured().hints.calls_python = True
-        raise Retrace
     trace, packer, location = current(), ArgumentPacker(), user_location()
     build_function = packer.constant(function) if is_older else packer.builder(function)
     build_arguments = packer.builder((args, kwargs))
+    if packer.needs_retrace or not captured().hints.calls_python:
+        captured().hints.calls_python = True
+        raise Retrace
     trace.side_table(Shared).add(location, packer.shared)
-    name, kinds, has_gradients = _name_of(function), expected.types, paddle.is_grad_enabled()
+    kinds, has_gradients = expected.types, paddle.is_grad_enabled()
 
     def action(values: list[paddle.Tensor]) -> list[paddle.Tensor]:
         copies = Copies(values)
         plain, (args, kwargs) = build_function(copies), build_arguments(copies)
         with paddle.set_grad_enabled(has_gradients):
-            results = recorded(name, lambda: _call(plain, expected, args, kwargs))
+            results = recorded(_name_of(plain), lambda: _call(plain, expected, args, kwargs))
         if changed := copies.changed():
             raise ConversionError(
-                f"`{name}` changed {changed} of the program's, of which `in_python` gave it a copy",
+                f"`{_name_of(plain)}` changed {changed} of the program's, of which "
+                "`in_python` gave it a copy",
                 "Return the new value, or keep it in an object that is older than the call.",
                 [Site(location)],
             )

@@ -11,6 +11,8 @@ import types
 import warnings
 from typing import Any
 
+from paddle.static import InputSpec
+
 from ...errors import is_users
 from .. import in_python, tensors
 from ..capture.environment import captured
@@ -22,6 +24,14 @@ from ..state.trace import current
 
 OVERRIDES = Overrides()
 OVERRIDES.family(in_python.staged_call)
+
+
+@OVERRIDES.call(InputSpec)
+def _input_spec(shape: Any, *args: Any, **kwargs: Any) -> InputSpec:
+    """For `in_python`'s `returns`. A size that is not known until the graph runs may be any."""
+    if isinstance(shape, (list, tuple)):
+        shape = [None if isinstance(size, tensors.Scalar) else size for size in shape]
+    return InputSpec(shape, *args, **kwargs)
 
 
 @OVERRIDES.call(print)

@@ -83,7 +83,14 @@ _NAMES = frozenset(key.rpartition(".")[2] for key in _CALLS)
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # An import writes its cache, and a warning reads its line.
 _EXEMPT = ("importlib._bootstrap", "_frozen_importlib", "linecache")
-# These only compute, but for the functions that `_is_saving` knows, and the callbacks they take.
+_PADDLES_WRITERS = frozenset(
+    "async_save export save save_inference_model save_quantized_model save_state_dict".split()
+)
+# These modules only compute, but for a few functions and for the callbacks that they take.
+_NOT_INERT = frozenset(
+    "dump eval exec fromfile genfromtxt load loadtxt memmap open_memmap save savetxt savez "
+    "savez_compressed tofile".split()
+)
 _INERT = tuple("builtins collections functools itertools math numpy operator _operator".split())
 
 
@@ -155,8 +162,8 @@ def check_one_off(what: str) -> None:
 
 
 def check_saving(target: object) -> None:
-    """Refuse `paddle.save` and its kin, which write from C++ too."""
-    if _is_saving(target) and are_refused():
+    """Refuse `paddle.save` and its kin. Paddle's calls are not watched, and write from C++ too."""
+    if getattr(target, "__name__", None) in _PADDLES_WRITERS and are_refused():
         raise refusal(_FILE)
 
 
@@ -165,12 +172,11 @@ def call(target: Any, module: str, args: Sequence[object], kwargs: dict[str, obj
     """Call unconverted code of a module, and refuse any effect that it must not have here."""
     if not are_refused():
         return target(*args, **kwargs)
-    check_saving(target)
     given = [*args, *kwargs.values()]
     if effect := _FILE if any(map(_is_output_file, given)) else _effect_of(target):
         raise refusal(effect)
     is_inert = is_within(module, _INERT) and not any(map(inspect.isbuiltin, given))
-    if is_inert and getattr(target, "__name__", None) not in ("exec", "eval", "memmap"):
+    if is_inert and getattr(target, "__name__", None) not in _NOT_INERT:
         return target(*args, **kwargs)
     with _watching(_Watch(sys._getframe())):
         result = target(*args, **kwargs)
@@ -204,7 +210,7 @@ def _install_audit_hook() -> None:
         if (event == "open" or event in _EVENTS) and (watch := _thread.watch):
             if event != "open":
                 watch.found(_EVENTS[event])
-            elif args[2] & _WRITING and args[0] != os.devnull:
+            elif (args[2] & _WRITING or set(args[1] or "") & set("wax+")) and args[0] != os.devnull:
                 watch.found(_FILE)
             elif captured().hints.is_part:
                 watch.found("reads a file")
@@ -223,14 +229,6 @@ def _effect_of(callee: Any) -> str | None:
         return _CALLS.get(f"_io.{name}") if _is_output_file(owner) else None
     found = (_CALLS.get(f"{module_of(base)}.{name}") for base in type(owner).__mro__)
     return None if _is_private(owner) else next(filter(None, found), None)
-
-
-def _is_saving(target: object) -> bool:
-    name = str(getattr(target, "__name__", ""))
-    home = getattr(target, "__module__", None) or module_of(type(getattr(target, "__self__", 0)))
-    is_named_so = name.startswith(("save", "async_save", "export", "tofile", "dump", "open_memmap"))
-    is_named_so &= name not in ("dumps", "save_for_backward", "saved_tensor", "saved_tensors_hooks")
-    return is_named_so and is_within(home, ("paddle", "numpy", "dy2st"))
 
 
 def _is_output_file(value: object) -> bool:

@@ -20,6 +20,7 @@ from ...user_code import is_library
 from .. import tensors
 from ..capture import lookups
 from ..capture.environment import captured
+from ..capture.unread import stand_in_for
 from ..staging import choice, dynamic_lists, mutation
 from ..state.places import Cell, Item, class_attribute
 from ..state.registry import Function
@@ -38,6 +39,8 @@ def loaded(value: object, receiver: bool = False) -> object:
     if isinstance(value, paddle.Tensor):
         return environment.lift(value)
     if not receiver:
+        if environment.hints.unread and (stand_in := stand_in_for(value)) is not None:
+            return stand_in
         environment.guard_contents(value)
         if isinstance(value, dict) and environment.was_written(value):
             containers.resolve(value)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import paddle
 
+from ...errors import user_location
 from ...ir import TensorType
 from ...ir.dtypes import is_float
 from .. import tensors
@@ -107,7 +108,8 @@ def _reconcile(options: dict[Hashable, AbstractValue], outer: OuterValues) -> bo
         number, data = (_opened(options[tag], outer, 0) for tag in (tags.NUMBER, tags.DATA))
         if not isinstance(data, lattice.Tensor) or not isinstance(number, lattice.Number):
             return False
-        if all(size == 1 for size in data.type.shape):
+        is_single = all(size == 1 for size in data.type.shape)
+        if is_single and captured().hints.may_approximate(user_location()):
             widest = float if data.type.is_inexact else bool if data.type.dtype == "bool" else int
             if _NUMBER_KINDS.index(number.kind) <= _NUMBER_KINDS.index(widest):
                 del options[tags.NUMBER]

@@ -235,6 +235,9 @@ def _numbers_as_tensors(options: tuple[object, ...]) -> list[object]:
     """Turn a choice's numbers into tensors of one element, if another option is a tensor."""
     if not any(tensors.is_staged(one) and not choice.is_number(one) for one in options):
         return list(options)
+    if not any(map(choice.is_number, options)) or not captured().hints.may_approximate(None):
+        return list(options)
+    current().events.approximations.add(None)
     return [tensors.scalar(one).tensor if choice.is_number(one) else one for one in options]
 
 

@@ -140,8 +140,14 @@ class RetraceHints:
     eval_mode: bool = False  # every Layer is traced as after `eval()`
     rereads_floats: bool = False  # a backward function has floats as inputs, like counters
     calls_python: bool = False  # a function in `in_python` may change what is not read
+    unread: dict[int, bool] = field(default_factory=dict)  # by id; see `capture.unread`
     is_part: bool = False  # Python can stand in, so nothing may happen only while tracing
     widened: Callable[[AccessPath, object, TensorType], TensorType] | None = None  # see `sizes`
+    # The only lines where a number may become a tensor, if not all. None is for the result.
+    approximations: set[Location | None] | None = None
     constant_counters: bool = False  # the code needs those numbers as Python numbers
     arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given
     staged_array_files: set[str] = field(default_factory=set)  # see `staging.new_arrays`
+
+    def may_approximate(self, line: Location | None) -> bool:
+        return self.approximations is None or line in self.approximations

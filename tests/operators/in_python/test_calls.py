@@ -243,6 +243,36 @@ def test_methods_get_the_object_itself_with_no_new_trace():
     assert list(tokens.queue) == [0, 1, 0, 1, 2] and static.get_traced_count() == 1
 
 
+def test_a_container_that_is_only_handed_over_may_be_changed():
+    table, sizes = {}, [1, 2]
+
+    def f(x, log=None):
+        if log is not None and x.sum() > 0:
+            in_python(log.append)(x.sum().item())
+        in_python(lambda rows, n: rows.update({len(rows): n}))(table, len(x))
+        return x * in_python(sum, returns=int)(sizes) * len(sizes)
+
+    static, log = dy2st.to_static(f), []
+    assert [static(x, log)[0].item() for (x,) in signs()] == [6, -6, 3]
+    assert log == [6.5, 4.25] and table == {0: 3, 1: 3, 2: 3} and static.get_traced_count() == 1
+    sizes.append(3)
+    assert static(*signs()[0], log)[0].item() == 18
+
+
+def test_returns_may_be_made_of_run_time_sizes_and_the_function_may_be_compiled_code():
+    def scenario(convert):
+        generator = np.random.RandomState(0)
+
+        def f(x):
+            noise = in_python(generator.rand, returns=InputSpec(x.shape, "float64"))(len(x))
+            return x + noise.astype("float32")
+
+        static = convert(f)
+        return [static(paddle.ones([n])).tolist() for n in range(1, 6)]
+
+    both(scenario)
+
+
 def test_a_layer_may_change_state_that_its_method_does_not_use():
     class Net(nn.Layer):
         def __init__(self):

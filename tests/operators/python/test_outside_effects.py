@@ -64,6 +64,7 @@ EFFECTS = [
     "np.save(w.path, np.ones(2))",
     "np.ones(2).tofile(w.path)",
     "paddle.save({'x': x}, str(w.path))",
+    "np.savetxt(w.path, [1])",
     "os.write(fd, b'bad')",
     "rows.writerow([1])",
     "logger.exception('bad')",
@@ -144,6 +145,11 @@ def test_a_handler_cannot_swallow_the_refusal(world):
         return x
 
     assert "os.remove" in refusal(f)
+
+
+def test_a_model_cannot_be_saved_from_inside_a_trace(world):
+    spec = [dy2st.InputSpec([3])]
+    assert "in_python" in refusal(lambda x: dy2st.save(paddle.nn.ReLU(), world.path, spec))
 
 
 def test_in_python_mends_it(tmp_path):
