@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 with warnings.catch_warnings():
     # Paddle says this on import, of a compiler that only its C++ extensions use.
     warnings.filterwarnings("ignore", "No ccache found")
+    from paddle.jit import marker
     from paddle.static import InputSpec
 
 from .decorator import (
@@ -19,6 +20,7 @@ from .decorator import (
 )
 from .errors import ConversionError, LoadError, UndefinedVarError
 from .operators.in_python import in_python
+from .patching import patch_paddle
 from .tracing.specs import Dim
 
 if TYPE_CHECKING:
@@ -40,7 +42,9 @@ __all__ = [
     "ignore_module",
     "in_python",
     "load",
+    "marker",
     "not_to_static",
+    "patch_paddle",
     "profile",
     "save",
     "set_code_level",

@@ -19,6 +19,7 @@ from ..ir import Graph
 __all__ = [
     "DEFAULT",
     "NAMES",
+    "VARIABLE",
     "Backend",
     "Executable",
     "Fallback",
@@ -31,7 +32,7 @@ __all__ = [
 _PACKAGES = {"paddle": "paddle", "CINN": "paddle", "native": "native", "onnxruntime": "onnxruntime"}
 NAMES = tuple(_PACKAGES)
 DEFAULT = "paddle"
-_VARIABLE = "DY2ST_BACKEND"
+VARIABLE = "DY2ST_BACKEND"
 
 
 class Compiler(Protocol):
@@ -67,9 +68,9 @@ def name_in_effect(name: str | None) -> str:
     """A backend's name. None means the one in `DY2ST_BACKEND`, or else the default."""
     check_name(name)
     if name is None:
-        name = os.environ.get(_VARIABLE) or DEFAULT
+        name = os.environ.get(VARIABLE) or DEFAULT
         if name not in NAMES:
-            raise ValueError(f"{_VARIABLE} names the unknown backend {name!r}: use {_choices()}")
+            raise ValueError(f"{VARIABLE} names the unknown backend {name!r}: use {_choices()}")
     return name
 
 

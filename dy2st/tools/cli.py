@@ -14,7 +14,7 @@ from ..backends.base import NAMES as BACKEND_NAMES
 from ..errors import ConversionError, LoadError, Location, is_users, parts_of
 from ..export import formats
 from ..testing.sameness import VacuousCheckWarning
-from . import commands
+from . import commands, script
 from .commands import Exit
 from .targets import UsageError
 from .terminal import Style
@@ -44,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, Style.of(sys.stderr))
     except SystemExit:  # after --help
         return Exit.OK
+    if "script" in options:
+        return script.run(options.script, options.backend)
     style = Style.of(sys.stderr, options.color)
     try:
         with warnings.catch_warnings():
@@ -173,6 +175,11 @@ def _parser() -> _Parser:
     add("path", help="an ONNX or Paddle model")
     add("--format", choices=formats(), help="if the suffix does not tell")
     add("--full", action="store_true", help="list every weight")
+
+    summary = "run a script with dy2st in the place of paddle.jit"
+    add = group.add_parser("run", help=summary, description=summary).add_argument
+    add("--backend", choices=BACKEND_NAMES, help="for the functions that name none")
+    add("script", nargs=argparse.PARSER, action=script.Command, help="a file, and its arguments")
     return parser
 
 
