@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import paddle
 from paddle import Tensor
-from paddle.base import framework
+from paddle.base import dygraph, framework
 from paddle.jit.dy2static.program_translator import ProgramTranslator, StaticFunction
 from paddle.nn import decode
 from paddle.nn.layer import norm, rnn
@@ -85,6 +86,13 @@ def is_paddles_static_function(target: object) -> bool:
 
 def without_data_parallel(layer: Any) -> Any:
     return layer._layers if isinstance(layer, paddle.DataParallel) else layer
+
+
+@contextlib.contextmanager
+def dynamic_mode() -> Iterator[None]:
+    """Undo `paddle.enable_static` for a while. `paddle.Model` saves a Layer in static mode."""
+    with contextlib.nullcontext() if paddle.in_dynamic_mode() else dygraph.guard():
+        yield
 
 
 def shares_memory(first: Tensor, second: Tensor) -> bool:

@@ -154,6 +154,11 @@ class StockMethod(NamedTuple):
     EVAL_FLAG = "_is_test"  # Only the layer's own `eval` and `train` set it, and not a parent's.
 
     @property
+    def exists(self) -> bool:
+        """Each load adds its methods to the one class, so a layer has those of other files too."""
+        return self.name in self.layer._program_holder_dict
+
+    @property
     def is_trainable(self) -> bool:
         return bool(self.layer._get_program_holder(self.name).support_train)
 

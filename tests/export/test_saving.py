@@ -272,6 +272,27 @@ def test_data_parallel_is_saved_as_the_layer_in_it(stem):
     close(paddle.jit.load(stem).encode(x), net.encode(x))
 
 
+def test_a_layer_can_be_saved_in_static_mode(stem):
+    net, x = Codec(), paddle.rand([2, 3])
+    paddle.enable_static()
+    try:
+        dy2st.save(net, stem)
+        assert not paddle.in_dynamic_mode()
+    finally:
+        paddle.disable_static()
+    close(paddle.jit.load(stem)(x), net(x))
+
+
+def test_a_loaded_model_is_saved_again_with_its_methods_and_still_trains(stem, tmp_path):
+    net, x = Codec(), paddle.rand([2, 3])
+    dy2st.save(net, stem, combine_params=True)
+    for load in (dy2st.load, paddle.jit.load):
+        dy2st.save(load(stem), tmp_path / "again")
+        again = paddle.jit.load(str(tmp_path / "again"))
+        close(again.encode(x), net.encode(x))
+        assert sum(not one.stop_gradient for one in again.parameters()) == 4
+
+
 # Modes
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import paddle
 
 from ...bridge import layers, stand_ins
+from ...bridge.programs import StockMethod, stock_method_name
 from ...errors import ConversionError
 from ...graph.simplify.pipeline import optimize
 from ...operators.overrides.loaded import LoadedMethod
@@ -47,6 +48,8 @@ def converted_methods(layer: object) -> dict[str, Any]:
             owner = getattr(method, "class_instance", getattr(method, "__self__", None))
             if owner is layer or hasattr(type(layer), name):
                 found[name] = method
+        elif stock_method_name(member) and StockMethod(layer, name).exists:
+            found[name] = getattr(layer, name)
     return found
 
 

@@ -38,6 +38,7 @@ class _Program(NamedTuple):
     arrays: dict[str, Array]
 
 
+@layers.dynamic_mode()
 def save(
     subject: Any = None,
     path: str | os.PathLike[str] | None = None,
@@ -211,7 +212,7 @@ def _earlier_files(folder: Path, stem: str) -> list[str]:
 def _write(folder: Path, writers: _Writers, stale: list[str]) -> None:
     if not writers:
         folder.mkdir(parents=True, exist_ok=True)
-        warnings.warn("nothing is saved: the Layer has no other converted method", stacklevel=3)
+        warnings.warn("nothing is saved: the Layer has no other converted method", stacklevel=4)
         return
     first, *rest = dict.fromkeys([*writers, *stale])
     with replacing(folder / first, *rest) as draft:
