@@ -71,13 +71,18 @@ def serialize(
         path = Path(folder, "program.json")
         core.serialize_pir_program(program, str(path))
         try:
-            document = json.loads(path.read_bytes())
+            document = json.loads(path.read_bytes(), object_hook=with_readable_nan)
         except ValueError:  # Paddle does not notice that a write has failed.
             raise OSError(errno.ENOSPC, "Paddle could not write all of it", str(path)) from None
     # Asking the serializer for False would also drop the mark by which `paddle.jit.load` knows a
     # parameter.
     document["base_code"]["trainable"] = gradients.suit_paddle
     return document, constants
+
+
+def with_readable_nan(node: dict[str, Any]) -> dict[str, Any]:
+    """Paddle's writer spells a NaN attribute in a way that its own reader fails on."""
+    return node | {"VD": "NAN"} if node.get("VD") == "NaN" else node
 
 
 def _set_stop_gradients(block: pir.Block, stops: Mapping[int, bool]) -> None:
