@@ -215,7 +215,7 @@ class Described(Wrapper):
             static = copy.copy(self)
             static._options = dataclasses.replace(self._options, input_spec=spec)
             args, kwargs = static._subject().specs().examples()
-        with turns.taking(*static._state.cache.claims):
+        with turns.taking(*static._subject().state.cache.claims):
             entry, _ = static._find(*self._subject().arguments(args, kwargs))
         if not isinstance(entry, Program):
             name = self._subject().name

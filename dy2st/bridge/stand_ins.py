@@ -35,14 +35,14 @@ def output(position: int, kind: TensorType) -> Value:
 
 def position_of(value: object) -> int | None:
     """The position of an output. None for anything else."""
-    return _POSITIONS.get(value.hash()) if isinstance(value, Value) else None
+    return _POSITIONS.get(value.hash()) if type(value) is Value else None
 
 
 def as_specs(nest: Any) -> Any:
     """An `input_spec`, with an InputSpec in the place of each input that it lists."""
     if type(nest) not in (list, tuple):
         return nest
-    return [InputSpec(v.shape, v.dtype, v.name) if isinstance(v, Value) else v for v in nest]
+    return [InputSpec(v.shape, v.dtype, v.name) if type(v) is Value else v for v in nest]
 
 
 def _new(name: str, kind: TensorType) -> Value:

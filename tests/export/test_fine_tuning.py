@@ -179,6 +179,28 @@ def test_a_file_that_paddle_would_train_wrongly_runs_but_does_not_train(compute,
         loaded(x)
 
 
+@pytest.mark.parametrize("compute", [loop, branch_that_reads_the_branch_around_it])
+def test_our_own_load_trains_the_control_flow_that_paddles_cannot(compute, tmp_path):
+    dy2st.save(net := Net(compute), tmp_path / "net", SPEC)
+    loaded = dy2st.load(tmp_path / "net")
+    loaded.train()
+    for x in batches():
+        for got, want in zip(outcome(loaded, x), outcome(net, x), strict=True):
+            np.testing.assert_allclose(got, want, 1e-4, 1e-5)
+
+
+def test_a_change_of_layout_keeps_the_gradient_of_a_branch(tmp_path):
+    def pooled(second, x, y):
+        image = nn.functional.avg_pool2d(y.reshape([1, 1, -1, 3]), [1, 3], 1, [0, 1])
+        return branch_that_yields_what_it_also_reads(second, x, image[0, 0])
+
+    dy2st.save(net := Net(pooled), tmp_path / "net", SPEC, layout="NHWC")
+    loaded, x = paddle.jit.load(str(tmp_path / "net")), batches()[0]
+    loaded.train()
+    for got, want in zip(outcome(loaded, x), outcome(net, x), strict=True):
+        np.testing.assert_allclose(got, want, 1e-4, 1e-5)
+
+
 def test_training_follows_eager_and_leaves_frozen_weights_alone(tmp_path):
     net = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1D(4), nn.Tanh(), nn.Linear(4, 1))
     net[0].weight.stop_gradient = True

@@ -85,6 +85,14 @@ def test_constants_keep_every_bit(saved):
         np.testing.assert_array_equal(got.numpy(), want.numpy())
 
 
+def test_an_attribute_may_be_nan(saved):
+    def blank_out(x):
+        return x.masked_fill(x > 0, float("nan"))
+
+    x = paddle.to_tensor([-1.0, 1.0])
+    assert_close(saved(blank_out, [x])(x), [blank_out(x)])
+
+
 def test_a_write_to_an_argument_or_a_weight_does_not_reach_the_next_call(saved):
     table = paddle.zeros([2])
 

@@ -29,7 +29,6 @@ from ...bridge import vjp
 from ...bridge.signatures import pir_signature
 from ...graph.autodiff.activity import active_variables
 from ...graph.rewriter import Rewriter
-from ...graph.simplify.pipeline import optimize
 from ...ir import Block, Graph, ListType, Op, TensorType, Var, flat
 from ...ir.ops import base_name, is_kernel
 from ...ir.passes import after_pass
@@ -37,8 +36,7 @@ from .branches import isolate_branches, reads_enclosing_branch
 
 
 def keep_gradients(graph: Graph) -> bool:
-    """Simplify a graph that was traced with gradients. False if a file cannot hold them."""
-    optimize(graph, training=True)
+    """Rewrite a graph, after its last clean-up. False if a file cannot hold its gradients."""
     active = _active(graph)
     if any(op.name == "custom_gradient" and active & {*op.results} for op in graph.body.walk()):
         return False

@@ -18,11 +18,12 @@ from ...operators.overrides.loaded import LoadedMethod
 from ...static_function import StaticFunction
 from ...tracing.snapshot import Snapshot, input_names, snapshot
 from ...tracing.specs import Specs, tensor_names
+from ..inner_layout import compute_in
 from . import fine_tuning, pruning
 
 
 class Method(NamedTuple):
-    """One program to save, simplified."""
+    """One program to save."""
 
     snapshot: Snapshot
     has_gradients: bool
@@ -38,19 +39,17 @@ def converted_methods(layer: object) -> dict[str, Any]:
     """A Layer's static functions but `forward`, by name. Paddle's and loaded ones count too."""
     if not isinstance(layer, paddle.nn.Layer):
         return {}
-    found = {}
-    for name in sorted({*dir(type(layer)), *vars(layer)} - {"forward"}):
-        member = inspect.getattr_static(layer, name, None)  # This runs no property.
-        if isinstance(member, StaticFunction | LoadedMethod) or layers.is_paddles_static_function(
-            member
-        ):
-            method = getattr(layer, name)
-            owner = getattr(method, "class_instance", getattr(method, "__self__", None))
-            if owner is layer or hasattr(type(layer), name):
-                found[name] = method
-        elif stock_method_name(member) and StockMethod(layer, name).exists:
-            found[name] = getattr(layer, name)
-    return found
+    names = sorted({*dir(type(layer)), *vars(layer)} - {"forward"})
+    return {name: getattr(layer, name) for name in names if _is_converted_method(layer, name)}
+
+
+def _is_converted_method(layer: paddle.nn.Layer, name: str) -> bool:
+    member = inspect.getattr_static(layer, name, None)  # This runs no property.
+    if isinstance(member, StaticFunction) or layers.is_paddles_static_function(member):
+        return hasattr(type(layer), name) or getattr(layer, name).class_instance is layer
+    if isinstance(member, LoadedMethod):
+        return getattr(member, "__self__", None) is layer
+    return stock_method_name(member) is not None and StockMethod(layer, name).exists
 
 
 def trace_forward(
@@ -74,7 +73,7 @@ def trace_forward(
         needed = pruning.keep_inputs(traced.snapshot, wanted)
         if needed and prune.input_names is not None:
             raise ValueError(f"`input_names_after_prune` leaves out {needed}, which outputs need")
-    return _simplified(traced)
+    return traced
 
 
 def trace_other(name: str, method: Any) -> Method | None:
@@ -83,12 +82,24 @@ def trace_other(name: str, method: Any) -> Method | None:
     Only a method with an `input_spec` is surely meant for a file, so only its errors are raised.
     """
     try:
-        return _simplified(_trace(method, None, None))
+        return _trace(method, None, None)
     except (ConversionError, ValueError) as error:
         if _own_spec(method) is not None:
             raise
         warnings.warn(f"the method `{name}` is not saved: {error}", stacklevel=4)
         return None
+
+
+def simplify(method: Method, layout: str | None) -> Method:
+    """Clean a graph up, and keep its gradients if a file can hold them."""
+    graph = method.snapshot.graph
+    optimize(graph, training=method.has_gradients)
+    if layout:
+        compute_in(graph, layout)
+    if not method.has_gradients or fine_tuning.keep_gradients(graph):
+        return method
+    optimize(graph)
+    return method._replace(has_gradients=False)
 
 
 def _trace(subject: object, input_spec: object, dynamic_shapes: object) -> Method:
@@ -98,13 +109,6 @@ def _trace(subject: object, input_spec: object, dynamic_shapes: object) -> Metho
     except Exception:  # The fault may lie in a hook or a `backward`, which inference never runs.
         pass
     return Method(take(), has_gradients=False)
-
-
-def _simplified(method: Method) -> Method:
-    if method.has_gradients and fine_tuning.keep_gradients(method.snapshot.graph):
-        return method
-    optimize(method.snapshot.graph)
-    return method._replace(has_gradients=False)
 
 
 def _own_spec(method: Callable[..., object]) -> object:

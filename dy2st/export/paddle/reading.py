@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ...backends.paddle.loading import SavedProgram
 from ...backends.paddle.pdiparams import read_params
+from ...backends.paddle.saving import with_readable_nan
 from ...ir import TensorType
 from ...ir.constants import Array
 from ..model import Bounds, Contents, Port, checked_bounds
@@ -60,7 +61,7 @@ def _other_methods(path: Path) -> dict[str, Path]:
 
 def _open(path: Path) -> _Opened:
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(path.read_bytes(), object_hook=with_readable_nan)
         is_program = document["base_code"]["magic"] == "pir"
     except (ValueError, LookupError, TypeError, RecursionError):
         is_program = False

@@ -22,7 +22,6 @@ from ...ir.constants import Array
 from ...static_function import StaticFunction
 from .. import naming
 from ..files import replacing
-from ..inner_layout import compute_in
 from ..layout import CHANNEL_AXES
 from . import fine_tuning, methods
 from .methods import Method
@@ -92,9 +91,8 @@ def save(
         elif found := methods.trace_other(name, method):
             traced[name] = found
 
-    for one in traced.values() if layout else ():
-        compute_in(one.snapshot.graph, str(layout))
-    programs = _serialize(subject, traced)
+    simplified = {name: methods.simplify(one, layout) for name, one in traced.items()}
+    programs = _serialize(subject, simplified)
     stem = SEPARATE if separate_parameters else prefix.name
     if separate_parameters:
         writers = _separate_files(programs)

@@ -144,7 +144,7 @@ def _check_attribute(value: object) -> None:
             pass
         case {"#": "1.a_intarray", "D": list(items)} if all(type(one) is int for one in items):
             pass
-        case {"#": "0.a_f32" | "0.a_f64", "VD": "NaN" | "INF" | "-INF"}:
+        case {"#": "0.a_f32" | "0.a_f64", "VD": "NAN" | "INF" | "-INF"}:
             pass
         case {"#": str(kind), "D": data} if type(data) in _ATTRIBUTES.get(kind, ()):
             pass
