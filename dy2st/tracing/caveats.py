@@ -15,7 +15,7 @@ from ..operators.state.caveats import Caveats, warn
 _ARITHMETIC = ("abs", "add", "subtract", "multiply", "floor_divide", "remainder")
 
 
-def warn_of_caveats(graph: Graph, notes: Caveats, kept: Collection[Op] = ()) -> None:
+def warn_of_caveats(graph: Graph, notes: Caveats, kept: Collection[Op]) -> None:
     """`kept` has the ops that will run even if nothing uses them."""
     ops = list(graph.body.walk())
     joins = dict(pair for op in ops for pair in flows(op))

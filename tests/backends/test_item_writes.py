@@ -32,14 +32,26 @@ def test_matches_eager(program, grad):
     assert_same(program, counts(), grad=grad)
 
 
-def test_a_loop_neither_copies_nor_numbers_the_tensor():
+@pytest.mark.parametrize("size", [tensor(5), 5000, 20000])
+def test_a_loop_neither_copies_nor_numbers_the_tensor(size):
+    def f(x, n):
+        rows = paddle.zeros([size, 3])
+        for i in range(n):
+            rows[i - 1] = x + i
+        return rows
+
     graphs = []
     with observing(lambda name, graph: graphs.append(graph)):
-        dy2st.to_static(fill)(*counts()[0])
+        assert paddle.equal_all(dy2st.to_static(f)(*counts()[0]), f(*counts()[0]))
     [loop] = [op for op in graphs[-1].body.ops if op.name == "while"]
     names = {op.name for op in loop.blocks[0].ops}
     assert "pd_op.set_value_with_tensor_" in names
-    assert not names & {"pd_op.arange", "pd_op.assign", "pd_op.set_value_with_tensor"}
+    assert not names & {
+        "pd_op.arange",
+        "pd_op.gather",
+        "pd_op.assign",
+        "pd_op.set_value_with_tensor",
+    }
 
 
 def test_an_index_out_of_range_still_raises():

@@ -12,8 +12,8 @@ contents are still needed, which in a loop that fills it is once.
   %y: float32[9, 2] = pd_op.scatter_(%x, %ids, %rows, overwrite=True)
 } -> %y
 
-A write checks its index by looking it up in `arange(size)`. Where a loop would make that anew in
-each iteration, it is now made only for an index that is out of range, for the sake of the error.
+A write checks its index by looking it up in `arange(size)`, which costs a pass over that. In a
+loop, only an index that is out of range is looked up, for the sake of the error.
 """
 
 from __future__ import annotations
@@ -26,6 +26,8 @@ from ...graph.rewriter import Rewriter
 from ...ir import FLAG, INDEX, Block, Graph, Op, Var
 from ...ir.builder import Builder
 from ...ir.ops import info
+
+_LONGEST_TABLE = 4096  # Up to here, the lookup is quicker than the test that would skip it.
 
 
 def write_in_place(graph: Graph) -> None:
@@ -45,31 +47,44 @@ class _Writes(Rewriter):
         self._loops -= op.name == "while"
         if info(op).updates_items and not op.reuses and op.uses[0].type == op.results[0].type:
             op.name, op.reuses, op.template = f"{op.name}_", {0: 0}, None
-        elif op.name == "pd_op.gather" and self._loops and (counting := self._counting(op)):
-            return [self._position(op, counting)]
+        elif op.name == "pd_op.gather" and self._loops and self._is_bounds_check(op):
+            return [self._position(op)]
         return None
 
-    def _counting(self, gather: Op) -> Op | None:
-        """The `arange(size)` of this block in which an op looks up one index, if it does."""
+    def _is_bounds_check(self, gather: Op) -> bool:
+        """Whether an op looks up one index in an `arange(size)` that is costly to go through."""
         table, index = gather.uses[:2]
+        if table.tensor.dtype != "int64" or table.tensor.rank != 1 or index.type != INDEX:
+            return False
+        if (numbers := self.known(table)) is not None:
+            return numbers.size > _LONGEST_TABLE and np.array_equal(
+                numbers, np.arange(numbers.size)
+            )
         maker = self.makers.get(table)
         if maker is None or maker.name != "pd_op.arange" or maker not in self.ops:
-            return None
-        start, size, step = maker.uses
-        is_plain = self.known(start) == 0 and self.known(step) == 1 and size.size == 1
-        is_int64 = size.tensor.dtype == table.tensor.dtype == "int64" and index.type == INDEX
-        return maker if is_plain and is_int64 and self._uses[table] == 1 else None
+            return False
+        start, end, step = maker.uses
+        has_size = table.size is not None or (end.tensor.dtype == "int64" and end.size == 1)
+        return (
+            has_size and self._uses[table] == 1 and self.known(start) == 0 and self.known(step) == 1
+        )
 
-    def _position(self, gather: Op, counting: Op) -> Var:
-        self.ops.remove(counting)
-        index, size = gather.uses[1], counting.uses[1]
-        size = size if size.type == INDEX else self.call("reshape", size, [])
+    def _position(self, gather: Op) -> Var:
+        table, index = gather.uses[:2]
+        slow = [gather]
+        if (maker := self.makers[table]).name == "pd_op.arange":
+            self.ops.remove(maker)
+            slow.insert(0, maker)
+        if table.size is None:
+            size = self.call("reshape", maker.uses[1], [])
+        else:
+            size = self.constant(np.array(table.size, "int64"))
         build = Builder(block := Block(), gather.location)
         lowest = build.op("pd_op.subtract", [build.constant(np.int64(0)), size], INDEX)
         bounds = build.op("pd_op.less_equal", [lowest, index], FLAG), build.less(index, size)
 
         def look_up() -> Var:
-            build.extend([counting, gather])
+            build.extend(slow)
             return gather.results[0]
 
         position = build.choose(
