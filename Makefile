@@ -9,13 +9,18 @@ INSTALLED := $(VENV)/.installed
 # The tests' tensors are tiny, and the benchmarks compare one thread with one thread.
 export OMP_NUM_THREADS := 1
 
-.PHONY: demo test fuzz lint format benchmarks install
+.PHONY: demo test test-formats fuzz lint format benchmarks install
 
 demo: install
 	$(BIN)/python examples/demo.py
 
 test: install
 	$(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
+
+# Needs TensorFlow and PyTorch, several GB, so neither `test` nor CI has it.
+test-formats: install
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[tensorflow,torch]'
+	$(BIN)/python -m pytest -q tests/export/other_formats.py $(ARGS)
 
 fuzz: install
 	$(BIN)/python -m tests.fuzz --backend native --count 5000 --jobs $(JOBS) $(ARGS)

@@ -85,6 +85,10 @@ class _Sinker(Rewriter):
         """For each axis in the new layout, the old one."""
         return [0, *range(2, rank), 1] if self._is_last else [0, rank - 1, *range(1, rank - 1)]
 
+    def _channel(self, rank: int) -> int:
+        """The axis of the channels, in the old layout."""
+        return 1 if self._is_last else rank - 1
+
     def _moved(self, axes: Sequence[int], rank: int) -> list[int]:
         return [self._order(rank).index(axis % rank) for axis in axes]
 
@@ -106,6 +110,8 @@ class _Sinker(Rewriter):
             if name == "pixel_unshuffle":
                 _make_template(op, op.attrs["downscale_factor"])
             return results
+        if name == "reshape" and (shuffled := self._channel_shuffle(op)):
+            return shuffled
         if not has_twin or is_random(op) or not all(map(_is_exact, op.uses + op.results)):
             return None
         if info(op).elementwise:
@@ -127,14 +133,18 @@ class _Sinker(Rewriter):
             return self._reduction(op)
         if name in ("squeeze", "unsqueeze"):
             axes, longer = integers(self.makers.get(op.uses[-1])), max(rank, _rank(op.results[0]))
-            channel = 1 if self._is_last else longer - 1
             is_one = axes and len(axes) == abs(rank - _rank(op.results[0])) == 1 and longer > 3
-            if not (axes and is_one and axes[0] % longer not in (0, channel)):
+            if not (axes and is_one and axes[0] % longer not in (0, self._channel(longer))):
                 return None
             self._move_operand(op, 1, longer)
         elif name in ("split", "split_with_num"):
             if not self._move_operand(op, -1, rank):
                 return None
+        elif name == "flatten":
+            start, stop = (op.attrs[key] % rank for key in ("start_axis", "stop_axis"))
+            if not {0, self._channel(rank)}.isdisjoint(range(start, stop + 1)):
+                return None
+            op.attrs["start_axis"], op.attrs["stop_axis"] = self._moved([start, stop], rank)
         elif name == "pad":
             ends = op.attrs["paddings"]
             op.attrs["paddings"] = tuple(ends[2 * a + n] for a in self._order(rank) for n in (0, 1))
@@ -160,6 +170,22 @@ class _Sinker(Rewriter):
         else:
             self._move_operand(op, 1, rank)
         return self._turn(op, [x], op.results if keeps_rank else [])
+
+    def _channel_shuffle(self, op: Op) -> Sequence[Var] | None:
+        """ShuffleNet's `x.reshape([n, g, c // g, h, w]).transpose([0, 2, 1, 3, 4])`, reshaped back."""
+        swap = self.made_by(op.uses[0], "transpose")
+        split = swap and self.made_by(swap.uses[0], "reshape")
+        if not (self._is_last and swap and split and swap.attrs["perm"] == (0, 2, 1, 3, 4)):
+            return None
+        x, (_, groups, each, *plane) = split.uses[0], split.results[0].tensor.shape
+        is_kept = x.type == op.results[0].type and x.tensor.shape[2:] == (*plane,) and all(plane)
+        if not (
+            x in self._twins and is_kept and groups and each and x.tensor.shape[1] == groups * each
+        ):
+            return None
+        op.name, op.inputs, op.reuses = "pd_op.channel_shuffle", [x], {}
+        op.attrs = {"groups": groups, "data_format": "NHWC"}
+        return self._turn(op, [x], op.results)
 
     def _instance_norm(self, op: Op) -> Sequence[Var]:
         """Its kernel has one layout, but it is a group norm with a channel in each group."""

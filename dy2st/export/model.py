@@ -17,6 +17,7 @@ from ..operators.state.pytree import is_nest, leaves_with_paths
 from ..tracing.dimensions import NamedSizes
 
 Bounds = Mapping[str, Mapping[str, int]]  # a dimension's name -> its "min" and "max", if any
+Shapes = Mapping[str, Sequence[int | None]]  # by an input's name. None or -1 leaves a size open.
 
 
 _FAULTS = {"min": "must be at least {0}", "max": "must be at most {0}", "same": "is {0} in {1}"}
@@ -127,14 +128,12 @@ def checked_bounds(recorded: object) -> Bounds:
     return recorded
 
 
-def bind(contents: Contents, shapes: Mapping[str, Sequence[int | None]]) -> Contents:
+def bind(contents: Contents, shapes: Shapes) -> Contents:
     """Give sizes to the unknown dimensions of some inputs, and to their namesakes everywhere."""
     sizes, ports = Sizes(contents.bounds), {port.name: port for port in contents.inputs}
     for name, given in shapes.items():
         if name not in ports:
             raise ValueError(f"`shapes` names `{name}`, but the inputs are {list(ports)}")
-        if not isinstance(given, list | tuple) or not all(map(_is_size, given)):
-            raise ValueError(f"the shape for `{name}` must be a list of sizes, not {given!r}")
         shape = [None if n in (None, -1) else int(n) for n in given]
         sizes.match(ports[name], shape)
         before = ports[name].shape or [None] * len(shape)
@@ -144,6 +143,12 @@ def bind(contents: Contents, shapes: Mapping[str, Sequence[int | None]]) -> Cont
         inputs=[sizes.applied(port) for port in ports.values()],
         outputs=[sizes.applied(port) for port in contents.outputs],
     )
+
+
+def check_shapes(shapes: Shapes) -> None:
+    for name, given in shapes.items():
+        if not isinstance(given, list | tuple) or not all(map(_is_size, given)):
+            raise ValueError(f"the shape for `{name}` must be a list of sizes, not {given!r}")
 
 
 def _is_size(value: object) -> bool:

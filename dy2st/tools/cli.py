@@ -19,7 +19,10 @@ from .commands import Exit
 from .targets import UsageError
 from .terminal import Style
 
-_TARGET = "FILE.py:NAME or module:NAME. NAME is a function or a Layer, or makes one: 'Net(8)'"
+_TARGET = (
+    "a saved model, FILE.py:NAME or module:NAME. "
+    "NAME is a function or a Layer, or makes one: 'Net(8)'"
+)
 _BACKEND = "the default is the subject's own, then $DY2ST_BACKEND, then paddle"
 _INPUTS = """\
 inputs:
@@ -164,6 +167,7 @@ def _parser() -> _Parser:
 
     add = command(commands.export, "write an ONNX or Paddle model", takes_inputs=True)
     add("-o", "--output", required=True, metavar="FILE", help="NAME.onnx, or NAME.json for Paddle")
+    add("--format", choices=formats(), help="of a saved model, if its suffix does not tell")
     add("--input-name", action="append", metavar="NAME", help="name the next ONNX input")
     add("--output-name", action="append", metavar="NAME", help="name the next ONNX output")
     add("--output-keys", action="store_true", help="name ONNX outputs by the result's keys")
@@ -172,7 +176,7 @@ def _parser() -> _Parser:
     add("--no-verify", dest="verify", action="store_false", help="skip the ONNX file's test run")
 
     add = command(commands.inspect, "list the inputs, outputs and weights of a saved model")
-    add("path", help="an ONNX or Paddle model")
+    add("path", help="a saved model")
     add("--format", choices=formats(), help="if the suffix does not tell")
     add("--full", action="store_true", help="list every weight")
 

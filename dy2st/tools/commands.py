@@ -15,8 +15,10 @@ import paddle
 
 from ..backends.base import backend_named, name_in_effect
 from ..decorator import to_static
-from ..export import export_onnx, load, save
+from ..export import export_onnx, foreign, load, save
 from ..export.files import replacing
+from ..export.loading import convert_to_onnx
+from ..export.naming import unique
 from ..export.onnx_format import OPSETS
 from ..operators.state import conversions
 from ..static_function import StaticFunction, options_of, source_function
@@ -116,16 +118,37 @@ def export(options: Namespace, style: Style) -> Exit:
     chosen = _onnx_options(options)
     if chosen and not is_onnx:
         raise UsageError("--opset, --layout and the options for names are for .onnx files")
+    saved = targets.saved_model(options.target, options.format)
+    if saved and saved[1] in foreign.FORMATS:
+        if chosen or not is_onnx:
+            raise UsageError(f"a {saved[1]} model goes to NAME.onnx, as its own exporter writes it")
+        with progress(f"Converting {options.target}"):
+            convert_to_onnx(*saved, _shapes(options), path)
+        return _report([path, Path(f"{path}.data")], style)
     subject, calls = _prepare(options)
     spec = calls.input_spec() if options.input else None
     with progress(f"Exporting {options.target}"):
         if is_onnx:
+            if saved:
+                taken = [*chosen.get("input_names", ()), *(port.name for port in subject.inputs)]
+                chosen.setdefault("output_names", unique((x.name for x in subject.outputs), taken))
             export_onnx(subject, path, spec, verify=options.verify, **chosen)
             files = [path, Path(f"{path}.data")]
         else:
             prefix = options.output.removesuffix(".json")
             save(subject, prefix, spec)
             files = [Path(f"{prefix}.json"), Path(f"{prefix}.pdiparams")]
+    return _report(files, style)
+
+
+def _shapes(options: Namespace) -> dict[str, list[int | None]]:
+    """The shape of each `--input`, for a model that is not Python."""
+    calls = Calls(to_static(lambda **inputs: None), options.input, options.dim, options.seed)
+    specs = calls.input_spec().items()
+    return {name: list(getattr(one, "shape", ())) for name, one in specs}
+
+
+def _report(files: list[Path], style: Style) -> Exit:
     for file in filter(Path.exists, files):
         print(f"{style('staged', 'Wrote')} {style('', str(file))} ({_size(file.stat().st_size)})")
     return Exit.OK
@@ -171,7 +194,7 @@ def _prepare(options: Namespace) -> tuple[Any, Calls]:
     """The subject, converted with its own options and the named dimensions, and its calls."""
     paddle.seed(options.seed)
     with progress(f"Loading {options.target}"):
-        subject: Any = targets.find(options.target)
+        subject: Any = targets.find(options.target, format=vars(options).get("format"))
         if options.weights:
             targets.load_weights(subject, options.weights)
     is_layer = isinstance(subject, paddle.nn.Layer)

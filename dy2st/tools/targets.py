@@ -1,4 +1,4 @@
-"""From `FILE.py:NAME` or `module:NAME` to the object that it names."""
+"""From `FILE.py:NAME`, `module:NAME` or a saved model to the object that it names."""
 
 from __future__ import annotations
 
@@ -16,6 +16,9 @@ from typing import Any
 
 import paddle
 
+from ..export.loading import identify, load
+from ..export.sniffing import SUFFIXES
+
 # A path may hold colons and parentheses, and so may the arguments of a call.
 _IN_FILE = re.compile(r"(.+?\.py):([\w.]+)(\(.*\))?", re.DOTALL)
 _IN_MODULE = re.compile(r"([^(]+):([^:(]+)(\(.*)?", re.DOTALL)
@@ -25,12 +28,24 @@ class UsageError(Exception):
     """The command line asks for what cannot be had."""
 
 
-def find(target: str, *, build: bool = True) -> Callable[..., object]:
+def saved_model(target: str, format: str | None = None) -> tuple[Path, str] | None:
+    """The file and the format of a target that is a saved model, and not Python."""
+    is_saved = os.path.exists(target) or os.path.isfile(f"{target}.json")
+    if target.endswith(".py") or not (is_saved or format or Path(target).suffix in SUFFIXES):
+        return None
+    return None if ":" in target and not is_saved else identify(Path(target), format)
+
+
+def find(target: str, *, build: bool = True, format: str | None = None) -> Callable[..., object]:
     """Import the subject that a target names.
 
     NAME may be dotted, and may end in a call with literal arguments, such as `Net(8)`. A class
     stands for an object made without arguments or, without `build`, for its method.
     """
+    if build and (saved := saved_model(target, format)):
+        if saved[1] != "paddle":
+            raise UsageError(f"{target} is no Paddle model, so it cannot be read into a graph")
+        return load(saved[0], format="paddle")
     if not (match := _IN_FILE.fullmatch(target) or _IN_MODULE.fullmatch(target)):
         raise UsageError(f"{target!r} is neither FILE.py:NAME nor module:NAME")
     where, name, call = match.groups()

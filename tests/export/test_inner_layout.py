@@ -118,6 +118,16 @@ def test_a_classifier_needs_one_transpose_and_still_trains(tmp_path):
             close(model.state_dict()[name].grad.numpy(), weight.grad.numpy())
 
 
+def test_shufflenets_shuffle_and_a_list_of_patches_need_no_transpose(tmp_path):
+    def patches(x):
+        x = F.max_pool2d(x, 2).reshape([-1, 2, 2, 3, 4]).transpose([0, 2, 1, 3, 4])
+        return x.reshape([-1, 4, 3, 4]).flatten(2).transpose([0, 2, 1])
+
+    dy2st.save(patches, tmp_path / "net", [InputSpec([None, 4, 6, 8])], layout="NHWC")
+    assert transposes(tmp_path / "net") == 1
+    close(dy2st.load(tmp_path / "net")(x := paddle.randn(SHAPES[0])).numpy(), patches(x).numpy())
+
+
 def test_a_graph_in_that_layout_is_left_alone_and_one_can_go_back(tmp_path):
     net, x = Between(nn.ReLU()), paddle.randn(SHAPES[0])
     for name, layout in (("plain", None), ("same", "NCHW"), ("last", "NHWC")):

@@ -49,7 +49,7 @@ def batch(size, other=None):
 
 
 def test_formats_are_listed():
-    assert dy2st.formats() == ["onnx", "paddle"]
+    assert dy2st.formats() == ["onnx", "paddle", "keras", "tensorflow", "tflite", "pytorch"]
 
 
 def test_a_model_runs_on_tensors_and_arrays_by_position_and_by_name(path, scorer):
@@ -138,7 +138,7 @@ def test_missing_weights_are_not_found(folder, tmp_path):
 
 def test_an_unknown_suffix_needs_a_format(folder, tmp_path):
     (tmp_path / "model.bin").write_bytes((folder / "model.onnx").read_bytes())
-    with pytest.raises(LoadError, match=r"model\.bin.*`format=`"):
+    with pytest.raises(LoadError, match=r"model\.bin.*`format="):
         dy2st.load(tmp_path / "model.bin")
     with pytest.raises(LoadError, match="the formats are"):
         dy2st.load(tmp_path / "model.bin", format="caffe")
@@ -177,6 +177,12 @@ def test_weights_of_another_model_are_refused(folder, tmp_path):
         lambda text: re.sub(r'"I":\[\{"%":\d+', '"I":[{"%":999', text, count=1),
         lambda text: re.sub(r'"I":\[\{"%":\d+\},', '"I":[', text, count=1),
         lambda text: text.replace('"min":2', '"min":"2"'),
+        # Paddle's reader would end the process on each of these.
+        lambda text: text.replace('"N":"name"', '"M":"name"'),
+        lambda text: text.replace('"D":true', '"D":3'),
+        lambda text: text.replace('"0.t_f32"', '"x"', 1),
+        lambda text: text.replace('"1.abs"', '"abs"'),
+        lambda text: text.replace(',"NCHW",[],0]', "]", 1),
     ],
 )
 def test_json_that_is_not_a_sound_program_is_refused(folder, tmp_path, damage):
@@ -187,20 +193,42 @@ def test_json_that_is_not_a_sound_program_is_refused(folder, tmp_path, damage):
 
 
 @pytest.mark.parametrize(
-    ("name", "head", "kind"),
+    ("name", "head", "message"),
     [
-        ("model.pb", b"", "TensorFlow"),
-        ("model.keras", b"", "Keras"),
-        ("model.tflite", b"", "TFLite"),
-        ("model.PTH", b"", "PyTorch"),
-        ("model.pdmodel", b"", "Paddle 2"),
-        ("model.onnx", b"\x89HDF\r\n\x1a\n", "Keras"),
-        ("model.bin", b"\x1c\0\0\0TFL3", "TFLite"),
+        ("model.pdmodel", b"", "it is a model in the format of Paddle 2"),
+        ("model.pdparams", b"", "it is a file of weights"),
+        ("model.onnx", b"\x89HDF\r\n\x1a\n", 'it is a Keras model. Give `format="keras"`'),
+        ("model.bin", b"\x1c\0\0\0TFL3", "it is a TFLite model"),
+        ("model.pt", b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19", "it is a PyTorch state dict"),
     ],
 )
-def test_a_foreign_file_is_named_with_the_way_to_onnx(tmp_path, name, head, kind):
+def test_a_file_of_another_kind_is_named(tmp_path, name, head, message):
     (tmp_path / name).write_bytes(head + b"\0" * 64)
-    with pytest.raises(LoadError, match=f"{name}: it is .*{kind}.* ONNX"):
+    with pytest.raises(LoadError, match=f"{name}: {message}"):
+        dy2st.load(tmp_path / name)
+
+
+@pytest.mark.parametrize("format", ["keras", "tensorflow", "tflite", "pytorch"])
+def test_the_wrong_framework_is_told_without_its_packages(path, format):
+    with pytest.raises(LoadError, match=r"it is an? (ONNX|Paddle) model"):
+        dy2st.load(path, format=format)
+
+
+@pytest.mark.parametrize(
+    ("name", "package"),
+    [
+        ("model.keras", "tensorflow"),
+        ("model.h5", "tensorflow"),
+        ("model.pb", "tensorflow"),
+        ("model.tflite", "tensorflow"),
+        ("model.pt2", "torch"),
+        ("model.PTH", "torch"),
+    ],
+)
+def test_a_missing_framework_is_named_with_its_extra(tmp_path, monkeypatch, name, package):
+    (tmp_path / name).write_bytes(b"\0" * 64)
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ImportError, match=rf"`{package}`.*dy2st\[{package}\]"):
         dy2st.load(tmp_path / name)
 
 
@@ -213,13 +241,13 @@ def test_a_foreign_file_is_named_under_a_given_format_too(tmp_path):
 def test_foreign_archives_and_directories_are_recognised(tmp_path):
     with zipfile.ZipFile(tmp_path / "model.bin", "w") as archive:
         archive.writestr("archive/data.pkl", "")
-    with pytest.raises(LoadError, match="PyTorch"):
+    with pytest.raises(LoadError, match="PyTorch state dict"):
         dy2st.load(tmp_path / "model.bin")
     with pytest.raises(LoadError, match="directory"):
         dy2st.load(tmp_path)
     (tmp_path / "saved_model.pb").touch()
     with pytest.raises(LoadError, match="TensorFlow"):
-        dy2st.load(tmp_path)
+        dy2st.load(tmp_path, format="keras")
 
 
 @pytest.mark.parametrize("package", ["onnx", "onnxruntime"])

@@ -11,6 +11,7 @@ from paddle import nn
 
 import dy2st
 from dy2st import ConversionError, InputSpec
+from dy2st.tools.cli import main
 from tests.compatibility.models import SAVED
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -374,3 +375,15 @@ def test_separate_weights_are_found_by_their_folder(saver, stem, tmp_path):
     net, x = nn.Linear(3, 2), paddle.ones([1, 3])
     saver(net, stem, SPEC, separate_parameters=True)
     close(dy2st.load(tmp_path)(x), net(x))
+
+
+def test_the_command_line_turns_a_paddle_file_into_onnx(stem, capsys):
+    paddle.jit.save(branch_and_loop, stem, SPEC)
+    assert main(["export", f"{stem}.json", "-o", f"{stem}.onnx"]) == 0
+    model, x = dy2st.load(f"{stem}.onnx"), paddle.to_tensor(ROWS[1])
+    assert [port.name for port in model.outputs] == ["fetch_name_0", "fetch_name_1"]
+    close(model(x=x), branch_and_loop(x))
+    assert main(["check", stem, "--backend", "native"]) == 0
+    assert main(["export", f"{stem}.onnx", "-o", f"{stem}_back"]) == 2
+    assert main(["export", f"{stem}_absent.json", "-o", f"{stem}.onnx"]) == 2
+    assert "No such file" in capsys.readouterr().err

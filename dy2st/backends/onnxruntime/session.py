@@ -30,15 +30,15 @@ _INDEXING_NODES = (
 )
 
 
-def require(package: str) -> ModuleType:
-    """Import a package of the `[onnx]` extra."""
+def require(package: str, extra: str = "onnx") -> ModuleType:
+    """Import a package of one of our extras."""
     try:
         return importlib.import_module(package)
     except ImportError as error:
         raise ImportError(
             f"this needs the `{package}` package, which cannot be imported ({error}). "
-            "It is in the extra `dy2st[onnx]`. Install that with "
-            '`pip install ".[onnx]"` in a clone, or run `pip install onnx onnxruntime`.',
+            f"It is in the extra `dy2st[{extra}]`. Install that with "
+            f'`pip install ".[{extra}]"` in a clone.',
             name=package,
         ) from error
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import glob
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from ...backends.paddle.pdiparams import read_params
 from ...backends.paddle.saving import with_readable_nan
 from ...ir import TensorType
 from ...ir.constants import Array
+from .. import sniffing
 from ..model import Bounds, Contents, Port, checked_bounds
 from .soundness import check_document
 
@@ -22,7 +22,6 @@ from .soundness import check_document
 OWN_KEY = "dy2st"
 # The prefix of a model whose weights are each in a file of their own name.
 SEPARATE = "__model__"
-_HEAD = re.compile(rb'\s*\{\s*"base_code"')
 
 
 class _Opened(NamedTuple):
@@ -53,9 +52,8 @@ def _other_methods(path: Path) -> dict[str, Path]:
     for sibling in sorted(path.parent.glob(f"{glob.escape(path.stem)}.*.json")):
         name = sibling.stem[len(path.stem) + 1 :]
         if name.isidentifier() and name != "forward" and sibling.is_file():
-            with sibling.open("rb") as file:
-                if _HEAD.match(file.read(64)):
-                    found[name] = sibling
+            if sniffing.by_content(sibling) is sniffing.PADDLE:
+                found[name] = sibling
     return found
 
 

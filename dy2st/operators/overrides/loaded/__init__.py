@@ -16,7 +16,7 @@ from ....bridge.programs import StockMethod, stock_method_name
 from ....ir import TensorType, constants
 from ....ir.constants import Array
 from ...capture.environment import captured
-from ...python import attributes, unconverted_calls
+from ...python import attributes, calls, unconverted_calls
 from ...state.graph_value import Value
 from ...state.registry import Function, Overrides
 from ...tensors.ndarray import as_graph_values
@@ -56,6 +56,7 @@ def _loaded_method(target: object) -> Function | None:
 
 def own_inputs(function: object) -> tuple[object, object]:
     """The `input_spec` and `dynamic_shapes` in the file of a loaded method. Else None and None."""
+    function = getattr(function, calls.INLINED, function)
     if isinstance(function, LoadedMethod):
         return function.own_inputs()
     if isinstance(function, types.MethodType) and (name := stock_method_name(function)):

@@ -1,0 +1,74 @@
+"""PyTorch's exported programs and TorchScript modules as ONNX, by `torch.onnx.export`."""
+
+from __future__ import annotations
+
+import io
+import os
+import warnings
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+from unittest import mock
+
+from ..model import Shapes
+
+if TYPE_CHECKING:  # This package is an extra.
+    from onnx import ModelProto
+
+# What `torch.export.load` would hand to `pickle` or to the dynamic linker.
+_UNSAFE_MEMBERS = ("opaque_obj_", "aotinductor/")
+
+
+def convert(path: Path, shapes: Shapes) -> ModelProto:
+    with zipfile.ZipFile(path) as archive:
+        members = archive.namelist()
+    if any(name.endswith("/constants.pkl") for name in members):
+        return _from_script(path, shapes)
+    if unsafe := [name for name in members if any(part in name for part in _UNSAFE_MEMBERS)]:
+        raise ValueError(f"{unsafe[0]} in it is a pickle or machine code, which is never loaded")
+    return _from_program(path)
+
+
+def _from_program(path: Path) -> ModelProto:
+    import torch
+
+    # Otherwise it falls back on `pickle` for whatever its own safe reader rejects.
+    with mock.patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1"), path.open("rb") as file:
+        program = torch.export.load(file)
+    model: ModelProto = torch.onnx.export(program, verbose=False).model_proto
+    return model
+
+
+def _from_script(path: Path, shapes: Shapes) -> ModelProto:
+    """TorchScript records no types for its inputs, so they are float32 of the given shapes."""
+    import onnx
+    import onnx_ir
+    import torch
+    from onnx_ir.passes.common import LiftConstantsToInitializersPass
+
+    module = torch.jit.load(path, map_location="cpu").eval()
+    parameters = module.forward.schema.arguments[1:]
+    names = [one.name for one in parameters if one.name in shapes or not one.has_default_value()]
+    if missing := [name for name in names if name not in shapes]:
+        raise ValueError(
+            f"TorchScript does not record the shapes of its inputs {names}. "
+            f'Give them, as in `shapes={{"{missing[0]}": [None, 3, 224, 224]}}`'
+        )
+    given = {name: [-1 if n is None else int(n) for n in shapes[name]] for name in names}
+    examples = [torch.zeros([2 if n < 0 else n for n in shape]) for shape in given.values()]
+    free = {name: [axis for axis, n in enumerate(given[name]) if n < 0] for name in names}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # Only this exporter reads TorchScript.
+        torch.onnx.export(
+            module,
+            tuple(examples),
+            file := io.BytesIO(),
+            input_names=names,
+            dynamic_axes={name: {n: f"{name}_{n}" for n in axes} for name, axes in free.items()},
+            dynamo=False,
+        )
+    # This exporter writes quantised weights as nodes, where `params` would not find them.
+    exported = onnx_ir.from_proto(onnx.load_from_string(file.getvalue()))
+    LiftConstantsToInitializersPass()(exported)
+    model: ModelProto = onnx_ir.to_proto(exported)
+    return model
