@@ -172,7 +172,7 @@ class _Sinker(Rewriter):
         return self._turn(op, [x], op.results if keeps_rank else [])
 
     def _channel_shuffle(self, op: Op) -> Sequence[Var] | None:
-        """ShuffleNet's `x.reshape([n, g, c // g, h, w]).transpose([0, 2, 1, 3, 4])`, reshaped back."""
+        """Make one op of ShuffleNet's two reshapes around a transpose of the channels."""
         swap = self.made_by(op.uses[0], "transpose")
         split = swap and self.made_by(swap.uses[0], "reshape")
         if not (self._is_last and swap and split and swap.attrs["perm"] == (0, 2, 1, 3, 4)):
