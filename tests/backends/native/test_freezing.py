@@ -125,7 +125,11 @@ def test_a_few_rows_stream_the_whole_weight(depth, is_known):
         assert_close(static(x), net(x))
 
 
-@pytest.mark.parametrize("shape", [[1024], [2, 3, 1024]])
-def test_a_few_rows_read_a_large_live_weight_in_slabs(shape):
+@pytest.mark.parametrize("shape", [[1024], [2, 2, 1024], [6, 1024]])
+def test_a_few_rows_read_a_large_live_weight_either_way_round(shape):
     net, x = nn.Linear(1024, 2051), paddle.randn(shape)
-    assert_close(convert(net)(x), net(x))
+
+    def there_and_back(x):
+        return paddle.matmul(net(x), net.weight, transpose_y=True)
+
+    assert_close(convert(there_and_back)(x), there_and_back(x))

@@ -15,6 +15,7 @@ from .shapes import place, reshaped
 
 # With so few rows, dot products are quicker than first transposing the right operand.
 _MOST_DOTTED_ROWS = 4
+_FEWEST_UNCACHED = 1 << 17  # elements
 # A few rows read a large, wide operand in slabs of so many of its rows, each from left to right.
 # Going down its columns would touch another page at every step.
 _SLAB, _MOST_SLABBED_ROWS, _FEWEST_SLABBED_COLUMNS, _FEWEST_SLABBED = 32, 6, 512, 1 << 21
@@ -42,7 +43,7 @@ def _product(graph: ArrayBuilder, a: Value, b: Value, batch: tuple[Size, ...]) -
     is_at_hand = strides_of(graph, b)[-1] == 1 or graph.is_frozen(b) or graph.can_hoist(b)
     height = product(rows)
     if columns == 1 or (not is_at_hand and isinstance(height, int) and height <= _MOST_DOTTED_ROWS):
-        return _dot_products(graph, a, b, height)
+        return _dot_products(graph, a, b)
     if not (batch or graph.is_frozen(b)) and strides_of(graph, b)[-1] == 1:
         if _suits_slabs(height, depth, columns):
             slabs = estimate(depth, 0) // _SLAB
@@ -53,12 +54,15 @@ def _product(graph: ArrayBuilder, a: Value, b: Value, batch: tuple[Size, ...]) -
     return contract(graph, a, broadcast_to(graph, b, [*batch, depth, columns]), len(batch))
 
 
-def _dot_products(graph: ArrayBuilder, a: Value, b: Value, height: Size) -> Value:
-    """Each column of `b` meets all the rows of `a` in turn, and so is read once."""
+def _dot_products(graph: ArrayBuilder, a: Value, b: Value) -> Value:
+    """If `b` is large, each of its columns meets all the rows of `a` in turn, and is read once."""
     (*batch, depth, columns), rows = graph.sizes(b), graph.sizes(a)[:-1]
-    a = reshaped(graph, a, [*rows[:-1], 1, rows[-1], depth] if batch else [height, depth])
-    b = reshaped(graph, move_axis(b, -2, -1), [*batch, columns, 1, depth])
-    return move_axis(graph.ReduceSum(a * b, [-1], keepdims=0), -2, -1)
+    b = move_axis(b, -2, -1)
+    if not batch and columns != 1 and estimate(depth * columns, 64) >= _FEWEST_UNCACHED:
+        terms = reshaped(graph, b, [columns, 1, depth]) * reshaped(graph, a, [product(rows), depth])
+        return graph.copy(move_axis(graph.ReduceSum(terms, [-1], keepdims=0), 0, 1))
+    terms = reshaped(graph, a, [*rows, 1, depth]) * reshaped(graph, b, [*batch, 1, columns, depth])
+    return graph.ReduceSum(terms, [-1], keepdims=0)
 
 
 def _suits_slabs(height: Size, depth: Size, columns: Size) -> bool:
