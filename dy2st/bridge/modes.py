@@ -12,6 +12,8 @@ from paddle.base.layer_helper_base import LayerHelperBase
 is_grad_enabled: Callable[[], bool] = core._has_grad
 default_dtype: Callable[[], str] = LayerHelperBase.get_default_dtype
 
+DTYPE_HOLDER, DTYPE_NAME = LayerHelperBase, "_LayerHelperBase__dtype"  # for the whole process
+
 _AMP = core._get_amp_attrs()  # Its fields are thread-local statics, so one serves every thread.
 
 
@@ -37,5 +39,5 @@ class Shortcut(NamedTuple):
 
 SHORTCUTS: dict[Callable[[], object], Shortcut] = {
     amp_state: Shortcut(_AMP, "_amp_dtype", "float32"),
-    default_dtype: Shortcut(LayerHelperBase, "_LayerHelperBase__dtype", "float32"),
+    default_dtype: Shortcut(DTYPE_HOLDER, DTYPE_NAME, "float32"),
 }

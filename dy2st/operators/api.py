@@ -10,6 +10,7 @@ from .python.control_flow import cond, if_exp, switch, unless, while_loop
 from .python.evaluation import evaluated
 from .python.exceptions import ProtectedBlock as attempt
 from .python.exceptions import context
+from .python.formatting import formatted
 from .python.iteration import as_list as list_of
 from .python.iteration import for_loop, iterate, spread, unpack
 from .python.logic import all_, and_, any_, assert_, compare, or_
@@ -41,6 +42,7 @@ __all__ = [
     "each",
     "evaluated",
     "for_loop",
+    "formatted",
     "if_exp",
     "inspected",
     "items",

@@ -65,6 +65,7 @@ class ArgumentBinder:
         entered = []
         for position, value in enumerate(args):
             if position < self._bound:
+                self._environment.open_contents(value)
                 entered.append(
                     self._environment.capture(AccessPath(Step.ARGUMENT, position, "self"), value)
                 )
@@ -106,10 +107,13 @@ class ArgumentBinder:
             or (environment.has(value) and _is_mutable(value))
         ):
             declared.check_not_a_tensor(value, path.label)
+            environment.open_contents(value)
             return environment.capture(path, value)
         if (stand_in := stand_in_for(value)) is not None:
             environment.capture(path, value)
             return stand_in
+        if _is_mutable(value):
+            value = environment.copy_of(value)
         if not _has_tensors(value):
             environment.guard_contents(environment.capture(path, value))
             return value
@@ -140,6 +144,7 @@ class ArgumentBinder:
         if _is_mutable(value):
             environment.register(value, path)
             environment.mark_guarded(value)
+            environment.open(value)
         keys = (*layout.keys, *layout.fields)
         paths = [*map(path.index, layout.keys), *map(path.attribute, layout.fields)]
         entered = [

@@ -19,6 +19,7 @@ import paddle
 from .. import transformers
 from ..bridge import layers, leaves
 from ..bridge.memory import is_parameter
+from ..bridge.modes import default_dtype
 from ..bridge.recorder import recording
 from ..bridge.versions import warn_if_untested
 from ..concurrency import turns
@@ -146,8 +147,8 @@ class Tracer:
         return True
 
     def _attempt(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
-        body, journal = Block(), Journal()
-        with turns.taking(Tracer), recording(body, runs_users_code=True) as recorder:
+        body, journal, dtype = Block(), Journal(), default_dtype()
+        with turns.taking(Tracer) as turn, recording(body, runs_users_code=True) as recorder:
             environment = self.environment = Environment(recorder, journal, self.hints)
             trace = Trace(
                 recorder,
@@ -160,7 +161,13 @@ class Tracer:
             self.events = trace.events
             recorder.lift = environment.lift
             recorder.before_rebind = lambda value: journal.note(Binding(value))
-            with tracing(trace), tensors.eager_behaviour(), turns.in_users_code(turns.SHORT):
+            environment.drafts.before_lending = turn.wait_until_alone
+            with (
+                tracing(trace),
+                tensors.eager_behaviour(),
+                turns.in_users_code(turns.SHORT),
+                environment.drafts.in_use(),
+            ):
                 try:
                     packer, result, writes, error = self._run(trace, args, kwargs)
                     backward_state = backward_functions.finish()
@@ -168,6 +175,8 @@ class Tracer:
                     raise _with_reason_unconverted(trace, refusal) from refusal.__cause__
                 finally:
                     environment.put_back()
+        if default_dtype() != dtype:  # Another thread has set it.
+            raise Retrace
         inputs = list(environment.inputs.values())
         body.args, body.results = list(environment.inputs), packer.vars
         graph = Graph(body, [graph_input.as_input() for graph_input in inputs])
@@ -273,7 +282,7 @@ class Tracer:
         trace.set_subject(_converted_code(self._function))
         result, error = None, None
         try:
-            with modes.unchanged(_definition(self._function)):
+            with modes.unchanged(_definition(self._function), but_for_dtype=True):
                 result = calls.callee(self._function)(*args, **kwargs)
         except PathEnded:
             pass

@@ -68,6 +68,7 @@ class Plain:
     evaluated = staticmethod(lambda builtin, source: source)
     measured = staticmethod(lambda function, container: function(container))
     attributes = items = callee = context = text = spread = iterate = inspected = staticmethod(same)
+    formatted = staticmethod(same)
     truth, not_ = bool, operator.not_
     list_of, set_of, dict_of = list, set, dict
 

@@ -150,7 +150,7 @@ def test_what_stays_in_python_refuses_tensors():
         ("nonlocal free\nfree = 1", "d2s.cell(lambda: free).value = 1"),
         ("x //= 2", "x = d2s.augmented(x, 'ifloordiv', 2)"),
         ("x is not None", "d2s.compare(x, 'is not', None)"),
-        ("f'{x:3}' % x", "d2s.binary(d2s.text(f'{x:3}'), 'mod', x)"),
+        ("f'{x:3}' % x", "d2s.binary(d2s.text(f'{d2s.formatted(x):3}'), 'mod', x)"),
         ("a, b = x", "a, b = d2s.unpack(x, 2)"),
         ("a, *b = x", "a, *b = d2s.unpack(x, 2, 1)"),
         ("[*x]", "[*d2s.spread(x)]"),

@@ -184,7 +184,7 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
         return self.unit.call("text", node, self.descend(node))
 
     def visit_FormattedValue(self, node: Node) -> Node:
-        node.value = self.visit(node.value)
+        node.value = self.unit.call("formatted", node, self.visit(node.value))
         if node.format_spec:
             self.descend(node.format_spec)
         return node

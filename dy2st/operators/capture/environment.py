@@ -18,7 +18,7 @@ import gc
 import types
 import weakref
 from collections.abc import Callable, Hashable, ItemsView, Iterator, KeysView, ValuesView
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import paddle
@@ -46,7 +46,7 @@ from ..state.places import (
     instance_dict,
     is_data_descriptor,
 )
-from ..state.pytree import CONTAINERS, is_immutable, is_plain_object, same
+from ..state.pytree import CONTAINERS, flatten_one_level, is_immutable, is_plain_object, same
 from ..state.sentinels import (
     BINARY_OPERATORS,
     MISSING,
@@ -57,7 +57,10 @@ from ..state.sentinels import (
 )
 from ..state.trace import Retrace, current
 from .buffers import bytes_of, is_image
-from .reachability import Search, unrouted_reads
+from .drafts import Drafts
+from .reachability import Search, reads_namespaces, unrouted_reads
+
+_T = TypeVar("_T")
 
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
 _IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
@@ -80,6 +83,7 @@ class Environment:
         self.library_names: dict[tuple[Any, str], None] = {}  # each with its module or class
         self.hints = hints
         self.watcher: Callable[[Place], None] | None = None
+        self.drafts = Drafts(self.has)
         self._recorder, self._journal = recorder, journal
         self._paths: dict[int, tuple[object, AccessPath]] = {}
         self._lifted: dict[int, Value] = {}
@@ -89,6 +93,9 @@ class Environment:
         self._originals: dict[int, dict[Hashable, object]] = {}
         self._tails: dict[int, int] = {}
         self._replaced: dict[Place, object] = {}
+        self._copied: dict[int, object] = {}  # the copy of each argument, by the argument's id
+        self._uncopied: dict[int, object] = {}  # and the other way
+        self._is_only_guarding = False
 
     def has(self, value: object) -> bool:
         """True if `value` existed before the call, and the trace has found a path to it."""
@@ -105,11 +112,35 @@ class Environment:
 
     def register(self, value: object, path: AccessPath) -> None:
         """Record the path to an object, unless it has one, and assume nothing."""
+        if id(value) in self._copied:
+            self._use_no_copies()
         self._paths.setdefault(id(value), (value, path))
 
     def add_root(self, value: object, label: str) -> None:
         """Register an object that the guard holds directly, such as a class or a module's dict."""
         self.register(value, AccessPath(Step.OBJECT, value, label))
+
+    def copy_of(self, argument: _T) -> _T:
+        """What to trace with for a mutable argument, so that its tensors can be replaced in it."""
+        if id(argument) in self._copied:
+            self._use_no_copies()
+        pieces, kind = flatten_one_level(argument), type(argument)
+        is_special = instance_dict(argument) is argument or hasattr(kind, "__del__")
+        if pieces is None or is_special or self.hints.arguments_in_place:
+            return argument
+        made: _T = pieces[0].build(pieces[1])
+        self._copied[id(argument)], self._uncopied[id(made)] = made, argument
+        self.drafts.adopt(made)
+        return made
+
+    def as_given(self, value: object) -> object:
+        """The argument that a value is the copy of, or else that value."""
+        return self._uncopied.get(id(value), value)
+
+    def _use_no_copies(self) -> NoReturn:
+        """The function reaches an argument in a second way, or asks which object it is."""
+        self.hints.arguments_in_place = True
+        raise Retrace
 
     # Reading
 
@@ -209,7 +240,7 @@ class Environment:
                 self._guarded.discard(id(value))
                 self._guard_contents(value, path)
             elif is_plain_object(value) and self._may_be_read_unseen(value):
-                with self.watched(None):
+                with self.watched(None), self.only_guarding(not _has_implicit_methods(value)):
                     self.guard_reachable(value)
         else:
             return self._capture_by_parts(path, value)
@@ -217,8 +248,7 @@ class Environment:
 
     def _may_be_read_unseen(self, value: object) -> bool:
         """Any plain object is taken to be, unless `in_python` needs some left unguarded."""
-        own = (name for base in type(value).__mro__[:-1] for name in vars(base))
-        return not self.hints.calls_python or any(name in _IMPLICIT for name in own)
+        return not self.hints.calls_python or _has_implicit_methods(value)
 
     def _capture_by_parts(self, path: AccessPath, value: Any) -> object:
         """Guard methods, partials, slices and closure arguments by their fields.
@@ -257,6 +287,8 @@ class Environment:
 
     def guard_contents(self, value: object) -> None:
         """Guard all the items of a captured container or buffer, before code uses it unseen."""
+        if not self._is_only_guarding and self.has(value):
+            self.open_contents(value)
         if self.watcher and isinstance(value, CONTAINERS) and not isinstance(value, tuple):
             is_dict = isinstance(value, dict)
             for place in [Item(value, key) for key in value] if is_dict else [Contents(value)]:
@@ -265,6 +297,27 @@ class Environment:
             self._guard_contents(value, self.path(value))
         elif id(value) in self._paths and not is_image(value):
             self.guard_memory(value)
+
+    def open_contents(self, value: object) -> None:
+        """Open a container, and those in it. Anything else stays as it is."""
+        if isinstance(value, CONTAINERS) and self.drafts.open(value):
+            pieces = flatten_one_level(value)
+            for item in pieces[1] if pieces else ():
+                self.open_contents(item)
+
+    def open(self, value: object) -> None:
+        """Let code that is about to read an object, or a place, see the trace's writes to it."""
+        if not self._is_only_guarding:
+            (self.drafts.open_place if isinstance(value, Place) else self.drafts.open)(value)
+
+    @contextlib.contextmanager
+    def only_guarding(self, is_so: bool = True) -> Iterator[None]:
+        """Guard without opening, where no code is about to read what is guarded."""
+        outer, self._is_only_guarding = self._is_only_guarding, is_so
+        try:
+            yield
+        finally:
+            self._is_only_guarding = outer
 
     def guard_memory(self, value: object) -> None:
         """Guard the bytes of a captured buffer or image. Any other object has none."""
@@ -330,6 +383,7 @@ class Environment:
 
     def expose(self, place: Place) -> object:
         """Read a place on behalf of unconverted code, and put a counter's graph value there."""
+        self.open(place)
         found = self.read(place)
         if isinstance(found, tensors.Scalar) and self._journal.is_pristine(place):
             self.replace(place, found)
@@ -340,6 +394,8 @@ class Environment:
         if isinstance(value, tuple):
             for item in value:
                 self.guard_identity(item)
+        elif id(value) in self._uncopied:
+            self._use_no_copies()
         elif self.has(value):
             self.assume(self.path(value), Test.IS, value)
             self.guard_reachable(value)
@@ -371,6 +427,9 @@ class Environment:
             self.guard_contents(
                 self.capture(self.path(function).attribute(name), getattr(function, name))
             )
+        if reads_namespaces(function):
+            for holder in (function.__globals__, *(function.__closure__ or ())):
+                self.drafts.open(holder)
         for place in unrouted_reads(function):
             self.add_root(place.owner, place.owner.get("__name__", ""))
             self.guard_reachable(self.expose(place))
@@ -452,8 +511,11 @@ class Environment:
         """The place to log an append under. A list that is never read needs no assumption."""
         if self.has(items) and id(items) not in self._guarded:
             if self.path(items).identity not in self.hints.whole_lists:
-                return Contents(items, self._tails.setdefault(id(items), len(items)))
-            self.guard_contents(items)
+                tail = Contents(items, self._tails.setdefault(id(items), len(items)))
+                self.drafts.keep(tail, ())
+                return tail
+            with self.only_guarding():
+                self.guard_contents(items)
         return Contents(items)
 
     def replace(self, place: Place, value: object) -> None:
@@ -476,10 +538,11 @@ class Environment:
         self._guarded.add(id(value))
 
     def put_back(self) -> None:
-        """Leave the user's objects as the trace found them."""
-        written = self._journal.outermost.before
-        restore({place: value for place, value in written.items() if self.has(place.owner)})
-        restore(self._replaced)
+        """Undo the writes to the user's objects that are neither drafts nor loans."""
+        written = self._journal.outermost.before.items()
+        older = {place: old for place, old in written if self.has(place.owner)}
+        for values in (older, self._replaced):
+            restore({place: old for place, old in values.items() if not self.drafts.covers(place)})
 
     def find_counters(self) -> set[tuple[Hashable, ...]]:
         """The paths of the numbers that this call reads and then changes, if they are new."""
@@ -500,6 +563,7 @@ class Environment:
     def own_dict(self, owner: object) -> dict[str, object]:
         """Evaluate `vars(owner)`, and give the dict a path if its owner has one."""
         table: dict[str, object] = instance_dict(owner)
+        self.drafts.open(owner)
         if self.has(owner):
             self.register(table, self.path(owner).attribute("__dict__"))
         return table
@@ -510,6 +574,10 @@ def captured() -> Environment:
     environment = current().environment
     assert isinstance(environment, Environment)
     return environment
+
+
+def _has_implicit_methods(value: object) -> bool:
+    return any(name in _IMPLICIT for base in type(value).__mro__[:-1] for name in vars(base))
 
 
 def _is_countable(value: object) -> bool:

@@ -22,7 +22,7 @@ from ...user_code import is_library, module_of
 from ..state.graph_value import Value
 from ..state.places import Attribute, Cell, Contents, Item, Place, Untracked
 from ..state.pytree import field_names, is_immutable
-from ..state.sentinels import Opaque
+from ..state.sentinels import MISSING, Opaque
 
 if TYPE_CHECKING:
     from .environment import Environment
@@ -57,6 +57,7 @@ class Search:
         if isinstance(value, (type, types.ModuleType)):
             if not is_library(module_of(value) if isinstance(value, type) else value.__name__):
                 self._namespaces.append(value)
+                self._environment.open(value)
             return list(getattr(value, "__bases__", ()))
         if isinstance(value, types.FunctionType):
             return self._read(self._outer_variables(value))
@@ -66,6 +67,7 @@ class Search:
             return [getattr(value, "__func__", None) or getattr(value, "fget", None)]
         if module_of(type(value)).startswith("dy2st."):
             return []
+        self._environment.open(value)
         self._environment.guard_contents(value)
         self._environment.guard_memory(value)
         self._places.update(dict.fromkeys(contents_of(value)))
@@ -97,7 +99,8 @@ class Search:
         ]
         self._names.update(names)
         cells = zip(function.__closure__ or (), function.__code__.co_freevars, strict=True)
-        return [Cell(*pair) for pair in cells] + [Item(scope, n) for n in names if n in scope]
+        items = (Item(scope, name) for name in dict.fromkeys(names))
+        return [Cell(*pair) for pair in cells] + [one for one in items if one.get() is not MISSING]
 
 
 def contents_of(value: object) -> list[Place]:
@@ -112,6 +115,12 @@ def contents_of(value: object) -> list[Place]:
 def attributes_of(value: object) -> list[Place]:
     """The places that hold an object's attributes, apart from Paddle's own on a Layer."""
     return [Attribute(value, name) for name in field_names(value) if name not in layers.BOOKKEEPING]
+
+
+def reads_namespaces(function: types.FunctionType) -> bool:
+    """True if a function may read its outer variables by names that only a run can tell."""
+    codes = transformers.walk_code(function.__code__)
+    return any(name in ("eval", "exec", "locals") for code in codes for name in code.co_names)
 
 
 def unrouted_reads(function: types.FunctionType) -> Iterator[Item]:

@@ -58,6 +58,11 @@ def check_sharing(
     ]
     for location, roots in shared.by_line.items() if places or overwritten else ():
         reach = _Reach(roots, shared.callers)
+        reach.objects |= {
+            id(place.owner): place.owner
+            for place in places
+            if id(environment.as_given(place.owner)) in reach.objects
+        }
         for place in filter(reach.may_use, places):
             label = place.label(environment.path(place.owner).label)
             raise _refusal(label, location, written.lines.get(place))

@@ -42,6 +42,7 @@ def _cached(target: Any) -> Function | None:
                 "numbers or strings, so each call of the program computes this anew",
             )
             return callee(target.__wrapped__)(*args, **kwargs)
+        captured().drafts.open_all()
         with eager_mode(), tracing(None):
             found = target(*args, **kwargs)
         path = AccessPath(Step.OBJECT, functools.partial(target, *args, **kwargs), target.__name__)

@@ -30,9 +30,7 @@ OVERRIDES = Overrides()
 
 
 def _extend(items: list[object], values: object) -> list[object]:
-    added = iteration.as_list(values)
-    mutation.prepare_write(captured().appendable(items))
-    list.extend(items, added)
+    containers.extend(items, iteration.as_list(values))
     return items
 
 
@@ -168,6 +166,8 @@ def _queueing(method: Function) -> Function:
     def call(queue: collections.deque[object], *args: object) -> object:
         limit = queue.maxlen
         if not dynamic_lists.is_dynamic(queue):
+            if method.__name__ in ("append", "appendleft") and len(args) == 1:
+                return containers.put_in(queue, lambda target: method(target, *args), *args)
             return _editing(method)(queue, *args)
         items, name = list(queue), method.__name__
         result = on_list.get(name, dynamic_lists.pack(items).refuse)(items, *args)

@@ -62,6 +62,7 @@ def _reporting(function: Function) -> Function:
         if is_staged or outside_effects.are_refused():
             defer(function, *args, **kwargs)
         else:
+            captured().drafts.show(args)
             function(*args, **kwargs)
 
     return report

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 import paddle
 
 from ...bridge import layers
-from ...bridge.patches import routed
+from ...bridge.modes import DTYPE_HOLDER, DTYPE_NAME
+from ...bridge.patches import Patch, routed
 from ...bridge.recorder import eager_mode
 from ...concurrency import interrupts
 from ...errors import ConversionError, user_location
@@ -18,12 +19,13 @@ from .. import tensors
 from ..capture.environment import captured
 from ..python import attributes, containers, outside_effects, unconverted_calls
 from ..python.calls import callee
+from ..staging import mutation
 from ..state.conversions import NOT_TO_STATIC
 from ..state.graph_value import Value
 from ..state.places import Attribute
 from ..state.registry import Function, Overrides
 from ..state.sentinels import MISSING
-from ..state.trace import current, tracing
+from ..state.trace import current, running, tracing
 
 OVERRIDES = Overrides()
 
@@ -69,6 +71,7 @@ def _new_layer(cls: type, /, *args: object, **kwargs: object) -> object:
     for argument in given:
         unconverted_calls.check_usable(argument)
         environment.guard_contents(argument)
+    environment.drafts.open_all()
     if any(isinstance(one, Value) for one in given):
         return cls(*args, **kwargs)
     with eager_mode(), tracing(None):
@@ -134,6 +137,27 @@ def _seed(seed: object) -> object:
         )
     trace.add_prelude(functools.partial(paddle.seed, seed))
     return paddle.seed(seed)
+
+
+_DEFAULT_DTYPE = Attribute(DTYPE_HOLDER, DTYPE_NAME)
+
+
+def _set_default_dtype(dtype: str) -> None:
+    """The setting is state like any other: a draft while tracing, and written after each run."""
+    if running() is None:
+        _DEFAULT_DTYPE.set(dtype)
+        return
+    captured().add_root(DTYPE_HOLDER, "paddle")
+    captured().drafts.keep(_DEFAULT_DTYPE, containers.read(_DEFAULT_DTYPE))
+    mutation.write(_DEFAULT_DTYPE, dtype)
+
+
+OVERRIDES.patches(
+    lambda: [
+        Patch(DTYPE_HOLDER, "get_default_dtype", staticmethod(_DEFAULT_DTYPE.get)),
+        Patch(DTYPE_HOLDER, "set_default_dtype", staticmethod(_set_default_dtype)),
+    ]
+)
 
 
 def _table(layer: paddle.nn.Layer, name: str) -> list[tuple[object, object]]:

@@ -104,6 +104,7 @@ def store(owner: object, name: str, value: object) -> None:
         place = Item(vars(owner), name)
         if is_library(owner.__name__):
             containers.read(place)  # Its later reads are not routed, so must find no choice.
+            captured().open(place)
         return mutation.write(place, value)
     arguments = (name,) if value is MISSING else (name, value)
     method = class_attribute(type(owner), "__delattr__" if value is MISSING else "__setattr__")

@@ -17,7 +17,7 @@ from ..capture import lookups
 from ..capture.environment import captured
 from ..staging import backward_functions, choice, cond, dynamic_lists, mutation
 from ..state.conversions import is_convertible
-from ..state.places import Contents, Item, Place, class_attribute, dict_base
+from ..state.places import Contents, Item, Order, Place, class_attribute, dict_base
 from ..state.sentinels import MISSING, UNCHANGED, Opaque, Poison, is_absent
 from ..state.trace import current
 from ..tensors import Boolean, Integer
@@ -283,17 +283,33 @@ def sliced(sequence: Sequence[object], key: slice) -> dynamic_lists.Segment:
 def prepare_edit(sequence: _T) -> _T:
     """Guard and log a list, set or deque, before a change that depends on its contents."""
     captured().guard_contents(sequence)
-    mutation.prepare_write(Contents(sequence))
+    mutation.prepare_write(place := Contents(sequence))
+    captured().drafts.before_edit(place)
     return sequence
 
 
+def put_in(sequence: Any, edit: Callable[[Any], object], item: object) -> None:
+    """Have `edit` put an item in a list or deque. It reads none, so the change may be a draft."""
+    with captured().only_guarding():
+        captured().guard_contents(sequence)
+    mutation.prepare_write(place := Contents(sequence))
+    captured().drafts.insert(place, edit, [item])
+
+
 def append(items: list[object], value: object) -> None:
-    mutation.prepare_write(captured().appendable(items))
-    list.append(items, value)
+    extend(items, [value])
+
+
+def extend(items: list[object], added: Sequence[object]) -> None:
+    mutation.prepare_write(place := captured().appendable(items))
+    captured().drafts.insert(place, lambda target: list.extend(target, added), added)
 
 
 def set_list_item(items: list[object], key: Any, value: object) -> None:
     """`items[key] = value`, or `del items[key]` for MISSING."""
+    if type(key) is int and value is not MISSING and not dynamic_lists.is_dynamic(items):
+        put_in(items, lambda target: list.__setitem__(target, key, value), value)
+        return
     captured().guard_contents(items)
     bounds = (key.start, key.stop, key.step) if type(key) is slice else (key,)
     is_dynamic, is_staged = dynamic_lists.is_dynamic(items), any(map(tensors.is_staged, bounds))
@@ -376,6 +392,6 @@ def set_dict_item(mapping: dict[object, object], key: object, value: object) -> 
     place = item_place(mapping, key)
     old = place.get()
     if type(old) is choice.Choice and any(map(is_absent, old.options)):
-        if key != next(reversed(dict_base(mapping).keys(mapping))):
+        if key != Order(mapping).get()[-1]:
             current().mark_unordered(mapping)  # Where it was absent, it now comes last.
     mutation.write(place, value)

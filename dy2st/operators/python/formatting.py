@@ -1,4 +1,4 @@
-"""Formatting with `%` and `join`, which unlike f-strings do not call a value's `__format__`."""
+"""Formatting. Unlike f-strings, `%` and `join` do not call a value's `__format__`."""
 
 from __future__ import annotations
 
@@ -6,13 +6,23 @@ import re
 from typing import Any
 
 from .. import tensors
+from ..capture.environment import captured
 from ..state import staged_strings
+from ..state.trace import running
 from . import iteration
 
 _CONVERSION = re.compile(r"%(?:\((?P<key>[^)]*)\))?(?P<spec>[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%])")
 
 
+def formatted(value: object) -> object:
+    """Prepare a field of an f-string, whose special methods Python is about to call."""
+    if running():
+        captured().drafts.show(value)
+    return value
+
+
 def format_percent(template: str, values: Any) -> object:
+    captured().drafts.show(values)
     given = values if isinstance(values, tuple) else [values]
     parts = values.values() if isinstance(values, dict) else given
     if not any(

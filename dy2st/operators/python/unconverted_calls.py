@@ -33,7 +33,7 @@ from ..staging.escape import OuterValues
 from ..state import staged_strings
 from ..state.conversions import is_convertible
 from ..state.graph_value import Value
-from ..state.places import Contents, Place, Untracked
+from ..state.places import Contents, HeapPlace, Place, Untracked
 from ..state.pytree import CONTAINERS, is_immutable, is_plain_object
 from ..state.registry import REGISTRY, Function, Kind
 from ..state.sentinels import MISSING, Poison
@@ -75,6 +75,7 @@ def paddle_call(target: Function, using: Function | None = None) -> Function:
         for argument in (*args, *kwargs.values()):
             check_usable(argument)
             captured().guard_contents(argument)
+            captured().drafts.show(argument)
         named = {name: _converted(one) for name, one in kwargs.items()}
         retry = paddle_code.second_try(target)
         # An optimizer, a schedule or a metric has state that its methods read and change.
@@ -265,6 +266,8 @@ def _watching(*values: object, shallow: Sequence[object] = ()) -> Iterator[None]
     Of the containers in `shallow`, only their own items are watched.
     """
     places = captured().guard_reachable(*values)
+    for one in shallow:
+        captured().open(one)
     places += [place for one in shallow for place in reachability.contents_of(one)]
     arrays = [(place.owner, place.owner.tobytes()) for place in places if type(place) is Untracked]
     before = {place: place.get() for place in places}
@@ -275,8 +278,12 @@ def _watching(*values: object, shallow: Sequence[object] = ()) -> Iterator[None]
         gained = [place for one in owners.values() for place in _growth_of(one)]
         for place in dict.fromkeys([*before, *gained]):
             old, new = before.get(place, MISSING), place.get()
-            if not _is_unchanged(place, old, new) and not _is_logged(place):
-                place.set(old)
+            if _is_unchanged(place, old, new):
+                continue
+            if _is_logged(place):
+                captured().drafts.after_write(place)
+            else:
+                place.store(old) if isinstance(place, HeapPlace) else place.set(old)
                 mutation.write(place, new)
     for array, contents in arrays:
         if array.tobytes() != contents:

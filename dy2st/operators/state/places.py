@@ -11,7 +11,7 @@ import collections
 import threading
 import types
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, Protocol
 
 import paddle
 
@@ -50,18 +50,59 @@ class Place:
         return owner
 
 
-class Cell(Place):
+class HeapPlace(Place):
+    """A place in Python's own objects. `load` and `store` reach past a trace's drafts."""
+
+    __slots__ = ()
+
+    @property
+    def holder(self) -> object:
+        """The object that has the value in it: the owner, or the dict of its attributes."""
+        return self.owner
+
+    def get(self) -> Any:
+        return drafts.get(self) if (drafts := this_thread.drafts) else self.load()
+
+    def set(self, value: Any) -> None:
+        drafts.set(self, value) if (drafts := this_thread.drafts) else self.store(value)
+
+    def replay(self, value: Any) -> None:
+        self.store(value)
+
+    def load(self) -> Any:
+        raise NotImplementedError
+
+    def store(self, value: Any) -> None:
+        raise NotImplementedError
+
+
+class DraftTable(Protocol):
+    """Where a trace keeps its writes from other threads. `capture` implements it."""
+
+    def get(self, place: HeapPlace) -> object: ...
+
+    def set(self, place: HeapPlace, value: object) -> None: ...
+
+
+class _ThisThread(threading.local):
+    drafts: DraftTable | None = None
+
+
+this_thread = _ThisThread()
+
+
+class Cell(HeapPlace):
     """A closure cell, which holds a variable that functions share. The key is its name."""
 
     __slots__ = ()
 
-    def get(self) -> Any:
+    def load(self) -> Any:
         try:
             return self.owner.cell_contents
         except ValueError:
             return MISSING
 
-    def set(self, value: object) -> None:
+    def store(self, value: object) -> None:
         if value is MISSING:
             del self.owner.cell_contents
         else:
@@ -71,15 +112,15 @@ class Cell(Place):
         return str(self.key)
 
 
-class Item(Place):
+class Item(HeapPlace):
     """One key of a dict. A global is an item of its module's dict."""
 
     __slots__ = ()
 
-    def get(self) -> object:
+    def load(self) -> object:
         return dict.get(self.owner, self.key, MISSING)
 
-    def set(self, value: object) -> None:
+    def store(self, value: object) -> None:
         base = dict_base(self.owner)
         if value is not MISSING:
             base.__setitem__(self.owner, self.key, value)
@@ -90,23 +131,24 @@ class Item(Place):
         return f"{owner}[{self.key!r}]" if owner else str(self.key)
 
 
-class Order(Place):
+class Order(HeapPlace):
     """The order of a dict's keys, which putting a deleted one back would change."""
 
     __slots__ = ()
 
-    def get(self) -> tuple[Hashable, ...]:
+    def load(self) -> tuple[Hashable, ...]:
         return tuple(dict_base(self.owner).keys(self.owner))
 
-    def set(self, value: Iterable[Hashable]) -> None:
-        for key in value:
+    def store(self, value: Iterable[Hashable]) -> None:
+        keys = tuple(key for key in value if dict.__contains__(self.owner, key))
+        for key in keys if self.load()[-len(keys) :] != keys else ():
             item = Item(self.owner, key)
-            kept = item.get()
-            item.set(MISSING)
-            item.set(kept)
+            kept = item.load()
+            item.store(MISSING)
+            item.store(kept)
 
 
-class Attribute(Place):
+class Attribute(HeapPlace):
     """An attribute that an object itself holds: in its dict, in a slot, or in a Layer's tables."""
 
     __slots__ = ("table",)
@@ -120,7 +162,11 @@ class Attribute(Place):
             self.table = own[name] if name else own
             self._identity = (Item, id(self.table), key)  # `vars(owner)[key]` is the same place
 
-    def get(self) -> object:
+    @property
+    def holder(self) -> object:
+        return self.owner if self.table is None else self.table
+
+    def load(self) -> object:
         if self.table is not None:
             return self.table.get(self.key, MISSING)
         if isinstance(self.owner, type):
@@ -130,18 +176,18 @@ class Attribute(Place):
         except AttributeError:
             return MISSING
 
-    def set(self, value: object) -> None:
+    def store(self, value: object) -> None:
         base: Any = type if isinstance(self.owner, type) else object
         if self.table is not None:
-            Item(self.table, self.key).set(value)
+            Item(self.table, self.key).store(value)
         elif value is not MISSING:
             base.__setattr__(self.owner, self.key, value)
-        elif self.get() is not MISSING:
+        elif self.load() is not MISSING:
             base.__delattr__(self.owner, self.key)
 
     def replay(self, value: object) -> None:
         if value is MISSING or not isinstance(self.owner, paddle.nn.Layer):
-            self.set(value)
+            self.store(value)
         else:
             paddle.nn.Layer.__setattr__(self.owner, self.key, value)
 
@@ -149,16 +195,16 @@ class Attribute(Place):
         return f"{owner}.{self.key}"
 
 
-class Contents(Place):
+class Contents(HeapPlace):
     """All of a list, deque or set, as a tuple; or a list's items from position `key` on."""
 
     __slots__ = ()
 
-    def get(self) -> tuple[object, ...]:
+    def load(self) -> tuple[object, ...]:
         items = tuple(_sequence_base(self.owner).__iter__(self.owner))
         return items[self.key :]
 
-    def set(self, value: Iterable[object]) -> None:
+    def store(self, value: Iterable[object]) -> None:
         base = _sequence_base(self.owner)
         if base is list:
             list.__setitem__(self.owner, slice(self.key, None), value)
@@ -168,7 +214,7 @@ class Contents(Place):
 
     def replay(self, value: Iterable[object]) -> None:
         if self.key is None:
-            self.set(value)
+            self.store(value)
         else:
             list.extend(self.owner, value)
 

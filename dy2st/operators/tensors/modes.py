@@ -24,15 +24,17 @@ MODES: dict[str, Callable[[], object]] = {
 
 
 @contextlib.contextmanager
-def unchanged(location: Location | None) -> Iterator[None]:
+def unchanged(location: Location | None, *, but_for_dtype: bool = False) -> Iterator[None]:
     """Refuse code that leaves a setting changed, which a program or a block cannot do."""
-    before = {name: query() for name, query in MODES.items()}
+    queries = MODES | {"the default dtype": paddle.get_default_dtype}  # as this trace has set it
+    if but_for_dtype:
+        del queries["the default dtype"]
+    before = {name: query() for name, query in queries.items()}
     try:
         yield
-        changed = [name for name, query in MODES.items() if query() != before[name]]
+        changed = [name for name, query in queries.items() if query() != before[name]]
     finally:
         paddle.set_grad_enabled(before["the gradient mode"])
-        paddle.set_default_dtype(before["the default dtype"])
     if changed:
         raise ConversionError(
             f"{changed[0]} is changed here, and not changed back",
