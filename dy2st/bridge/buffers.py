@@ -12,10 +12,16 @@ from paddle.base import core
 
 from ..ir import TensorType, dtypes
 from . import recorder
+from .native_flags import CHECKS_NAN
 
 CPU = core.CPUPlace()
 empty = core.eager.ops.empty  # (shape, dtype, place)
 _assign = core.eager.ops.assign
+
+
+def cleared(shape: list[int], dtype: paddle.dtype, place: core.CPUPlace) -> Tensor:
+    """Stands in for `empty` under `FLAGS_check_nan_inf`, which would check its stale memory."""
+    return core.eager.ops.full(shape, 0, dtype, place)
 
 
 def has_other_devices() -> bool:
@@ -54,7 +60,7 @@ def copier(dtype: str) -> Callable[[int, list[int]], Tensor]:
     kind, itemsize = paddle_dtype(dtype), dtypes.itemsize(dtype)
 
     def copy_from(address: int, shape: list[int]) -> Tensor:
-        tensor = empty(shape, kind, CPU)
+        tensor = (cleared if CHECKS_NAN.value else empty)(shape, kind, CPU)
         ctypes.memmove(tensor.data_ptr(), address, math.prod(shape) * itemsize)
         return tensor
 
@@ -62,4 +68,4 @@ def copier(dtype: str) -> Callable[[int, list[int]], Tensor]:
 
 
 def zeros(shape: list[int], dtype: str) -> Tensor:
-    return core.eager.ops.full(shape, 0, paddle_dtype(dtype), CPU)
+    return cleared(shape, paddle_dtype(dtype), CPU)

@@ -20,6 +20,7 @@ from ...ir import Graph, TensorType
 from ...ir.constants import Array
 from ..base import Backend
 from ..frozen import once_for_weights, parameter_positions
+from .interruption import run_interruptibly
 from .session import blame, failed_check, is_index_error, locations, open_in_memory, reason, require
 
 _Reader: TypeAlias = Callable[[Tensor], Array]
@@ -125,7 +126,8 @@ def _open(
         ) from None
     # The Python wrapper repeats, on every call, checks that the session makes itself.
     run: _Run = getattr(session, "_sess", session).run
-    return run
+    has_loop = any(op.name == "while" for op in graph.body.walk())
+    return functools.partial(run_interruptibly, run) if has_loop else run
 
 
 def _reader(kind: TensorType, weight: Tensor | None) -> _Reader:

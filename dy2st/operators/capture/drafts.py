@@ -34,7 +34,7 @@ from ..state.places import (
     this_thread,
 )
 from ..state.pytree import is_plain_object, leaves
-from ..state.sentinels import Opaque
+from ..state.sentinels import MISSING, Opaque
 
 _UNKNOWN = object()
 _NONE: Mapping[HeapPlace, object] = {}
@@ -123,6 +123,9 @@ class Drafts:
     def keep(self, place: HeapPlace, value: object) -> None:
         """Start a draft that is never lent, of a place that nothing reads but `Place.get`."""
         self._kept.setdefault(place, _editable(place, value))
+
+    def is_kept(self, place: Place) -> bool:
+        return place in self._kept
 
     def _drafts_beside(self, place: HeapPlace) -> Mapping[HeapPlace, Any]:
         is_kept = self._kept and place in self._kept

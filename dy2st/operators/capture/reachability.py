@@ -9,6 +9,7 @@ import inspect
 import io
 import logging
 import sys
+import threading
 import types
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,7 @@ from ..state.sentinels import MISSING, Opaque
 if TYPE_CHECKING:
     from .environment import Environment
 
-_SELF_CONTAINED = (Value, paddle.Tensor, Opaque, logging.Logger, io.IOBase)
+_SELF_CONTAINED = (Value, paddle.Tensor, Opaque, logging.Logger, io.IOBase, threading.Condition)
 _IMPORT_FROM = dis.opmap["IMPORT_FROM"]
 
 

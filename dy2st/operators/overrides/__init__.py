@@ -39,6 +39,7 @@ from . import (
     paddle_quantization,
     paddle_random,
     paddle_recompute,
+    process,
     training,
 )
 
@@ -60,6 +61,7 @@ _MODULES = (
     paddle_recompute,
     cached_calls,
     io,
+    process,
     builtins,
     containers,
     math,

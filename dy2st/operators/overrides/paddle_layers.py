@@ -1,31 +1,26 @@
-"""What converted code gets for calling, building and listing Layers, and for reading a loader."""
+"""What converted code gets for calling, building and listing Layers."""
 
 from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import paddle
 
 from ...bridge import layers
-from ...bridge.modes import DTYPE_HOLDER, DTYPE_NAME
-from ...bridge.patches import Patch, routed
 from ...bridge.recorder import eager_mode
-from ...concurrency import interrupts
 from ...errors import ConversionError, user_location
 from ...ir.ops import is_random
 from .. import tensors
 from ..capture.environment import captured
 from ..python import attributes, containers, outside_effects, unconverted_calls
 from ..python.calls import callee
-from ..staging import mutation
 from ..state.conversions import NOT_TO_STATIC
 from ..state.graph_value import Value
 from ..state.places import Attribute
 from ..state.registry import Function, Overrides
-from ..state.sentinels import MISSING
-from ..state.trace import current, running, tracing
+from ..state.trace import current, tracing
 
 OVERRIDES = Overrides()
 
@@ -139,27 +134,6 @@ def _seed(seed: object) -> object:
     return paddle.seed(seed)
 
 
-_DEFAULT_DTYPE = Attribute(DTYPE_HOLDER, DTYPE_NAME)
-
-
-def _set_default_dtype(dtype: str) -> None:
-    """The setting is state like any other: a draft while tracing, and written after each run."""
-    if running() is None:
-        _DEFAULT_DTYPE.set(dtype)
-        return
-    captured().add_root(DTYPE_HOLDER, "paddle")
-    captured().drafts.keep(_DEFAULT_DTYPE, containers.read(_DEFAULT_DTYPE))
-    mutation.write(_DEFAULT_DTYPE, dtype)
-
-
-OVERRIDES.patches(
-    lambda: [
-        Patch(DTYPE_HOLDER, "get_default_dtype", staticmethod(_DEFAULT_DTYPE.get)),
-        Patch(DTYPE_HOLDER, "set_default_dtype", staticmethod(_set_default_dtype)),
-    ]
-)
-
-
 def _table(layer: paddle.nn.Layer, name: str) -> list[tuple[object, object]]:
     table = containers.read(Attribute(layer, name))
     return list(containers.prepare_read(containers.require(table, AttributeError)).items())
@@ -183,24 +157,3 @@ def _listing(method: Function) -> Function:
 for _name in ("parameters", "buffers", "sublayers", "children"):
     for _method in (getattr(Layer, _name), getattr(Layer, f"named_{_name}")):
         OVERRIDES.call(_method)(_listing(_method))
-
-
-def _batches(loader: paddle.io.DataLoader) -> Iterator[object]:
-    """Read a loader eagerly. Its thread and its workers start in the mode that they find."""
-    warnings.warn(
-        f"{user_location()}: this DataLoader is read once, while tracing, and its batches are part "
-        "of the program. Loop over it outside, and pass each batch in",
-        stacklevel=3,
-    )
-    source = _eagerly(iter, loader)
-    while (batch := _eagerly(next, source, MISSING)) is not MISSING:
-        yield batch
-
-
-@interrupts.gate
-def _eagerly(function: Callable[..., object], *args: object) -> object:
-    with eager_mode(), tracing(None):
-        return function(*args)
-
-
-OVERRIDES.patches(lambda: [routed(paddle.io.DataLoader, "__iter__", _batches)])

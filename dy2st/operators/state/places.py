@@ -186,7 +186,9 @@ class Attribute(HeapPlace):
             base.__delattr__(self.owner, self.key)
 
     def replay(self, value: object) -> None:
-        if value is MISSING or not isinstance(self.owner, paddle.nn.Layer):
+        if self.key == "_flag" and isinstance(self.owner, threading.Event):
+            self.owner.set() if value else self.owner.clear()  # That wakes those who wait.
+        elif value is MISSING or not isinstance(self.owner, paddle.nn.Layer):
             self.store(value)
         else:
             paddle.nn.Layer.__setattr__(self.owner, self.key, value)

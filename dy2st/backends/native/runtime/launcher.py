@@ -5,7 +5,8 @@ It is generated, since a loop over the tensors would cost more than a small prog
     def launch(tensors):
         x0, = tensors
         if not x0.is_contiguous(): x0 = contiguous_copy(x0)
-        results = [empty([3], float32_, CPU)]
+        new = cleared if CHECKS_NAN.value else empty
+        results = [new([3], float32_, CPU)]
         run(fail, constants, x0.data_ptr() or 0, results[0].data_ptr())
         return results
 """
@@ -21,6 +22,7 @@ import numpy as np
 from paddle import Tensor
 
 from ....bridge import buffers
+from ....bridge.native_flags import CHECKS_NAN
 from ....ir.dtypes import itemsize
 from ...frozen import once_for_weights
 from ..interface import Binary, Interface
@@ -41,7 +43,7 @@ def write_launcher(binary: Binary) -> Launcher:
     library, interface = Library(binary.code, binary.entry, imports), binary.interface
     services = [service_for(site) for site in binary.sites]
     results = [
-        f"empty({[*kind.shape]}, {kind.dtype}_, CPU)" if kind else "None"
+        f"new({[*kind.shape]}, {kind.dtype}_, CPU)" if kind else "None"
         for kind in interface.results
     ]
     for position, receiver in interface.receivers.items():
@@ -53,6 +55,7 @@ def write_launcher(binary: Binary) -> Launcher:
         "def launch(tensors):",
         f"[{names}] = tensors",
         *_preparations(interface),
+        "new = cleared if CHECKS_NAN.value else empty",
         f"results = [{', '.join(results)}]",
         f"run({'fail' if only_fails else host}, constants, {', '.join(_words(interface))})",
         "return results",
@@ -66,6 +69,8 @@ def write_launcher(binary: Binary) -> Launcher:
     scope = {
         **{f"{dtype}_": buffers.paddle_dtype(dtype) for dtype in dtypes},
         "CPU": buffers.CPU,
+        "CHECKS_NAN": CHECKS_NAN,
+        "cleared": buffers.cleared,
         "empty": buffers.empty,
         "contiguous_copy": buffers.contiguous_copy,
         "check": functools.partial(_check, interface),
