@@ -13,7 +13,7 @@ import contextlib
 import operator
 import threading
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +37,7 @@ from ..state.pytree import is_plain_object, leaves
 from ..state.sentinels import MISSING, Opaque
 
 _UNKNOWN = object()
-_NONE: Mapping[HeapPlace, object] = {}
+_NONE: Mapping[HeapPlace, Any] = {}
 
 _live: dict[Drafts, int] = {}  # with the thread of each
 
@@ -91,7 +91,7 @@ class Drafts:
         elif not self.covers(place):
             self._own.add(id(place.holder))
             place.store(value)
-        elif self._is_hidden(place) and not _needs_the_object(place, value):
+        elif self._is_hidden(place) and not _hides_a_method(place, value):
             drafts = self._drafts.setdefault(id(place.holder), {})
             is_idle = value is MISSING or (type(place) is Contents and place not in drafts)
             if is_idle and _is_same(place, value, place.load()):
@@ -102,13 +102,11 @@ class Drafts:
             self.open_place(place)
             self._lend(place, value)
 
-    def insert(
-        self, place: Contents, edit: Callable[[Any], object], items: Sequence[object]
-    ) -> None:
-        """Have `edit` put some items in a list or deque, at a cost that its length does not set."""
+    def insert(self, place: Contents, edit: Callable[[Any], object]) -> None:
+        """Have `edit` put items in a list or deque, at a cost that its length does not set."""
         if place in self._kept:
             edit(self._kept[place])
-        elif self._is_hidden(place) and not _needs_the_object(place, items):
+        elif self._is_hidden(place):
             if place not in (drafts := self._drafts.setdefault(id(place.holder), {})):
                 drafts[place] = _editable(place, place.load())
             edit(drafts[place])
@@ -178,6 +176,12 @@ class Drafts:
         if isinstance(place, HeapPlace) and place in self._drafts.get(id(place.holder), ()):
             self._lend(place, self._drafts[id(place.holder)].pop(place))
 
+    def open_if_dynamic(self, sequence: object) -> None:
+        """Open a sequence whose draft has a segment in it, since the object would show none."""
+        for items in list(self._drafts.get(id(sequence), _NONE).values()):
+            if any(isinstance(item, Opaque) for item in items):
+                self.open(sequence)
+
     def open_all(self) -> None:
         """Open each place that has a draft, for code whose reach is not searched."""
         for place in [place for drafts in self._drafts.values() for place in drafts]:
@@ -201,7 +205,8 @@ class Drafts:
     def _loan(self, place: HeapPlace) -> _Loan:
         """The loan of a place, with what other threads have written there since its last use."""
         if place not in self._loans:
-            self.before_lending()
+            if not isinstance(place.owner, threading.Event):  # It is set for others to see.
+                self.before_lending()
             self._loans[place] = _Loan(now := place.load(), _editable(place, now))
         loan = self._loans[place]
         if loan.lent is not _UNKNOWN and not _is_same(place, now := place.load(), loan.lent):
@@ -244,15 +249,12 @@ def _is_same(place: HeapPlace, first: Any, second: Any) -> bool:
     return first is second
 
 
-def _needs_the_object(place: HeapPlace, value: Any) -> bool:
-    """True for what operators look for in the object itself: a dynamic segment, or a method."""
-    if type(place) is Contents:
-        return any(isinstance(item, Opaque) for item in value)
-    if type(place) is Attribute:
-        cls = place.owner if isinstance(place.owner, type) else type(place.owner)
-        members = [class_attribute(cls, place.key), *[value] * (cls is place.owner)]
-        return any(map(_is_method, members))
-    return False
+def _hides_a_method(place: HeapPlace, value: object) -> bool:
+    """True for a write that adds or shadows a method. Python looks for those in the object."""
+    if type(place) is not Attribute:
+        return False
+    cls = place.owner if isinstance(place.owner, type) else type(place.owner)
+    return _is_method(class_attribute(cls, place.key)) or (cls is place.owner and _is_method(value))
 
 
 def _is_method(member: object) -> bool:

@@ -577,7 +577,8 @@ def captured() -> Environment:
 
 
 def _has_implicit_methods(value: object) -> bool:
-    return any(name in _IMPLICIT for base in type(value).__mro__[:-1] for name in vars(base))
+    bases = [base for base in type(value).__mro__[:-1] if base is not types.SimpleNamespace]
+    return any(name in _IMPLICIT for base in bases for name in vars(base))
 
 
 def _is_countable(value: object) -> bool:

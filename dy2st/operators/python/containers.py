@@ -288,12 +288,12 @@ def prepare_edit(sequence: _T) -> _T:
     return sequence
 
 
-def put_in(sequence: Any, edit: Callable[[Any], object], item: object) -> None:
+def put_in(sequence: Any, edit: Callable[[Any], object]) -> None:
     """Have `edit` put an item in a list or deque. It reads none, so the change may be a draft."""
     with captured().only_guarding():
         captured().guard_contents(sequence)
     mutation.prepare_write(place := Contents(sequence))
-    captured().drafts.insert(place, edit, [item])
+    captured().drafts.insert(place, edit)
 
 
 def append(items: list[object], value: object) -> None:
@@ -302,13 +302,13 @@ def append(items: list[object], value: object) -> None:
 
 def extend(items: list[object], added: Sequence[object]) -> None:
     mutation.prepare_write(place := captured().appendable(items))
-    captured().drafts.insert(place, lambda target: list.extend(target, added), added)
+    captured().drafts.insert(place, lambda target: list.extend(target, added))
 
 
 def set_list_item(items: list[object], key: Any, value: object) -> None:
     """`items[key] = value`, or `del items[key]` for MISSING."""
     if type(key) is int and value is not MISSING and not dynamic_lists.is_dynamic(items):
-        put_in(items, lambda target: list.__setitem__(target, key, value), value)
+        put_in(items, lambda target: list.__setitem__(target, key, value))
         return
     captured().guard_contents(items)
     bounds = (key.start, key.stop, key.step) if type(key) is slice else (key,)

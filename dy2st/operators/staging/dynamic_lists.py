@@ -14,6 +14,7 @@ from typing import Any, NoReturn, TypeGuard
 from ...errors import ConversionError
 from ...ir import INDEX, ListType, TensorType, Type, Var
 from .. import tensors
+from ..capture.environment import captured
 from ..state.graph_value import Value
 from ..state.pytree import flatten_one_level
 from ..state.sentinels import Opaque, Poison
@@ -131,6 +132,7 @@ def is_dynamic(value: object) -> TypeGuard[Sequence[Any]]:
         or not isinstance(value, (list, tuple, collections.deque))
     ):
         return False
+    captured().drafts.open_if_dynamic(value)
     return any(type(item) is Segment or type(item) is PoisonSegment for item in value)
 
 
