@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from .tracing import coverage
 from .tracing.cache import CacheEntry, Miss, Refused
 from .tracing.parts import Parts
 from .tracing.program import Program
+from .tracing.races import operands_as_read
 from .tracing.subject import Subject
 from .tracing.tracer import Traced, Tracer
 
@@ -65,7 +67,10 @@ class MissedCall:
     ) -> Program:
         subject, args, kwargs = self.subject, self.args, self.kwargs
         program = compile_call(tracer, traced, args, kwargs, self.options, on_wrong=on_wrong)
-        program.fetch(args, kwargs)  # It refuses a trace that has changed what it read.
+        if tracer.environment.drafts.has_company:
+            program.as_read = functools.partial(operands_as_read, tracer.environment)
+        else:
+            program.fetch(args, kwargs)  # It refuses a trace that has changed what it read.
         subject.state.descriptions[program] = describe(
             traced, args[len(subject.instance) :], kwargs
         )

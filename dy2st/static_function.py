@@ -25,7 +25,7 @@ from .operators.python import calls
 from .operators.state import conversions, logs
 from .operators.state.staged_effects import Raised
 from .operators.state.trace import this_thread
-from .tracing import arguments, switch
+from .tracing import arguments, races, switch
 from .tracing.cache import CacheEntry, Miss
 from .tracing.parts import Parts
 from .tracing.program import Program
@@ -80,14 +80,14 @@ class StaticFunction(Described):
         # In static mode, the call is part of a program that is being built by hand.
         if self._options.property or not paddle.in_dynamic_mode():
             return self.__wrapped__(*args, **kwargs)
-        cache, claims = self._state.cache, None
-        while claims is not cache.claims:  # A new program may write where no other did.
+        cache = self._state.cache
+        for is_last in (False, True):  # A new program may write where no other did.
             with (turn := turns.Turn(claims := cache.claims)).held:
                 turn.wait()
                 entry, found = self._find(given, named)
                 if type(entry) is not Program or not entry.is_stateful:
                     break
-                if claims is cache.claims:
+                if is_last or claims is cache.claims:
                     return entry.run(*found)
         return (
             entry.run(*found) if type(entry) is Program else self._run_refused(entry, args, kwargs)
@@ -111,9 +111,15 @@ class StaticFunction(Described):
                     cache.promote(entry)
                 return entry, found
         miss = cache.why_missed(args, kwargs)
-        with turns.taking():
-            entry, is_reusable = self._trace(args, kwargs, miss)
-        found = entry.fetch(args, kwargs) if type(entry) is Program else None
+        for attempts_left in reversed(range(races.ATTEMPTS)):
+            with turns.taking():
+                entry, is_reusable = self._trace(args, kwargs, miss)
+            try:
+                found = entry.fetch(args, kwargs) if type(entry) is Program else None
+                break
+            except races.LostRace:
+                if not attempts_left:
+                    raise
         if is_reusable:
             cache.add(entry)
             if miss:

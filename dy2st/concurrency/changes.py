@@ -9,26 +9,27 @@ from collections.abc import Callable
 from . import forks
 
 _LOCK = forks.guarded(threading.RLock())
+_made: list[SharedChange] = []  # oldest first
 
 
 class SharedChange:
     """A context manager that threads may enter, and leave in any order.
 
-    The first one in enters `make()`, and the last one out leaves it. Make these at import time, and
-    enter them with interrupts deferred.
+    The first one in enters `make()`, and the last one out leaves it. Enter it with
+    interrupts deferred.
     """
 
     def __init__(self, make: Callable[[], contextlib.AbstractContextManager[object]]) -> None:
         self.is_made = False
         self._make, self._undo = make, contextlib.ExitStack()
         self._threads: list[int] = []
-        forks.in_child(self._forget_other_threads)
 
     def __enter__(self) -> None:
         with _LOCK:
             if not self.is_made:
                 self._undo.enter_context(self._make())
                 self.is_made = True
+                _made.append(self)
             self._threads.append(threading.get_ident())
 
     def __exit__(self, *error: object) -> None:
@@ -44,3 +45,12 @@ class SharedChange:
         if not self._threads:
             self._undo.close()
             self.is_made = False
+            _made.remove(self)
+
+
+def _undo_other_threads() -> None:
+    for change in _made[::-1]:  # A later one may have changed the same thing.
+        change._forget_other_threads()
+
+
+forks.in_child(_undo_other_threads)

@@ -17,6 +17,7 @@ from typing import TypeVar
 
 from .. import transformers
 from ..user_code import is_library, is_within
+from . import forks
 
 _F = TypeVar("_F", bound=Callable[..., object])
 
@@ -47,6 +48,12 @@ class _Deferral:
     def deliver(self) -> None:
         for number in list(self.waiting):
             self._handle(number, None)
+
+    def end(self) -> None:
+        for number, handler in reversed(self.handlers.items()):
+            if signal.getsignal(number) is self:
+                signal.signal(number, handler)
+        self.is_over = True
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         self.waiting.pop(number, None)
@@ -93,10 +100,17 @@ def _installed(deferral: _Deferral) -> Iterator[None]:
         yield
     finally:
         _this.deferral = None
-        for number, handler in reversed(deferral.handlers.items()):
-            if signal.getsignal(number) is deferral:
-                signal.signal(number, handler)
-        deferral.is_over = True
+        deferral.end()
+
+
+def _end_other_threads_deferral() -> None:
+    """A child that was forked by another thread has the main one's handlers, and no polls."""
+    for deferral in map(signal.getsignal, _SIGNALS):
+        if isinstance(deferral, _Deferral) and deferral is not _this.deferral:
+            deferral.end()
+
+
+forks.in_child(_end_other_threads_deferral)
 
 
 def poll() -> None:

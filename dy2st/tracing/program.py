@@ -15,6 +15,7 @@ from ..operators.state.output_builders import FromTensors, RunValues, write_back
 from ..operators.state.staged_effects import Raised
 from .dimensions import dimension_check
 from .guards import Check, Guard
+from .races import Operands
 from .supervision import Failed, Supervisor
 from .tracer import Traced, overlap
 
@@ -38,6 +39,7 @@ class Program:
         self.guard, self.executable, self._supervisor = guard, executable, supervisor
         self.check: Check = (supervisor or guard).check
         self.is_general = False  # see `sizes`
+        self.as_read: Callable[[], Operands] | None = None  # see `races`; for the first call only
         self.execute = executable.__call__  # Python calls a bound method faster than an object.
         if traced.views:
             self.execute = traced.views.after(self.execute)
@@ -90,9 +92,13 @@ class Program:
 
     def fetch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> tuple[Any, ...]:
         """The operands of `run`, for the call that this was traced from."""
-        if type(found := self.check(args, kwargs)) is not tuple:
+        as_read, self.as_read = self.as_read, None
+        if type(found := self.check(args, kwargs)) is tuple:
+            return found
+        if as_read is None:
             raise changed_by_tracing(self.guard, found)
-        return found
+        inputs, objects = as_read()
+        return inputs, (*objects, (args, kwargs)) if self._supervisor else objects
 
     def rehearse(
         self, inputs: list[paddle.Tensor], objects: tuple[object, ...]

@@ -6,6 +6,7 @@ import dataclasses
 import gc
 import queue
 import threading
+import time
 import types
 import warnings
 
@@ -157,18 +158,27 @@ def test_both_threads_counts_land(is_used_whole):
     assert counts == {"calls": 11, "others": 1}
 
 
-def test_a_call_goes_by_what_it_read_though_another_thread_then_changes_it():
-    config = types.SimpleNamespace(scale=2)
+def test_a_call_goes_by_what_it_read_though_another_thread_keeps_changing_it():
+    config, done = types.SimpleNamespace(step=0), threading.Event()
+
+    def count():
+        while not done.wait(0.0005):
+            config.step += 1
 
     def scale(x):
-        y = x * config.scale
-        meeting.pause()
-        return y
+        step = config.step
+        time.sleep(0.05)
+        return x * step, step
 
     static = dy2st.to_static(scale)
-    with (meeting := Meeting(lambda: setattr(config, "scale", 5))):
-        assert static(tensor(1.0)).item() == 2
-    assert static(tensor(1.0)).item() == 5
+    threading.Thread(target=count).start()
+    try:
+        with pytest.warns(UserWarning, match="call into `time`"):
+            for _ in range(2):
+                first, (y, step), last = config.step, static(tensor(1.0)), config.step
+                assert first <= y.item() == step <= last
+    finally:
+        done.set()
 
 
 def test_code_that_is_not_converted_sees_the_writes_so_far():

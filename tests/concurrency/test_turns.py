@@ -162,12 +162,12 @@ def test_an_endless_loop_holds_up_neither_other_functions_nor_a_fork(backend):
     assert interrupts.in_child(beside_an_endless_loop, backend) == ([1, 1, 1], 3, 1)
 
 
-def test_a_fork_leaves_another_threads_trace_behind():
+def test_a_fork_leaves_another_threads_trace_behind(monkeypatch):
     history, before = [None], interrupts.settings()
 
     def look():
-        is_clean = interrupts.settings() | {"handler": before["handler"]} == before
-        return history, is_clean, first_call()
+        changed = [name for name, now in interrupts.settings().items() if now != before[name]]
+        return history, changed, first_call()
 
     def step(x):
         history[0] = x * 2
@@ -175,11 +175,10 @@ def test_a_fork_leaves_another_threads_trace_behind():
         meeting.pause()
         return y
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(turns, "LONG", 0.1)
-        with (meeting := Meeting(lambda: interrupts.in_child(look))):
-            assert dy2st.to_static(step)(tensor(1.0)).item() == 2
-    assert meeting.result == ([None], True, 1)
+    monkeypatch.setattr(turns, "LONG", 0.1)
+    with (meeting := Meeting(lambda: interrupts.in_child(look))):
+        assert dy2st.to_static(step)(tensor(1.0)).item() == 2
+    assert meeting.result == ([None], [], 1)
 
 
 def test_forks_work_while_other_threads_compile(each_backend):

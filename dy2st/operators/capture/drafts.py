@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import operator
 import threading
 import types
 from collections.abc import Callable, Iterator, Mapping
@@ -94,7 +93,7 @@ class Drafts:
         elif self._is_hidden(place) and not _hides_a_method(place, value):
             drafts = self._drafts.setdefault(id(place.holder), {})
             is_idle = value is MISSING or (type(place) is Contents and place not in drafts)
-            if is_idle and _is_same(place, value, place.load()):
+            if is_idle and place.is_same(value, place.load()):
                 drafts.pop(place, None)
             else:
                 drafts[place] = _editable(place, value)
@@ -197,7 +196,7 @@ class Drafts:
     # Loans
 
     def _lend(self, place: HeapPlace, value: object) -> None:
-        if place in self._loans or not _is_same(place, value, place.load()):
+        if place in self._loans or not place.is_same(value, place.load()):
             loan = self._loan(place)
             place.store(value)
             loan.lent = _UNKNOWN if type(place) is Order else _editable(place, place.load())
@@ -209,7 +208,7 @@ class Drafts:
                 self.before_lending()
             self._loans[place] = _Loan(now := place.load(), _editable(place, now))
         loan = self._loans[place]
-        if loan.lent is not _UNKNOWN and not _is_same(place, now := place.load(), loan.lent):
+        if loan.lent is not _UNKNOWN and not place.is_same(now := place.load(), loan.lent):
             if self._look_for_company():
                 loan.original = _with_others_write(place, loan, now)
             loan.lent = _editable(place, now)
@@ -243,12 +242,6 @@ def _editable(place: HeapPlace, value: Any) -> Any:
     return collections.deque(value, place.owner.maxlen) if is_deque else list(value)
 
 
-def _is_same(place: HeapPlace, first: Any, second: Any) -> bool:
-    if type(place) is Contents or type(place) is Order:
-        return len(first) == len(second) and all(map(operator.is_, first, second))
-    return first is second
-
-
 def _hides_a_method(place: HeapPlace, value: object) -> bool:
     """True for a write that adds or shadows a method. Python looks for those in the object."""
     if type(place) is not Attribute:
@@ -265,7 +258,7 @@ def _with_others_write(place: HeapPlace, loan: _Loan, now: Any) -> object:
     """What a place would hold without its loan, given that it has changed to `now`."""
     if type(place) is Contents:
         kept, added = now[: len(loan.lent)], now[len(loan.lent) :]
-        if not _is_same(place, kept, loan.lent):
+        if not place.is_same(kept, loan.lent):
             return loan.original
         return (*loan.original, *(one for one in added if not _is_traced(one)))
     return loan.original if _is_traced(now) else now

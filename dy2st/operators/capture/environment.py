@@ -39,6 +39,7 @@ from ..state.places import (
     Binding,
     Cell,
     Contents,
+    HeapPlace,
     Item,
     Place,
     class_attribute,
@@ -58,7 +59,7 @@ from ..state.sentinels import (
 from ..state.trace import Retrace, current
 from .buffers import bytes_of, is_image
 from .drafts import Drafts
-from .reachability import Search, reads_namespaces, unrouted_reads
+from .reachability import Search, reads_its_frame, unrouted_reads
 
 _T = TypeVar("_T")
 
@@ -427,9 +428,9 @@ class Environment:
             self.guard_contents(
                 self.capture(self.path(function).attribute(name), getattr(function, name))
             )
-        if reads_namespaces(function):
-            for holder in (function.__globals__, *(function.__closure__ or ())):
-                self.drafts.open(holder)
+        if reads_its_frame(function):
+            for cell in function.__closure__ or ():
+                self.drafts.open(cell)
         for place in unrouted_reads(function):
             self.add_root(place.owner, place.owner.get("__name__", ""))
             self.guard_reachable(self.expose(place))
@@ -543,6 +544,16 @@ class Environment:
         older = {place: old for place, old in written if self.has(place.owner)}
         for values in (older, self._replaced):
             restore({place: old for place, old in values.items() if not self.drafts.covers(place)})
+
+    def is_overwritten(self) -> bool:
+        """True if a place that the trace wrote to has changed since. Appends never clash."""
+        for place, before in self._journal.outermost.before.items():
+            if isinstance(place, HeapPlace) and self.has(place.owner):
+                if type(place) is not Contents or place.key is None:
+                    now = type(place)(self.as_given(place.owner), place.key).load()
+                    if not place.is_same(now, self._replaced.get(place, before)):
+                        return True
+        return False
 
     def find_counters(self) -> set[tuple[Hashable, ...]]:
         """The paths of the numbers that this call reads and then changes, if they are new."""

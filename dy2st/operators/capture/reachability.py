@@ -118,8 +118,8 @@ def attributes_of(value: object) -> list[Place]:
     return [Attribute(value, name) for name in field_names(value) if name not in layers.BOOKKEEPING]
 
 
-def reads_namespaces(function: types.FunctionType) -> bool:
-    """True if a function may read its outer variables by names that only a run can tell."""
+def reads_its_frame(function: types.FunctionType) -> bool:
+    """True if a function may read its closure through its frame, where no operator sees it."""
     codes = transformers.walk_code(function.__code__)
     return any(name in ("eval", "exec", "locals") for code in codes for name in code.co_names)
 

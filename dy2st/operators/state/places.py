@@ -8,6 +8,7 @@ reads as MISSING, and setting it to MISSING deletes it.
 from __future__ import annotations
 
 import collections
+import operator
 import threading
 import types
 from collections.abc import Hashable, Iterable
@@ -68,6 +69,12 @@ class HeapPlace(Place):
 
     def replay(self, value: Any) -> None:
         self.store(value)
+
+    def is_same(self, first: Any, second: Any) -> bool:
+        """Compare two of this place's values by identity, or their items if it has several."""
+        if type(self) is Contents or type(self) is Order:
+            return len(first) == len(second) and all(map(operator.is_, first, second))
+        return first is second
 
     def load(self) -> Any:
         raise NotImplementedError
