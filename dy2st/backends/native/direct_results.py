@@ -23,7 +23,7 @@ def direct_results(body: Block, interface: Interface) -> dict[Var, int]:
         if var not in makers or is_single(var):
             continue
         if var in found or not _writes_anew(makers[var]):  # Its own memory is then free sooner.
-            copy = Op("array.copy", [var], [Var(var.type)], location=makers[var].location)
+            copy = Op("array.copy", [var], [Var(var.type)])
             copies.setdefault(makers[var], []).append(copy)
             [var] = body.results[position : position + 1] = copy.results
         found[var] = position
