@@ -26,6 +26,9 @@ from ..ir import Block, Graph, Input, ListType, Op, Operand, Var, flat
 from ..ir.constants import Array
 from .recorder import Template, Value, attributes_of, type_of
 
+# The mode of what `paddle.jit.load` gives. Only its own `eval` and `train` set it, not a parent's.
+STOCK_EVAL_FLAG = "_is_test"
+
 _RENAMED = {"pd_op.if": "if", "pd_op.while": "while", "pd_op.share_data_": "detach"}
 _DECLARATIONS = ("pd_op.data", "pd_op.feed", "builtin.parameter", "builtin.shadow_output")
 _RNN_WORKSPACE = 4  # the position of the operand in which `pd_op.rnn` keeps its dropout state
@@ -150,8 +153,6 @@ class StockMethod(NamedTuple):
 
     layer: PirTranslatedLayer
     name: str
-
-    EVAL_FLAG = "_is_test"  # Only the layer's own `eval` and `train` set it, and not a parent's.
 
     @property
     def exists(self) -> bool:

@@ -48,9 +48,9 @@ class TranslatedLayer(paddle.nn.Layer):  # type: ignore[misc]
                 raise ValueError(f"its method `{name}` would hide an attribute of the Layer")
             if program := contents.program:
                 keys = self._adopt(program, contents.params())
-                vars(self)[name] = PaddleMethod(self, name, contents, program, keys)
+                setattr(self, name, PaddleMethod(self, name, contents, program, keys))
             else:
-                vars(self)[name] = Method(self, name, contents)
+                setattr(self, name, Method(self, name, contents))
         self.eval()
 
     def _adopt(self, program: SavedProgram, arrays: Mapping[str, Array]) -> list[str]:

@@ -57,6 +57,13 @@ def tensor_array(x):
     return paddle.stack(rows), rows[-1], paddle.concat(rows[1:])
 
 
+def sum_from_zero(x):
+    total = 0.0
+    for i in range(x.shape[0]):
+        total = total + x[i]
+    return total
+
+
 def writes_in_place(x):
     y = x * 2
     first = y[0] + 0
@@ -115,7 +122,7 @@ WAYS = {
     "stock": lambda stem: dy2st.to_static(paddle.jit.load(stem)),
     "native": lambda stem: dy2st.to_static(dy2st.load(stem), backend="native"),
     "saved again": lambda stem: saved_again(dy2st.load(stem), stem),
-    "onnx": lambda stem: exported(paddle.jit.load(stem), stem),
+    "onnx": lambda stem: exported(dy2st.load(stem), stem),
 }
 
 
@@ -213,6 +220,29 @@ def test_a_converted_caller_follows_the_mode_and_the_weights(stem):
     close(static(x), model(x) * 2)
 
 
+def test_converted_code_may_pass_arrays(stem):
+    paddle.jit.save(nn.Linear(3, 2), stem, SPEC)
+    model, fixed, x = dy2st.load(stem), np.ones([1, 3], "float32"), np.array(ROWS[0], "float32")
+    close(dy2st.to_static(lambda x: model(x) + model(fixed))(x), model(x) + model(fixed))
+
+
+class Counter(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", paddle.zeros([1]))
+
+    def forward(self, x):
+        paddle.assign(self.calls + 1, self.calls)
+        return x * self.calls
+
+
+@pytest.mark.parametrize("way", ["plain", "stock", "native"])
+def test_a_file_that_writes_to_its_weights_keeps_that_state(stem, way):
+    paddle.jit.save(Counter(), stem, SPEC, skip_prune_program=True)
+    model, x = WAYS[way](stem), paddle.ones([1, 3])
+    close([model(x), model(x)], [x, x * 2])
+
+
 def test_a_loaded_model_trains_while_conversion_is_off(stem):
     paddle.jit.save(nn.Linear(3, 1), stem, SPEC)
     model = dy2st.load(stem)
@@ -257,6 +287,21 @@ def test_a_fixed_size_is_checked_when_the_caller_does_not_know_it(stem):
     assert static(paddle.ones([2])).item() == 2
     with pytest.raises(ValueError, match="must be 2"):
         static(paddle.ones([3]))
+
+
+def test_what_paddle_loads_is_saved_and_exported_for_its_own_inputs(stem):
+    paddle.jit.save(branch_and_loop, stem, SPEC)
+    x = paddle.to_tensor(ROWS[1])
+    for write in (saved_again, exported):
+        close(write(paddle.jit.load(stem), stem)(x), branch_and_loop(x))
+
+
+def test_a_loop_that_changes_a_rank_is_peeled(stem):
+    paddle.jit.save(sum_from_zero, stem, SPEC)
+    model, x = dy2st.to_static(dy2st.load(stem)), paddle.to_tensor(ROWS[1])
+    close(model(x), x.sum(0))
+    with pytest.raises(ConversionError, match="does not run on this input"):
+        model(paddle.ones([0, 3]))
 
 
 def test_a_pylayer_runs_but_has_no_gradient(stem):

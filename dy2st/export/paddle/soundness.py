@@ -103,18 +103,18 @@ def _define(value: object, key: str, scope: set[int]) -> None:
 
 def _check_type(kind: object) -> str:
     match kind:
-        case {"#": "0.t_dtensor", "D": [element, list(sizes), str(), list(), offset]}:
+        case {"#": "0.t_dtensor" as name, "D": [element, list(sizes), str(), list(), offset]}:
             _check_tensor(element, [*sizes, offset])
-        case {"#": "1.t_dense_tensor_array", "D": [element, list(sizes), str()]}:
+        case {"#": "1.t_dense_tensor_array" as name, "D": [element, list(sizes), str()]}:
             _check_tensor(element, sizes)
-        case {"#": "0.t_vec", "D": list(items)}:
+        case {"#": "0.t_vec" as name, "D": list(items)}:
             for item in items:
                 _check_type(item)
         case {"#": str(name)} if name not in _HOLDERS and re.fullmatch(r"NULL|\d+\.t_\w+", name):
             pass
         case _:
             _reject("type", kind)
-    return str(kind["#"])
+    return str(name)
 
 
 def _check_tensor(element: object, sizes: list[object]) -> None:
@@ -128,7 +128,8 @@ def _check_named(attribute: object, result_count: int) -> None:
             are_flags = all(isinstance(one, dict) and one.get("#") == "0.a_bool" for one in marks)
             if not are_flags or 0 < len(marks) < result_count:
                 _reject("attribute", attribute)
-            _check_attribute(attribute["AT"])
+            for mark in marks:
+                _check_attribute(mark)
         case {"N": str(), "AT": value}:
             _check_attribute(value)
         case _:

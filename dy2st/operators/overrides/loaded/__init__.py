@@ -10,9 +10,10 @@ import functools
 import types
 from collections.abc import Sequence
 
+import numpy as np
 import paddle
 
-from ....bridge.programs import StockMethod, stock_method_name
+from ....bridge.programs import STOCK_EVAL_FLAG, StockMethod, stock_method_name
 from ....ir import TensorType, constants
 from ....ir.constants import Array
 from ...capture.environment import captured
@@ -22,7 +23,7 @@ from ...state.registry import Function, Overrides
 from ...tensors.ndarray import as_graph_values
 from ...tensors.scalars import check
 from ...tensors.shapes import dimension
-from ...tensors.values import builder, detach, value_of
+from ...tensors.values import builder, constant, detach, value_of
 from .replay import replay as replay
 
 OVERRIDES = Overrides()
@@ -69,9 +70,9 @@ def _call_stock(name: str, layer: paddle.nn.Layer, *inputs: object) -> object:
     if len(values) != len(method.input_spec):
         raise TypeError(f"`{name}` takes {len(method.input_spec)} inputs, not {len(values)}")
     values += [as_value(read(layer, weight)) for weight in method.weight_names]
-    if not read(layer, method.EVAL_FLAG) and not method.is_trainable:
+    if not read(layer, STOCK_EVAL_FLAG) and not method.is_trainable:
         raise ValueError(NOT_TRAINABLE)
-    if read(layer, method.EVAL_FLAG):  # Paddle runs it without a backward pass.
+    if read(layer, STOCK_EVAL_FLAG):  # Paddle runs it without a backward pass.
         values = frozen(values, is_trainable=method.is_trainable)
     results = replay(method.listing(), values)
     return results[0] if len(results) == 1 else results
@@ -80,6 +81,8 @@ def _call_stock(name: str, layer: paddle.nn.Layer, *inputs: object) -> object:
 def as_value(argument: object) -> Value:
     """The graph value for a tensor or an array that is passed to a loaded model."""
     unconverted_calls.check_usable(argument)
+    if isinstance(argument, np.ndarray | np.generic):
+        return constant(argument)
     if type(value := as_graph_values(argument)) is not Value:
         raise TypeError(f"a loaded model takes tensors and arrays, not {type(argument).__name__}")
     return value

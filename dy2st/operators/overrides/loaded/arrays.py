@@ -15,7 +15,17 @@ from ....errors import ConversionError
 from ....ir import ListType, Op, TensorType, Var
 from ....ir.flow import closure, flows
 from ...state.graph_value import Value
-from ...tensors.values import builder, cast, constant, copy, raise_if, recorder, reshape, value_of
+from ...tensors.values import (
+    builder,
+    cast,
+    constant,
+    copy,
+    emit,
+    raise_if,
+    recorder,
+    reshape,
+    value_of,
+)
 
 
 class Items(NamedTuple):
@@ -97,7 +107,7 @@ def _index(index: Value) -> Value:
 def _bound(items: Items, index: Value) -> Value:
     """The bound of a slice, which counts from the end if it is negative."""
     index = _index(index)
-    return paddle.where(index < 0, paddle.clip(index + _length(items), min=0), index)
+    return emit("where", index < 0, emit("maximum", index + _length(items), constant(0)), index)
 
 
 def _check_range(items: Items, index: Value) -> None:

@@ -55,7 +55,7 @@ def _operands(
         kind = kinds[position] if position < len(kinds) else None
         if kind == "vector<int64_t>" and maker and maker.name == "pd_op.full_int_array":
             return integers(maker)
-        if kind == "int" and len(numbers := integers(maker) or ()) == 1:
+        if kind == "int" and len(numbers := integers(maker) or []) == 1:
             return numbers[0]
         return values[operand]
 

@@ -133,7 +133,7 @@ class _Replay:
         x, axis = self._held[shape.uses[0]], literal(start)
         if axis is None or isinstance(x, Items) or shape.uses[0] in self._written:
             return None
-        return dict(enumerate(dims(x))).get(axis.item())  # type: ignore[arg-type]
+        return dict(enumerate(dims(x))).get(axis.item())
 
     def _pylayer(self, op: Op) -> list[Held]:
         results = self.block(op.blocks[0])
