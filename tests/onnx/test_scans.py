@@ -55,6 +55,13 @@ def nested(x, n):
     return paddle.stack(items) if items else x[None]
 
 
+def joined_to_another(x, n):
+    items = []
+    if n > 1:
+        items.append(x * 2)
+    return paddle.stack([x, *items])
+
+
 def inserts_in_loops(graph, is_inside=False):
     inner = [(one.g, node.op_type == "Loop") for node in graph.node for one in node.attribute]
     own = is_inside * sum(node.op_type == "SequenceInsert" for node in graph.node)
@@ -62,7 +69,8 @@ def inserts_in_loops(graph, is_inside=False):
 
 
 @pytest.mark.parametrize(
-    "program", [each_iteration, some_iterations, until_a_break, reads_the_last, nested]
+    "program",
+    [each_iteration, some_iterations, until_a_break, joined_to_another, reads_the_last, nested],
 )
 def test_lists_match_eager(program, tmp_path):
     assert_same(dy2st.to_static(program, backend="onnxruntime"), counts(6, 0, 1, 2), grad=False)
