@@ -107,7 +107,10 @@ def shares_memory(first: Tensor, second: Tensor) -> bool:
 
 def first_overlap(tensors: list[Tensor], written: Collection[int]) -> tuple[int, int] | None:
     """The positions of one of the `written` tensors and of another that may share its memory."""
-    allocations = [(tensor.data_ptr() or 0) - tensor._offset() for tensor in tensors]
+    allocations = [  # A placeholder, such as an LSTM's dropout state, has none.
+        tensor.data_ptr() - tensor._offset() if tensor._is_initialized() else ~at
+        for at, tensor in enumerate(tensors)
+    ]
     if len(set(allocations)) == len(tensors):
         return None
     starts = (tensor._offset() if tensor.is_contiguous() else -1 for tensor in tensors)

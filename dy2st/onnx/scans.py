@@ -11,6 +11,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+
 from ..graph.lower.decompose import Value
 from ..graph.lower.decompose.arrays import full
 from ..ir import FLAG, Block, ListType, Op, Var
@@ -43,7 +45,8 @@ def extract_scans(body: Block, rankless: Collection[Var]) -> dict[Op, list[Scan]
 def fill(graph: Builder, items: Value, earlier: Value | None, rows: Value, *flags: Value) -> None:
     """Define the sequence `items`, from the loop's scan outputs."""
     if None not in items.shape:  # After no iteration, ONNX Runtime may give a shape of `[0]`.
-        rows = graph.verbatim("Reshape", rows, graph.constant([-1, *items.shape], "int64"))
+        shape = graph.constant(np.array([-1, *items.shape]), "int64")
+        rows = graph.verbatim("Reshape", rows, shape)
     if flags:
         kept = Value(graph, rows.dtype, rows.shape)
         [rows] = graph.emit("Compress", [rows, *flags], [kept], axis=0)
