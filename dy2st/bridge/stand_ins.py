@@ -33,7 +33,7 @@ def output(position: int, kind: TensorType) -> Value:
     return value
 
 
-def position_of(value: object) -> int | None:
+def position_of(value: Any) -> int | None:
     """The position of an output. None for anything else."""
     return _POSITIONS.get(value.hash()) if type(value) is Value else None
 

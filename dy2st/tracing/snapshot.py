@@ -12,7 +12,7 @@ import paddle
 from paddle.static import InputSpec
 
 from ..bridge import layers
-from ..errors import ConversionError
+from ..errors import ConversionError, user_location
 from ..graph.lower.effects import refuse_python_calls
 from ..ir import Graph, Input, Var
 from ..operators import tensors
@@ -244,9 +244,10 @@ def _warn_of_state(traced: Traced) -> None:
         *(write.label for write in traced.writes),
     ]
     if changed:
-        warnings.warn(
+        warnings.warn_explicit(
             f"a file keeps no state, so it does not change {', '.join(changed[:5])}"
             f"{' and more' * (len(changed) > 5)} as a call does: each run starts from the "
             "values of now",
-            stacklevel=4,
+            UserWarning,
+            *(user_location() or (__file__, 0)),
         )

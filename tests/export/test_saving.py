@@ -119,6 +119,25 @@ def test_a_method_of_which_nothing_is_known_is_left_out_with_a_warning(stem, tmp
     assert "net.encode.json" in listing(tmp_path) and "net.decode.json" not in listing(tmp_path)
 
 
+def test_a_method_that_raises_is_left_out_and_warnings_name_the_callers_line(stem):
+    class Counter(Codec):
+        calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x * 2
+
+        @dy2st.to_static
+        def reset(self):
+            raise NotImplementedError
+
+    with pytest.warns(UserWarning) as caught:
+        dy2st.save(Counter(), stem, [ROWS])
+    state, method = (str(one.message) for one in caught)
+    assert "keeps no state" in state and "`reset` is not saved: NotImplementedError" in method
+    assert {one.filename for one in caught} == {__file__}
+
+
 def test_a_refused_method_leaves_the_older_files(stem, tmp_path):
     class Broken(Codec):
         @dy2st.to_static(input_spec=[ROWS])

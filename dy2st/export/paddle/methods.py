@@ -12,7 +12,6 @@ import paddle
 
 from ...bridge import layers, stand_ins
 from ...bridge.programs import StockMethod, stock_method_name
-from ...errors import ConversionError
 from ...graph.simplify.pipeline import optimize
 from ...operators.overrides.loaded import LoadedMethod
 from ...static_function import StaticFunction
@@ -83,10 +82,12 @@ def trace_other(name: str, method: Any) -> Method | None:
     """
     try:
         return _trace(method, None, None)
-    except (ConversionError, ValueError) as error:
+    except Exception as error:
         if _own_spec(method) is not None:
             raise
-        warnings.warn(f"the method `{name}` is not saved: {error}", stacklevel=4)
+        warnings.warn(
+            f"the method `{name}` is not saved: {str(error) or repr(error)}", stacklevel=4
+        )
         return None
 
 
