@@ -296,6 +296,23 @@ def test_what_paddle_loads_is_saved_and_exported_for_its_own_inputs(stem):
         close(write(paddle.jit.load(stem), stem)(x), branch_and_loop(x))
 
 
+def by_batch(x):
+    if paddle.shape(x)[0] == 1:
+        y = x.reshape([3])
+    else:
+        y = x.sum(0)
+    return y
+
+
+@pytest.mark.parametrize("backend", ["paddle", "native", "onnxruntime"])
+def test_a_branch_that_the_callers_sizes_rule_out_is_no_error(stem, backend):
+    paddle.jit.save(by_batch, stem, SPEC)
+    model = dy2st.load(stem)
+    static = dy2st.to_static(lambda x: model(x), backend=backend)
+    for x in (paddle.rand([2, 3]), paddle.rand([1, 3])):
+        close(static(x), x.sum(0))
+
+
 def test_a_loop_that_changes_a_rank_is_peeled(stem):
     paddle.jit.save(sum_from_zero, stem, SPEC)
     model, x = dy2st.to_static(dy2st.load(stem)), paddle.to_tensor(ROWS[1])
@@ -432,3 +449,22 @@ def test_the_command_line_turns_a_paddle_file_into_onnx(stem, capsys):
     assert main(["export", f"{stem}.onnx", "-o", f"{stem}_back"]) == 2
     assert main(["export", f"{stem}_absent.json", "-o", f"{stem}.onnx"]) == 2
     assert "No such file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("trainable", [True, False])
+def test_an_inference_model_with_weights_is_read(stem, trainable):
+    paddle.enable_static()
+    try:
+        main, startup = paddle.static.Program(), paddle.static.Program()
+        with paddle.static.program_guard(main, startup):
+            x = paddle.static.data("x", [None, 3])
+            y = paddle.static.nn.fc(x, 2, activation="tanh")
+        (executor := paddle.static.Executor()).run(startup)
+        [want] = executor.run(main, {"x": np.array(ROWS[1], "float32")}, [y])
+        options = {"program": main, "trainable": trainable, "readable": True}
+        paddle.static.save_inference_model(stem, [x], [y], executor, **options)
+    finally:
+        paddle.disable_static()
+    for way in ("plain", "native", "saved again", "onnx"):
+        close(WAYS[way](stem)(paddle.to_tensor(ROWS[1])), paddle.to_tensor(want))
+    assert [one.stop_gradient for one in dy2st.load(stem).parameters()] == [not trainable] * 2

@@ -33,12 +33,13 @@ def apply(
         operands[-1] = constant(0, "uint8")  # its dropout state
         if has_gradient and op.attrs["is_test"]:  # Only in train mode does it save anything.
             op = dataclasses.replace(op, attrs=op.attrs | {"is_test": False, "dropout_prob": 0.0})
-    if ops.exists(name):
+    # Without a signature, the order of several attributes is not known.
+    if ops.exists(name) and (pir_signature(op.name.removeprefix("pd_op.")) or len(op.attrs) < 2):
         try:
             return _made_again(op, name, operands, has_gradient)
         except (ConversionError, ValueError, TypeError, RuntimeError, IndexError):
             pass  # It may be on a path that these sizes never take, or have a rank that they hide.
-    return _copied(op, values, has_gradient)
+    return _copied(op, values, has_gradient, in_place=in_place)
 
 
 def _operands(
@@ -92,7 +93,9 @@ def _made_again(
     return list(map(found.get, op.results))
 
 
-def _copied(op: Op, values: Mapping[Var, Value], has_gradient: bool) -> list[Value | None]:
+def _copied(
+    op: Op, values: Mapping[Var, Value], has_gradient: bool, *, in_place: bool
+) -> list[Value | None]:
     """The op as the file has it. Its sizes count only if its operands are as the file says."""
     names = {var: recorder().var(value) for var, value in values.items()}
     is_as_filed = all(old.tensor.is_static and old.type == new.type for old, new in names.items())
@@ -102,13 +105,9 @@ def _copied(op: Op, values: Mapping[Var, Value], has_gradient: bool) -> list[Val
     inputs, outputs = ([renamed(one, names) for one in side] for side in (op.inputs, op.outputs))
     recorder().add(op.name, inputs)
     new = recorder().block.ops[-1]
-    new.outputs, new.attrs, new.reuses, new.template = (
-        outputs,
-        dict(op.attrs),
-        op.reuses,
-        op.template,
-    )
-    for output, operand in op.reuses.items():
+    new.attrs |= op.attrs
+    new.outputs, new.reuses, new.template = outputs, op.reuses, op.template
+    for output, operand in op.reuses.items() if in_place else ():
         if inputs[operand] is not None:
             recorder().add("write", [inputs[operand], outputs[output]])
     return [
