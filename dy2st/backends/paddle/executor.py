@@ -67,17 +67,19 @@ class Executable:
         if self._used is not None:
             tensors = list(itertools.compress(tensors, self._used))
         results: list[Tensor]
-        token, space, level, detail = object(), None, ERRORS_ONLY, FULL
+        token, space, level = {object()}, None, ERRORS_ONLY
         try:
             if not _lock.acquire(False):
                 INTERPRETERS.acquire()
-            INTERPRETERS.running.add(token)
+            INTERPRETERS.running |= token
             space = self._idle.pop() if self._idle else None
             is_built = space is not None and space.generation == INTERPRETERS.generation
             if space is None or not is_built:
                 space = self._new_workspace()
             level, THRESHOLD.value = THRESHOLD.value, ERRORS_ONLY
-            detail, ERROR_DETAIL.value = ERROR_DETAIL.value, FULL
+            if INTERPRETERS.usual_detail is None:
+                INTERPRETERS.usual_detail = ERROR_DETAIL.value
+            ERROR_DETAIL.value = FULL
             operands = tensors or None, None, space.scopes, self._attributes, _NO_CUDA_GRAPH
             if is_built and not _NAN_CHECK_OFF.is_made and not CHECKS_NAN.value:
                 results = _run_program(*operands)
@@ -90,17 +92,16 @@ class Executable:
             if space and self._written.survives_failure and isinstance(error, Exception):
                 self._idle.append(space)
         finally:
-            # No call comes before the release, since Ctrl-C could land after any.
+            # No call comes before the release, since Ctrl-C or another thread could follow any.
             if level != ERRORS_ONLY:  # Or it was another thread that set it, and puts it back.
                 THRESHOLD.value = level
-            if detail != FULL:
-                ERROR_DETAIL.value = detail
-            try:
+            INTERPRETERS.running -= token
+            if not INTERPRETERS.running and INTERPRETERS.usual_detail is not None:
+                ERROR_DETAIL.value, INTERPRETERS.usual_detail = INTERPRETERS.usual_detail, None
+            try:  # noqa: SIM105
                 _lock.release()
             except RuntimeError:
                 pass  # A callback has released it.
-            finally:
-                INTERPRETERS.running.discard(token)
         space = operands = None  # type: ignore[assignment]
         raise failures.pop()  # Not from a variable: the traceback holds this frame.
 

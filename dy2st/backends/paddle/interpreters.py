@@ -18,6 +18,7 @@ from collections.abc import Callable
 
 from paddle.base import core
 
+from ...bridge.native_flags import ERROR_DETAIL
 from ...concurrency import forks
 
 _SPARE_THREADS = 128
@@ -28,6 +29,7 @@ class Interpreters:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.running: set[object] = set()  # a token for each run, from when it has the lock
+        self.usual_detail: int | None = None  # `ERROR_DETAIL` as it was before those runs
         self.is_wanted = False  # by a thread that waits for the lock
         self.ask_for_callback: Callable[[], None] = lambda: None
         self.generation = 0  # Each emptying starts a new one.
@@ -76,6 +78,8 @@ class Interpreters:
     def after_fork(self) -> None:
         """A child has the interpreters without their threads, and can neither use nor free them."""
         self.running.clear()
+        if self.usual_detail is not None:
+            ERROR_DETAIL.value, self.usual_detail = self.usual_detail, None
         self._is_forked |= self._built > 0
         self.generation += 1
 
