@@ -20,7 +20,8 @@ PRE_HOOKS_WITH_KWARGS = "_forward_pre_hooks_with_kwargs_flag"
 POST_HOOKS_WITH_KWARGS = "_forward_post_hooks_with_kwargs_flag"
 CALL_PATH = (paddle.nn.Layer.__call__, paddle.nn.Layer._dygraph_call_func)  # to `forward`
 BOOKKEEPING = ("_built",)  # what calling a Layer in static mode changes
-TABLES = ("_parameters", "_sub_layers", "_buffers")
+BUFFERS = "_buffers"
+TABLES = ("_parameters", "_sub_layers", BUFFERS)
 
 # Paddle's converted layers are asked for their eager code, which Python's control flow can express.
 MODE_QUERIES = {

@@ -16,7 +16,8 @@ from typing import ParamSpec, TypeVar
 
 from . import forks, interrupts
 
-_P, _T = ParamSpec("_P"), TypeVar("_T")
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 # Seconds until a thread counts as stalled: if overtaking it does no harm, and if that may.
 SHORT, LONG = 0.25, 2.0

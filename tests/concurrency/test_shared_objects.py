@@ -58,9 +58,12 @@ def writes():
     def attribute(owner, name="value"):
         return lambda y: setattr(owner, name, y), lambda: getattr(owner, name, None)
 
+    def set_buffer(y):
+        layer.buffer = y + len(layer.parameters())
+
     return {
         "layer": attribute(layer),
-        "buffer": attribute(layer, "buffer"),
+        "buffer": (set_buffer, lambda: layer.buffer),
         "dataclass": attribute(record),
         "slot": attribute(slotted),
         "namespace": attribute(space),

@@ -37,13 +37,13 @@ class _Watcher:
 
     def run(self, run: Callable[..., _T], *args: object) -> _T:
         while True:  # A handler may return. The run has had no effect, so it can start again.
-            self._options.terminate = False
             try:
                 self._outer = signal.set_wakeup_fd(self._writer.fileno())
                 return run(*args, self._options)
             except Exception:
                 if not self._options.terminate:
                     raise
+                self._options.terminate = False
             finally:
                 signal.set_wakeup_fd(self._outer)
 
@@ -63,6 +63,6 @@ def run_interruptibly(
     run: Callable[..., _T], outputs: list[str], feed: object, options: RunOptions
 ) -> _T:
     """Call a session's `run`, so that Ctrl-C ends it."""
-    if threading.current_thread() is not threading.main_thread():
+    if threading.get_ident() != threading.main_thread().ident:
         return run(outputs, feed, options)
     return _watcher().run(run, outputs, feed)

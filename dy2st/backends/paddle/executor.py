@@ -98,7 +98,7 @@ class Executable:
             INTERPRETERS.running -= token
             if not INTERPRETERS.running and INTERPRETERS.usual_detail is not None:
                 ERROR_DETAIL.value, INTERPRETERS.usual_detail = INTERPRETERS.usual_detail, None
-            try:  # noqa: SIM105
+            try:
                 _lock.release()
             except RuntimeError:
                 pass  # A callback has released it.

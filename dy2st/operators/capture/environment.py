@@ -308,8 +308,12 @@ class Environment:
 
     def open(self, value: object) -> None:
         """Let code that is about to read an object, or a place, see the trace's writes to it."""
-        if not self._is_only_guarding:
-            (self.drafts.open_place if isinstance(value, Place) else self.drafts.open)(value)
+        if self._is_only_guarding:
+            return
+        if isinstance(value, Place):
+            self.drafts.open_place(value)
+        else:
+            self.drafts.open(value)
 
     @contextlib.contextmanager
     def only_guarding(self, is_so: bool = True) -> Iterator[None]:

@@ -167,7 +167,8 @@ def _queueing(method: Function) -> Function:
         limit = queue.maxlen
         if not dynamic_lists.is_dynamic(queue):
             if method.__name__ in ("append", "appendleft"):
-                return containers.put_in(queue, lambda target: method(target, *args))
+                containers.put_in(queue, lambda target: method(target, *args))
+                return None
             return _editing(method)(queue, *args)
         items, name = list(queue), method.__name__
         result = on_list.get(name, dynamic_lists.pack(items).refuse)(items, *args)

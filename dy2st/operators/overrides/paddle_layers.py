@@ -143,10 +143,14 @@ def _listing(method: Function) -> Function:
     """Wrap `parameters` or its like: guard the Layer's tables, and walk them in eager mode."""
 
     def call(layer: paddle.nn.Layer, *args: object, **kwargs: object) -> object:
-        pending = [layer]
+        def table(owner: paddle.nn.Layer, name: str) -> list[tuple[object, object]]:
+            with captured().only_guarding(name == layers.BUFFERS and not lists_buffers):
+                return _table(owner, name)
+
+        pending, lists_buffers = [layer], method.__name__.endswith("buffers")
         while pending:
-            tables = [_table(pending[-1], name) for name in layers.TABLES]
-            pending[-1:] = [one for table in tables for _, one in table if isinstance(one, Layer)]
+            tables = [table(pending[-1], name) for name in layers.TABLES]
+            pending[-1:] = [one for pairs in tables for _, one in pairs if isinstance(one, Layer)]
         with eager_mode(), tracing(None):
             found = method(layer, *args, **kwargs)
             return iter(list(found)) if isinstance(found, Iterator) else found
