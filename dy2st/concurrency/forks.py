@@ -20,7 +20,7 @@ _taken: list[Lock] = []
 
 
 def guarded(lock: _L) -> _L:
-    """Have each fork wait for a lock. Whoever holds one of these takes no other."""
+    """Have each fork wait for a lock. Its holder may take only those that were made before it."""
     _locks.append(lock)
     return lock
 
@@ -37,7 +37,7 @@ def in_child(action: Callable[[], object]) -> None:
 
 
 def _take_all() -> None:
-    for lock in _locks:
+    for lock in _locks[::-1]:
         lock.acquire()
         _taken.append(lock)
 

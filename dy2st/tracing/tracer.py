@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import gc
+import multiprocessing.util
 import traceback
 import types
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from .. import transformers
 from ..bridge import layers, leaves
 from ..bridge.memory import is_parameter
 from ..bridge.modes import default_dtype
-from ..bridge.recorder import recording
+from ..bridge.recorder import eager_mode, recording
 from ..bridge.versions import warn_if_untested
 from ..concurrency import turns
 from ..concurrency.changes import SharedChange
@@ -39,7 +40,7 @@ from ..operators.python import calls, paddle_code
 from ..operators.python.exceptions import Awaited
 from ..operators.staging import backward_functions, regions
 from ..operators.staging.outputs import Packer
-from ..operators.state import conversions, logs
+from ..operators.state import conversions, logs, places
 from ..operators.state.access_paths import AccessPath, GraphInput, RetraceHints, Step
 from ..operators.state.backward_state import BackwardState
 from ..operators.state.caveats import Caveats, warn
@@ -49,7 +50,7 @@ from ..operators.state.output_builders import OutputBuilder, WriteBack
 from ..operators.state.places import Binding
 from ..operators.state.staged_effects import raised_at, stage_raise
 from ..operators.state.staged_strings import StagedString, text
-from ..operators.state.trace import PathEnded, Retrace, Trace, tracing
+from ..operators.state.trace import PathEnded, Retrace, Trace, running, tracing
 from ..operators.tensors import modes
 from ..operators.tensors.scalars import PythonInts
 from . import coverage
@@ -335,6 +336,18 @@ def _rare_collections() -> Iterator[None]:
 
 
 _RARE_COLLECTIONS = SharedChange(_rare_collections)
+
+
+def _leave_trace(for_good: contextlib.ExitStack) -> None:
+    """A process that the traced function starts runs its target, and never returns to the trace."""
+    if running():
+        for_good.enter_context(eager_mode())
+        for_good.enter_context(tracing(None))
+        places.this_thread.drafts = None
+
+
+_FOR_GOOD = contextlib.ExitStack()
+multiprocessing.util.register_after_fork(_FOR_GOOD, _leave_trace)
 
 
 def _converted_code(function: object) -> types.CodeType | None:

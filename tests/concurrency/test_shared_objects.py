@@ -4,6 +4,7 @@ import builtins
 import collections
 import dataclasses
 import gc
+import operator
 import queue
 import threading
 import time
@@ -198,6 +199,26 @@ def test_code_that_is_not_converted_sees_the_writes_so_far():
     texts, (value, last), direct = dy2st.to_static(step)(tensor(1.0))
     assert set(texts) == {str(Record(2))}
     assert [value.item(), last.item(), direct.item()] == [3, 4, 3]
+
+
+def test_python_sees_the_writes_so_far_where_it_reads_by_itself():
+    class Row:
+        first, spare = 0, 0
+
+        def __getitem__(self, at):
+            return [self.first][at]
+
+    row, layer, record = Row(), paddle.nn.Layer(), Record({"kept": [], "gone": 0})
+
+    def step(x):
+        row.first = layer.last = x * 2
+        del Row.spare, record.value["gone"]
+        record.value["kept"].append(x * 3)
+        found = [*row, operator.attrgetter("last")(layer), paddle.stack(*record.value.values())]
+        return found, hasattr(Row, "spare")
+
+    found, has_spare = dy2st.to_static(step)(tensor(1.0))
+    assert [one.item() for one in found] == [2, 2, 3] and not has_spare
 
 
 def test_another_thread_finds_python_as_it_was():

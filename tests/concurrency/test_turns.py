@@ -181,6 +181,14 @@ def test_a_fork_leaves_another_threads_trace_behind(monkeypatch):
     assert meeting.result == ([None], [], 1)
 
 
+def test_a_process_that_the_function_starts_is_eager():
+    @dy2st.not_to_static
+    def ask():
+        return interrupts.in_child(lambda: (paddle.in_dynamic_mode(), first_call()))
+
+    assert dy2st.to_static(lambda x: (x + 1, ask()))(tensor(1.0))[1] == (True, 1)
+
+
 def test_forks_work_while_other_threads_compile(each_backend):
     done = threading.Event()
 

@@ -16,7 +16,7 @@ from _thread import start_new_thread
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from ...concurrency import forks
+from ...concurrency import forks, interrupts
 from .session import require
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class _Watcher:
                 if not self._options.terminate:
                     raise
                 self._options.terminate = False
+                interrupts.poll()
             finally:
                 signal.set_wakeup_fd(self._outer)
 

@@ -90,7 +90,7 @@ class Drafts:
         elif not self.covers(place):
             self._own.add(id(place.holder))
             place.store(value)
-        elif self._is_hidden(place) and not _hides_a_method(place, value):
+        elif self._is_hidden(place) and not _changes_lookups(place, value):
             drafts = self._drafts.setdefault(id(place.holder), {})
             is_idle = value is MISSING or (type(place) is Contents and place not in drafts)
             if is_idle and place.is_same(value, place.load()):
@@ -160,15 +160,12 @@ class Drafts:
 
     # Opening
 
-    def open(self, owner: object) -> bool:
-        """Let any code see this trace's writes to an object. False if it could already."""
-        if id(owner) in self._open:
-            return False
-        for holder in _holders(owner):
+    def open(self, owner: object) -> None:
+        """Let any code see this trace's writes to an object."""
+        for holder in _holders(owner) if id(owner) not in self._open else ():
             self._open.add(id(holder))
             for place, value in self._drafts.pop(id(holder), {}).items():
                 self._lend(place, value)
-        return True
 
     def open_place(self, place: Place) -> None:
         self._open.add(place)
@@ -242,12 +239,14 @@ def _editable(place: HeapPlace, value: Any) -> Any:
     return collections.deque(value, place.owner.maxlen) if is_deque else list(value)
 
 
-def _hides_a_method(place: HeapPlace, value: object) -> bool:
-    """True for a write that adds or shadows a method. Python looks for those in the object."""
+def _changes_lookups(place: HeapPlace, value: object) -> bool:
+    """True for a write that Python's own lookups must see, as one of a method is."""
     if type(place) is not Attribute:
         return False
-    cls = place.owner if isinstance(place.owner, type) else type(place.owner)
-    return _is_method(class_attribute(cls, place.key)) or (cls is place.owner and _is_method(value))
+    if not isinstance(place.owner, type):
+        return _is_method(class_attribute(type(place.owner), place.key))
+    is_deleted = value is MISSING and place.load() is not MISSING
+    return is_deleted or _is_method(value) or _is_method(class_attribute(place.owner, place.key))
 
 
 def _is_method(member: object) -> bool:

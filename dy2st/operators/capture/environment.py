@@ -66,6 +66,8 @@ _T = TypeVar("_T")
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
 _IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
 _IMPLICIT += ["__radd__", "__rmul__", "__float__", "__int__", "__index__", "keys"]
+# It may call these too, as when it iterates by index.
+_OF_COLLECTIONS = ("__getitem__", "__iter__", "__next__", "__len__", "__contains__", "__array__")
 _WINDOWS = (types.MappingProxyType, KeysView, ValuesView, ItemsView)
 _BY_TYPE = (paddle.Tensor, paddle.nn.Layer, np.ndarray, *CONTAINERS)
 _LARGEST_COUNTER = 2**31  # Python's integers never overflow, so a larger one stays in Python.
@@ -96,6 +98,7 @@ class Environment:
         self._replaced: dict[Place, object] = {}
         self._copied: dict[int, object] = {}  # the copy of each argument, by the argument's id
         self._uncopied: dict[int, object] = {}  # and the other way
+        self._opened: dict[int, object] = {}  # by `open_contents`
         self._is_only_guarding = False
 
     def has(self, value: object) -> bool:
@@ -241,8 +244,10 @@ class Environment:
                 self._guarded.discard(id(value))
                 self._guard_contents(value, path)
             elif is_plain_object(value) and self._may_be_read_unseen(value):
-                with self.watched(None), self.only_guarding(not _has_implicit_methods(value)):
+                with self.watched(None), self.only_guarding(_is_only_read_by_operators(value)):
                     self.guard_reachable(value)
+            elif is_plain_object(value) and not _is_only_read_by_operators(value):
+                self.drafts.open(value)
         else:
             return self._capture_by_parts(path, value)
         return value
@@ -301,7 +306,9 @@ class Environment:
 
     def open_contents(self, value: object) -> None:
         """Open a container, and those in it. Anything else stays as it is."""
-        if isinstance(value, CONTAINERS) and self.drafts.open(value):
+        if isinstance(value, CONTAINERS) and id(value) not in self._opened:
+            self._opened[id(value)] = value
+            self.drafts.open(value)
             pieces = flatten_one_level(value)
             for item in pieces[1] if pieces else ():
                 self.open_contents(item)
@@ -594,6 +601,13 @@ def captured() -> Environment:
 def _has_implicit_methods(value: object) -> bool:
     bases = [base for base in type(value).__mro__[:-1] if base is not types.SimpleNamespace]
     return any(name in _IMPLICIT for base in bases for name in vars(base))
+
+
+def _is_only_read_by_operators(value: object) -> bool:
+    """True if Python calls none of a plain object's special methods behind the operators' back."""
+    return not _has_implicit_methods(value) and not any(
+        hasattr(type(value), name) for name in _OF_COLLECTIONS
+    )
 
 
 def _is_countable(value: object) -> bool:

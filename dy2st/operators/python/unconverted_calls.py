@@ -193,6 +193,7 @@ def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> 
         kwargs = {name: one if target is dict else _converted(one) for name, one in kwargs.items()}
     moved = [one for one in given if isinstance(one, CONTAINERS) and is_within(module, _SHALLOW)]
     looked_into = [one for one in given if all(one is not other for other in moved)]
+    captured().drafts.show([one for one in looked_into[1:] if callable(one)])
     looked_into[1:] = [one for one in looked_into[1:] if not callable(one)]
     try:
         with _watching(*looked_into, shallow=moved):
