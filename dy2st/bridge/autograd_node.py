@@ -26,6 +26,7 @@ from paddle import Tensor, _C_ops
 from paddle.base import core
 from paddle.base.framework import EagerParamBase
 
+from ..concurrency import interrupts
 from .recorder import without_auto_cast
 
 _version = paddle.Tensor._inplace_version
@@ -95,7 +96,12 @@ class _Node:
             self._seeds.clear()
         assert self._pullback, "the engine refuses a graph that was not retained"
         arguments = caller.f_locals
-        self.gradients.update(enumerate(self._pullback(seeds, bool(arguments.get("create_graph")))))
+        try:
+            gradients = self._pullback(seeds, bool(arguments.get("create_graph")))
+        except (KeyboardInterrupt, SystemExit) as interrupt:
+            interrupts.raise_in(caller, interrupt)  # The engine makes an OSError of any exception.
+            raise
+        self.gradients.update(enumerate(gradients))
         if "create_graph" in arguments:  # `paddle.grad` runs a copy of a part of the graph.
             core.eager._add_backward_final_hook(self.gradients.clear)
         elif not arguments.get("retain_graph", True):

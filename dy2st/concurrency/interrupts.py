@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import contextlib
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from .. import transformers
 from ..user_code import is_library, is_within
@@ -117,6 +118,16 @@ def poll() -> None:
     """Handle the signals that are waiting. Call it wherever long work can be given up."""
     if (deferral := _this.deferral) and deferral.waiting:
         deferral.deliver()
+
+
+def raise_in(frame: FrameType, interrupt: BaseException) -> None:
+    """Have `interrupt` take the place of the exception that is about to reach a frame from C++."""
+
+    def replace(frame: FrameType, event: str, argument: object) -> NoReturn:
+        raise interrupt from None  # That ends the tracing too.
+
+    frame.f_trace = replace
+    sys.settrace(lambda frame, event, argument: None)
 
 
 def gate(function: _F) -> _F:

@@ -12,6 +12,7 @@ import paddle
 import pytest
 
 import dy2st
+from dy2st.ir.passes import observing
 from tests.concurrency import interrupts
 from tests.samples import tensor
 
@@ -68,6 +69,18 @@ def test_an_interrupt_at_a_delicate_moment_waits_until_it_is_safe(function, even
             sys.setprofile(None)
     assert interrupts.settings() == before
     assert static(tensor([8.0])).item() == halve(tensor([8.0])).item() == 1
+
+
+@pytest.mark.parametrize("backward", [paddle.Tensor.backward, paddle.grad])
+def test_an_interrupt_while_the_backward_pass_compiles_is_no_other_error(backward, each_backend):
+    x = tensor([8.0], stop_gradient=False)
+    static, tracer = dy2st.to_static(halve), sys.gettrace()
+    y = static(x)
+    with pytest.raises(KeyboardInterrupt), observing(lambda *_: signal.raise_signal(signal.SIGINT)):
+        backward(y, x) if backward is paddle.grad else backward(y)
+    assert sys.gettrace() is None
+    sys.settrace(tracer)
+    assert paddle.is_grad_enabled() and paddle.grad(static(x), x)[0].item() == 1 / 8
 
 
 def spin(x):
