@@ -33,7 +33,7 @@ from ..staging.escape import OuterValues
 from ..state import staged_strings
 from ..state.conversions import is_convertible
 from ..state.graph_value import Value
-from ..state.places import Contents, HeapPlace, Place, Untracked
+from ..state.places import HeapPlace, Place, Untracked
 from ..state.pytree import CONTAINERS, is_immutable, is_plain_object
 from ..state.registry import REGISTRY, Function, Kind
 from ..state.sentinels import MISSING, Poison
@@ -279,7 +279,7 @@ def _watching(*values: object, shallow: Sequence[object] = ()) -> Iterator[None]
         gained = [place for one in owners.values() for place in _growth_of(one)]
         for place in dict.fromkeys([*before, *gained]):
             old, new = before.get(place, MISSING), place.get()
-            if _is_unchanged(place, old, new):
+            if place.is_same(old, new):
                 continue
             if _is_logged(place):
                 captured().drafts.after_write(place)
@@ -299,12 +299,6 @@ def _growth_of(owner: object) -> list[Place]:
         return reachability.contents_of(owner)
     is_whole = isinstance(owner, paddle.nn.Layer) or is_plain_object(owner)
     return reachability.attributes_of(owner) if is_whole else []
-
-
-def _is_unchanged(place: Place, old: Any, new: Any) -> bool:
-    if type(place) is Contents:
-        return len(old) == len(new) and all(map(operator.is_, old, new))
-    return old is new
 
 
 def _is_logged(place: Place) -> bool:

@@ -46,6 +46,12 @@ class Place:
         """Write a real value after a run, the way eager code would have."""
         self.set(value)
 
+    def is_same(self, first: Any, second: Any) -> bool:
+        """Compare two of this place's values by identity, or their items if it has several."""
+        if type(self) is Contents or type(self) is Order:
+            return len(first) == len(second) and all(map(operator.is_, first, second))
+        return first is second
+
     def label(self, owner: str) -> str:
         """The place as the user would spell it, given the spelling of its owner."""
         return owner
@@ -69,12 +75,6 @@ class HeapPlace(Place):
 
     def replay(self, value: Any) -> None:
         self.store(value)
-
-    def is_same(self, first: Any, second: Any) -> bool:
-        """Compare two of this place's values by identity, or their items if it has several."""
-        if type(self) is Contents or type(self) is Order:
-            return len(first) == len(second) and all(map(operator.is_, first, second))
-        return first is second
 
     def load(self) -> Any:
         raise NotImplementedError
