@@ -15,6 +15,7 @@ import paddle.nn.functional as F
 from ...bridge.ops import LEGACY, dtype_named
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
+from ..capture.histories import may_have_gradients
 from ..python.paddle_code import converted
 from ..python.unconverted_calls import for_each_option
 from ..state.caveats import note_type_read
@@ -161,11 +162,25 @@ def _prelu(x: Value, weight: Value, data_format: str = "NCHW", name: str | None 
 
 @OVERRIDES.paddle_function(paddle.increment)
 def _increment(x: Value, value: float = 1.0, name: str | None = None) -> object:
-    if None not in dims(x):
-        return paddle.increment(x, value)
-    only = only_element(x, ValueError("only a tensor of one element can be incremented"))
-    set_item(x, ..., paddle.increment(copy(only), value))
+    with paddle.no_grad():  # Eager has no backward for it, so `x` keeps its history.
+        if None not in dims(x):
+            paddle.increment(x, value)
+        else:
+            only = only_element(x, ValueError("only a tensor of one element can be incremented"))
+            set_item(x, ..., paddle.increment(copy(only), value))
     return x
+
+
+@OVERRIDES.paddle_function(paddle.assign)
+def _assign(x: object, output: Value | None = None) -> Value:
+    """In eager, `output` keeps its history unless `x` brings one."""
+    new = inplace.assign(x)
+    if output is None:
+        return new
+    is_plain = new.stop_gradient and not output.stop_gradient
+    if is_plain and not may_have_gradients([recorder().var(new)]):
+        return inplace.store_contents(output, new)
+    return inplace.store(output, new)
 
 
 @OVERRIDES.paddle_function(paddle.narrow)
@@ -474,7 +489,6 @@ def _linspace(
 
 _ONE_LINERS: dict[object, Function] = {
     **LEGACY,
-    paddle.assign: inplace.assign,
     paddle.as_strided: inplace.refused("as_strided"),
     paddle.signbit: lambda x: paddle.copysign(paddle.ones_like(x), x) < 0,
     paddle.isposinf: lambda x: x == float("inf"),

@@ -35,6 +35,7 @@ from .values import (
 
 # These change how a tensor reads its memory, and not the memory.
 _RESHAPING = ("reshape", "squeeze", "unsqueeze", "flatten", "transpose", "t")
+_FLATTENING = ("cumsum", "cumprod")  # given no axis
 _OTHER_NAMES = {"clamp": "clip", "mul": "multiply", "sub": "subtract", "div": "divide"}
 
 
@@ -43,6 +44,12 @@ def store(target: Value, new: Value) -> Value:
     if dtype_of(target) == dtype_of(new) and may_match(dims(target), dims(new)):
         return overwrite(target, new)
     return rebind(target, copy(new))
+
+
+def store_contents(target: Value, new: Value) -> Value:
+    """Like `store`, but `target` keeps its history, as in eager under an op with no backward."""
+    with paddle.no_grad():
+        return store(target, new)
 
 
 def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Value]:
@@ -56,12 +63,12 @@ def in_place(name: str, function: Callable[..., Any]) -> Callable[..., Value]:
         new = function(*args, **kwargs)
         if name in _RESHAPING:
             return rebind(target, new)
-        if name != "cumsum" and not may_match(dims(target), dims(new)):
+        if name not in _FLATTENING and not may_match(dims(target), dims(new)):
             raise ValueError(
                 f"The shape of broadcast output {new.shape} is different from that of "
                 f"inplace tensor {target.shape} in the Inplace operation."
             )
-        return store(target, new)
+        return (store_contents if name == "floor_divide" else store)(target, new)
 
     return compute_and_store
 
@@ -141,7 +148,7 @@ def fill(x: Value, value: object) -> Value:
 def copy_from(x: Value, source: Value, blocking: bool = True) -> Value:
     if dtype_of(x) != dtype_of(source):
         raise RuntimeError(f"a {dtype_of(source)} tensor cannot be copied to a {dtype_of(x)} one")
-    return store(x, source)
+    return store_contents(x, source)
 
 
 def set_value(x: Value, value: object) -> None:
@@ -150,8 +157,7 @@ def set_value(x: Value, value: object) -> None:
         raise AssertionError(f"Variable Shape not match: {x.shape} is set to {new.shape}")
     if dtype_of(x) != dtype_of(new):
         raise AssertionError(f"Variable dtype not match: {x.dtype} is set to {new.dtype}")
-    with paddle.no_grad():
-        overwrite(x, new)
+    store_contents(x, new)
 
 
 def initialize(x: Value, number: float) -> None:

@@ -53,6 +53,28 @@ def test_a_shape_follows_the_integer_that_was_overwritten(same):
     same("n = paddle.full([], 2, 'int64'); n.add_(n); y = paddle.ones([n]); y, y.shape[0]", x=X)
 
 
+@pytest.mark.parametrize("start", ["x * 2", "paddle.ones([2, 3])"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "y.copy_(x * 5)",
+        "y.copy_(x.detach())",
+        "paddle.assign(x * 5, y)",
+        "paddle.assign(x.detach(), y)",
+        "paddle.assign(np.ones([2, 3], 'float32'), y)",
+        "y.floor_divide_(x.abs())",
+        "y = paddle.increment(y.sum(), 2)",
+        "y = y.cumprod_().sum()",
+    ],
+)
+def test_a_write_replaces_or_keeps_a_history_as_in_eager(same, start, statement):
+    same(f"y = {start}; {statement}; y * x", x=X, grad=True)
+
+
+def test_increment_keeps_the_history_of_a_tensor_of_unknown_size(same):
+    same("y = x + x; paddle.increment(y, 2) * y", x=[1.5], grad=True, dynamic=True)
+
+
 def test_stop_gradient_cuts_only_later_uses(same):
     same("y = x * 2; z = y * y; y.stop_gradient = True; z + y * x", x=X, grad=True)
 
