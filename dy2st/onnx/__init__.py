@@ -22,6 +22,7 @@ from .conditions import hide_conditions
 from .lowering import lower_block
 from .opsets import restate
 from .schemas import OPSET
+from .tails import drop_tails
 from .writer import write_model
 
 __all__ = ["lower", "ops", "spellings"]
@@ -51,6 +52,7 @@ def lower(
     graph = graph.copy()
     flatten_branches(graph)
     _refuse_deep_nests(graph.body)
+    drop_tails(graph.body, weights or {})
     thread_raises(graph)
     builder = Builder()
     lower_block(builder, graph.body, weights or {})
