@@ -13,6 +13,7 @@ from typing import Any
 import paddle
 from paddle.static import InputSpec
 
+from .backends.base import DEFAULT, backend_named
 from .bridge import stand_ins
 from .bridge.recorder import Value, type_of
 from .compilation import Options
@@ -153,18 +154,26 @@ class Described(Wrapper):
 
     @property
     def main_program(self) -> paddle.static.Program | None:
-        """The PIR program of the last call."""
-        return self.concrete_program.main_program
+        """The PIR program of the last call or, before any, the one for `input_spec`."""
+        return self._last_or_paddles().main_program
 
     @property
     def inputs(self) -> list[Value]:
         """A stand-in for each tensor that `concrete_program` is passed."""
-        return [stand_ins.input(one.name, type_of(one)) for one in self.concrete_program.inputs]
+        return [stand_ins.input(one.name, type_of(one)) for one in self._last_or_paddles().inputs]
 
     @property
     def outputs(self) -> list[Value]:
         """A stand-in for each tensor that `concrete_program` gives, as `output_spec` takes it."""
-        return self.concrete_program.outputs
+        return self._last_or_paddles().outputs
+
+    def _last_or_paddles(self) -> ConcreteProgram:
+        """An export script reads the PIR of a function that it never calls, on any backend."""
+        subject = self._subject()
+        if subject.state.programs or backend_named(self._options.backend) is backend_named(DEFAULT):
+            return self.concrete_program
+        options = dataclasses.replace(self._options, backend=DEFAULT, freeze_params=False)
+        return type(self)(subject.bound, options).concrete_program
 
     @property
     def concrete_program(self) -> ConcreteProgram:

@@ -42,7 +42,8 @@ class Detector(nn.Linear):
         return {"best": scores.max(1) * batch["scale"], "count": (scores > 0).sum()}
 
 
-def test_a_script_may_prune_the_program_to_find_its_inputs(tmp_path):
+@pytest.mark.parametrize("backend", ["paddle", "native"])
+def test_a_script_may_prune_the_program_to_find_its_inputs(tmp_path, backend):
     """PaddleDetection does. Under PIR it finds none, and `save` then keeps those that are read."""
     shapes = {"image": [None, 3], "unread": [None, 2], "scale": [None]}
     spec = [{name: dy2st.InputSpec(shape, name=name) for name, shape in shapes.items()}]
@@ -50,7 +51,7 @@ def test_a_script_may_prune_the_program_to_find_its_inputs(tmp_path):
     batch = {"image": paddle.rand([4, 3]), "scale": paddle.rand([4])}
     expected = net(batch)
     with dy2st.patch_paddle():
-        static = paddle.jit.to_static(net, input_spec=spec)
+        static = paddle.jit.to_static(net, input_spec=spec, backend=backend)
         static.forward.main_program.clone()._prune(targets=static.forward.outputs)
         paddle.jit.save(static, stem, input_spec=[{}])
     for got, want in zip(paddle.jit.load(stem)(*batch.values()), expected.values(), strict=True):
