@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ def is_image(value: object) -> bool:
 
 def bytes_of(value: Any) -> bytes | None:
     """A copy of an object's memory, or None if it offers none."""
+    if isinstance(value, ctypes._Pointer):  # Its own memory has only an address.
+        return None
     try:
         source: Any = np.asarray(value) if is_image(value) else value
         with memoryview(source) as memory:

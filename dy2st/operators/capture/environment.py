@@ -11,14 +11,16 @@ input of the graph too, since a guard on its value would fail on every call.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import copy
+import enum
 import functools
 import gc
 import types
 import weakref
 from collections.abc import Callable, Hashable, ItemsView, Iterator, KeysView, ValuesView
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeGuard, TypeVar
 
 import numpy as np
 import paddle
@@ -92,7 +94,7 @@ class Environment:
         self._lifted: dict[int, Value] = {}
         self._read: dict[Place, object] = {}
         self._guarded: set[int] = set()
-        self._compared: set[int] = set()  # those whose raw memory is guarded, if they have any
+        self._compared: set[int] = set()  # those whose raw memory is guarded
         self._originals: dict[int, dict[Hashable, object]] = {}
         self._tails: dict[int, int] = {}
         self._replaced: dict[Place, object] = {}
@@ -236,6 +238,8 @@ class Environment:
         elif isinstance(value, _BY_TYPE) or is_plain_object(value):
             self.register(value, path)
             self.assume(path, Test.TYPE, type(value))
+            if isinstance(value, collections.deque):
+                self.assume(path.attribute("maxlen"), Test.EQUAL, value.maxlen)
             if self.hints.eval_mode and isinstance(value, paddle.nn.Layer):
                 for layer in value.sublayers(include_self=True):
                     if (mode := Attribute(layer, "training")) not in self._replaced:
@@ -289,6 +293,10 @@ class Environment:
             for mapping in gc.get_referents(value):
                 self.add_root(mapping, path.label)
                 self.guard_contents(mapping)
+        elif _is_method_in_c(value):
+            self.capture(path.attribute("__self__"), value.__self__)
+        elif isinstance(value, enum.Enum) and not is_immutable(value._value_):
+            self.capture(path.attribute("_value_"), value._value_)
         return value
 
     def guard_contents(self, value: object) -> None:
@@ -335,8 +343,8 @@ class Environment:
         """Guard the bytes of a captured buffer or image. Any other object has none."""
         if not self.has(value) or id(value) in self._compared:
             return
-        self._compared.add(id(value))
         if not isinstance(value, _BY_TYPE) and (contents := bytes_of(value)) is not None:
+            self._compared.add(id(value))
             path = self.path(value)
             self.assume(AccessPath(Step.LOOKUP, bytes_of, path.label, path), Test.EQUAL, contents)
 
@@ -357,6 +365,10 @@ class Environment:
             self._guard_dict(value, path)
         elif isinstance(value, (set, np.ndarray)):
             self.assume(path, Test.EQUAL, copy.copy(value))
+            if isinstance(value, np.ndarray) and value.dtype == object:
+                for n, item in enumerate(value.flat):
+                    if not is_immutable(item):
+                        self.guard_contents(self.capture(path.attribute("flat").index(n), item))
         elif type(value) is list and self._are_constants(path, dict(enumerate(value))):
             self.assume(path, Test.EQUAL, list(value))
         else:
@@ -608,6 +620,12 @@ def _is_only_read_by_operators(value: object) -> bool:
     return not _has_implicit_methods(value) and not any(
         hasattr(type(value), name) for name in _OF_COLLECTIONS
     )
+
+
+def _is_method_in_c(value: object) -> TypeGuard[types.BuiltinMethodType]:
+    """True for `table.get`. A function in C has a `__self__` too, of which it is no method."""
+    is_bound = isinstance(value, (types.BuiltinMethodType, types.MethodWrapperType))
+    return is_bound and hasattr(type(value.__self__), value.__name__)  # type: ignore[attr-defined]
 
 
 def _is_countable(value: object) -> bool:

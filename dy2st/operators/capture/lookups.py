@@ -23,20 +23,20 @@ from ...bridge.recorder import eager_mode
 from ...user_code import is_within, module_of
 from ..state.access_paths import AccessPath, Step, Test
 from ..state.graph_value import Value
-from ..state.places import instance_dict
+from ..state.places import class_attribute, instance_dict
 from ..state.pytree import CONTAINERS, is_immutable, is_plain_object, leaves
 from ..state.sentinels import MISSING
 from ..state.trace import current
 from .buffers import bytes_of
 from .environment import captured
 
-# The attributes of an array that say nothing of its elements.
-ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes")
+# The attributes of an array that need no look at its elements.
+ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "base")
 
 _TRANSPARENT = (
     *CONTAINERS,
     *(np.ndarray, type, types.ModuleType, types.FunctionType, types.MethodType, types.CellType),
-    *(functools.partial, slice, paddle.nn.Layer),
+    *(functools.partial, slice, np.ufunc, paddle.nn.Layer),
     pathlib.PurePath,  # Hashing it would fill its caches.
 )
 # The names that methods have, by convention, when they only answer a question.
@@ -44,6 +44,7 @@ _QUERY = re.compile(
     r"(is|has)[_A-Za-z]\w*|get(?!_nowait|_lock|rand|line|ch$|one|many)[_A-Za-z]\w*"
     r"|empty|full|locked|qsize|tell|done|running|cancelled|ready|size|tobytes|tolist"
 )
+_SPECIAL_METHODS = ("__bool__", "__contains__", "__getitem__", "__iter__", "__len__")
 _LARGEST_COPIED = 1 << 14  # bytes of an array; comparing more costs more than feeding it does
 
 
@@ -84,6 +85,13 @@ def guard_image(image: object) -> None:
     """Guard an image's pixels, which its methods read from a part that is written in C."""
     captured().guard_memory(image)
     current().side_table(_Pixels).update({id(one): one for one in instance_dict(image).values()})
+
+
+def guard_whole(container: object) -> None:
+    """Guard all that a container's special methods may read, which Python is about to call."""
+    captured().guard_contents(container)
+    if is_black_box(container) and _is_in_python(container):
+        captured().guard_reachable(container)
 
 
 def is_unwritten(owner: object) -> bool:
@@ -190,8 +198,13 @@ def _as_tensor(array: np.typing.NDArray[Any]) -> paddle.Tensor:
 def _is_unread(container: object) -> bool:
     """True if a captured container is as the guard will find it, and is not guarded whole yet."""
     is_builtin = type(container) in (list, set) or isinstance(container, (dict, np.ndarray))
-    is_native = is_black_box(container) and not hasattr(container, "__dict__")
+    is_native = is_black_box(container) and not _is_in_python(container)
     return (is_builtin or is_native) and captured().is_unread(container)
+
+
+def _is_in_python(value: object) -> bool:
+    methods = (class_attribute(type(value), name) for name in _SPECIAL_METHODS)
+    return any(type(method) is types.FunctionType for method in methods)
 
 
 def _is_copy(answer: np.typing.NDArray[Any], owner: object) -> bool:

@@ -11,6 +11,7 @@ import logging
 import sys
 import threading
 import types
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ import paddle
 from ... import transformers
 from ...bridge import layers
 from ...user_code import is_library, module_of
+from ..state.access_paths import AccessPath, Step
 from ..state.graph_value import Value
 from ..state.places import Attribute, Cell, Contents, Item, Place, Untracked
 from ..state.pytree import field_names, is_immutable
@@ -66,6 +68,10 @@ class Search:
             return [value.__func__, value.__self__]
         if isinstance(value, (staticmethod, classmethod, property)):
             return [getattr(value, "__func__", None) or getattr(value, "fget", None)]
+        if isinstance(value, weakref.ref) and self._environment.has(value):
+            parent = self._environment.path(value)
+            path = AccessPath(Step.CALL, (), f"{parent.label}()", parent)
+            return [self._environment.capture(path, value())]
         if module_of(type(value)).startswith("dy2st."):
             return []
         self._environment.open(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+import logging
 import os
 import weakref
 from typing import Any
@@ -62,6 +63,13 @@ def _weak_reference(target: object) -> Function | None:
     if isinstance(target, weakref.ref) and captured().has(target):
         return lambda: _called(captured().path(target), target())
     return None
+
+
+@OVERRIDES.call(logging.getLogger)
+def _get_logger(name: str | None = None) -> logging.Logger:
+    """A name always gives the same logger, so only what is read of that needs a guard."""
+    captured().add_root(logger := logging.getLogger(name), f"getLogger({name!r})")
+    return logger
 
 
 def _asked_again(function: Function) -> None:

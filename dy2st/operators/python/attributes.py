@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import os
 import sys
 import types
@@ -33,7 +34,7 @@ from . import calls, containers
 
 _LAYER = paddle.nn.Layer
 # The variables of libraries that programs do change.
-_REASSIGNED = ((sys, "stdin"), (sys, "stdout"), (sys, "stderr"), (os, "environ"))
+_VARIABLES = {sys: ("stdin", "stdout", "stderr", "argv"), os: ("environ",), logging: ("root",)}
 _SHAPE_READERS = ("shape", "ndim", "dim", "ndimension")
 # What only the eager tensor behind an input of the graph can answer.
 _OF_THE_EAGER_TENSOR = ("name", "trainable", "persistable", "is_leaf", "need_clip", "regularizer")
@@ -198,7 +199,7 @@ def _through_super(proxy: Any, name: str) -> Any:
 
 
 def _of_module(module: types.ModuleType, name: str) -> object:
-    may_change = (module, name) in _REASSIGNED
+    may_change = name in _VARIABLES.get(module, ())
     if is_library(module.__name__) and not may_change:
         captured().note_library_name(module, name)
         return getattr(module, name)

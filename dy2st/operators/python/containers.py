@@ -153,7 +153,7 @@ def resolve(mapping: dict[Hashable, object]) -> None:
 def prepare_read(container: _T) -> _T:
     """Guard a container and resolve its items, before Python's own code goes through it."""
     trace = current()
-    captured().guard_contents(container)
+    lookups.guard_whole(container)
     if isinstance(container, dict):
         _check_order(container)
         for key, value in list(dict_base(container).items(container)):
@@ -184,7 +184,7 @@ def length(value: Any) -> Integer:
 def builtin_length(value: Any) -> Integer:
     if (count := lookups.length(value)) is not None:
         return count
-    captured().guard_contents(value)
+    lookups.guard_whole(value)
     if isinstance(value, dict):
         resolve(value)
         return sum(map(is_present, dict.values(value)))

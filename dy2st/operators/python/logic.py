@@ -160,7 +160,7 @@ def builtin_contains(container: Any, item: object) -> object:
         return containers.is_present(containers.lookup(container, item))
     if (answer := lookups.contains(container, item)) is not None:
         return answer
-    captured().guard_contents(container)
+    lookups.guard_whole(container)
     if tensors.is_staged(container):
         if isinstance(container, tensors.Array) or len(container.shape) == 1:
             return truthiness.as_bool(operator.eq(container, item).any())

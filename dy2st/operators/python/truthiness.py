@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...errors import ConversionError
 from .. import tensors
+from ..capture import lookups
 from ..staging import choice
 from ..state.conversions import is_convertible
 from ..state.graph_value import Predicate
@@ -29,6 +30,7 @@ def truth_of(value: object) -> Predicate:
     if not hasattr(type(value), "__bool__") or isinstance(value, containers.Indexed):
         if hasattr(type(value), "__len__"):
             return truth_of(containers.length(value) > 0)
+    lookups.guard_whole(value)
     return bool(value)
 
 

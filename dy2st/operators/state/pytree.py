@@ -36,7 +36,10 @@ def is_immutable(value: object) -> bool:
     """True for a number, string, dtype or tuple of such: any equal value can replace it."""
     if type(value) is tuple or type(value) is frozenset:
         return all(map(is_immutable, value))
-    return type(value) in _IMMUTABLE_TYPES or isinstance(value, (np.generic, np.dtype))
+    if type(value) in _IMMUTABLE_TYPES:
+        return True
+    # A record looks at the memory of its array.
+    return isinstance(value, (np.generic, np.dtype)) and not isinstance(value, np.void)
 
 
 def same(first: Any, second: Any) -> bool:

@@ -1,7 +1,10 @@
 """A guard repeats what was asked of a large or opaque object, and checks no more than that."""
 
 import array
+import collections
+import configparser
 import ctypes
+import enum
 import logging
 import mmap
 import multiprocessing
@@ -10,6 +13,7 @@ import re
 import struct
 import threading
 import warnings
+import weakref
 
 import numpy as np
 import paddle
@@ -48,6 +52,20 @@ def grid():
     return np.arange(12.0).reshape(4, 3)
 
 
+def pointer():
+    return ctypes.pointer(ctypes.c_int(1))
+
+
+def ragged():
+    return np.array([[1], [2, 3]], dtype=object)
+
+
+class Held:
+    size = 1
+
+
+HELD = Held()
+
 # What makes the object, an expression that reads it as `box`, and a change that this must see.
 READS = [
     (lambda: multiprocessing.Value("d", 1.0), "box.value", set_to("value", 3.0)),
@@ -68,6 +86,29 @@ READS = [
     (lambda: Image.new("L", (2, 2)), "np.array(box.convert('RGB')).sum()", paint),
     (logger, "box.isEnabledFor(10)", lambda log: (verbose(log), log._cache.clear())),
     (logger, "box.getEffectiveLevel()", verbose),
+    (lambda: threading.Lock().locked, "box()", lambda box: box.__self__.acquire()),
+    (lambda: {"a": 1}.get, "box('a')", lambda box: box.__self__.update(a=2)),
+    (lambda: grid().sum, "box()", lambda box: box.__self__.fill(0)),
+    (lambda: multiprocessing.Array("i", [1, 2]), "sum(box)", assign(1, 5)),
+    (pointer, "box[0]", assign(0, 5)),
+    (pointer, "(local := box)[0]", assign(0, 5)),
+    (lambda: ctypes.c_bool(False), "1 if box else 0", set_to("value", True)),
+    (configparser.ConfigParser, "'a' in box", assign("a", {})),
+    (configparser.ConfigParser, "len(box)", assign("a", {})),
+    (configparser.ConfigParser, "len([name for name in box])", assign("a", {})),
+    (
+        lambda: weakref.WeakValueDictionary(a=HELD),
+        "box['a'].size",
+        lambda _: vars(HELD).update(size=2),
+    ),
+    (
+        lambda: enum.Enum("Size", {"big": [1]}).big,
+        "box.value[0]",
+        lambda box: box.value.insert(0, 2),
+    ),
+    (lambda: np.zeros(2, [("a", "f4")])[0], "box['a']", assign("a", 5)),
+    (ragged, "sum(map(len, box))", lambda box: box[0].append(1)),
+    (lambda: np.zeros((2, 2)), "box[0].base[1, 1]", assign((1, 1), 5)),
     (threading.Lock, "box.locked()", lambda box: box.acquire()),
     (queue.SimpleQueue, "box.qsize()", lambda box: box.put(1)),
     (queue.Queue, "box.empty()", lambda box: box.put(1)),
@@ -127,6 +168,31 @@ def test_a_large_array_that_a_tensor_indexes_is_read_on_each_call(backend, layou
         table[5] = value
         np.testing.assert_array_equal(static(tensor([5, 0])), table[[5, 0]])
     assert static.get_traced_count() == 1
+
+
+def test_a_logger_that_the_function_looks_up_is_guarded():
+    static = dy2st.to_static(lambda x: x + logging.getLogger("looked.up").isEnabledFor(10))
+    for level in (logging.INFO, logging.DEBUG):
+        logging.getLogger("looked").setLevel(level)
+        assert static(tensor(0)) == int(level == logging.DEBUG)
+
+
+def test_a_method_in_c_that_has_a_name_of_its_own_writes_on_each_call():
+    seen = []
+    remember = seen.append
+    static = dy2st.to_static(lambda x: remember(x + 1))
+    for number in range(3):
+        static(tensor(number))
+    assert [one.item() for one in seen] == [1, 2, 3]
+
+
+def test_a_deque_of_another_limit_is_traced_again():
+    def push(x, window):
+        window.append(2)
+        return x + len(window)
+
+    static = dy2st.to_static(push)
+    assert [static(tensor(0), collections.deque([1], limit)) for limit in (1, 2)] == [1, 2]
 
 
 def test_a_length_counts_what_the_call_has_added():
