@@ -48,7 +48,7 @@ from ..operators.state.events import Events
 from ..operators.state.journal import Journal
 from ..operators.state.output_builders import OutputBuilder, WriteBack
 from ..operators.state.places import Binding
-from ..operators.state.staged_effects import raised_at, stage_raise
+from ..operators.state.staged_effects import EarlyExits, raised_at, stage_raise
 from ..operators.state.staged_strings import StagedString, text
 from ..operators.state.trace import PathEnded, Retrace, Trace, running, tracing
 from ..operators.tensors import modes
@@ -82,6 +82,8 @@ class Traced:
     python_lines: list[Location | None]  # of its `in_python` calls
     awaited: dict[Op, Location | None]  # the ops whose failure a `try` waits for, with its line
     function: Callable[..., object]
+    # If the trace has ended at an outside effect, whose refusal is `error`: the exits before that.
+    open_exits: list[Location | None]
 
 
 class _FunctionRaised(Exception):
@@ -127,7 +129,7 @@ class Tracer:
                 except _FunctionRaised as raised:
                     error = raised.error
                 else:
-                    if traced.error is None or not self.hints.counters:
+                    if traced.error is None or traced.open_exits or not self.hints.counters:
                         return traced
                     error = traced.error
                 if not self._retreat():
@@ -228,6 +230,7 @@ class Tracer:
             list(shared.by_line),
             awaited,
             self._function,
+            stop[1] if (stop := trace.side_table(EarlyExits).stop) else [],
         )
 
     def _find_views(
@@ -281,12 +284,15 @@ class Tracer:
         name = getattr(self._function, "__name__", "self")
         captured().capture(AccessPath(Step.OBJECT, self._function, name), self._function)
         trace.set_subject(_converted_code(self._function))
-        result, error = None, None
+        exits, result = trace.side_table(EarlyExits), None
+        error: Exception | None = None
         try:
             with modes.unchanged(_definition(self._function), but_for_dtype=True):
                 result = calls.callee(self._function)(*args, **kwargs)
         except PathEnded:
-            pass
+            if exits.stop and exits.stop[1] == exits:
+                captured().add_root(error := exits.stop[0], "the exception")
+                stage_raise(error, None)
         except ConversionError:
             if trace.caught_refusal is None:  # Or else that is the cause, and is raised below.
                 raise
@@ -306,6 +312,8 @@ class Tracer:
             stage_raise(error := raised, raised_at(raised))
         if trace.caught_refusal:
             raise trace.caught_refusal
+        if exits.stop and error is not exits.stop[0]:  # A bare `except` has gone on from there.
+            raise exits.stop[0]
         if not self.hints.constant_counters and (found := captured().find_counters()):
             self.hints.counters |= found
             raise Retrace

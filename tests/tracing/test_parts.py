@@ -1,6 +1,7 @@
 """`full_graph=False`: a refused function runs in Python, and its callees are programs."""
 
 import copy
+import datetime
 import gc
 import logging
 import random
@@ -156,6 +157,9 @@ def test_what_a_program_would_do_only_once_stays_in_python(tmp_path, caplog):
     def reads(x):
         return x + len(path.read_text())
 
+    def looks(x):
+        return x + path.stat().st_size
+
     def logs(x):
         logging.getLogger("model").warning("step")
         return x
@@ -165,13 +169,22 @@ def test_what_a_program_would_do_only_once_stays_in_python(tmp_path, caplog):
 
     def f(x):
         refused(x)
-        return logs(reads(writes(draws(x)))).item(), type(with_array(x, np.ones(2)))
+        return logs(looks(reads(writes(draws(x))))).item(), type(with_array(x, np.ones(2)))
 
     found = []
     for function in (f, lenient(f)):
         random.seed(0), path.write_text(""), caplog.clear()
         found.append(([function(tensor(1.0)) for _ in range(3)], list(caplog.messages)))
     assert found[0] == found[1]
+
+
+def test_a_part_that_reads_a_clock_stays_in_python():
+    def stamp(x):
+        return x, datetime.datetime.now().timestamp()
+
+    static = lenient(lambda x: stamp(x * refused(x))[1])
+    assert "reads a file or a clock" in str(warning_of(static, tensor(1.0)).message)
+    assert static(tensor(1.0)) < static(tensor(1.0))
 
 
 def test_a_part_that_keeps_being_traced_is_left_to_python():

@@ -59,8 +59,12 @@ def _reporting(function: Function) -> Function:
 
     def report(*args: object, **kwargs: object) -> None:
         is_staged = any(type(one) is StagedString or tensors.is_staged(one) for one in args)
-        if is_staged or outside_effects.are_refused():
-            defer(function, *args, **kwargs)
+        if is_staged or outside_effects.must_be_deferred():
+            later = function
+            if kwargs.get("exc_info", function.__name__ == "exception") is True:
+                later = functools.partial(function, exc_info=sys.exc_info())
+                kwargs.pop("exc_info", None)
+            defer(later, *args, **kwargs)
         else:
             captured().drafts.show(args)
             function(*args, **kwargs)
@@ -68,9 +72,13 @@ def _reporting(function: Function) -> Function:
     return report
 
 
-for _name in ("debug", "info", "warning", "error", "critical", "log"):
-    for _target in (getattr(logging, _name), getattr(logging.Logger, _name)):
-        OVERRIDES.call(_target)(_reporting(_target))
+_LOGGING = "debug info warn warning error exception critical fatal log".split()
+for _target in {
+    vars(owner)[name]
+    for owner in (logging, logging.Logger, logging.LoggerAdapter)
+    for name in vars(owner).keys() & _LOGGING
+}:
+    OVERRIDES.call(_target)(_reporting(_target))
 
 
 @OVERRIDES.family

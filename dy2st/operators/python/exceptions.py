@@ -63,7 +63,7 @@ class ProtectedBlock:
     ) -> None:
         trace = running()
         if trace and trace.pop_handler(self):
-            if isinstance(error, ConversionError) and self._catches(error):
+            if isinstance(error, (ConversionError, Retrace)) and self._catches(error):
                 trace.note_caught_refusal(error)
             if self._handled and not isinstance(error, (ConversionError, Retrace)):
                 trace.recorder.flush()
@@ -72,9 +72,8 @@ class ProtectedBlock:
     def _note_awaited(self, awaited: Awaited, handled: Callable[[], Any]) -> None:
         ops = list(Block(ops=self._ops[self._start :]).walk())
         kernels = [op for op in ops if is_kernel(op) and literal(op) is None]
-        with contextlib.suppress(
-            NameError, AttributeError
-        ):  # Python reads the types only if needed.
+        # Python reads the types only if it needs them.
+        with contextlib.suppress(NameError, AttributeError):
             if kernels and not any(issubclass(kind, handled()) for kind in _kernel_errors()):
                 kernels = []
         for op in kernels + [op for op in ops if op.name == "python"]:

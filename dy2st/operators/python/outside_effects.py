@@ -3,6 +3,9 @@
 A trace enters every branch, so it would otherwise have the effects of paths that no call takes.
 Only unconverted code has such effects, and each call of it is checked in three ways: by its
 callee, by the audit events that it raises, and by the calls that it makes in turn.
+
+Where only a staged `raise` could skip the effect, the trace ends before it, and `trace_call` finds
+out whether this call gets there.
 """
 
 from __future__ import annotations
@@ -14,6 +17,7 @@ import inspect
 import io
 import os
 import sys
+import tempfile
 import threading
 import traceback
 import types
@@ -26,7 +30,7 @@ from ...ir import Block
 from ...user_code import is_within, module_of
 from ..capture.environment import captured
 from ..state.staged_effects import EarlyExits
-from ..state.trace import current
+from ..state.trace import PathEnded, current
 
 _FILE, _PROCESS, _SOCKET, _QUEUE = (
     "changes a file",
@@ -34,6 +38,7 @@ _FILE, _PROCESS, _SOCKET, _QUEUE = (
     "uses a socket",
     "changes a queue",
 )
+_READ = "reads a file or a clock"  # which matters only in a part, where Python can stand in
 
 
 def _table(*rows: tuple[str, str, str]) -> dict[str, str]:
@@ -78,6 +83,9 @@ _CALLS = _table(
         "get get_nowait put put_nowait task_done",
         _QUEUE,
     ),
+    ("posix nt", "access getcwd listdir lstat readlink scandir stat urandom", _READ),
+    ("time", "monotonic perf_counter time", _READ),
+    ("datetime", "now today utcnow", _READ),
 )
 _NAMES = frozenset(key.rpartition(".")[2] for key in _CALLS)
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -103,13 +111,17 @@ class _Watch:
 
     def __init__(self, frame: types.FrameType) -> None:
         self._frame = frame
-        self.refusal: ConversionError | None = None
+        self.refusal: BaseException | None = None
 
     def found(self, effect: str) -> None:
+        if not _matters(effect):
+            return
         for frame, _ in traceback.walk_stack(sys._getframe()):
             if frame is self._frame:
                 self._stop(effect)
-            if frame.f_globals.get("__name__") in _EXEMPT:
+            module = str(frame.f_globals.get("__name__"))
+            is_ours = module != __name__ and is_within(module, ("dy2st", "paddle"))
+            if module in _EXEMPT or (is_ours and effect == _READ):
                 return
 
     def profile(self, frame: types.FrameType, event: str, callee: Any) -> None:
@@ -139,20 +151,43 @@ class _Made(dict[int, tuple[object, Block]]):
     """The queues and CSV writers that a trace has made, each with its block."""
 
 
-def are_refused() -> bool:
+def must_be_deferred() -> bool:
+    """True if a log message made on the running line belongs to the program, not to the trace."""
+    return bool(current().side_table(EarlyExits)) or _are_refused()
+
+
+def _are_refused() -> bool:
     """True if the running line may not be reached by the call that is being traced."""
-    trace = current()
-    return bool(trace.in_staged_block or trace.side_table(EarlyExits) or captured().hints.is_part)
+    trace, hints = current(), captured().hints
+    if trace.in_staged_block or trace.caught_refusal or hints.is_part:
+        return True
+    exits, passed = trace.side_table(EarlyExits), hints.passed_exits
+    return passed is not None and exits != passed[: len(exits)]
 
 
-def refusal(effect: str) -> ConversionError:
-    trace = current()
+def _matters(effect: str) -> bool:
+    return effect != _READ or captured().hints.is_part
+
+
+def refusal(effect: str) -> BaseException:
+    """What to raise in the place of an effect."""
+    trace, environment = current(), captured()
+    if trace.caught_refusal:  # Python would not have come this way.
+        return trace.caught_refusal
     remedy = "Make the call in `dy2st.in_python`, which runs it on the path that is taken."
-    if trace.in_staged_block or (exits := trace.side_table(EarlyExits)):
-        earlier = [] if trace.in_staged_block else [Site(exits[0], "may end the call")]
-        rule = f"this call {effect}, and a tensor decides whether it is reached"
-        return ConversionError(rule, remedy, [*earlier, Site(user_location())])
-    return ConversionError(f"this call {effect}, which a program would do only once", remedy)
+    if environment.hints.is_part:
+        return ConversionError(f"this call {effect}, which a program would do only once", remedy)
+    rule = f"this call {effect}, and a tensor decides whether it is reached"
+    if trace.in_staged_block:
+        return ConversionError(rule, remedy)
+    exits = trace.side_table(EarlyExits)
+    error = ConversionError(
+        rule, remedy, [Site(exits[-1], "may end the call"), Site(user_location())]
+    )
+    if environment.watcher:  # It is in a backward function.
+        return error
+    exits.stop = exits.stop or (error, list(exits))
+    return PathEnded()
 
 
 def check_one_off(what: str) -> None:
@@ -163,17 +198,18 @@ def check_one_off(what: str) -> None:
 
 def check_saving(target: object) -> None:
     """Refuse `paddle.save` and its kin. Paddle's calls are not watched, and write from C++ too."""
-    if getattr(target, "__name__", None) in _PADDLES_WRITERS and are_refused():
+    if getattr(target, "__name__", None) in _PADDLES_WRITERS and _are_refused():
         raise refusal(_FILE)
 
 
 @interrupts.gate
 def call(target: Any, module: str, args: Sequence[object], kwargs: dict[str, object]) -> object:
     """Call unconverted code of a module, and refuse any effect that it must not have here."""
-    if not are_refused():
+    if not _are_refused() or _is_harmless(target, args):
         return target(*args, **kwargs)
     given = [*args, *kwargs.values()]
-    if effect := _FILE if any(map(_is_output_file, given)) else _effect_of(target):
+    effect = _FILE if any(map(_is_output_file, given)) else _effect_of(target)
+    if effect and _matters(effect):
         raise refusal(effect)
     is_inert = is_within(module, _INERT) and not any(map(inspect.isbuiltin, given))
     if is_inert and getattr(target, "__name__", None) not in _NOT_INERT:
@@ -208,12 +244,14 @@ def _install_audit_hook() -> None:
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
         if (event == "open" or event in _EVENTS) and (watch := _thread.watch):
+            if event == "os.mkdir" and os.path.isdir(args[0]):
+                return
             if event != "open":
                 watch.found(_EVENTS[event])
             elif (args[2] & _WRITING or set(args[1] or "") & set("wax+")) and args[0] != os.devnull:
                 watch.found(_FILE)
-            elif captured().hints.is_part:
-                watch.found("reads a file")
+            else:
+                watch.found(_READ)
 
     sys.addaudithook(audit)
 
@@ -227,8 +265,17 @@ def _effect_of(callee: Any) -> str | None:
         return _CALLS.get(f"{getattr(callee, '__module__', None)}.{name}")
     if isinstance(owner, io.IOBase):
         return _CALLS.get(f"_io.{name}") if _is_output_file(owner) else None
-    found = (_CALLS.get(f"{module_of(base)}.{name}") for base in type(owner).__mro__)
+    bases = (owner if isinstance(owner, type) else type(owner)).__mro__
+    found = (_CALLS.get(f"{module_of(base)}.{name}") for base in bases)
     return None if _is_private(owner) else next(filter(None, found), None)
+
+
+def _is_harmless(target: Any, args: Sequence[object]) -> bool:
+    """True for a query of a database, and for what a library does once to set itself up."""
+    module = module_of(type(getattr(target, "__self__", None)))
+    if module == "sqlite3" and args and isinstance(args[0], str) and target.__name__ == "execute":
+        return args[0].lstrip().upper().startswith("SELECT") and not _matters(_READ)
+    return module == "tqdm._monitor" or target is tempfile.gettempdir
 
 
 def _is_output_file(value: object) -> bool:

@@ -8,7 +8,7 @@ from typing import NoReturn
 import paddle
 
 from ...concurrency.turns import call_back
-from ...errors import Location, explicit_raise_in, is_users, user_location
+from ...errors import ConversionError, Location, explicit_raise_in, is_users, user_location
 from .graph_value import Value
 from .output_builders import OutputBuilder, WriteBack
 from .staged_strings import HOLE
@@ -32,6 +32,9 @@ class Raised(Exception):
 
 class EarlyExits(list[Location | None]):
     """The user's staged `raise`s and `assert`s so far. A tensor decides whether the rest runs."""
+
+    # The refusal of an outside effect at which the trace has ended, and the exits before that.
+    stop: tuple[ConversionError, list[Location | None]] | None = None
 
 
 def stage_raise(error: BaseException, location: Location | None) -> None:

@@ -87,7 +87,7 @@ class Trace:
         self._subject: CodeType | None = None
         self._skipped: dict[CodeType, Skipped] = {}
         self._handlers: list[Handler] = []
-        self._caught_refusal: ConversionError | None = None
+        self._caught_refusal: ConversionError | Retrace | None = None
         self._preludes: list[Callable[[], object]] = []
         self._holes: list[Hole] = []
         # By id. Each entry holds its object, so that the id is not used again.
@@ -226,12 +226,12 @@ class Trace:
         for handler in self._handlers:
             handler.cross(error, location)
 
-    def note_caught_refusal(self, refusal: ConversionError) -> None:
+    def note_caught_refusal(self, refusal: ConversionError | Retrace) -> None:
         self._caught_refusal = self._caught_refusal or refusal
 
     @property
-    def caught_refusal(self) -> ConversionError | None:
-        """The first refusal that the user's `except` swallowed. The tracer raises it again."""
+    def caught_refusal(self) -> ConversionError | Retrace | None:
+        """The first refusal or restart that an `except` swallowed. The tracer raises it again."""
         return self._caught_refusal
 
     # Effects

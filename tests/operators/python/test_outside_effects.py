@@ -8,8 +8,10 @@ import os
 import queue
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
 import types
 
@@ -67,7 +69,7 @@ EFFECTS = [
     "np.savetxt(w.path, [1])",
     "os.write(fd, b'bad')",
     "rows.writerow([1])",
-    "logger.exception('bad')",
+    "logger.handle(record)",
     "subprocess.run([sys.executable, '-c', f'open({str(w.path)!r}, \"w\")'])",
     "os.system(f'rm {w.path}')",
     "os.environ['DIVERGED'] = '1'",
@@ -88,6 +90,7 @@ def test_an_effect_under_a_staged_test_is_refused_before_it_happens(define, worl
     logger.addHandler(logging.StreamHandler(world.file))
     modules = {one.__name__: one for one in (os, shutil, subprocess, sys, threading)}
     names = {"fd": world.file.fileno(), "rows": csv.writer(world.file), "logger": logger}
+    names["record"] = logging.makeLogRecord({"levelno": logging.ERROR})
     body = f"if paddle.isnan(x).any(): {effect}; x"
     text = refusal(define("x", body, w=world, quietly=quietly, **names, **modules))
     assert effect[:6] in text or "action(*args)" in text
@@ -118,21 +121,105 @@ def test_so_is_one_that_a_staged_exit_may_skip(world):
                 break
             world.path.unlink()
 
-    def asserts(x):
-        assert x.sum() < 0
-        world.path.unlink()
-
-    def raises(x):
-        if x.sum() > 0:
-            raise ValueError
-        world.path.unlink()
-
     def loops(x):
         while x.sum() < 0:
             x = x + len(world.path.name + str(world.path.unlink()))
 
-    for f in (returns, breaks, asserts, raises, loops):
+    for f in (returns, breaks, loops):
         assert "world.path.unlink()" in refusal(f)
+
+
+@pytest.mark.usefixtures("each_backend")
+def test_an_effect_after_an_assert_happens_if_the_call_gets_there(tmp_path, capsys):
+    def f(x, total, state, folder):
+        state["calls"] += 1
+        total.add_(paddle.rand([1]))
+        print("checking")
+        for step in (1, 2):
+            assert x.sum() > step, f"step {step}"
+            try:
+                (folder / str(step)).write_text("")
+            except Exception:
+                state["calls"] = -1
+        return x * total
+
+    def history(function, folder):
+        folder.mkdir()
+        paddle.seed(0)
+        total, state = tensor([0.0]), {"calls": 0}
+        for value in (0.5, 1.5, 2.5, 0.5, 3.5):
+            try:
+                result = function(tensor([value]), total, state, folder).tolist()
+            except AssertionError as error:
+                result = str(error).splitlines()[0]
+            yield result, total.item(), {**state}, sorted(os.listdir(folder)), capsys.readouterr()
+
+    static = dy2st.to_static(f)
+    assert [*history(static, tmp_path / "static")] == [*history(f, tmp_path / "eager")]
+    assert static.get_traced_count() == 1
+
+
+def test_it_is_refused_where_that_cannot_be_found_out(world):
+    def swallows(x):
+        assert x.sum() < 0
+        with contextlib.suppress(KeyError):
+            try:
+                world.path.unlink()
+            except BaseException:
+                return -x
+
+    def calls_python(x):
+        dy2st.in_python(world.jobs.put)(1)
+        assert x.sum() < 0
+        world.path.unlink()
+
+    for f in (swallows, calls_python):
+        assert "world.path.unlink()" in refusal(f)
+
+
+def test_a_file_is_of_the_calls_that_get_past_an_assert(tmp_path):
+    def f(x):
+        assert x.sum() > 0
+        os.makedirs(tmp_path / "cache", exist_ok=True)
+        return -x
+
+    dy2st.save(f, tmp_path / "model", [dy2st.InputSpec([1])])
+    assert dy2st.load(tmp_path / "model")(tensor([2.0])).item() == -2
+
+
+def test_every_kind_of_log_message_waits_for_its_branch(tmp_path):
+    logger = logging.Logger("model")
+    logger.addHandler(handler := logging.FileHandler(tmp_path / "log"))
+    adapter = logging.LoggerAdapter(logger)
+
+    def f(x):
+        if x.sum() < 0:
+            adapter.info("negative")
+            try:
+                int("?")
+            except ValueError:
+                logger.exception("no number")
+        return x
+
+    static = dy2st.to_static(f)
+    with contextlib.closing(handler):
+        for count, value in enumerate((1.0, -1.0, -2.0)):
+            static(tensor([value]))
+            text = (tmp_path / "log").read_text()
+            assert text.count("negative") == text.count("ValueError: invalid") == count
+
+
+def test_calls_that_change_nothing_are_not_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", None)
+
+    def f(x):
+        if x.sum() > 0:
+            os.makedirs(tmp_path, exist_ok=True)
+            with contextlib.closing(sqlite3.connect(":memory:")) as table:
+                x = x * table.execute("select 3").fetchone()[0] * len(tempfile.gettempdir())
+        return x
+
+    assert dy2st.to_static(f)(tensor([1.0])).item() == 3 * len(tempfile.gettempdir())
 
 
 def test_a_handler_cannot_swallow_the_refusal(world):
@@ -145,6 +232,32 @@ def test_a_handler_cannot_swallow_the_refusal(world):
         return x
 
     assert "os.remove" in refusal(f)
+
+
+def test_a_handler_that_only_a_refusal_leads_to_has_no_effect(world):
+    def f(x):
+        try:
+            return np.median(x.numpy())
+        except Exception:
+            world.path.unlink()
+
+    assert "np.median" in refusal(f)
+
+
+def test_a_bare_except_is_not_entered_when_a_trace_starts_again(world):
+    seen = []
+
+    def f(x):
+        try:
+            dy2st.in_python(seen.append)(x.sum().item())
+        except BaseException:
+            world.path.unlink()
+        try:
+            return np.zeros(1) + x.numpy()
+        except BaseException:
+            return None
+
+    assert dy2st.to_static(f)(tensor([2.0])).tolist() == seen == [2]
 
 
 def test_a_model_cannot_be_saved_from_inside_a_trace(world):
