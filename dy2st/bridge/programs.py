@@ -148,6 +148,12 @@ def parameter_of(array: Array, *, trainable: bool) -> paddle.Tensor:
     return EagerParamBase.from_tensor(paddle.to_tensor(array), trainable=trainable)
 
 
+def own_parameters(layer: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
+    """A Layer's parameters by name, without the cost of `state_dict`."""
+    parameters: dict[str, paddle.Tensor] = layer._parameters
+    return parameters
+
+
 class StockMethod(NamedTuple):
     """A method of the Layer that `paddle.jit.load` returns."""
 

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..backends.onnxruntime.session import write_model
+from ..bridge import layers
 from ..errors import LoadError
 from . import foreign, onnx_format, sniffing
 from .files import replacing
-from .model import Contents, Shapes, bind, check_shapes, require_static
+from .model import Contents, Requests, Shapes, bind, requests_in, require_static
 from .paddle import reading
 from .translated import TranslatedLayer
 
@@ -23,6 +24,7 @@ def formats() -> list[str]:
     return ["onnx", "paddle", *foreign.FORMATS]
 
 
+@layers.dynamic_mode()
 def load(
     path: str | os.PathLike[str],
     *,
@@ -53,9 +55,9 @@ def load(
         )
     file, format = identify(file, format)
     with _blaming(file):
-        check_shapes(shapes)
-        methods = _read(file, format, shapes, weights)
-        methods["forward"] = bind(methods["forward"], shapes)
+        requests = requests_in(shapes)
+        methods = _read(file, format, requests, weights)
+        methods["forward"] = bind(methods["forward"], requests)
         if static:
             require_static(methods["forward"].inputs)
         return TranslatedLayer(file, format, methods)
@@ -64,10 +66,10 @@ def load(
 def convert_to_onnx(file: Path, format: str, shapes: Shapes, target: Path) -> None:
     """Write another framework's model as an ONNX file, once ONNX Runtime has opened that."""
     with _blaming(file):
-        model = foreign.to_onnx(file, format, shapes)
+        model = foreign.to_onnx(file, format, requests := requests_in(shapes))
     with replacing(target, f"{target.name}.data") as draft, _blaming(file):
         write_model(model, draft)
-        bind(onnx_format.read(draft), shapes)
+        bind(onnx_format.read(draft), requests)
 
 
 def identify(path: Path, format: str | None) -> tuple[Path, str]:
@@ -101,13 +103,13 @@ def _blaming(file: Path) -> Iterator[None]:
         raise LoadError(f"cannot load {file}: {error}") from error.__cause__
 
 
-def _read(file: Path, format: str, shapes: Shapes, weights: Path | None) -> dict[str, Contents]:
+def _read(file: Path, format: str, requests: Requests, weights: Path | None) -> dict[str, Contents]:
     try:
         if format == "paddle":
             return reading.read(file, weights)
         if format == "onnx":
             return {"forward": onnx_format.read(file)}
-        return {"forward": foreign.read(file, format, shapes)}
+        return {"forward": foreign.read(file, format, requests)}
     except ValueError as error:
         if (other := sniffing.by_suffix(file)) and other.format != format:
             raise ValueError(f"{error}. By its suffix it is {other}") from None

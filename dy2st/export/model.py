@@ -9,15 +9,16 @@ from typing import NamedTuple
 import numpy as np
 import paddle
 from paddle import Tensor
+from paddle.static import InputSpec
 
 from ..backends.paddle.loading import SavedProgram
-from ..bridge.recorder import dtype_name
+from ..bridge.recorder import dtype_name, type_of
 from ..ir.constants import Array
 from ..operators.state.pytree import is_nest, leaves_with_paths
 from ..tracing.dimensions import NamedSizes
 
 Bounds = Mapping[str, Mapping[str, int]]  # a dimension's name -> its "min" and "max", if any
-Shapes = Mapping[str, Sequence[int | None]]  # by an input's name. None or -1 leaves a size open.
+Shapes = Mapping[str, Sequence[int | None] | InputSpec]  # by name. None or -1 leaves a size open.
 
 
 _FAULTS = {"min": "must be at least {0}", "max": "must be at most {0}", "same": "is {0} in {1}"}
@@ -33,6 +34,16 @@ class Port(NamedTuple):
     def __str__(self) -> str:
         sizes = ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
         return f"{self.name}: {self.dtype}[{', '.join(map(str, sizes))}]"
+
+
+class Request(NamedTuple):
+    """What `shapes=` asks of one input."""
+
+    shape: list[int | None]
+    dtype: str | None
+
+
+Requests = Mapping[str, Request]
 
 
 class Contents(NamedTuple):
@@ -128,13 +139,14 @@ def checked_bounds(recorded: object) -> Bounds:
     return recorded
 
 
-def bind(contents: Contents, shapes: Shapes) -> Contents:
+def bind(contents: Contents, requests: Requests) -> Contents:
     """Give sizes to the unknown dimensions of some inputs, and to their namesakes everywhere."""
     sizes, ports = Sizes(contents.bounds), {port.name: port for port in contents.inputs}
-    for name, given in shapes.items():
+    for name, (shape, dtype) in requests.items():
         if name not in ports:
             raise ValueError(f"`shapes` names `{name}`, but the inputs are {list(ports)}")
-        shape = [None if n in (None, -1) else int(n) for n in given]
+        if dtype not in (None, ports[name].dtype):
+            raise ValueError(f"input `{ports[name]}` cannot be made {dtype}")
         sizes.match(ports[name], shape)
         before = ports[name].shape or [None] * len(shape)
         merged = tuple(old if new is None else new for old, new in zip(before, shape, strict=True))
@@ -145,10 +157,16 @@ def bind(contents: Contents, shapes: Shapes) -> Contents:
     )
 
 
-def check_shapes(shapes: Shapes) -> None:
+def requests_in(shapes: Shapes) -> Requests:
+    requests = {}
     for name, given in shapes.items():
+        dtype = None
+        if isinstance(given, InputSpec):
+            given, dtype = given.shape, type_of(given).dtype
         if not isinstance(given, list | tuple) or not all(map(_is_size, given)):
             raise ValueError(f"the shape for `{name}` must be a list of sizes, not {given!r}")
+        requests[name] = Request([None if n in (None, -1) else int(n) for n in given], dtype)
+    return requests
 
 
 def _is_size(value: object) -> bool:

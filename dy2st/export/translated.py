@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import keyword
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from paddle.static import InputSpec
 
 from ..backends.paddle.loading import SavedProgram
 from ..bridge.memory import view_of
-from ..bridge.programs import parameter_of
+from ..bridge.programs import own_parameters, parameter_of
 from ..compilation import Options
 from ..errors import ConversionError
 from ..ir.constants import Array
@@ -27,13 +27,15 @@ from ..static_function import StaticFunction, run_converted
 from ..tracing.specs import Dim
 from . import naming
 from .model import Contents, Sizes, arrange, as_tensor, check_dtype
+from .paddle.reading import leaving_out
 
 
 class TranslatedLayer(paddle.nn.Layer):  # type: ignore[misc]
     """What `load` returns: a Layer, in eval mode, that computes what a file does.
 
     Call it with tensors or arrays, by position or by input name. Nested arguments are taken depth
-    first. It returns one tensor, or a list if there are several.
+    first. It returns one tensor, or a list if there are several. As with `paddle.jit.load`, its
+    weights train only after its own `train()`, and not after that of a Layer around it alone.
     """
 
     def __init__(self, path: Path, format: str, methods: Mapping[str, Contents]) -> None:
@@ -41,27 +43,41 @@ class TranslatedLayer(paddle.nn.Layer):  # type: ignore[misc]
         main = methods["forward"]
         self.path, self.format = path, format
         self.inputs, self.outputs, self.bounds = main.inputs, main.outputs, main.bounds
-        self._programs = {name: contents.program for name, contents in methods.items()}
-        self._arrays = None if main.program else functools.cache(main.params)
-        for name, contents in methods.items():
-            if name != "forward" and hasattr(self, name):
-                raise ValueError(f"its method `{name}` would hide an attribute of the Layer")
-            if program := contents.program:
-                keys = self._adopt(program, contents.params())
-                setattr(self, name, PaddleMethod(self, name, contents, program, keys))
-            else:
-                setattr(self, name, Method(self, name, contents))
-        self.eval()
+        self.training = False
+        self._own_mode: bool | None = None  # what its own `train` or `eval` last said
+        self._programs: dict[str, SavedProgram] = {}
+        self._read_arrays = None if main.program else main.params
+        self._arrays = _Arrays({})
+        self._add("forward", main)
+        for name in sorted(methods.keys() - {"forward"}):
+            with leaving_out(name):
+                if hasattr(self, name):
+                    raise ValueError("it would hide an attribute of the Layer")
+                self._add(name, methods[name])
+
+    def train(self, mode: bool = True) -> TranslatedLayer:
+        self.training = self._own_mode = mode
+        return self
+
+    def eval(self) -> TranslatedLayer:
+        return self.train(False)
+
+    def _add(self, name: str, contents: Contents) -> None:
+        if program := contents.program:
+            self._programs[name], keys = program, self._adopt(program, contents.params())
+            setattr(self, name, PaddleMethod(self, name, contents, program, keys))
+        else:
+            setattr(self, name, Method(self, name, contents))
 
     def _adopt(self, program: SavedProgram, arrays: Mapping[str, Array]) -> list[str]:
         """Make parameters of a method's weights, and return their attributes in its order.
 
         Methods share a weight only if it has the same name and value in their files.
         """
-        keys, held = {}, self.params
+        keys, held = {}, self.state_dict()
         for name, array in arrays.items():
             is_trained = name in program.trained
-            if name in held and _are_same(held[name], array):
+            if name in held and _are_same(view_of(held[name]), array):
                 keys[name] = name
                 getattr(self, name).stop_gradient &= not is_trained
             else:
@@ -72,13 +88,11 @@ class TranslatedLayer(paddle.nn.Layer):  # type: ignore[misc]
     @property
     def params(self) -> dict[str, Array]:
         """The weights by name, as read-only arrays."""
-        own = {name: view_of(tensor) for name, tensor in self.state_dict().items()}
-        arrays = {
-            name: one.view() for name, one in (self._arrays() if self._arrays else own).items()
-        }
-        for array in arrays.values():
-            array.flags.writeable = False
-        return arrays
+        if self._read_arrays:
+            self._arrays, self._read_arrays = _Arrays(self._read_arrays()), None
+        elif self._programs and not self._arrays.are_views_of(own := own_parameters(self)):
+            self._arrays = _Arrays({name: view_of(tensor) for name, tensor in own.items()})
+        return self._arrays.by_name
 
     def program(self, method_name: str = "forward") -> paddle.static.Program:
         """The PIR program of a method of a Paddle model."""
@@ -89,6 +103,23 @@ class TranslatedLayer(paddle.nn.Layer):  # type: ignore[misc]
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
         return f"<{self.format} model {self.path.name} ({inputs}) -> ({outputs})>"
+
+
+class _Arrays:
+    """Read-only arrays, which are kept since a loop may ask for all of them to get each one."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self.by_name = {name: array.view() for name, array in arrays.items()}
+        for array in self.by_name.values():
+            array.flags.writeable = False
+        self._addresses = [array.ctypes.data for array in arrays.values() if array.size]
+
+    def are_views_of(self, tensors: Mapping[str, Tensor]) -> bool:
+        addresses = list(filter(None, map(Tensor.data_ptr, tensors.values())))
+        return self.by_name.keys() == tensors.keys() and addresses == self._addresses
+
+    def __deepcopy__(self, memo: dict[int, object]) -> _Arrays:
+        return self  # A copy of an array would be writable.
 
 
 def _are_same(first: Array, second: Array) -> bool:
@@ -170,7 +201,7 @@ class PaddleMethod(Method):
             sizes.match(port, [None if n < 0 else n for n in value.shape])
             loaded.check_sizes(value, port.shape or (), f"input `{port}`")
         weights = [loaded.as_value(loaded.read(layer, key)) for key in self._weights]
-        if not self._trains(bool(loaded.read(layer, "training"))):
+        if not self._trains(loaded.read):
             weights = loaded.frozen(weights, is_trainable=program.is_trainable)
         if not program.is_trainable:
             inputs = loaded.frozen(inputs, is_trainable=False)
@@ -179,18 +210,38 @@ class PaddleMethod(Method):
 
     def _run(self, tensors: list[Tensor]) -> list[Tensor]:
         layer = self.__self__
-        weights = [getattr(layer, key) for key in self._weights]
-        sources = tensors + weights if self._trains(layer.training) else tensors
+        weights, trains = [getattr(layer, key) for key in self._weights], self._trains(getattr)
+        sources = tensors + weights if trains else tensors
         needs_gradient = paddle.is_grad_enabled() and not all(x.stop_gradient for x in sources)
-        if not (needs_gradient and self._program.is_trainable):
-            return self._run_file(tensors + weights)
-        results = run_converted(self._static, *tensors)
-        return results if isinstance(results, list) else [results]
+        if needs_gradient and self._program.is_trainable:
+            try:
+                results = run_converted(self._static, *tensors)
+                return results if isinstance(results, list) else [results]
+            except ConversionError as error:
+                if trains:
+                    raise
+                cause = str(error).partition("\n")[0]  # Eval mode is for inference above all.
+                warnings.warn(
+                    f"no gradient passes through {layer.path.name}: {cause}", stacklevel=4
+                )
+        return self._run_file(tensors + weights)
 
-    def _trains(self, in_train_mode: bool) -> bool:
-        if in_train_mode and paddle.is_grad_enabled() and not self._program.is_trainable:
-            raise ValueError(loaded.NOT_TRAINABLE)
-        return in_train_mode
+    def _trains(self, read: Callable[[TranslatedLayer, str], object]) -> bool:
+        """Whether gradients are to reach the weights. A trace has its own way to `read` a mode."""
+        layer, program = self.__self__, self._program
+        if not read(layer, "training"):
+            return False
+        own_mode = read(layer, "_own_mode")
+        if paddle.is_grad_enabled():
+            if own_mode and not program.is_trainable:
+                raise ValueError(loaded.NOT_TRAINABLE)
+            if own_mode is None and program.trained:
+                warnings.warn(
+                    f"{layer.path.name} stays frozen, though the Layer around it is in train mode. "
+                    "Call its own `train()` to fine-tune it, or its own `eval()` if this is meant",
+                    stacklevel=1,
+                )
+        return bool(own_mode)
 
 
 def _one_or_all(results: Sequence[Tensor | Value]) -> object:

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import paddle
+from paddle.static import InputSpec
 
 from ..backends.base import backend_named, name_in_effect
 from ..decorator import to_static
 from ..export import export_onnx, foreign, load, save
 from ..export.files import replacing
 from ..export.loading import convert_to_onnx
+from ..export.model import Shapes
 from ..export.naming import unique
 from ..export.onnx_format import OPSETS
 from ..operators.state import conversions
@@ -141,11 +143,14 @@ def export(options: Namespace, style: Style) -> Exit:
     return _report(files, style)
 
 
-def _shapes(options: Namespace) -> dict[str, list[int | None]]:
-    """The shape of each `--input`, for a model that is not Python."""
+def _shapes(options: Namespace) -> Shapes:
+    """The shape and dtype of each `--input`, for a model that is not Python."""
     calls = Calls(to_static(lambda **inputs: None), options.input, options.dim, options.seed)
     specs = calls.input_spec().items()
-    return {name: list(getattr(one, "shape", ())) for name, one in specs}
+    return {
+        name: InputSpec(one.shape, one.dtype) if isinstance(one, InputSpec | paddle.Tensor) else ()
+        for name, one in specs
+    }
 
 
 def _report(files: list[Path], style: Style) -> Exit:

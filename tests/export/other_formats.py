@@ -1,6 +1,8 @@
 """Each other format, on a file that its framework wrote. `make test-formats` runs these."""
 
 import os
+import pickle
+import shutil
 import zipfile
 
 import numpy as np
@@ -162,6 +164,16 @@ def test_torchscript_needs_shapes(torch, module, expected, tmp_path):
     close(dy2st.load(tmp_path / "net.onnx"), expected, IMAGES)
 
 
+def test_torchscript_takes_the_dtype_that_is_asked_for(torch, tmp_path):
+    module, ids = torch.nn.Embedding(5, 2), np.array([[4, 1, 0]])
+    torch.jit.script(module).save(path := tmp_path / "net.pt")
+    want = module(torch.tensor(ids)).detach().numpy()
+    close(dy2st.load(path, shapes={"input": dy2st.InputSpec([None, 3], "int64")}), want, ids)
+    options = ["-i", "input:int64[batch,3]", "-o", str(tmp_path / "net.onnx")]
+    assert main(["export", str(path), *options]) == 0
+    close(dy2st.load(tmp_path / "net.onnx"), want, ids)
+
+
 def test_a_quantised_torchscript_module_stays_quantised(torch, tmp_path):
     quantization, x = torch.ao.quantization, torch.rand(4, 16)
     parts = quantization.QuantStub(), torch.nn.Linear(16, 8), quantization.DeQuantStub()
@@ -179,6 +191,14 @@ def test_a_state_dict_or_a_pickled_module_is_refused(torch, module, tmp_path):
         torch.save(saved, tmp_path / "net.pt")
         with pytest.raises(LoadError, match="state dict or pickled module"):
             dy2st.load(tmp_path / "net.pt")
+
+
+@pytest.mark.parametrize("member", ["opaque_obj_0", "OPAQUE_OBJ_0", "custom_obj_0"])
+def test_an_exported_program_that_holds_an_object_is_refused(program, tmp_path, member):
+    with zipfile.ZipFile(shutil.copy(program, tmp_path), "a") as archive:
+        archive.writestr(f"archive/data/constants/{member}", pickle.dumps(1))
+    with pytest.raises(LoadError, match="never loaded"):
+        dy2st.load(tmp_path / "net.pt2")
 
 
 class MakesFolder:

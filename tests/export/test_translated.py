@@ -2,6 +2,7 @@
 
 import copy
 import json
+import warnings
 
 import numpy as np
 import paddle
@@ -209,6 +210,58 @@ def test_a_loaded_model_trains_inside_a_converted_one_as_in_eager(stem, load, mo
     close(*results)
 
 
+@pytest.mark.parametrize("convert", [lambda net: net, dy2st.to_static], ids=["eager", "converted"])
+def test_only_its_own_train_unfreezes_a_model_as_in_paddle(stem, convert):
+    paddle.jit.save(nn.Linear(3, 2), stem, SPEC)
+    net = convert(WithHead(body := dy2st.load(stem)))
+
+    def is_trained():
+        before = {name: array.copy() for name, array in body.params.items()}
+        descend(net)
+        return any((before[name] != array).any() for name, array in body.params.items())
+
+    net.train()
+    with pytest.warns(UserWarning, match="stays frozen"):
+        assert not is_trained()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        body.eval()
+        net.train()
+        assert not is_trained()
+        body.train()
+        assert is_trained()
+        net.eval()
+        assert not is_trained()
+
+
+def test_a_layer_around_a_file_that_is_not_trainable_still_trains():
+    net = nn.Sequential(dy2st.load(SAVED / "halver.json"), nn.Linear(3, 1))
+    net.train()
+    net(paddle.ones([1, 3])).sum().backward()
+    assert net[1].bias.grad.item() == 1
+
+
+def test_params_are_kept_for_as_long_as_they_are_true(stem):
+    dy2st.save(nn.Linear(3, 2), stem, SPEC)
+    model = dy2st.load(stem)
+    assert model.params is model.params
+    twin = copy.deepcopy(model)
+    model.to(dtype="float64")
+    twin.bias.set_value(paddle.ones([2]))
+    assert (model.params["bias"].dtype, model.params["bias"].tolist()) == ("float64", [0, 0])
+    assert twin.params["bias"].tolist() == [1, 1] and not twin.params["bias"].flags.writeable
+
+
+def test_a_model_opens_in_static_mode(stem):
+    dy2st.save(net := nn.Linear(3, 2), stem, SPEC)
+    paddle.enable_static()
+    try:
+        model = dy2st.load(stem)
+    finally:
+        paddle.disable_static()
+    close(model(x := paddle.ones([1, 3])), net(x))
+
+
 def test_a_converted_caller_follows_the_mode_and_the_weights(stem):
     paddle.jit.save(nn.Linear(3, 2), stem, SPEC)
     model, x = dy2st.load(stem), paddle.ones([2, 3])
@@ -339,6 +392,11 @@ def test_a_pylayer_runs_but_has_no_gradient(stem):
     close(model(x), x * 2)
     with pytest.raises(ConversionError, match="PyLayer"):
         model(leaf(ROWS[0]))
+    with pytest.warns(UserWarning, match="no gradient passes.*PyLayer"):
+        close((model := dy2st.load(stem))(leaf(ROWS[0])), x * 2)
+    model.train()
+    with pytest.raises(ConversionError, match="PyLayer"):
+        model(leaf(ROWS[0]))
 
 
 def test_an_onnx_model_is_refused_in_converted_code(stem):
@@ -421,6 +479,28 @@ def test_files_beside_a_model_do_not_change_it(stem, tmp_path):
     (tmp_path / "net.config.json").write_text(json.dumps({"layers": 1}))
     model = dy2st.load(stem)
     close([model(x), model.v2(x)], [first(x), second(x)])
+
+
+@pytest.mark.parametrize("fault", ["its name", "its program", "its weights"])
+def test_a_neighbour_that_cannot_be_a_method_is_left_out(stem, tmp_path, fault):
+    name = "train" if fault == "its name" else "other"
+    dy2st.save(net := nn.Linear(3, 2), stem, SPEC)
+    dy2st.save(nn.Sequential(nn.Linear(3, 1)), f"{stem}.{name}", SPEC)
+    if fault == "its program":
+        (tmp_path / "net.other.json").write_text('{"base_code": {')
+    elif fault == "its weights":
+        (tmp_path / "net.other.pdiparams").unlink()
+    with pytest.warns(UserWarning, match=f"`{name}`.* is left out"):
+        model = dy2st.load(stem)
+    close(model(x := paddle.ones([1, 3])), net(x))
+    assert sorted(model.params) == ["bias", "weight"]
+
+
+def test_shapes_may_be_specs_of_the_files_dtype(stem):
+    dy2st.save(nn.Linear(3, 2), stem, SPEC)
+    assert dy2st.load(stem, shapes={"x": InputSpec([5, 3])}).inputs[0].shape == (5, 3)
+    with pytest.raises(dy2st.LoadError, match="cannot be made int64"):
+        dy2st.load(stem, shapes={"x": InputSpec([5, 3], "int64")})
 
 
 def test_paddles_keywords_name_the_files_in_a_folder(stem, tmp_path):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...backends.onnxruntime.session import require, write_model
 from .. import onnx_format
-from ..model import Contents, Shapes
+from ..model import Contents, Requests
 from . import pytorch, tensorflow
 
 if TYPE_CHECKING:  # This package is an extra.
@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # This package is an extra.
 
 
 class _Converter(NamedTuple):
-    convert: Callable[[Path, Shapes], ModelProto]
+    convert: Callable[[Path, Requests], ModelProto]
     extra: str
     packages: tuple[str, ...]
 
@@ -31,21 +31,21 @@ _CONVERTERS = {
 FORMATS = tuple(_CONVERTERS)
 
 
-def to_onnx(path: Path, format: str, shapes: Shapes) -> ModelProto:
-    """Convert a file, or raise ValueError. `shapes` serves where a file has none of its own."""
+def to_onnx(path: Path, format: str, requests: Requests) -> ModelProto:
+    """Convert a file, or raise ValueError. `requests` serve where a file has no types."""
     convert, extra, packages = _CONVERTERS[format]
     for package in (*packages, "onnx", "onnxruntime"):
         require(package, extra)
     try:
-        return convert(path, shapes)
+        return convert(path, requests)
     except Exception as error:  # These libraries raise every kind for a bad file.
         cause = " ".join(str(error).split())[:400] or type(error).__name__
         raise ValueError(f"it cannot be converted as a {format} model: {cause}") from error
 
 
-def read(path: Path, format: str, shapes: Shapes) -> Contents:
+def read(path: Path, format: str, requests: Requests) -> Contents:
     """Convert a file and open the result, or raise ValueError."""
-    model, scratch = to_onnx(path, format, shapes), tempfile.TemporaryDirectory(prefix="dy2st-")
+    model, scratch = to_onnx(path, format, requests), tempfile.TemporaryDirectory(prefix="dy2st-")
     with scratch:
         write_model(model, draft := Path(scratch.name, path.name))
         contents = onnx_format.read(draft)

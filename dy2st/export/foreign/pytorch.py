@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from unittest import mock
 
-from ..model import Shapes
+from ..model import Requests
 
 if TYPE_CHECKING:  # This package is an extra.
     from onnx import ModelProto
 
-# What `torch.export.load` would hand to `pickle` or to the dynamic linker.
-_UNSAFE_MEMBERS = ("opaque_obj_", "aotinductor/")
+# What `torch.export.load` would unpickle, or hand to the dynamic linker. It ignores case.
+_UNSAFE_MEMBERS = ("opaque_obj_", "custom_obj_", "aotinductor/")
 
 
-def convert(path: Path, shapes: Shapes) -> ModelProto:
+def convert(path: Path, requests: Requests) -> ModelProto:
     with zipfile.ZipFile(path) as archive:
-        members = archive.namelist()
+        members = [name.lower() for name in archive.namelist()]
     if any(name.endswith("/constants.pkl") for name in members):
-        return _from_script(path, shapes)
+        return _from_script(path, requests)
     if unsafe := [name for name in members if any(part in name for part in _UNSAFE_MEMBERS)]:
         raise ValueError(f"{unsafe[0]} in it is a pickle or machine code, which is never loaded")
     return _from_program(path)
@@ -39,8 +39,8 @@ def _from_program(path: Path) -> ModelProto:
     return model
 
 
-def _from_script(path: Path, shapes: Shapes) -> ModelProto:
-    """TorchScript records no types for its inputs, so they are float32 of the given shapes."""
+def _from_script(path: Path, requests: Requests) -> ModelProto:
+    """TorchScript records no types for its inputs, so they are as requested, or float32."""
     import onnx
     import onnx_ir
     import torch
@@ -48,15 +48,18 @@ def _from_script(path: Path, shapes: Shapes) -> ModelProto:
 
     module = torch.jit.load(path, map_location="cpu").eval()
     parameters = module.forward.schema.arguments[1:]
-    names = [one.name for one in parameters if one.name in shapes or not one.has_default_value()]
-    if missing := [name for name in names if name not in shapes]:
+    names = [one.name for one in parameters if one.name in requests or not one.has_default_value()]
+    if missing := [name for name in names if name not in requests]:
         raise ValueError(
             f"TorchScript does not record the shapes of its inputs {names}. "
             f'Give them, as in `shapes={{"{missing[0]}": [None, 3, 224, 224]}}`'
         )
-    given = {name: [-1 if n is None else int(n) for n in shapes[name]] for name in names}
-    examples = [torch.zeros([2 if n < 0 else n for n in shape]) for shape in given.values()]
-    free = {name: [axis for axis, n in enumerate(given[name]) if n < 0] for name in names}
+    examples, free = [], {}
+    for name in names:
+        shape, dtype = requests[name]
+        sizes = [2 if n is None else n for n in shape]
+        examples.append(torch.zeros(sizes, dtype=getattr(torch, dtype or "float32")))
+        free[name] = {axis: f"{name}_{axis}" for axis, n in enumerate(shape) if n is None}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # Only this exporter reads TorchScript.
         torch.onnx.export(
@@ -64,7 +67,7 @@ def _from_script(path: Path, shapes: Shapes) -> ModelProto:
             tuple(examples),
             file := io.BytesIO(),
             input_names=names,
-            dynamic_axes={name: {n: f"{name}_{n}" for n in axes} for name, axes in free.items()},
+            dynamic_axes=free,
             dynamo=False,
         )
     # This exporter writes quantised weights as nodes, where `params` would not find them.

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..model import Shapes
+from ..model import Requests
 
 if TYPE_CHECKING:  # This package is an extra.
     from onnx import ModelProto
@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # This package is an extra.
 _NO_RESULTS = ("Assert", "Const", "NoOp", "Placeholder", "PlaceholderWithDefault")
 
 
-def from_keras(path: Path, shapes: Shapes) -> ModelProto:
+def from_keras(path: Path, requests: Requests) -> ModelProto:
     import keras
     import onnx
 
@@ -33,7 +33,7 @@ def from_keras(path: Path, shapes: Shapes) -> ModelProto:
         return onnx.load(converted)
 
 
-def from_graph(path: Path, shapes: Shapes) -> ModelProto:
+def from_graph(path: Path, requests: Requests) -> ModelProto:
     """Convert a SavedModel's default signature, or a frozen graph."""
     import tensorflow
     from tf2onnx import convert, tf_loader
@@ -59,7 +59,7 @@ def from_graph(path: Path, shapes: Shapes) -> ModelProto:
     return model
 
 
-def from_tflite(path: Path, shapes: Shapes) -> ModelProto:
+def from_tflite(path: Path, requests: Requests) -> ModelProto:
     import tensorflow
     from tf2onnx import convert
 

@@ -3,9 +3,11 @@ weights of each."""
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import json
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,15 +37,32 @@ def read(path: Path, weights: Path | None = None) -> dict[str, Contents]:
     """Open each method of a model, or raise ValueError. `weights` names those of `forward`."""
     methods = {"forward": _open(path)}
     for name, sibling in _other_methods(path).items():
-        try:
+        with leaving_out(name):
             methods[name] = _open(sibling)
-        except ValueError as error:
-            raise ValueError(f"in {sibling.name}, {error}") from error.__cause__
-    if weights is None and path.stem == SEPARATE and not _weights_of(path).exists():
-        arrays = {name: _read_separate(one) for name, one in methods.items()}
-    else:
-        arrays = _read_together(methods, weights or _weights_of(path))
-    return {name: _contents(one, arrays[name]) for name, one in methods.items()}
+    is_separate = weights is None and path.stem == SEPARATE and not _weights_of(path).exists()
+    common = {} if is_separate else _read_main(methods, weights or _weights_of(path))
+    found = {}
+    for name, one in methods.items():
+        with contextlib.nullcontext() if name == "forward" else leaving_out(name):
+            own, stored = _weights_of(one.path), one.program.stored
+            if is_separate:
+                arrays = _read_separate(one)
+            elif name == "forward" or (common.keys() >= stored.keys() and not own.exists()):
+                arrays = common
+            else:
+                arrays = read_params(own, stored)
+            found[name] = _contents(one, arrays)
+    return found
+
+
+@contextlib.contextmanager
+def leaving_out(method: str) -> Iterator[None]:
+    """Go on without a method that cannot be opened. Its file may be another model altogether."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        message = f"the method `{method}`, whose file lies beside the model's, is left out: {error}"
+        warnings.warn(message, stacklevel=1)
 
 
 def _other_methods(path: Path) -> dict[str, Path]:
@@ -108,19 +127,13 @@ def _read_separate(method: _Opened) -> dict[str, Array]:
     return arrays
 
 
-def _read_together(methods: Mapping[str, _Opened], main: Path) -> dict[str, dict[str, Array]]:
+def _read_main(methods: Mapping[str, _Opened], main: Path) -> dict[str, Array]:
     """With `combine_params`, the main file holds the weights of all methods."""
     stored = {name: one.program.stored for name, one in methods.items()}
     everything = {name: kind for own in stored.values() for name, kind in own.items()}
     try:
-        common = read_params(main, stored["forward"]) if stored["forward"] else {}
+        return read_params(main, stored["forward"]) if stored["forward"] else {}
     except ValueError:
         if everything == stored["forward"]:
             raise
-        common = read_params(main, everything)
-    arrays = {}
-    for name, one in methods.items():
-        own = _weights_of(one.path)
-        is_common = name == "forward" or (common.keys() >= stored[name].keys() and not own.exists())
-        arrays[name] = common if is_common else read_params(own, stored[name])
-    return arrays
+        return read_params(main, everything)

@@ -76,7 +76,8 @@ def _checked(wanted: Any, found: Any, whole: str, path: str) -> Iterator[object]
         yield _number(wanted, found, subject)
     # What `write` or `put` returns is of no interest, but a tensor was surely meant to be used.
     elif any(isinstance(leaf, _ARRAYS) for leaf in leaves(found, is_nest)):
-        raise TypeError(_mismatch(subject, _summary(found), "None"))
+        remedy = "Declare it, as in `returns=dy2st.InputSpec([None], 'float32')`"
+        raise TypeError(f"{_mismatch(subject, _summary(found), None)}. {remedy}")
 
 
 def _parts(layout: Layout, found: Any, subject: str) -> list[object]:
