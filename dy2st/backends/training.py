@@ -161,6 +161,7 @@ class _Stage:
                 [outputs[position] for position in members],
                 [[operands[position]] for position in sources],
                 functools.partial(self._pull_back, call, members, sources),
+                is_first=self._executable is None,
             )
             for position, result in zip(members, attached, strict=True):
                 outputs[position] = result
@@ -307,7 +308,9 @@ class _WholeStage(_Stage):
             call = _Call(held, autograd_node.versions(held), outputs[self._half.saved], [], shared)
             pull_back = functools.partial(self._pull_back, call, self._seeded, reached)
             [at], sources = self._seeded, [sources[n] for n in reached]
-            [outputs[at]] = autograd_node.attach([outputs[at]], sources, pull_back)
+            [outputs[at]] = autograd_node.attach(
+                [outputs[at]], sources, pull_back, is_first=self._executable is None
+            )
 
     def _run(
         self,

@@ -35,29 +35,40 @@ _TOKENS: dict[tuple[paddle.dtype, str], tuple[Tensor, Tensor]] = {}
 # From the gradient of each result, or None, to that of each source, or its `no_gradient`. The flag
 # is `create_graph`.
 Pullback = Callable[[Sequence[Tensor | None], bool], Sequence[Tensor]]
+_Register = Callable[[Tensor, Callable[[Tensor], "Tensor | None"]], object]
 
 
-def attach(results: list[Tensor], sources: list[list[Tensor]], pullback: Pullback) -> list[Tensor]:
+def attach(
+    results: list[Tensor], sources: list[list[Tensor]], pullback: Pullback, *, is_first: bool
+) -> list[Tensor]:
     """Make `results` differentiable functions of `sources`, none of which stops gradients.
 
-    A source is a tensor, or the concatenation of several, which is cheaper for small ones.
+    A source is a tensor, or the concatenation of several, which is cheaper for small ones. The
+    first node of a program takes more care over Ctrl-C than later ones can afford.
     """
     results = list(map(_allocated, results))
     empty, token = _tokens(results[0])
     node = _Node(pullback, token, len(results))
+    hook = _shielded_hook if is_first else Tensor._register_grad_hook
     with without_auto_cast():
         outlets = []
         for position, parts in enumerate(sources):
             outlet = join(parts)
             empty._share_underline_tensor_to(outlet)
-            outlet._register_grad_hook(functools.partial(_deliver, node.gradients, position))
+            hook(outlet, functools.partial(_deliver, node.gradients, position))
             outlets.append(outlet)
         hub = _C_ops.concat(outlets, 0)
-        hub._register_grad_hook(node.run)
-        inlets = [hub] if len(results) == 1 else node.inlets(hub, results)
+        hook(hub, node.run)
+        inlets = [hub] if len(results) == 1 else node.inlets(hub, results, hook)
         for result, inlet in zip(results, inlets, strict=True):
             result._share_underline_tensor_to(inlet)
         return list(map(_view, inlets))
+
+
+def _shielded_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> None:
+    """Register a hook behind one that takes any signal which came while the engine ran."""
+    tensor._register_grad_hook(interrupts.shield())
+    tensor._register_grad_hook(hook)
 
 
 class _Node:
@@ -76,13 +87,13 @@ class _Node:
         self._seeds: dict[tuple[FrameType, int], Tensor] = {}
         self.gradients: dict[int, Tensor] = {}
 
-    def inlets(self, hub: Tensor, results: list[Tensor]) -> list[Tensor]:
+    def inlets(self, hub: Tensor, results: list[Tensor], hook: _Register) -> list[Tensor]:
         """An inlet has its result's dtype, since the engine casts each gradient that arrives."""
         found = []
         for position, (_, token) in enumerate(map(_tokens, results)):
             token._share_underline_tensor_to(hub)
             found.append(_view(hub))
-            found[-1]._register_grad_hook(functools.partial(self._keep, position, token))
+            hook(found[-1], functools.partial(self._keep, position, token))
         return found
 
     def _keep(self, position: int, token: Tensor, seed: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from types import CodeType, FrameType
 from typing import NoReturn, TypeVar
 
@@ -121,13 +121,31 @@ def poll() -> None:
 
 
 def raise_in(frame: FrameType, interrupt: BaseException) -> None:
-    """Have `interrupt` take the place of the exception that is about to reach a frame from C++."""
+    """Have `interrupt` raised in a frame once its call of C++ ends, in place of any exception."""
 
     def replace(frame: FrameType, event: str, argument: object) -> NoReturn:
         raise interrupt from None  # That ends the tracing too.
 
     frame.f_trace = replace
     sys.settrace(lambda frame, event, argument: None)
+
+
+def shield() -> Callable[[object], None]:
+    """A callback for C++ that does nothing, but keeps an interrupt for the Python frame below.
+
+    A signal is handled before a function's first line. Only a generator starts inside a `try`.
+    """
+
+    def wait() -> Generator[None, object, None]:
+        while True:
+            try:
+                while True:
+                    yield
+            except (KeyboardInterrupt, SystemExit) as interrupt:
+                raise_in(sys._getframe(1), interrupt)
+
+    next(waiting := wait())
+    return waiting.send
 
 
 def gate(function: _F) -> _F:

@@ -1,6 +1,9 @@
 """Ctrl-C during a first call, and during a run."""
 
+import _thread
 import contextlib
+import functools
+import itertools
 import os
 import random
 import signal
@@ -81,6 +84,17 @@ def test_an_interrupt_while_the_backward_pass_compiles_is_no_other_error(backwar
     assert sys.gettrace() is None
     sys.settrace(tracer)
     assert paddle.is_grad_enabled() and paddle.grad(static(x), x)[0].item() == 1 / 8
+
+
+def test_an_interrupt_inside_paddles_engine_is_no_other_error(each_backend):
+    x, tracer = tensor([8.0], stop_gradient=False), sys.gettrace()
+    y = dy2st.to_static(halve)(x)
+    # No Python runs in this hook, so the signal is still pending when the program's own are called.
+    press = itertools.starmap(_thread.interrupt_main, [()])
+    y._register_grad_hook(functools.partial(next, press))
+    with pytest.raises(KeyboardInterrupt):
+        y.backward()
+    sys.settrace(tracer)
 
 
 def spin(x):
