@@ -16,6 +16,7 @@ from .tracing.cache import CacheEntry, Miss, Refused
 from .tracing.parts import Parts
 from .tracing.program import Program
 from .tracing.races import operands_as_read
+from .tracing.sizes import GeneralCheck
 from .tracing.subject import Subject
 from .tracing.tracer import Traced, Tracer
 
@@ -37,6 +38,8 @@ class MissedCall:
         if miss and (self.owner or type(miss.nearest) is Refused):
             if cache.count_of(miss.subject) >= _PATIENCE:
                 return self._leave_to_python(f"{miss.subject} keeps changing"), True
+        if self.owner and len(cache.entries) >= _PATIENCE and not self.subject.state.programs:
+            return self._leave_to_python("each of its traces is refused"), True
         is_general = self._wants_general()
         if is_general and (general := self._general()):
             return general, True
@@ -106,8 +109,7 @@ class MissedCall:
             logs.note("%s is traced by size, after %r", self.subject.name, error)
             return None
         if any(not one.type.is_static for one in traced.inputs):
-            program.check = cache.sizes.declining(program.check, traced.inputs)
-            program.is_general = True
+            program.check = GeneralCheck(program.check, traced.inputs, cache.sizes)
         return program
 
     # Refusals

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .guards import Check, Guard
 from .program import Program
-from .sizes import DECLINED, Sizes
+from .sizes import DECLINED, GeneralCheck, Sizes
 
 _RETRACES_BEFORE_WARNING = 8
 
@@ -21,7 +21,7 @@ class Refused:
     One with no guard is a *last resort*: it takes every call that no other entry does.
     """
 
-    is_stateful = is_general = False
+    is_stateful = False
     pick = None
     claims: frozenset[Hashable] = frozenset()
 
@@ -80,7 +80,7 @@ class Cache:
     def drop_general(self) -> None:
         """Go back to tracing by size, for good."""
         self.sizes.is_refused = True
-        self.entries = tuple(entry for entry in self.entries if not entry.is_general)
+        self.entries = tuple(one for one in self.entries if not isinstance(one.check, GeneralCheck))
 
     def count_of(self, subject: str) -> int:
         """How many new traces the changes of one thing have caused."""

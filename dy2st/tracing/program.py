@@ -38,7 +38,6 @@ class Program:
     ) -> None:
         self.guard, self.executable, self._supervisor = guard, executable, supervisor
         self.check: Check = (supervisor or guard).check
-        self.is_general = False  # see `sizes`
         self.as_read: Callable[[], Operands] | None = None  # see `races`; for the first call only
         self.execute = executable.__call__  # Python calls a bound method faster than an object.
         if traced.views:

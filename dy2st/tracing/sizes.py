@@ -34,8 +34,8 @@ class Sizes:
         self.is_refused = False  # whether a general trace has failed
         self.approximations: set[Location | None] = set()  # those of the sized programs
         self._missed = collections.defaultdict[str, set[tuple[int, ...]]](set)
-        self._sized: collections.deque[dict[str, Sequence[int]]] = collections.deque(maxlen=32)
-        self._patience = _SETTLED
+        self.sized: collections.deque[dict[str, Sequence[int]]] = collections.deque(maxlen=32)
+        self.patience = _SETTLED
 
     def keeps_changing(self, subject: str, found: object) -> bool:
         """Record a miss, and tell whether it calls for a general program."""
@@ -49,13 +49,13 @@ class Sizes:
     ) -> None:
         self.approximations |= approximations
         shapes = {one.path.label: one.example.shape for one in inputs if _may_vary(one.example)}
-        self._sized.append(shapes)
+        self.sized.append(shapes)
 
     def widened(self, path: AccessPath, example: object, kind: TensorType) -> TensorType:
         """The type of an input of a general program."""
         if path.is_computed or not _may_vary(example):
             return kind
-        seen = [one[path.label] for one in self._sized if path.label in one]
+        seen = [one[path.label] for one in self.sized if path.label in one]
         seen = [shape for shape in seen if len(shape) == kind.rank]
         shape = (
             None if size and any(other[axis] != size for other in seen) else size
@@ -63,43 +63,42 @@ class Sizes:
         )
         return replace(kind, shape=tuple(shape))
 
-    def declining(self, check: Check, inputs: Sequence[GraphInput]) -> Check:
-        """Wrap a general program's guard, so that it misses where a sized program is better."""
-        unknown = [
+
+class GeneralCheck:
+    """A general program's guard, which also misses where a sized program is better."""
+
+    def __init__(self, check: Check, inputs: Sequence[GraphInput], sizes: Sizes) -> None:
+        self._check, self._sizes = check, sizes
+        self._unknown = [
             (position, axis)
             for position, one in enumerate(inputs)
             for axis, size in enumerate(one.type.shape)
             if size is None
         ]
-        labels = [(inputs[at].path.label, axis) for at, axis in unknown]
-        own = tuple(inputs[at].example.shape[axis] for at, axis in unknown)
-        declined = {
+        # The unknown sizes in the last call, and the number of calls in a row that had them.
+        self.last = tuple(inputs[at].example.shape[axis] for at, axis in self._unknown)
+        self._count = 0
+        labels = [(inputs[at].path.label, axis) for at, axis in self._unknown]
+        self._declined = {
             tuple(shapes[label][axis] for label, axis in labels)
-            for shapes in self._sized
+            for shapes in sizes.sized
             if all(axis < len(shapes.get(label, ())) for label, axis in labels)
-        } - {own}
-        last, count = own, 0
+        } - {self.last}
 
-        def check_sizes(args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
-            nonlocal last, count
-            if type(found := check(args, kwargs)) is not tuple:
-                return found
-            sizes = tuple([found[0][at].shape[axis] for at, axis in unknown])
-            last, count = sizes, count + 1 if sizes == last else 1
-            if count > self._patience and sizes not in declined:
-                declined.add(sizes)
-                self._patience *= 2  # Batches that are sorted by length settle again and again.
-            if 0 in sizes:
-                at = unknown[sizes.index(0)][0]
-                return [DECLINED, ("an empty tensor", "a tensor is empty", found[0][at])]
-            if sizes in declined:
-                return [
-                    DECLINED,
-                    ("the sizes", f"the sizes {[*sizes]} get their own program", None),
-                ]
+    def __call__(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+        if type(found := self._check(args, kwargs)) is not tuple:
             return found
-
-        return check_sizes
+        sizes = tuple([found[0][at].shape[axis] for at, axis in self._unknown])
+        self.last, self._count = sizes, self._count + 1 if sizes == self.last else 1
+        if self._count > self._sizes.patience and sizes not in self._declined:
+            self._declined.add(sizes)
+            self._sizes.patience *= 2  # Batches that are sorted by length settle again and again.
+        if 0 in sizes:
+            at = self._unknown[sizes.index(0)][0]
+            return [DECLINED, ("an empty tensor", "a tensor is empty", found[0][at])]
+        if sizes in self._declined:
+            return [DECLINED, ("the sizes", f"the sizes {[*sizes]} get their own program", None)]
+        return found
 
 
 def _may_vary(example: object) -> bool:

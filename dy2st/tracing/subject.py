@@ -5,9 +5,10 @@
 
 from __future__ import annotations
 
+import functools
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from paddle.static import InputSpec
 from .arguments import Arguments, normalise
 from .cache import Cache
 from .program import Program
-from .specs import Specs
+from .sizes import GeneralCheck
+from .specs import Specs, map_tensors
 from .tracer import Tracer
 
 
@@ -76,8 +78,16 @@ class Subject:
         """An `input_spec` and `dynamic_shapes`: as they were given, or else from the last call."""
         if self.input_spec is not None or not (programs := self.state.programs):
             return self.input_spec, self.dynamic_shapes
-        last = self.state.descriptions[programs[0]]
-        return self.specs().by_label(*last.call), self.dynamic_shapes
+        call, check = self.state.descriptions[programs[0]].call, programs[0].check
+        if isinstance(check, GeneralCheck):  # Nobody asked for its unknown dimensions.
+            call = map_tensors(functools.partial(_with_sizes, iter(check.last)), call)
+        return self.specs().by_label(*call), self.dynamic_shapes
+
+
+def _with_sizes(sizes: Iterator[int], spec: object) -> object:
+    if not isinstance(spec, InputSpec):
+        return spec
+    return InputSpec([next(sizes) if n < 0 else n for n in spec.shape], spec.dtype, spec.name)
 
 
 class Wrapper:

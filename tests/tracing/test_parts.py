@@ -199,6 +199,23 @@ def test_a_part_that_keeps_being_traced_is_left_to_python():
     assert static(tensor(40.0)).item() == f(tensor(40.0)).item()
 
 
+def test_so_is_one_that_is_refused_whatever_changes(caplog):
+    def step(x, *scores):
+        return x * sum(scores) * refused(x)
+
+    def f(x):
+        refused(x)
+        return [step(x, *[float(n == at) for n in range(12)]) for at in range(12)]
+
+    dy2st.set_verbosity(1)
+    try:
+        with caplog.at_level(logging.INFO):
+            warning_of(lenient(f), tensor(1.0))
+    finally:
+        dy2st.set_verbosity(None)
+    assert sum(one.startswith("tracing") and one.endswith("step") for one in caplog.messages) == 4
+
+
 def test_a_part_that_cannot_take_its_arguments_is_left_to_python():
     def add(x, y):
         x.add_(y * 2)

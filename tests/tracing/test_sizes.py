@@ -4,6 +4,7 @@ import math
 import warnings
 
 import numpy as np
+import onnx
 import paddle
 import pytest
 from paddle import nn
@@ -90,9 +91,15 @@ def test_a_number_that_a_size_keeps_from_becoming_a_tensor_stays_one(width):
     assert run(lambda x: 0 if len(x) > 4 else x.sum(), calls).get_traced_count() == 3
 
 
+@dy2st.not_to_static
+def count_ints(shape):
+    return sum(type(size) is int for size in shape)
+
+
 NEEDS_THE_SIZE = [
     lambda x: x * {n: n + 1 for n in range(9)}[len(x)] * len(str(len(x))),
     lambda x: x * float(np.linspace(0, 1, len(x)).cumsum()[-1]) * len(set(range(len(x)))),
+    lambda x: x * count_ints(x.shape),
     lambda x: 1 if len(x) == 5 else 1 / len(x),
     lambda x: x.sum() if len(x) > 4 else x.astype("int64"),
 ]
@@ -105,12 +112,12 @@ def test_a_function_that_needs_the_size_is_traced_by_size(function):
 
 def test_a_general_program_that_fails_where_python_does_not_is_given_up():
     @dy2st.not_to_static
-    def exactly(n):
-        return math.prod(range(1, n + 1)) if type(n) is int else None + 1
+    def exactly(x):
+        return math.prod(range(1, n + 1)) if type(n := x.shape[0]) is int else None + 1
 
     def f(x):
         x = x + paddle.rand([1])
-        return x * exactly(len(x)) if x.sum() < 0 else x
+        return x * exactly(x) if x.sum() < 0 else x
 
     found = []
     for function in (f, static := dy2st.to_static(f)):
@@ -132,6 +139,16 @@ def test_errors_are_eagers():
         static(*rows(5, width=4)[0])
     static(*rows(7)[0])
     assert shapes(static)[0][0] == -1
+
+
+def test_a_file_with_no_input_spec_has_the_sizes_of_the_last_call(tmp_path):
+    static = dy2st.to_static(lambda x, y: x * len(y))
+    for n in (2, 3, 4, 5):
+        static(paddle.ones([n, 3]), paddle.ones([n + 2]))
+    assert shapes(static) == [[-1, 3], [-1]]
+    dy2st.export_onnx(static, path := tmp_path / "model.onnx")
+    dims = [one.type.tensor_type.shape.dim for one in onnx.load(path).graph.input]
+    assert [[size.dim_value for size in one] for one in dims] == [[5, 3], [7]]
 
 
 def test_sizes_that_input_spec_gives_are_left_alone():

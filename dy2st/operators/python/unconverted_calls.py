@@ -241,6 +241,8 @@ def _met_staged_value(error: Exception, given: list[object]) -> bool:
 @interrupts.gate
 def run_as_it_is(function: Function, args: Sequence[object], kwargs: dict[str, object]) -> object:
     """Call unconverted code of the user's, with `isinstance` taking graph values for tensors."""
+    if captured().hints.widened and OuterValues([args, kwargs]).reaches(tensors.Scalar):
+        raise ConversionError("unconverted code could tell an unknown size from an `int`")
     with _watching(function, args, kwargs), _DISGUISE:
         return staged_strings.text(outside_effects.call(function, "", args, kwargs))
 
