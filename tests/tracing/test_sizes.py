@@ -100,6 +100,7 @@ NEEDS_THE_SIZE = [
     lambda x: x * {n: n + 1 for n in range(9)}[len(x)] * len(str(len(x))),
     lambda x: x * float(np.linspace(0, 1, len(x)).cumsum()[-1]) * len(set(range(len(x)))),
     lambda x: x * count_ints(x.shape),
+    lambda x: paddle.to_tensor(np.sqrt(len(x))),
     lambda x: 1 if len(x) == 5 else 1 / len(x),
     lambda x: x.sum() if len(x) > 4 else x.astype("int64"),
 ]

@@ -35,7 +35,7 @@ class Events:
 
     decisions: dict[tuple[Location, str], Decision] = field(default_factory=dict)
     callees: dict[Location, Callee] = field(default_factory=dict)
-    # The lines where a merge has made a number a wider one, or a tensor.
+    # The lines where a number has not the type that Python gives it, as after a merge.
     approximations: set[Location | None] = field(default_factory=set)
 
     def counts(self) -> dict[tuple[Location, str], tuple[int, int]]:

@@ -9,11 +9,13 @@ from collections.abc import Callable
 import numpy as np
 import paddle
 
+from ....errors import user_location
 from ... import tensors
 from ...python import sequences, unconverted_calls
 from ...python.calls import callee
 from ...staging import dynamic_lists
 from ...state.registry import Function, Overrides
+from ...state.trace import current
 
 OVERRIDES = Overrides()
 
@@ -26,7 +28,9 @@ def _of_numbers(function: Function, staged: Function) -> None:
         numbers = (int, float, tensors.Scalar, dynamic_lists.Segment)
         if not kwargs and all(isinstance(one, numbers) for one in items):
             if any(isinstance(one, (tensors.Scalar, dynamic_lists.Segment)) for one in items):
-                return staged(*args)
+                if isinstance(result := staged(*args), tensors.Scalar):  # NumPy's has its own type.
+                    current().events.approximations.add(user_location())
+                return result
         return unconverted_calls.call_of(function)(*args, **kwargs)
 
     OVERRIDES.call(function)(call)
