@@ -174,11 +174,14 @@ class StockMethod(NamedTuple):
         return list(self.layer._input_spec(self.name))
 
     @property
-    def weight_names(self) -> list[str]:
-        """The layer's attribute for each input of the listing that is not passed."""
+    def weight_names(self) -> list[str | None]:
+        """The layer's attribute for each input that is not passed, or None for a workspace."""
         holder = self.layer._get_program_holder(self.name)
         attributes = self.layer._persistable_var_name_dict
-        return [attributes[holder._suffix_varname_dict[name]] for name in holder.persistable_names]
+        return [
+            None if is_workspace(value) else attributes[holder._suffix_varname_dict[name]]
+            for name, value in zip(holder.persistable_names, holder.persistable_vars, strict=True)
+        ]
 
     def listing(self) -> Graph:
         holder = self.layer._get_program_holder(self.name)

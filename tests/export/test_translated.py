@@ -86,7 +86,12 @@ def reshapes_by_its_batch(x):
     return x.tile([1, 2]).reshape([x.shape[0], 2, -1]).transpose([0, 2, 1])
 
 
+def makes_constants(x):
+    return x * paddle.to_tensor([1.0, 2.0, 3.0]) + paddle.assign([0.5, 0.25, 0.0])
+
+
 PROGRAMS = [
+    makes_constants,
     branch_and_loop,
     growing_tensor,
     tensor_array,
@@ -175,6 +180,8 @@ def test_a_loaded_model_is_fine_tuned_and_saved_again(saver, stem, kind):
     assert isinstance(model, dy2st.TranslatedLayer) and not model.training
     close(model(x), net(x))
     assert model(x).stop_gradient
+    dy2st.save(paddle.jit.load(stem), f"{stem}_stock")
+    close(dy2st.load(f"{stem}_stock")(x), net(x))
     net = copy.deepcopy(net)
     net.forward = Tagger.forward.__get__(net)
     net.cell.train()  # Its kernel has no gradient otherwise.

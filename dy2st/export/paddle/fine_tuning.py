@@ -111,5 +111,7 @@ class _KeepValuesIntact(Rewriter):
 def _has_out_of_place_form(op: Op) -> bool:
     """A kernel with several results, such as batch norm's, may read the old ones from them."""
     name = base_name(op)
-    is_known = is_kernel(op) and kernels.exists(name) and pir_signature(name) is not None
-    return is_known and len(op.outputs) == 1
+    if not (is_kernel(op) and kernels.exists(name) and (signature := pir_signature(name))):
+        return False
+    # One that only fills its target, as `assign_value_` does, has a namesake without that operand.
+    return len(op.outputs) == 1 and len(signature.operands) == len(op.inputs)

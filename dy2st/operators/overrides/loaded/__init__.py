@@ -69,7 +69,8 @@ def _call_stock(name: str, layer: paddle.nn.Layer, *inputs: object) -> object:
     method, values = StockMethod(layer, name), list(map(as_value, inputs))
     if len(values) != len(method.input_spec):
         raise TypeError(f"`{name}` takes {len(method.input_spec)} inputs, not {len(values)}")
-    values += [as_value(read(layer, weight)) for weight in method.weight_names]
+    for weight in method.weight_names:
+        values.append(as_value(read(layer, weight)) if weight else constant(0, "uint8"))
     if not read(layer, STOCK_EVAL_FLAG) and not method.is_trainable:
         raise ValueError(NOT_TRAINABLE)
     if read(layer, STOCK_EVAL_FLAG):  # Paddle runs it without a backward pass.

@@ -140,7 +140,7 @@ class _Replay:
         if paddle.is_grad_enabled() and not all(held.stop_gradient for held in results):
             raise ConversionError(
                 "the loaded program has a `PyLayer`, whose backward function is not in the file",
-                "Call it in eval mode or under `paddle.no_grad()`.",
+                "Call it under `paddle.no_grad()`.",
             )
         return results
 
