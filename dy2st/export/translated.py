@@ -148,8 +148,18 @@ class Method(loaded.LoadedMethod):
         raise ConversionError(
             f"{self.__self__.path.name} runs on ONNX Runtime, and only a model in Paddle's format "
             "can be part of a graph",
-            "Call it outside the converted function.",
+            "Call it outside the converted function. `dy2st export` writes another framework's "
+            "file as ONNX.",
         )
+
+    def own_inputs(self) -> tuple[object, object]:
+        specs, dims = [], []
+        for name, dtype, shape in self.inputs:
+            sizes = dict(enumerate(shape or ()))
+            specs.append(InputSpec([n if type(n) is int else -1 for n in shape or ()], dtype, name))
+            named = {axis: n for axis, n in sizes.items() if isinstance(n, str)}
+            dims.append({axis: Dim(n, **self.bounds.get(n, {})) for axis, n in named.items()})
+        return specs, dims if any(dims) else None
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -183,15 +193,6 @@ class PaddleMethod(Method):
         super().__init__(layer, name, contents)
         self._program, self._weights = program, weights
         self._static = StaticFunction(self, Options())
-
-    def own_inputs(self) -> tuple[object, object]:
-        specs, dims = [], []
-        for name, dtype, shape in self.inputs:
-            sizes = dict(enumerate(shape or ()))
-            specs.append(InputSpec([n if type(n) is int else -1 for n in shape or ()], dtype, name))
-            named = {axis: n for axis, n in sizes.items() if isinstance(n, str)}
-            dims.append({axis: Dim(n, **self.bounds.get(n, {})) for axis, n in named.items()})
-        return specs, dims if any(dims) else None
 
     def traced(self, /, *args: object, **kwargs: object) -> object:
         layer, program = self.__self__, self._program

@@ -411,6 +411,8 @@ def test_an_onnx_model_is_refused_in_converted_code(stem):
     model = dy2st.load(f"{stem}.onnx")
     with pytest.raises(ConversionError, match="only a model in Paddle's format"):
         dy2st.to_static(lambda x: model(x))(paddle.ones([1, 3]))
+    with pytest.raises(ConversionError, match="only a model in Paddle's format"):
+        dy2st.save(model, stem)
 
 
 def test_a_program_built_by_hand_keeps_its_writes_and_its_arrays(stem):

@@ -42,7 +42,8 @@ class LoadedMethod:
         raise NotImplementedError
 
     def own_inputs(self) -> tuple[object, object]:
-        return None, None
+        """The file's `input_spec` and `dynamic_shapes`."""
+        raise NotImplementedError
 
 
 @OVERRIDES.family
