@@ -23,8 +23,9 @@ from . import naming
 from .files import replacing
 from .layout import CHANNEL_AXES, relayout
 from .model import Contents, Port, checked_bounds
+from .refusals import warn_of_refusals
 from .train_mode import warn_of_train_mode
-from .verification import verify_file, warn_of_refusals
+from .verification import verify_file
 
 if TYPE_CHECKING:  # These packages are an extra.
     from onnx import ModelProto, TensorShapeProto, ValueInfoProto
@@ -120,9 +121,8 @@ def export_onnx(
     with replacing(target, f"{target.name}.data") as draft:
         write_model(model, draft)
         onnx.checker.check_model(source_of(draft), full_check=True)
-        if verify:
-            verify_file(draft, snapshot, orders)
-        warn_of_refusals(graph)
+        excused = verify_file(draft, snapshot, orders) if verify else ()
+        warn_of_refusals(graph, excused, stacklevel=2)
 
 
 def _mark_constants(model: ModelProto, weights: set[str]) -> None:

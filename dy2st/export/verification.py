@@ -29,55 +29,42 @@ from ..backends.onnxruntime.session import (
     reason,
     require,
 )
-from ..errors import ConversionError, Site, UndefinedVarError, is_users
-from ..ir import Graph, Op, TensorType
+from ..errors import ConversionError, Location, Site, is_users
+from ..ir import TensorType
 from ..ir.constants import Array
 from ..ir.dtypes import NUMBER_DTYPES
 from ..ir.flow import containing
 from ..ir.ops import is_random
 from ..tracing.snapshot import Snapshot
 from .comparison import difference, nudged, results_after
+from .refusals import REFUSALS, staged_refusals
 from .samples import PLAUSIBLE, Sample, Sampler, Values
 
 if TYPE_CHECKING:
     from _typeshed import TraceFunction
 
 _REMEDY = "No file was written. Pass verify=False (--no-verify in a shell) to write it anyway."
-_REFUSALS = (ConversionError.__name__, UndefinedVarError.__name__)
 # The seconds for which a loop may run on made-up inputs, and how often one may be stopped.
 _FILE_SECONDS, _EAGER_SECONDS, _PATIENCE = 2.0, 10.0, 2
 
 
-def verify_file(path: Path, snapshot: Snapshot, orders: Mapping[int, list[int]]) -> None:
+def verify_file(
+    path: Path, snapshot: Snapshot, orders: Mapping[int, list[int]]
+) -> set[Location | None]:
     """Raise ConversionError if the file does not open, differs from eager or refuses an input.
 
-    `orders` has the axis order of each input that the file takes transposed.
+    `orders` has the axis order of each input that the file takes transposed. Returns the lines at
+    which the file was seen to refuse only what eager fails on.
     """
     trials = _Trials(path, snapshot, orders)
     examples = [None if one is None else one.numpy() for one in snapshot.examples]
     sampler = Sampler(trials.input_types(), snapshot.dims, examples)
-    if _staged_refusals(snapshot.graph):
-        trials.provoke_refusals(sampler)
+    excused = trials.provoke_refusals(sampler) if staged_refusals(snapshot.graph) else set()
     if len(given := [one for one in examples if one is not None]) == len(examples):
         trials.compare_on_examples(Sample(given))
     elif not trials.is_random:
         trials.compare_on_made_up(sampler)
-
-
-def warn_of_refusals(graph: Graph) -> None:
-    """Name each line at which the file may refuse an input, although none was found to."""
-    texts = {op.location: op.attrs["text"] for op in _staged_refusals(graph)}
-    for location, text in texts.items():
-        rule = " ".join(line for line in text.partition(": ")[2].splitlines() if line[:1] != " ")
-        warnings.warn(
-            f"{location}: a run of the file fails if its inputs lead here: {rule}", stacklevel=3
-        )
-
-
-def _staged_refusals(graph: Graph) -> list[Op]:
-    """The checks that refuse, at run time, an input on which the graph cannot do as eager does."""
-    raises = (op for op in graph.body.walk() if op.name == "raise")
-    return [op for op in raises if op.attrs.get("text", "").partition(":")[0] in _REFUSALS]
+    return excused
 
 
 class _Unsuitable(Exception):
@@ -139,19 +126,36 @@ class _Trials:
                 stacklevel=4,
             )
 
-    def provoke_refusals(self, sampler: Sampler) -> None:
-        """Look for an input that the file would refuse, so as to refuse the export instead."""
+    def provoke_refusals(self, sampler: Sampler) -> set[Location | None]:
+        """Look for an input that the file refuses and eager accepts, so as to refuse the export.
+
+        Returns the lines of the refusals that were met only on inputs which fail in eager too.
+        """
+        excused = set()
         for shapes, values in itertools.product(sampler.shapes(), Values):
             try:
                 self._file(sample := sampler.draw(shapes, values))
             except Exception as error:
-                if (check := failed_check(error)) and check[0] in _REFUSALS:
-                    rule, *rest = check[1].splitlines()
-                    raise ConversionError(
-                        f"the exported file would fail on {sample}: {rule}",
-                        " ".join([*rest[-1:], _REMEDY]),
-                        [Site(blame(error, locations(self._graph)))],
-                    ) from None
+                if not (check := failed_check(error)) or check[0] not in REFUSALS:
+                    continue
+                location = blame(error, locations(self._graph))
+                if self._fails_in_eager(sample):
+                    excused.add(location)
+                    continue
+                rule, *rest = check[1].splitlines()
+                raise ConversionError(
+                    f"the exported file would fail on {sample}: {rule}",
+                    " ".join([*rest[-1:], _REMEDY]),
+                    [Site(location)],
+                ) from None
+        return excused
+
+    def _fails_in_eager(self, sample: Sample) -> bool:
+        try:
+            self._eager_on_made_up(sample.arrays)
+        except _Unsuitable:
+            return True
+        return False
 
     def _compare(self, sample: Sample) -> None:
         try:

@@ -182,6 +182,21 @@ def test_what_a_file_would_refuse_is_refused_by_the_export(export, subject, rule
     assert "test_verification.py" in str(caught.value) or "None" in rule
 
 
+def reads_a_line(image):
+    return F.max_pool2d(image, [32, 1]).squeeze(2).transpose([2, 0, 1]) @ paddle.ones([3, 3])
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: reads_a_line, [None, 3, None, None]),
+        (lambda: nn.RNN(nn.GRUCell(4, 3)).eval(), [None, None, 4]),
+    ],
+)
+def test_an_input_that_fails_in_eager_too_is_no_refusal(export, make, shape):
+    assert not export(make(), [InputSpec(shape)])
+
+
 def test_a_refusal_that_no_input_is_found_to_reach_is_named_in_a_warning(export):
     for subject, options in [
         (lambda x: x.squeeze(), {"dynamic_shapes": [{0: Dim("rows", min=2)}]}),

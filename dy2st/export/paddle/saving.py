@@ -23,6 +23,7 @@ from ...static_function import StaticFunction
 from .. import naming
 from ..files import replacing
 from ..layout import CHANNEL_AXES
+from ..refusals import warn_of_refusals
 from . import fine_tuning, methods
 from .methods import Method
 from .predictor import harden
@@ -92,6 +93,8 @@ def save(
             traced[name] = found
 
     simplified = {name: methods.simplify(one, layout) for name, one in traced.items()}
+    for one in simplified.values():
+        warn_of_refusals(one.snapshot.graph, stacklevel=3)
     programs = _serialize(subject, simplified)
     stem = SEPARATE if separate_parameters else prefix.name
     if separate_parameters:

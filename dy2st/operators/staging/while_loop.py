@@ -16,6 +16,7 @@ import numpy as np
 
 from ...errors import ConversionError, Location, Site
 from ...ir import Block, Var
+from ...user_code import is_within
 from .. import tensors
 from ..capture.environment import captured
 from ..state.graph_value import Predicate
@@ -110,7 +111,10 @@ def stage(
         fixed_point.emit(holds)
 
 
-def _never_ran(loop: Statement, place: Place) -> ConversionError:
+def _never_ran(loop: Statement, place: Place) -> Exception:
+    if any(is_within(one.__module__, ("paddle",)) for one in loop.functions):
+        # This refuses nothing: such code, as that of `nn.RNN`, then fails in eager too.
+        return ValueError(f"Paddle's loop at {loop.location} needs at least one step")
     name = diagnostics.name_of(loop, place)
     return ConversionError(
         f"this loop did not run, and the graph has {name} only as its first iteration leaves it",
