@@ -1,7 +1,8 @@
-"""Warn of a file that holds a Layer's train mode, where that is not its eval mode."""
+"""Warn where a Layer is in train mode, and it matters which of its modes a file holds."""
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Callable
 
@@ -27,6 +28,21 @@ def warn_of_train_mode(snapshot: Snapshot, retake: Callable[..., Snapshot]) -> N
             "a Layer is in train mode, so the file computes what training does, such as dropout "
             "or a batch's own statistics. Call `eval()` on it first",
             stacklevel=3,
+        )
+
+
+def warn_of_eval_mode(snapshot: Snapshot, retake: Callable[..., Snapshot]) -> None:
+    """A snapshot of eval mode may lack a result of training, such as a loss."""
+    paths = snapshot.result_paths
+    if snapshot.in_train_mode:
+        # Training may need other arguments, and then it is not what was meant.
+        with contextlib.suppress(Exception), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            paths = retake(warns=False).result_paths
+    if paths != snapshot.result_paths:
+        warnings.warn(
+            "a Layer is in train mode, where it has other outputs. The file has those of eval mode",
+            stacklevel=5,
         )
 
 

@@ -45,7 +45,7 @@ class Snapshot:
         paddle.Tensor | None
     ]  # for each passed input: a tensor, or None if only a spec was given
     result_paths: list[ResultPath]
-    in_train_mode: bool  # whether some Layer was
+    in_train_mode: bool  # whether some Layer is, whichever mode was traced
     _subject: Callable[..., object]
     _arguments: tuple[tuple[object, ...], dict[str, object]]
     _traced: Traced
@@ -150,7 +150,7 @@ def snapshot(
     dims = {position: dict(graph_input.spec.dims) for position, graph_input in enumerate(passed)}
     differentiates = tracer.hints.gradients != "unneeded"
     met = (one for one, _ in tracer.environment.objects() if isinstance(one, paddle.nn.Layer))
-    trains = not eval_mode and any(layer.training for layer in met)
+    trains = any(layer.training for layer in met)
     return Snapshot(
         graph, dims, examples, paths, trains, subject, arguments, traced, guard, differentiates
     )

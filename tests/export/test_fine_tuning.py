@@ -189,6 +189,20 @@ def test_our_own_load_trains_the_control_flow_that_paddles_cannot(compute, tmp_p
             np.testing.assert_allclose(got, want, 1e-4, 1e-5)
 
 
+def test_under_no_grad_a_branch_has_no_copies_and_only_our_own_load_trains_it(tmp_path):
+    net, x = Net(branch_that_yields_what_it_also_reads), batches()[0]
+    copies = str(reloaded(net, tmp_path).program()).count("pd_op.assign")
+    with paddle.no_grad():
+        stock = reloaded(net, tmp_path)
+    assert str(stock.program()).count("pd_op.assign") < copies
+    (ours := dy2st.load(tmp_path / "net")).train()
+    for got, want in zip(outcome(ours, x), outcome(net, x), strict=True):
+        np.testing.assert_allclose(got, want, 1e-4, 1e-5)
+    stock.train()
+    with pytest.raises(ValueError, match="not trainable"):
+        stock(x)
+
+
 def test_a_change_of_layout_keeps_the_gradient_of_a_branch(tmp_path):
     def pooled(second, x, y):
         image = nn.functional.avg_pool2d(y.reshape([1, 1, -1, 3]), [1, 3], 1, [0, 1])

@@ -333,6 +333,17 @@ def test_save_writes_eval_mode_and_leaves_each_layer_in_its_own(stem, wrap):
     close(paddle.jit.load(stem)(x), net.eval()(x))
 
 
+def test_save_warns_if_train_mode_has_other_outputs(stem):
+    class WithLoss(nn.Linear):
+        def forward(self, x):
+            y = super().forward(x)
+            return (y, y.mean()) if self.training else y
+
+    with pytest.warns(UserWarning, match="those of eval mode") as caught:
+        dy2st.save(WithLoss(3, 2), stem, [ROWS])
+    assert caught[0].filename == __file__ and len(dy2st.load(stem).outputs) == 1
+
+
 def test_dropout_that_forward_turns_on_stays_on(stem):
     class Sampler(nn.Sequential):
         def forward(self, x):
@@ -369,3 +380,9 @@ def test_export_onnx_warns_if_train_mode_changes_what_the_file_computes(tmp_path
         warnings.simplefilter("always")
         dy2st.export_onnx(net, tmp_path / "net.onnx", [InputSpec(shape)])
     assert any("train mode" in str(one.message) for one in caught) == warns
+
+
+def test_save_warns_of_an_input_that_the_file_refuses(stem):
+    with pytest.warns(UserWarning, match=r"test_saving.py:\d+: a run.*`squeeze`") as caught:
+        dy2st.save(lambda x: x.squeeze(), stem, [ROWS])
+    assert caught[-1].filename == __file__

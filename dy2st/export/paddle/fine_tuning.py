@@ -70,6 +70,8 @@ def _misleads_paddle(op: Op, active: set[Var]) -> bool:
         return False
     if is_kernel(op):
         return vjp.is_rule_wrong(op)
+    if op.name == "if" and not paddle.is_grad_enabled():
+        return True  # Under `no_grad` a file is for inference, which `isolate_branches` slows.
     has_loop = any(one.name == "while" for one in Block(ops=[op]).walk())
     has_list = any(isinstance(var.type, ListType) for var in op.results)
     return has_loop or has_list or reads_enclosing_branch(op, active)

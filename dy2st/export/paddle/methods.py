@@ -18,6 +18,7 @@ from ...static_function import StaticFunction
 from ...tracing.snapshot import Snapshot, input_names, snapshot
 from ...tracing.specs import Specs, tensor_names
 from ..inner_layout import compute_in
+from ..train_mode import warn_of_eval_mode
 from . import fine_tuning, pruning
 
 
@@ -61,7 +62,9 @@ def trace_forward(
     except (LookupError, ValueError):
         if (listed := _part_of_own_inputs(subject, input_spec)) is None:
             raise
-        traced = _trace(subject, None, dynamic_shapes)
+        traced = _trace(subject, input_spec := None, dynamic_shapes)
+    retake = functools.partial(snapshot, subject, input_spec, dynamic_shapes)
+    warn_of_eval_mode(traced.snapshot, retake)
     graph = traced.snapshot.graph
     if prune.output_spec is not None:
         pruning.select_outputs(graph, prune.output_spec)
