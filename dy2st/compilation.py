@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import paddle
 
-from .backends.base import Backend, Executable, backend_named, check_name
+from .backends.base import DEFAULT, Backend, Executable, backend_named, check_name
 from .backends.dispatch import compile_with
+from .bridge.recorder import eager_mode
 from .graph.marks import may_give_leaf
+from .operators.state.trace import current, tracing
 from .tracing.guards import Guard
 from .tracing.program import Program
 from .tracing.supervision import Supervisor
 from .tracing.tracer import Traced, Tracer, workspace
-
-_REHEARSALS = 8  # Each costs a trace, and a loop may have an exit and an effect in each iteration.
 
 
 @dataclass(frozen=True)
@@ -46,40 +47,34 @@ def guard_for(
 def trace_call(
     tracer: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Traced:
-    """Trace a call, with the gradients that it takes rounded as its backend promises.
-
-    A trace ends at an outside effect that a staged `raise` may skip. If this call does not raise
-    there, it is traced again and goes on. If it does, the graph so far is all that it needs.
-    """
+    """Trace a call, with the gradients that it takes rounded as its backend promises."""
     with workspace():  # Importing a backend would otherwise set off a full collection.
         kernels = backend_named(options.backend).tuning.gradient_kernels
     tracer.tuning = dataclasses.replace(tracer.tuning, gradient_kernels=kernels)
-    for _ in range(_REHEARSALS):
-        traced = tracer.trace(args, kwargs)
-        if not (traced.open_exits and _gets_to_the_end(tracer, traced, args, kwargs)):
-            return traced
-        tracer.hints.passed_exits = traced.open_exits
-    raise cast(Exception, traced.error)
+    tracer.hints.gets_here = functools.partial(_gets_here, weakref.proxy(tracer))
+    return tracer.trace(args, kwargs)
 
 
-def _gets_to_the_end(
-    tracer: Tracer, traced: Traced, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> bool:
-    """Run a trace that has ended at an outside effect, in a way that leaves no sign of the run."""
-    if traced.python_lines:  # Such calls cannot be taken back.
-        raise cast(Exception, traced.error)
-    silent = dataclasses.replace(traced, graph=traced.graph.copy(), awaited={})
-    for block in silent.graph.body.all_blocks():
-        block.ops = [op for op in block.ops if op.name != "print"]
-    program = compile_call(tracer, silent, args, kwargs, Options())
-    operands, generators = program.fetch(args, kwargs), paddle.get_rng_state()
-    try:
-        program.rehearse(*operands)
-    except Exception as error:
-        return error.with_traceback(None) is traced.error
-    finally:
-        paddle.set_rng_state(generators)
-    return False
+def _gets_here(tracer: Tracer) -> bool | None:
+    """Run what has been traced so far, in a way that leaves no sign, to see whether it raises."""
+    trace = current()
+    with eager_mode(), tracing(None), workspace():
+        if (graph := tracer.graph_so_far(trace)) is None:
+            return None
+        graph.inputs = [dataclasses.replace(one, requires_grad=False) for one in graph.inputs]
+        executable = compile_with(backend_named(DEFAULT), graph, lambda one: one.compile(graph))
+        inputs = [
+            one.example.detach() if one.is_tensor else paddle.to_tensor(one.example, one.type.dtype)
+            for one in tracer.environment.inputs.values()
+        ]
+        generators = paddle.get_rng_state()
+        try:
+            executable(inputs)
+        except Exception:  # The call's own run will raise it.
+            return False
+        finally:
+            paddle.set_rng_state(generators)
+    return True
 
 
 def compile_call(

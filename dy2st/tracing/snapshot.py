@@ -109,7 +109,7 @@ def snapshot(
     tracer = Tracer(subject, specs)
     tracer.hints.constant_counters, tracer.may_share, tracer.pack = True, False, _pack
     tracer.hints.gradients = "needed" if with_gradients else "unneeded"
-    tracer.hints.eval_mode, tracer.hints.passed_exits = eval_mode, None
+    tracer.hints.eval_mode = eval_mode
     with paddle.no_grad():
         traced = tracer.trace(*arguments)
         guard = Guard(

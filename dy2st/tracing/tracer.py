@@ -82,8 +82,6 @@ class Traced:
     python_lines: list[Location | None]  # of its `in_python` calls
     awaited: dict[Op, Location | None]  # the ops whose failure a `try` waits for, with its line
     function: Callable[..., object]
-    # If the trace has ended at an outside effect, whose refusal is `error`: the exits before that.
-    open_exits: list[Location | None]
 
 
 class _FunctionRaised(Exception):
@@ -110,6 +108,7 @@ class Tracer:
         self.environment: Environment
         self.events = Events()
         self._has_arrays = False
+        self._body = Block()
 
     def trace(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
         """Trace the call, in the most general way that the function can bear."""
@@ -129,7 +128,7 @@ class Tracer:
                 except _FunctionRaised as raised:
                     error = raised.error
                 else:
-                    if traced.error is None or traced.open_exits or not self.hints.counters:
+                    if traced.error is None or not self.hints.counters:
                         return traced
                     error = traced.error
                 if not self._retreat():
@@ -150,7 +149,8 @@ class Tracer:
         return True
 
     def _attempt(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
-        body, journal, dtype = Block(), Journal(), default_dtype()
+        body = self._body = Block()
+        journal, dtype = Journal(), default_dtype()
         with turns.taking(Tracer) as turn, recording(body, runs_users_code=True) as recorder:
             environment = self.environment = Environment(recorder, journal, self.hints)
             trace = Trace(
@@ -205,17 +205,7 @@ class Tracer:
         check_sharing(shared, environment, journal.outermost, [inputs[at] for at in overwritten])
         if any(op.name == "grad" for op in body.walk()):
             self._check_targets(graph, inputs)
-        if marked(body, Mark.HOOK):
-            from ..graph.autodiff.hooks import place_hooks  # It is slow to import.
-
-            place_hooks(graph)
-        spent = _resolve_backward(graph, inputs, overwritten)
-        if any(op.name == "grad" for op in body.walk()):
-            from ..graph.autodiff import expand_gradients  # It is slow to import.
-
-            if doubtful := expand_gradients(graph, self.tuning) - self.hints.maybe_unused:
-                self.hints.maybe_unused |= doubtful
-                raise Retrace
+        spent = self._differentiate(graph, inputs, overwritten)
         return Traced(
             graph,
             inputs,
@@ -230,8 +220,37 @@ class Tracer:
             list(shared.by_line),
             awaited,
             self._function,
-            stop[1] if (stop := trace.side_table(EarlyExits).stop) else [],
         )
+
+    def graph_so_far(self, trace: Trace) -> Graph | None:
+        """A pure graph of a running trace's ops, less its prints, unless it would call Python."""
+        trace.recorder.flush()
+        if trace.recorder.block is not self._body or trace.side_table(Shared).by_line:
+            return None
+        inputs = list(self.environment.inputs.values())
+        body = Block(list(self.environment.inputs), self._body.ops).copy({})
+        for block in body.all_blocks():
+            block.ops = [op for op in block.ops if op.name != "print"]
+        graph = Graph(body, [graph_input.as_input() for graph_input in inputs])
+        self._differentiate(graph, inputs, functionalize(graph))
+        return graph
+
+    def _differentiate(
+        self, graph: Graph, inputs: list[GraphInput], overwritten: list[int]
+    ) -> list[int]:
+        """Turn `backward()` and `paddle.grad` into ops, and return the results that are spent."""
+        if marked(graph.body, Mark.HOOK):
+            from ..graph.autodiff.hooks import place_hooks  # It is slow to import.
+
+            place_hooks(graph)
+        spent = _resolve_backward(graph, inputs, overwritten)
+        if any(op.name == "grad" for op in graph.body.walk()):
+            from ..graph.autodiff import expand_gradients  # It is slow to import.
+
+            if doubtful := expand_gradients(graph, self.tuning) - self.hints.maybe_unused:
+                self.hints.maybe_unused |= doubtful
+                raise Retrace
+        return spent
 
     def _find_views(
         self, body: Block, inputs: list[GraphInput], packer: Packer
@@ -290,8 +309,8 @@ class Tracer:
             with modes.unchanged(_definition(self._function), but_for_dtype=True):
                 result = calls.callee(self._function)(*args, **kwargs)
         except PathEnded:
-            if exits.stop and exits.stop[1] == exits:
-                captured().add_root(error := exits.stop[0], "the exception")
+            if error := exits.refusal:  # The call raises sooner, and its program is not kept.
+                captured().add_root(error, "the exception")
                 stage_raise(error, None)
         except ConversionError:
             if trace.caught_refusal is None:  # Or else that is the cause, and is raised below.
@@ -312,8 +331,8 @@ class Tracer:
             stage_raise(error := raised, raised_at(raised))
         if trace.caught_refusal:
             raise trace.caught_refusal
-        if exits.stop and error is not exits.stop[0]:  # A bare `except` has gone on from there.
-            raise exits.stop[0]
+        if exits.refusal and error is not exits.refusal:  # A bare `except` has gone on from there.
+            raise exits.refusal
         if not self.hints.constant_counters and (found := captured().find_counters()):
             self.hints.counters |= found
             raise Retrace

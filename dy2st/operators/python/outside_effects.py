@@ -4,8 +4,8 @@ A trace enters every branch, so it would otherwise have the effects of paths tha
 Only unconverted code has such effects, and each call of it is checked in three ways: by its
 callee, by the audit events that it raises, and by the calls that it makes in turn.
 
-Where only a staged `raise` could skip the effect, the trace ends before it, and `trace_call` finds
-out whether this call gets there.
+Where only a staged `raise` could skip the effect, the graph so far is run. The effect happens if
+this call gets there, and otherwise the trace ends.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ import threading
 import traceback
 import types
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from ...concurrency import interrupts
 from ...errors import ConversionError, Site, user_location
@@ -114,11 +114,9 @@ class _Watch:
         self.refusal: BaseException | None = None
 
     def found(self, effect: str) -> None:
-        if not _matters(effect):
-            return
         for frame, _ in traceback.walk_stack(sys._getframe()):
             if frame is self._frame:
-                self._stop(effect)
+                return self._stop(effect)
             module = str(frame.f_globals.get("__name__"))
             is_ours = module != __name__ and is_within(module, ("dy2st", "paddle"))
             if module in _EXEMPT or (is_ours and effect == _READ):
@@ -134,10 +132,14 @@ class _Watch:
         if effect:
             self.found(effect)
 
-    def _stop(self, effect: str) -> NoReturn:
-        _thread.watch = None  # Making the error may read files.
-        self.refusal, _thread.watch = self.refusal or refusal(effect), self
-        raise _Stopped
+    def _stop(self, effect: str) -> None:
+        _thread.watch = None  # Our own work reads files, and imports write them.
+        try:
+            self.refusal = self.refusal or _objection(effect)
+        finally:
+            _thread.watch = self
+        if self.refusal:
+            raise _Stopped
 
 
 class _ThisThread(threading.local):
@@ -158,36 +160,40 @@ def must_be_deferred() -> bool:
 
 def _are_refused() -> bool:
     """True if the running line may not be reached by the call that is being traced."""
-    trace, hints = current(), captured().hints
-    if trace.in_staged_block or trace.caught_refusal or hints.is_part:
+    trace = current()
+    if trace.in_staged_block or trace.caught_refusal or captured().hints.is_part:
         return True
-    exits, passed = trace.side_table(EarlyExits), hints.passed_exits
-    return passed is not None and exits != passed[: len(exits)]
+    return len(exits := trace.side_table(EarlyExits)) > exits.passed
 
 
-def _matters(effect: str) -> bool:
-    return effect != _READ or captured().hints.is_part
-
-
-def refusal(effect: str) -> BaseException:
-    """What to raise in the place of an effect."""
-    trace, environment = current(), captured()
+def _objection(effect: str) -> BaseException | None:
+    """What to raise in the place of an effect, unless it may happen after all."""
+    trace, hints = current(), captured().hints
+    remedy = "Make the call in `dy2st.in_python`, which runs it on the path that is taken."
+    if hints.is_part:
+        return ConversionError(f"this call {effect}, which a program would do only once", remedy)
+    if effect == _READ or not _are_refused():
+        return None
     if trace.caught_refusal:  # Python would not have come this way.
         return trace.caught_refusal
-    remedy = "Make the call in `dy2st.in_python`, which runs it on the path that is taken."
-    if environment.hints.is_part:
-        return ConversionError(f"this call {effect}, which a program would do only once", remedy)
     rule = f"this call {effect}, and a tensor decides whether it is reached"
     if trace.in_staged_block:
         return ConversionError(rule, remedy)
     exits = trace.side_table(EarlyExits)
-    error = ConversionError(
-        rule, remedy, [Site(exits[-1], "may end the call"), Site(user_location())]
-    )
-    if environment.watcher:  # It is in a backward function.
-        return error
-    exits.stop = exits.stop or (error, list(exits))
+    if not exits.refusal:
+        if gets_here := hints.gets_here():
+            exits.passed = len(exits)
+            return None
+        sites = [Site(exits[-1], "may end the call"), Site(user_location())]
+        if gets_here is None:
+            return ConversionError(rule, remedy, sites)
+        exits.refusal = ConversionError(rule, remedy, sites)
     return PathEnded()
+
+
+def _check(effect: str | None) -> None:
+    if objection := effect and _objection(effect):
+        raise objection
 
 
 def check_one_off(what: str) -> None:
@@ -198,8 +204,8 @@ def check_one_off(what: str) -> None:
 
 def check_saving(target: object) -> None:
     """Refuse `paddle.save` and its kin. Paddle's calls are not watched, and write from C++ too."""
-    if getattr(target, "__name__", None) in _PADDLES_WRITERS and _are_refused():
-        raise refusal(_FILE)
+    if getattr(target, "__name__", None) in _PADDLES_WRITERS:
+        _check(_FILE)
 
 
 @interrupts.gate
@@ -208,9 +214,7 @@ def call(target: Any, module: str, args: Sequence[object], kwargs: dict[str, obj
     if not _are_refused() or _is_harmless(target, args):
         return target(*args, **kwargs)
     given = [*args, *kwargs.values()]
-    effect = _FILE if any(map(_is_output_file, given)) else _effect_of(target)
-    if effect and _matters(effect):
-        raise refusal(effect)
+    _check(_FILE if any(map(_is_output_file, given)) else _effect_of(target))
     is_inert = is_within(module, _INERT) and not any(map(inspect.isbuiltin, given))
     if is_inert and getattr(target, "__name__", None) not in _NOT_INERT:
         return target(*args, **kwargs)
@@ -274,7 +278,7 @@ def _is_harmless(target: Any, args: Sequence[object]) -> bool:
     """True for a query of a database, and for what a library does once to set itself up."""
     module = module_of(type(getattr(target, "__self__", None)))
     if module == "sqlite3" and args and isinstance(args[0], str) and target.__name__ == "execute":
-        return args[0].lstrip().upper().startswith("SELECT") and not _matters(_READ)
+        return args[0].lstrip().upper().startswith("SELECT") and not captured().hints.is_part
     return module == "tqdm._monitor" or target is tempfile.gettempdir
 
 

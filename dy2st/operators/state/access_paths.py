@@ -143,8 +143,8 @@ class RetraceHints:
     calls_python: bool = False  # a function in `in_python` may change what is not read
     unread: dict[int, bool] = field(default_factory=dict)  # by id; see `capture.unread`
     is_part: bool = False  # Python can stand in, so nothing may happen only while tracing
-    # The staged `raise`s that this call is known to get past. None if there is no call to ask.
-    passed_exits: list[Location | None] | None = field(default_factory=list)
+    # Whether the call gets to the running line, or None if that is unknown. An export has no call.
+    gets_here: Callable[[], bool | None] = lambda: True
     widened: Callable[[AccessPath, object, TensorType], TensorType] | None = None  # see `sizes`
     # The only lines where a number may become a tensor, if not all. None is for the result.
     approximations: set[Location | None] | None = None

@@ -33,8 +33,8 @@ class Raised(Exception):
 class EarlyExits(list[Location | None]):
     """The user's staged `raise`s and `assert`s so far. A tensor decides whether the rest runs."""
 
-    # The refusal of an outside effect at which the trace has ended, and the exits before that.
-    stop: tuple[ConversionError, list[Location | None]] | None = None
+    passed = 0  # how many of them this call is known to get past
+    refusal: ConversionError | None = None  # of an outside effect that it does not get to
 
 
 def stage_raise(error: BaseException, location: Location | None) -> None:

@@ -159,14 +159,24 @@ def test_an_effect_after_an_assert_happens_if_the_call_gets_there(tmp_path, caps
     assert static.get_traced_count() == 1
 
 
+def test_and_it_happens_once(tmp_path):
+    def f(x):
+        for step in range(3):
+            with open(tmp_path / "log", "a") as file:
+                file.write(str(step))
+            assert paddle.grad(x**3, x)[0] > step
+
+    dy2st.to_static(f)(paddle.to_tensor(1.0, stop_gradient=False))
+    assert (tmp_path / "log").read_text() == "012"
+
+
 def test_it_is_refused_where_that_cannot_be_found_out(world):
     def swallows(x):
         assert x.sum() < 0
-        with contextlib.suppress(KeyError):
-            try:
-                world.path.unlink()
-            except BaseException:
-                return -x
+        try:
+            world.path.unlink()
+        except BaseException:
+            return -x
 
     def calls_python(x):
         dy2st.in_python(world.jobs.put)(1)
