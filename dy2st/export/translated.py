@@ -30,7 +30,7 @@ from .model import Contents, Sizes, arrange, as_tensor, check_dtype
 from .paddle.reading import leaving_out
 
 
-class TranslatedLayer(paddle.nn.Layer):  # type: ignore[misc]
+class TranslatedLayer(loaded.LoadedLayer):
     """What `load` returns: a Layer, in eval mode, that computes what a file does.
 
     Call it with tensors or arrays, by position or by input name. Nested arguments are taken depth
@@ -43,8 +43,6 @@ class TranslatedLayer(paddle.nn.Layer):  # type: ignore[misc]
         main = methods["forward"]
         self.path, self.format = path, format
         self.inputs, self.outputs, self.bounds = main.inputs, main.outputs, main.bounds
-        self.training = False
-        self._own_mode: bool | None = None  # what its own `train` or `eval` last said
         self._programs: dict[str, SavedProgram] = {}
         self._read_arrays = None if main.program else main.params
         self._arrays = _Arrays({})
@@ -54,13 +52,6 @@ class TranslatedLayer(paddle.nn.Layer):  # type: ignore[misc]
                 if hasattr(self, name):
                     raise ValueError("it would hide an attribute of the Layer")
                 self._add(name, methods[name])
-
-    def train(self, mode: bool = True) -> TranslatedLayer:
-        self.training = self._own_mode = mode
-        return self
-
-    def eval(self) -> TranslatedLayer:
-        return self.train(False)
 
     def _add(self, name: str, contents: Contents) -> None:
         if program := contents.program:
@@ -232,7 +223,7 @@ class PaddleMethod(Method):
         layer, program = self.__self__, self._program
         if not read(layer, "training"):
             return False
-        own_mode = read(layer, "_own_mode")
+        own_mode = read(layer, loaded.OWN_MODE)
         if paddle.is_grad_enabled():
             if own_mode and not program.is_trainable:
                 raise ValueError(loaded.NOT_TRAINABLE)

@@ -280,6 +280,25 @@ def test_a_converted_caller_follows_the_mode_and_the_weights(stem):
     close(static(x), model(x) * 2)
 
 
+@pytest.mark.parametrize("load", [dy2st.load, paddle.jit.load])
+def test_converted_code_may_set_the_mode_and_list_the_weights(stem, load):
+    paddle.jit.save(nn.Linear(3, 2), stem, SPEC)
+    model, x = load(stem), paddle.ones([2, 3])
+
+    def both(x):
+        model.eval()
+        frozen = model(x)
+        model.train()
+        return frozen, model(x), sum(one.sum() for one in model.parameters())
+
+    static = dy2st.to_static(both)
+    for _ in range(3):
+        model.eval()
+        frozen, tuned, total = static(x)
+        assert frozen.stop_gradient and not tuned.stop_gradient and model.training
+        close([frozen, tuned, total], both(x))
+
+
 def test_converted_code_may_pass_arrays(stem):
     paddle.jit.save(nn.Linear(3, 2), stem, SPEC)
     model, fixed, x = dy2st.load(stem), np.ones([1, 3], "float32"), np.array(ROWS[0], "float32")

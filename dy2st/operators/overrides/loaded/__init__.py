@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import paddle
@@ -32,6 +32,40 @@ NOT_TRAINABLE = (
     "this file is marked as not trainable, since it does not say where gradients stop. "
     "Call `eval()`, or save the model again"
 )
+OWN_MODE = "_own_mode"  # what a layer's own `train` or `eval` last said, or None
+
+
+class LoadedLayer(paddle.nn.Layer):  # type: ignore[misc]
+    """The base of `TranslatedLayer`. A Layer around it sets its `training`, not its own mode."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.training = False
+        setattr(self, OWN_MODE, None)
+
+    def train(self, mode: bool = True) -> LoadedLayer:
+        return _set_mode(self, mode, setattr)
+
+    def eval(self) -> LoadedLayer:
+        return self.train(False)
+
+
+def _set_mode(
+    layer: LoadedLayer, mode: bool, store: Callable[[object, str, object], None]
+) -> LoadedLayer:
+    store(layer, "training", mode)
+    store(layer, OWN_MODE, mode)
+    return layer
+
+
+@OVERRIDES.call(LoadedLayer.train)
+def _train(layer: LoadedLayer, mode: bool = True) -> LoadedLayer:
+    return _set_mode(layer, mode, attributes.store)
+
+
+@OVERRIDES.call(LoadedLayer.eval)
+def _eval(layer: LoadedLayer) -> LoadedLayer:
+    return _train(layer, False)
 
 
 class LoadedMethod:
