@@ -15,6 +15,8 @@ from paddle.jit.dy2static.program_translator import ProgramTranslator, StaticFun
 from paddle.nn import decode
 from paddle.nn.layer import norm, rnn
 
+from .recorder import active
+
 PRE_HOOKS, POST_HOOKS = "_forward_pre_hooks", "_forward_post_hooks"
 PRE_HOOKS_WITH_KWARGS = "_forward_pre_hooks_with_kwargs_flag"
 POST_HOOKS_WITH_KWARGS = "_forward_post_hooks_with_kwargs_flag"
@@ -92,7 +94,8 @@ def without_data_parallel(layer: Any) -> Any:
 @contextlib.contextmanager
 def dynamic_mode() -> Iterator[None]:
     """Undo `paddle.enable_static` for a while. `paddle.Model` saves a Layer in static mode."""
-    with contextlib.nullcontext() if paddle.in_dynamic_mode() else dygraph.guard():
+    # Leaving Paddle's guard in a trace would make every new thread start in static mode.
+    with contextlib.nullcontext() if paddle.in_dynamic_mode() or active() else dygraph.guard():
         yield
 
 

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import paddle
@@ -273,6 +274,8 @@ def test_a_bare_except_is_not_entered_when_a_trace_starts_again(world):
 def test_a_model_cannot_be_saved_from_inside_a_trace(world):
     spec = [dy2st.InputSpec([3])]
     assert "in_python" in refusal(lambda x: dy2st.save(paddle.nn.ReLU(), world.path, spec))
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(paddle.in_dynamic_mode).result()
 
 
 def test_in_python_mends_it(tmp_path):
