@@ -55,7 +55,8 @@ def _tensor_rule(algebra: Algebra, op: Op, seeds: Mapping[Var, Var], wanted: set
     A kernel's result that may be differentiated again takes its history from the formula.
     """
     build = algebra.build
-    if not build.tuning.gradient_kernels or not vjp.has_rule(op):
+    is_rejected = op.name == "pd_op.meshgrid" and len(op.uses) == 1  # by Paddle's gradient kernel
+    if not build.tuning.gradient_kernels or not vjp.has_rule(op) or is_rejected:
         terms = _by_formula(algebra, op, seeds, wanted)
         return by_kernel(algebra, op, seeds, wanted) if terms is None else terms
     with build.block() as block:

@@ -349,6 +349,12 @@ def test_every_formula_is_right_to_second_order(formulas_alone):
     assert not [name for name, one in FORMULAS.items() if one.function not in formulas_alone]
 
 
+def test_a_meshgrid_of_one_tensor_has_the_gradient_that_paddles_kernel_refuses():
+    x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    dy2st.to_static(lambda x: paddle.meshgrid(x)[0] * 3)(x).sum().backward()
+    assert x.grad.tolist() == [3, 3]
+
+
 def test_formulas_follow_eager_at_kinks_and_ties(formulas_alone):
     assert not list(differences(KINKS, "paddle", 1))
 
