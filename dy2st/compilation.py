@@ -90,7 +90,7 @@ def compile_call(
     """A `backend` stands in for the one that the options name. `on_wrong` is a `Supervisor`'s."""
     graph = traced.graph
     # `enable_grad` inside the function can want gradients under a caller's `no_grad`.
-    may_train = paddle.is_grad_enabled() or any(op.differentiable for op in graph.body.walk())
+    may_train = paddle.is_grad_enabled() or traced.records_gradients
     trains = may_train and (any(one.requires_grad for one in graph.inputs) or may_give_leaf(graph))
     graph.inputs = [
         dataclasses.replace(one, requires_grad=one.requires_grad and trains, is_guarded=True)
@@ -128,4 +128,6 @@ def _compile(traced: Traced, options: Options, trains: bool, backend: Backend) -
     first = len(graph.body.results) - len(traced.overwritten)
     for result, position in enumerate(traced.overwritten, first):
         graph.inputs[position] = dataclasses.replace(graph.inputs[position], receives=result)
+    if traced.views:
+        graph.numbers = traced.views.numbers
     return backend.compile(graph, freeze_params=options.freeze_params)

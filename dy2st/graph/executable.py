@@ -23,6 +23,7 @@ class Executable(Protocol):
     - It takes a tensor for each input. That has the input's dtype and known dimensions, and may be
       strided, empty, or the same as another.
     - It returns a new list with a tensor for each result, which shares memory with nothing else.
+      For one of the graph's `numbers`, it may give an int instead.
     - It may write a result to the input that `receives` it, and return that input. It does so only
       once nothing else can fail. It writes to no other input, and records no gradients.
     - It calls the `action` of each `print` and `raise` that is reached, in order, with new tensors.

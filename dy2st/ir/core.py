@@ -294,6 +294,7 @@ class Input:
 class Graph:
     body: Block
     inputs: list[Input]  # one for each of `body.args`
+    numbers: frozenset[int] = frozenset()  # the `int64[]` results of which only the value is wanted
 
     def copy(self) -> Graph:
         return Graph(self.body.copy({}), list(self.inputs))

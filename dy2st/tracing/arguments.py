@@ -86,7 +86,7 @@ class ArgumentBinder:
             with eager_mode():
                 kind = type_of(value)
             if environment.hints.shared_arguments:
-                return environment.share(
+                return environment.inputs.share(
                     path, value, lambda: self._add_input(path, value, kind, declared)
                 )
             return self._add_input(path, value, kind, declared)
@@ -113,7 +113,7 @@ class ArgumentBinder:
             environment.capture(path, value)
             return stand_in
         if _is_mutable(value):
-            value = environment.copy_of(value)
+            value = environment.copies.make(value)
         if not _has_tensors(value):
             environment.guard_contents(environment.capture(path, value))
             return value
@@ -128,7 +128,7 @@ class ArgumentBinder:
         spec, departure = declared.tensor(kind, path.label)
         if departure:
             warnings.warn(f"{departure}, so it gets a program of its own", stacklevel=2)
-        value_in_graph = self._environment.add_input(path, value, spec.type, is_passed=True)
+        value_in_graph = self._environment.inputs.add(path, value, spec.type, is_passed=True)
         next(reversed(self._environment.inputs.values())).spec = spec
         return value_in_graph
 

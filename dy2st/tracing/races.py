@@ -23,7 +23,7 @@ class LostRace(ConversionError):
 def operands_as_read(environment: Environment) -> Operands:
     """What the guard would have fetched while the call was traced."""
     inputs = environment.inputs.values()
-    by_path = {path: environment.as_given(value) for value, path in environment.objects()}
+    by_path = {path: environment.copies.as_given(value) for value, path in environment.objects()}
     by_path |= {one.path: one.example for one in inputs}
     if environment.is_overwritten() or not by_path.keys() >= environment.fetched.keys():
         raise LostRace(

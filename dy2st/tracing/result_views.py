@@ -15,6 +15,7 @@ from paddle import Tensor
 from ..bridge.eager_kernels import kernel_for
 from ..bridge.memory import adopt_memory, only_item, tensor_over
 from ..graph.functionalize.trails import NO_VIEW, Anchor, Link, Trails, parameters
+from ..ir import INDEX
 from ..ir.ops import ViewKind, view_of
 
 Run = Callable[[list[Tensor]], list[Tensor]]
@@ -26,6 +27,8 @@ class ResultViews:
     """The trails of one graph, ready to be followed after each run."""
 
     def __init__(self, found: Trails) -> None:
+        # The results that hold a trail of one number.
+        self.numbers = frozenset(one.number for one in found.trails if one.kind == INDEX)
         self._trails = found.trails
         self._steps = {
             number: _step(link) for number, link in enumerate(found.links) if type(link) is Link
@@ -46,10 +49,12 @@ class ResultViews:
             for position, number, kind, is_flagged in self._trails:
                 if kind is None:
                     trail = [number]
-                elif kind.shape:
-                    trail = values[number].tolist()
+                elif type(held := values[number]) is int:
+                    if held == NO_VIEW:  # Most calls end here, so it is kept short.
+                        continue
+                    trail = [held]
                 else:
-                    trail = [only_item(values[number])]
+                    trail = held.tolist() if kind.shape else [only_item(held)]
                 if trail[0] != NO_VIEW:
                     values[position] = self._follow(trail, inputs, values, position, is_flagged)
             return values
@@ -73,7 +78,8 @@ class ResultViews:
             view = step(view, numbers)
         if view.shape != result.shape or 0 in view.shape:
             return result
-        if view is base and not is_flagged:
+        lacks_history = anchor.is_detached and base.stop_gradient and not result.stop_gradient
+        if view is base and not is_flagged and not lacks_history:
             return view
         return view.detach() if result.stop_gradient else adopt_memory(result, view)
 

@@ -34,6 +34,7 @@ from ..graph.tuning import PORTABLE
 from ..ir import Block, Graph, Op, Var
 from ..ir.passes import after_pass
 from ..operators import api, overrides, tensors
+from ..operators.capture.counters import find_counters
 from ..operators.capture.environment import Environment, captured
 from ..operators.in_python.sharing import Shared, check_sharing
 from ..operators.python import calls, paddle_code
@@ -79,6 +80,7 @@ class Traced:
     spent: list[int]  # the results whose history a `backward()` in the function has used up
     backward_state: BackwardState | None
     views: ResultViews | None
+    records_gradients: bool  # whether they were enabled for any of its ops
     python_lines: list[Location | None]  # of its `in_python` calls
     awaited: dict[Op, Location | None]  # the ops whose failure a `try` waits for, with its line
     function: Callable[..., object]
@@ -162,7 +164,7 @@ class Tracer:
                 on_block=coverage.marker(),
             )
             self.events = trace.events
-            recorder.lift = environment.lift
+            recorder.lift = environment.inputs.lift
             recorder.before_rebind = lambda value: journal.note(Binding(value))
             environment.drafts.before_lending = turn.wait_until_alone
             with (
@@ -193,10 +195,11 @@ class Tracer:
             )
         awaited = trace.side_table(Awaited).that_may_fail(body)
         warn_of_caveats(graph, trace.side_table(Caveats), awaited)
+        records_gradients = any(op.differentiable for op in body.walk())  # before passes add theirs
         views = self._find_views(body, inputs, packer) if self.may_share else None
         overwritten = functionalize(graph)
         if ints := trace.side_table(PythonInts):
-            check_overflow(graph, ints, environment.counters())
+            check_overflow(graph, ints, environment.inputs.counters())
         names = collections.Counter(id(graph_input.example) for graph_input in inputs)
         if any(names[id(inputs[position].example)] > 1 for position in overwritten):
             self._share_arguments()
@@ -217,6 +220,7 @@ class Tracer:
             spent,
             backward_state,
             views,
+            records_gradients,
             list(shared.by_line),
             awaited,
             self._function,
@@ -263,6 +267,13 @@ class Tracer:
                 _definition(self._function),
                 f"{label} has a copy of what may be an argument, state or a view of one, since "
                 "that passes through `unfold` or a list whose length a tensor decides. Take a "
+                "`.clone()` to say that a copy is meant",
+            )
+        for label in {label: None for var, label in packer.labels.items() if var in found.parted}:
+            warn(
+                _definition(self._function),
+                f"{label} has a copy of what may be a view of another result or stored tensor, "
+                "since a staged branch or loop makes both. Take the view after that, or a "
                 "`.clone()` to say that a copy is meant",
             )
         return ResultViews(found) if found.trails else None
@@ -333,7 +344,7 @@ class Tracer:
             raise trace.caught_refusal
         if exits.refusal and error is not exits.refusal:  # A bare `except` has gone on from there.
             raise exits.refusal
-        if not self.hints.constant_counters and (found := captured().find_counters()):
+        if not self.hints.constant_counters and (found := find_counters(captured(), trace.journal)):
             self.hints.counters |= found
             raise Retrace
         _check_rebindings(trace)
@@ -396,7 +407,7 @@ def _check_rebindings(trace: Trace) -> None:
     """Refuse `reshape_` and its like on a tensor that outlives the call."""
     page = trace.journal.outermost
     for place, before in page.before.items():
-        if type(place) is Binding and (graph_input := captured().input_of(before)):
+        if type(place) is Binding and (graph_input := captured().inputs.of(before)):
             var = trace.recorder.var(place.owner)
             is_detached = graph_input.stop_gradient and var.type == graph_input.type
             if not is_detached and var is not graph_input.var:

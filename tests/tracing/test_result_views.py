@@ -80,7 +80,32 @@ def after_a_write(x, n):
     return row, x[:, 0]
 
 
+def two_names(x, n):
+    first = second = x * 2
+    if n > 0:
+        first = (x * 3).reshape([3, 4])
+        second = first if n > 1 else x + 1
+    return first, second, second[0]
+
+
+def best_so_far(x, n):
+    best = last = x
+    for i in range(n):
+        last = last + 1
+        if i == 0:
+            best = last
+    return best, last
+
+
+def one_start(x, n):
+    first = second = x + 1
+    for _ in range(n):
+        first, second = first * 2, second * 3
+    return first, second
+
+
 PROGRAMS = [
+    *(two_names, best_so_far, one_start),
     *(slices, layouts, copies, itself, staged_bounds, branches, view_of_a_choice),
     *(loop_that_may_not_run, loop_that_narrows, best_row, each_other, after_a_write),
 ]
@@ -118,7 +143,9 @@ def test_on_onnxruntime():
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("program", [slices, branches, loop_that_narrows, each_other])
+@pytest.mark.parametrize(
+    "program", [slices, branches, loop_that_narrows, each_other, two_names, best_so_far, one_start]
+)
 def test_views_keep_their_gradients(program, backend):
     static = dy2st.to_static(program, backend=backend)
     assert_same(static, [(grid(), tensor(n)) for n in range(3)], grad=True)
@@ -141,6 +168,32 @@ def test_a_view_with_a_history_follows_its_base(backend):
             x[1] = 0.0
         found.append([inner.tolist(), x.grad.tolist(), row.tolist()])
     assert found[0] == found[1]
+
+
+def test_numbers_that_become_tensors_share_nothing():
+    def sums(x, n):
+        first = second = n.item() * 0.5
+        for i in range(n):
+            first, second = first + x[i, 0], second + x[i, 1]
+        return first, second
+
+    first, second = dy2st.to_static(sums)(grid(), tensor(0))
+    first.fill_(1)
+    assert second == 0
+
+
+def test_following_a_view_does_not_make_inference_record_gradients():
+    weight = paddle.create_parameter([4], "float32")
+
+    def shrink(x, n):
+        for _ in range(n):
+            x = x * weight
+        return x, n.item() * 3
+
+    with paddle.no_grad():
+        static = dy2st.to_static(shrink)
+        static(grid(), tensor(1))
+    assert not static._state.cache.entries[0].needs_grad
 
 
 def test_a_stored_detach_follows_training():
@@ -176,11 +229,19 @@ def last_row(x, n):
     return rows(x, n)[-1][1:]
 
 
+def row_of_a_step(x, n):
+    row = x[0] * 1
+    for _ in range(n):
+        x = x + 1
+        row = x[0]
+    return row, x
+
+
 def windows(x, n):
     return x.unfold(1, 2, 2)
 
 
-@pytest.mark.parametrize("program", [rows, last_row, windows])
+@pytest.mark.parametrize("program", [rows, last_row, windows, row_of_a_step])
 def test_a_view_that_comes_back_as_a_copy_warns(program):
     with pytest.warns(UserWarning, match=r"test_result_views.py:\d+: the result has a copy"):
         assert_same(program, [(grid(), tensor(2))])

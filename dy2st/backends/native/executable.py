@@ -51,7 +51,7 @@ class NativeExecutable:
         is_watched = inspector or logging.getLogger("dy2st.native").isEnabledFor(logging.DEBUG)
         options = target, frozen, guarded
         main, preparation = translate() if is_watched else cached(graph, options, translate)
-        self._launch = write_launcher(main)
+        self._launch = write_launcher(main, graph.numbers)
         if preparation:
             prepare = write_launcher(preparation)
             self._launch = with_frozen(prepare, self._launch, frozen, len(graph.inputs))

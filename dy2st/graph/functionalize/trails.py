@@ -31,8 +31,9 @@ parent, and is followed by the values of those of its op's operands that are not
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,10 @@ from ...ir.constants import Array, literal
 from ...ir.flow import closure, flows
 from ...ir.ops import ViewKind, moved, view_of
 from ..marks import Mark, mark_of
+from .alias_flags import AliasFlags
+from .aliases import Aliases, Relation
+from .liveness import Timeline
+from .views import Views
 
 NO_VIEW = -1
 
@@ -54,6 +59,7 @@ _LONG = TensorType("int64", (None,))
 class Anchor(NamedTuple):
     position: int
     is_input: bool
+    is_detached: bool = False  # It is a result only to be an anchor, and has no history.
 
 
 class Link(NamedTuple):
@@ -83,6 +89,8 @@ class Trails:
     def __init__(self, body: Block, inputs: Iterable[int], results: Iterable[int]) -> None:
         self.links: list[Anchor | Link] = []
         self.trails: list[Trail] = []  # An anchor's own trail comes before those that lead to it.
+        # The results that may be a view of another, taken inside a block. No trail leads there.
+        self.parted: set[Var] = set()
         self._body = body
         self._makers: dict[Var, Op] = {}
         self._bases: dict[Var, Var] = {}
@@ -99,11 +107,16 @@ class Trails:
         self._opening, self._sequels = Block(), defaultdict[Var, Block](Block)
         self._unwired: list[tuple[Op, list[Var], bool]] = []
         self._finals: dict[Var, Var] = {}  # a loop's variable -> its value after the loop
+        self._exposed: set[Var] = set()
+        # For a result, each earlier one that it may be, with the flag that tells.
+        self._twins: dict[Var, list[tuple[Var, Var]]] = defaultdict(list)
         for position in inputs:
             self._add_anchor(body.args[position], Anchor(position, is_input=True))
         wanted = {body.results[position]: position for position in results}
-        wanted |= self._expose_shared_roots(wanted)
-        for var in [var for op in body.ops for var in op.results if var in wanted]:
+        self._expose_shared_roots(wanted)
+        in_order = [var for op in body.ops for var in op.results if var in wanted]
+        self._find_twins(in_order)
+        for var in in_order:
             self._follow(var, wanted[var])
         if self._sequels:
             body.insert_after_definitions({var: one.ops for var, one in self._sequels.items()})
@@ -142,20 +155,49 @@ class Trails:
             return self._joins[var][1]
         return [self._bases[var]] if var in self._bases else []
 
-    def _expose_shared_roots(self, wanted: dict[Var, int]) -> dict[Var, int]:
-        """Make a result of each tensor that several results are views of, to be their anchor."""
+    def _is_undefined(self, var: Var) -> bool:
+        return var in self._makers and self._makers[var].name == "undefined"
 
-        def root(var: Var) -> Var:
-            while (var := self._bases[var]) in self._bases and var not in wanted:
-                pass
-            return var
+    def _expose_shared_roots(self, wanted: dict[Var, int]) -> None:
+        """Make a result of each tensor that several results may be, or be views of."""
+        roots, results = closure(wanted, self._sources) - self._bases.keys(), self._body.results
 
-        exposed, results = {}, self._body.results
-        for var, count in Counter(root(var) for var in wanted if var in self._bases).items():
-            if count > 1 and var not in wanted and var not in self._body.args:
-                exposed[var] = len(results)
+        def users(var: Var) -> list[Var]:
+            return [] if var in wanted else self._users[var]
+
+        for var in [var for op in reversed(self._body.ops) for var in op.results if var in roots]:
+            if len(closure([var], users) & wanted.keys()) > 1 and not self._is_undefined(var):
+                wanted[var] = len(results)
                 results.append(Builder(self._body).op("detach", [var], var.type))
-        return exposed
+                self._exposed.add(var)
+
+    def _find_twins(self, wanted: list[Var]) -> None:
+        """Flag the pairs of results that may be one tensor, which a branch or a loop has made."""
+        held = {*wanted, *self._body.args}
+
+        def way(var: Var, sources: Callable[[Var], list[Var]]) -> set[Var]:
+            found = closure(sources(var), lambda one: [] if one in held else sources(one))
+            return {one for one in found - held if not self._is_undefined(one)}
+
+        def is_view_of(view: Var, var: Var) -> bool:
+            whole = way(var, lambda one: self._joins[one][1] if one in self._joins else [])
+            return any(self._bases.get(one) in whole for one in ways[view])
+
+        ways = {var: found for var in wanted if (found := way(var, self._sources))}
+        pairs = [(a, b) for a, b in combinations(ways, 2) if not ways[a].isdisjoint(ways[b])]
+        if not pairs:
+            return
+        views = Views(self._body)
+        aliases = Aliases(self._body, views, Timeline(self._body, views.root))
+        flags = AliasFlags(views, aliases)
+        for early, late in pairs:
+            relation = aliases.relation(early, late)
+            if Relation.SAME in relation:
+                self._twins[late].append((early, flags.flag(early, late, Relation.SAME)))
+            if Relation.OVERLAPPING in relation:
+                both = (early, late), (late, early)
+                self.parted.update(view for view, var in both if is_view_of(view, var))
+        flags.install(self._body)
 
     def _add_anchor(self, var: Var, anchor: Anchor) -> None:
         self._anchors[var] = self._add(anchor)
@@ -168,12 +210,14 @@ class Trails:
         return len(self.links) - 1
 
     def _follow(self, var: Var, position: int) -> None:
-        if var in self._reached:
+        if var in self._reached or var in self._twins:
             way = closure([var], self._sources_before_anchors)
             is_long = any(map(self._lengthens, way))
             trail = self._trail(var, is_long)
             while self._unwired:
                 self._wire(*self._unwired.pop(0))
+            for twin, flag in self._twins.get(var, ()):
+                trail = self._choose(self._body, flag, self._anchors[twin], trail, is_long)
             is_flagged = not self._flagged.isdisjoint(way - self._anchors.keys())
             if isinstance(trail, Var):
                 number = len(self._body.results)
@@ -181,7 +225,7 @@ class Trails:
                 self.trails.append(Trail(position, number, trail.tensor, is_flagged))
             else:
                 self.trails.append(Trail(position, trail, None, is_flagged))
-        self._add_anchor(var, Anchor(position, is_input=False))
+        self._add_anchor(var, Anchor(position, is_input=False, is_detached=var in self._exposed))
 
     def _sources_before_anchors(self, var: Var) -> list[Var]:
         return [] if var in self._anchors or var not in self._reached else self._sources(var)
@@ -243,6 +287,10 @@ class Trails:
         first, second = (self._as_var(self._trail(one, is_long), is_long) for one in sources)
         (op.blocks[0].results if op.name == "if" else op.inputs).append(first)
         op.blocks[-1].results.append(second)
+
+    def _choose(self, block: Block, test: Var, then: int, other: int | Var, is_long: bool) -> Var:
+        branches = [Block(results=[self._as_var(one, is_long)]) for one in (then, other)]
+        return Builder(block).add("if", [test], [_LONG if is_long else INDEX], branches)[0]
 
     def _as_var(self, trail: int | Var, is_long: bool) -> Var:
         if isinstance(trail, Var):

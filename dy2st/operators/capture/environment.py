@@ -4,9 +4,6 @@ To *capture* a value is to record the access path that led to it, with an assump
 program's guard will check on later calls. An immutable value must be equal, and a tensor becomes an
 input of the graph. A container or plain object need only have the same type and the parts that were
 read, so replacing it by a like one causes no new trace.
-
-A *counter* is a captured number that the call also changes, as in `self.calls += 1`. It becomes an
-input of the graph too, since a guard on its value would fail on every call.
 """
 
 from __future__ import annotations
@@ -20,25 +17,22 @@ import gc
 import types
 import weakref
 from collections.abc import Callable, Hashable, ItemsView, Iterator, KeysView, ValuesView
-from typing import Any, NoReturn, TypeGuard, TypeVar
+from typing import Any, TypeGuard
 
 import numpy as np
 import paddle
 
 from ...bridge import layers
-from ...bridge.recorder import Recorder, eager_mode, type_of
-from ...errors import ConversionError
-from ...graph.integers.ranges import Range
-from ...ir import TensorType, Var
+from ...bridge.recorder import Recorder
+from ...ir import TensorType
 from ...ir.dtypes import NUMBER_DTYPES
 from ...user_code import is_library
 from .. import tensors
-from ..state.access_paths import AccessPath, Assumption, GraphInput, RetraceHints, Step, Test
+from ..state.access_paths import AccessPath, Assumption, RetraceHints, Step, Test
 from ..state.graph_value import Value
 from ..state.journal import Journal, restore
 from ..state.places import (
     Attribute,
-    Binding,
     Cell,
     Contents,
     HeapPlace,
@@ -60,10 +54,11 @@ from ..state.sentinels import (
 )
 from ..state.trace import Retrace, current
 from .buffers import bytes_of, is_image
+from .copies import ArgumentCopies
+from .counters import LARGEST_COUNTER, is_countable
 from .drafts import Drafts
+from .inputs import Inputs
 from .reachability import Search, reads_its_frame, unrouted_reads
-
-_T = TypeVar("_T")
 
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
 _IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
@@ -72,7 +67,6 @@ _IMPLICIT += ["__radd__", "__rmul__", "__float__", "__int__", "__index__", "keys
 _OF_COLLECTIONS = ("__getitem__", "__iter__", "__next__", "__len__", "__contains__", "__array__")
 _WINDOWS = (types.MappingProxyType, KeysView, ValuesView, ItemsView)
 _BY_TYPE = (paddle.Tensor, paddle.nn.Layer, np.ndarray, *CONTAINERS)
-_LARGEST_COUNTER = 2**31  # Python's integers never overflow, so a larger one stays in Python.
 
 
 class Environment:
@@ -82,24 +76,22 @@ class Environment:
         self.assumptions: list[Assumption] = []
         # For each `paddle.grad`, the inputs that it reaches and those that it is asked about.
         self.unrelated: list[tuple[list[AccessPath], list[AccessPath]]] = []
-        self.inputs: dict[Var, GraphInput] = {}
+        self.inputs = Inputs(self, recorder, journal)
         # The objects that the guard hands on, for results and write-backs.
         self.fetched: dict[AccessPath, int] = {}
         self.library_names: dict[tuple[Any, str], None] = {}  # each with its module or class
         self.hints = hints
         self.watcher: Callable[[Place], None] | None = None
         self.drafts = Drafts(self.has)
-        self._recorder, self._journal = recorder, journal
+        self.copies = ArgumentCopies(hints, self.drafts)
+        self._journal = journal
         self._paths: dict[int, tuple[object, AccessPath]] = {}
-        self._lifted: dict[int, Value] = {}
         self._read: dict[Place, object] = {}
         self._guarded: set[int] = set()
         self._compared: set[int] = set()  # those whose raw memory is guarded
         self._originals: dict[int, dict[Hashable, object]] = {}
         self._tails: dict[int, int] = {}
         self._replaced: dict[Place, object] = {}
-        self._copied: dict[int, object] = {}  # the copy of each argument, by the argument's id
-        self._uncopied: dict[int, object] = {}  # and the other way
         self._opened: dict[int, object] = {}  # by `open_contents`
         self._is_only_guarding = False
 
@@ -118,35 +110,12 @@ class Environment:
 
     def register(self, value: object, path: AccessPath) -> None:
         """Record the path to an object, unless it has one, and assume nothing."""
-        if id(value) in self._copied:
-            self._use_no_copies()
+        self.copies.check_not_copied(value)
         self._paths.setdefault(id(value), (value, path))
 
     def add_root(self, value: object, label: str) -> None:
         """Register an object that the guard holds directly, such as a class or a module's dict."""
         self.register(value, AccessPath(Step.OBJECT, value, label))
-
-    def copy_of(self, argument: _T) -> _T:
-        """What to trace with for a mutable argument, so that its tensors can be replaced in it."""
-        if id(argument) in self._copied:
-            self._use_no_copies()
-        pieces, kind = flatten_one_level(argument), type(argument)
-        is_special = instance_dict(argument) is argument or hasattr(kind, "__del__")
-        if pieces is None or is_special or self.hints.arguments_in_place:
-            return argument
-        made: _T = pieces[0].build(pieces[1])
-        self._copied[id(argument)], self._uncopied[id(made)] = made, argument
-        self.drafts.adopt(made)
-        return made
-
-    def as_given(self, value: object) -> object:
-        """The argument that a value is the copy of, or else that value."""
-        return self._uncopied.get(id(value), value)
-
-    def _use_no_copies(self) -> NoReturn:
-        """The function reaches an argument in a second way, or asks which object it is."""
-        self.hints.arguments_in_place = True
-        raise Retrace
 
     # Reading
 
@@ -189,6 +158,9 @@ class Environment:
                 return self._read.get(place, UNCHANGED)
         return place.get()
 
+    def has_read(self, place: Place) -> bool:
+        return place in self._read
+
     def is_as_read(self, place: Place) -> bool:
         """True if a place holds what the guard will have found there, so needs no write-back."""
         if place not in self._read or isinstance(place, Contents):
@@ -224,11 +196,11 @@ class Environment:
             referent = value.__repr__.__self__  # type: ignore[attr-defined]
             return self.capture(path.attribute("__repr__").attribute("__self__"), referent)
         if is_immutable(value):
-            if _is_countable(value) and path.identity in self.hints.counters:
+            if is_countable(value) and path.identity in self.hints.counters:
                 kind = TensorType(NUMBER_DTYPES[type(value)], ())
-                counter = tensors.Scalar(self.add_input(path, value, kind))
+                counter = tensors.Scalar(self.inputs.add(path, value, kind))
                 if type(value) is int:
-                    self.assume(path, Test.SMALL, _LARGEST_COUNTER)
+                    self.assume(path, Test.SMALL, LARGEST_COUNTER)
                 return counter
             self.assume(path, Test.EQUAL, value)
         elif isinstance(value, (Value, Opaque)):
@@ -418,8 +390,8 @@ class Environment:
         if isinstance(value, tuple):
             for item in value:
                 self.guard_identity(item)
-        elif id(value) in self._uncopied:
-            self._use_no_copies()
+        elif self.copies.as_given(value) is not value:
+            self.copies.give_up()
         elif self.has(value):
             self.assume(self.path(value), Test.IS, value)
             self.guard_reachable(value)
@@ -457,63 +429,6 @@ class Environment:
         for place in unrouted_reads(function):
             self.add_root(place.owner, place.owner.get("__name__", ""))
             self.guard_reachable(self.expose(place))
-
-    # Inputs of the graph
-
-    def add_input(
-        self, path: AccessPath, example: object, kind: TensorType, *, is_passed: bool = False
-    ) -> Value:
-        """Add an input to the graph, and return its value."""
-        if isinstance(example, paddle.Tensor) and example.is_sparse():
-            raise ConversionError(
-                f"`{path.label}` is a sparse tensor, and a graph has only dense ones",
-                "Call `to_dense()` on it outside the converted function.",
-            )
-        var = Var(self.hints.widened(path, example, kind) if self.hints.widened else kind)
-        requires_grad = isinstance(example, paddle.Tensor) and not example.stop_gradient
-        self.inputs[var] = GraphInput(path, example, var, is_passed, requires_grad)
-        self.assume(path, Test.TYPE, type(example))
-        value: Value = self._recorder.value(var, stop_gradient=not requires_grad)
-        return value
-
-    def lift(self, tensor: paddle.Tensor) -> Value:
-        """The graph's input for a captured eager tensor."""
-        if id(tensor) not in self._lifted:
-            self.add_root(tensor, "a captured tensor")
-            with eager_mode():
-                kind = type_of(tensor)
-            self._lifted[id(tensor)] = self.add_input(self.path(tensor), tensor, kind)
-        return self._lifted[id(tensor)]
-
-    def share(self, path: AccessPath, tensor: paddle.Tensor, make: Callable[[], Value]) -> Value:
-        """Give a tensor one input, however often it is passed or captured. `make` adds it."""
-        if id(tensor) in self._lifted:
-            self.assume(path, Test.ALIAS, self.path(tensor))
-        else:
-            self.register(tensor, path)
-            self._lifted[id(tensor)] = make()
-        return self._lifted[id(tensor)]
-
-    def counters(self) -> dict[Var, Range]:
-        """The inputs that are ints, with the range to which the guard keeps them."""
-        limits = Range(-_LARGEST_COUNTER, _LARGEST_COUNTER)
-        return {var: limits for var, one in self.inputs.items() if type(one.example) is int}
-
-    def input_of(self, value: Value) -> GraphInput | None:
-        """The input that a graph value is, if it is one."""
-        return self.inputs.get(self._recorder.var(value))
-
-    def input_behind(self, value: Value) -> GraphInput | None:
-        """The input that a graph value is, or was until it was detached in place."""
-        place = Binding(value)
-        first: Any = value if self._journal.is_pristine(place) else self._journal.first_value(place)
-        return self.input_of(first)
-
-    def compare_inputs(self, first: GraphInput, second: GraphInput) -> bool:
-        """Tell whether two inputs are one tensor object, and guard the answer."""
-        is_same = first.example is second.example
-        self.assume(first.path, Test.ALIAS if is_same else Test.DISTINCT, second.path)
-        return is_same
 
     # Writing
 
@@ -573,26 +488,10 @@ class Environment:
         for place, before in self._journal.outermost.before.items():
             if isinstance(place, HeapPlace) and self.has(place.owner):
                 if type(place) is not Contents or place.key is None:
-                    now = type(place)(self.as_given(place.owner), place.key).load()
+                    now = type(place)(self.copies.as_given(place.owner), place.key).load()
                     if not place.is_same(now, self._replaced.get(place, before)):
                         return True
         return False
-
-    def find_counters(self) -> set[tuple[Hashable, ...]]:
-        """The paths of the numbers that this call reads and then changes, if they are new."""
-        found = set()
-        for place, before in self._journal.outermost.before.items():
-            if not self.has(place.owner):
-                continue
-            after = place.get()
-            if isinstance(place, Contents):
-                if place.key is None and len(before) == len(after):
-                    parent = self.path(place.owner).identity
-                    pairs = enumerate(zip(before, after, strict=True))
-                    found |= {(*parent, n) for n, pair in pairs if _has_counted(*pair)}
-            elif place in self._read and _has_counted(before, after):
-                found.add(self.path_to(place, before).identity)
-        return found - self.hints.counters
 
     def own_dict(self, owner: object) -> dict[str, object]:
         """Evaluate `vars(owner)`, and give the dict a path if its owner has one."""
@@ -626,12 +525,3 @@ def _is_method_in_c(value: object) -> TypeGuard[types.BuiltinMethodType]:
     """True for `table.get`. A function in C has a `__self__` too, of which it is no method."""
     is_bound = isinstance(value, (types.BuiltinMethodType, types.MethodWrapperType))
     return is_bound and hasattr(type(value.__self__), value.__name__)  # type: ignore[attr-defined]
-
-
-def _is_countable(value: object) -> bool:
-    return type(value) is float or (type(value) is int and abs(value) < _LARGEST_COUNTER)
-
-
-def _has_counted(before: object, after: object) -> bool:
-    is_staged = isinstance(after, tensors.Scalar)
-    return _is_countable(before) and (is_staged or (_is_countable(after) and after != before))

@@ -183,7 +183,7 @@ def array_in_graph(array: np.typing.NDArray[Any]) -> Value:
         environment.register(
             fed[id(array)], AccessPath(Step.APPLY, _as_tensor, parent.label, parent)
         )
-    return environment.lift(fed[id(array)])
+    return environment.inputs.lift(fed[id(array)])
 
 
 class _Fed(dict[int, paddle.Tensor]):

@@ -38,7 +38,7 @@ class _StandIns(dict[int, Unread]):
 
 def leave_unread(value: object) -> bool:
     """Ask that later attempts do not read a captured container. True if that is news."""
-    unread, value = captured().hints.unread, captured().as_given(value)
+    unread, value = captured().hints.unread, captured().copies.as_given(value)
     if type(value) not in _KINDS or id(value) in unread:
         return False
     unread[id(value)] = True

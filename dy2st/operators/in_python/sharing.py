@@ -61,7 +61,7 @@ def check_sharing(
         reach.objects |= {
             id(place.owner): place.owner
             for place in places
-            if id(environment.as_given(place.owner)) in reach.objects
+            if id(environment.copies.as_given(place.owner)) in reach.objects
         }
         for place in filter(reach.may_use, places):
             label = place.label(environment.path(place.owner).label)

@@ -102,7 +102,7 @@ def _register_hook(tensor: Value, hook: object) -> _Handle:
     def backward(gradient: Value) -> list[Value | None]:
         return [gradient if (changed := callee(hook)(gradient)) is None else changed]
 
-    if captured().input_behind(tensor):
+    if captured().inputs.behind(tensor):
         raise ConversionError(
             "a hook cannot be put on a tensor that outlives the call",
             "Register it once, outside the converted function.",
@@ -156,7 +156,7 @@ OVERRIDES.call(_Handle.remove)(_Handle.remove)
 
 
 def _retain_grads(tensor: Value) -> None:
-    graph_input = captured().input_of(tensor)
+    graph_input = captured().inputs.of(tensor)
     if graph_input and not captured().capture(
         graph_input.path.attribute("is_leaf"), graph_input.example.is_leaf
     ):

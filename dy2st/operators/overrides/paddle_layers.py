@@ -87,7 +87,7 @@ def _made_eagerly(make: Function) -> Function:
         _warn_of_parameters("parameter")
         with eager_mode(), tracing(None):
             made = make(*args, **kwargs)
-        return captured().lift(made)
+        return captured().inputs.lift(made)
 
     return call
 

@@ -215,14 +215,14 @@ def class_of(value: object) -> type:
     if isinstance(value, tensors.Scalar):
         return value.kind
     if isinstance(value, Value):
-        graph_input = captured().input_of(value)
+        graph_input = captured().inputs.of(value)
         return type(graph_input.example) if graph_input and graph_input.is_tensor else paddle.Tensor
     stand_ins: dict[type, type] = {tensors.Array: np.ndarray, StagedString: str}
     return stand_ins.get(type(value), type(value))
 
 
 def _input_of(tensor: object) -> GraphInput | None:
-    graph_input = captured().input_of(tensor) if tensors.is_tensor(tensor) else None
+    graph_input = captured().inputs.of(tensor) if tensors.is_tensor(tensor) else None
     return graph_input if graph_input and graph_input.is_tensor else None
 
 
@@ -256,7 +256,7 @@ def _set_on_tensor(tensor: Value | tensors.Array, name: str, value: object) -> N
 
 def _note_flag(tensor: Any, name: str, *, stops: bool) -> None:
     """Record that `stop_gradient` is set on a tensor, if that outlives the call."""
-    graph_input = captured().input_behind(tensor)
+    graph_input = captured().inputs.behind(tensor)
     if graph_input is None and not stops:
         _start_history(tensor)
     if graph_input is None or not graph_input.is_tensor:

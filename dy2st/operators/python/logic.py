@@ -90,9 +90,9 @@ def _identical(left: object, right: object) -> object:
             return one == other
     trace = current()
     if isinstance(left, TENSORS) and isinstance(right, TENSORS):
-        inputs = [captured().input_of(one) for one in (left, right)]
+        inputs = [captured().inputs.of(one) for one in (left, right)]
         if inputs[0] and inputs[1] and inputs[0] is not inputs[1]:
-            return captured().compare_inputs(inputs[0], inputs[1])
+            return captured().inputs.compare(inputs[0], inputs[1])
         first, second = trace.recorder.var(left), trace.recorder.var(right)
         if first is not second and (trace.is_merged(first) or trace.is_merged(second)):
             raise ConversionError(

@@ -37,7 +37,7 @@ def loaded(value: object, receiver: bool = False) -> object:
     """Prepare a loaded value for the user's code: lift a tensor, and guard a container."""
     environment = captured()
     if isinstance(value, paddle.Tensor):
-        return environment.lift(value)
+        return environment.inputs.lift(value)
     if not receiver:
         if environment.hints.unread and (stand_in := stand_in_for(value)) is not None:
             return stand_in

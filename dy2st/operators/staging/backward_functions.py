@@ -106,7 +106,7 @@ def reread_float(place: Place) -> tensors.Scalar | None:
         environment.hints.rereads_floats = True
         uses.state.floats[len(environment.inputs)] = _access(place, user_location())
         path, kind = environment.path_to(place, value), TensorType("float64", ())
-        uses.floats[place] = tensors.Scalar(environment.add_input(path, value, kind))
+        uses.floats[place] = tensors.Scalar(environment.inputs.add(path, value, kind))
     return uses.floats[place]
 
 

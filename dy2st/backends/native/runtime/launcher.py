@@ -13,9 +13,10 @@ It is generated, since a loop over the tensors would cost more than a small prog
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -34,7 +35,8 @@ Launcher: TypeAlias = Callable[[list[Tensor]], list[Tensor]]
 _KEPT_BLOCK = 31 << 20  # bytes
 
 
-def write_launcher(binary: Binary) -> Launcher:
+def write_launcher(binary: Binary, numbers: Collection[int] = ()) -> Launcher:
+    """The results in `numbers` come back as ints, which spares making a tensor for each."""
     imports = {name: python_function(name) for name in binary.imports}
     if binary.is_threaded:
         from .threads import start_pool  # It imports the emitter.
@@ -48,6 +50,10 @@ def write_launcher(binary: Binary) -> Launcher:
     ]
     for position, receiver in interface.receivers.items():
         results[position] = f"x{receiver}"
+    cells = [at for at in interface.allocated if at in numbers]
+    for position in cells:
+        results[position] = "c_int64()"
+    words = ", ".join(_words(interface, cells))
     names = "".join(f"x{position}, " for position in range(len(interface.inputs)))
     host = f"partial(serve, [{names}{'None, ' * binary.held_count}], results)"
     only_fails = all(isinstance(site, Failure) for site in binary.sites)
@@ -57,7 +63,8 @@ def write_launcher(binary: Binary) -> Launcher:
         *_preparations(interface),
         "new = cleared if CHECKS_NAN.value else empty",
         f"results = [{', '.join(results)}]",
-        f"run({'fail' if only_fails else host}, constants, {', '.join(_words(interface))})",
+        f"run({'fail' if only_fails else host}, constants, {words})",
+        *(f"results[{at}] = results[{at}].value" for at in cells),
         "return results",
     ]
     addresses = [array.ctypes.data for array in binary.constants]
@@ -70,6 +77,8 @@ def write_launcher(binary: Binary) -> Launcher:
         **{f"{dtype}_": buffers.paddle_dtype(dtype) for dtype in dtypes},
         "CPU": buffers.CPU,
         "CHECKS_NAN": CHECKS_NAN,
+        "addressof": ctypes.addressof,
+        "c_int64": ctypes.c_int64,
         "cleared": buffers.cleared,
         "empty": buffers.empty,
         "contiguous_copy": buffers.contiguous_copy,
@@ -116,7 +125,7 @@ def _preparations(interface: Interface) -> Iterator[str]:
             yield f"if not x{position}.is_contiguous(): x{position} = contiguous_copy(x{position})"
 
 
-def _words(interface: Interface) -> Iterator[str]:
+def _words(interface: Interface, cells: Collection[int]) -> Iterator[str]:
     """The expression for each of the program's `arguments` and `results`."""
     for position, one in enumerate(interface.inputs):
         yield "0" if one.is_opaque else f"x{position}.data_ptr() or 0"
@@ -124,7 +133,8 @@ def _words(interface: Interface) -> Iterator[str]:
         for axis, size in enumerate(one.type.shape):
             if size is None:
                 yield "0" if one.is_opaque else f"x{position}.shape[{axis}]"
-    yield from (f"results[{at}].data_ptr()" for at in interface.allocated)
+    for at in interface.allocated:
+        yield f"addressof(results[{at}])" if at in cells else f"results[{at}].data_ptr()"
 
 
 def _check(interface: Interface, position: int, tensor: Tensor) -> None:

@@ -114,7 +114,7 @@ class _Gradients(dict[Var, Gradient]):
 
 def gradient_of(tensor: Value) -> Gradient | None:
     """The gradient of an argument, a captured tensor or a leaf. Any other tensor has none."""
-    trace, graph_input = current(), captured().input_behind(lift(tensor))
+    trace, graph_input = current(), captured().inputs.behind(lift(tensor))
     var = graph_input.var if graph_input else trace.recorder.var(tensor)
     known = trace.side_table(_Gradients)
     if var not in known and graph_input and graph_input.is_tensor:

@@ -61,7 +61,7 @@ def _trained(parameters: Sequence[paddle.Tensor]) -> list[paddle.Tensor]:
 
 
 def _input_of(parameter: paddle.Tensor) -> GraphInput:
-    found = captured().input_behind(lift(parameter))
+    found = captured().inputs.behind(lift(parameter))
     assert found
     return found
 

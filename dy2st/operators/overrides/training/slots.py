@@ -52,4 +52,4 @@ def state_input(path: AccessPath, tensor: paddle.Tensor, kind: TensorType | None
     """Add an input for a tensor that only a slot leads to."""
     with eagerly():
         kind = kind or type_of(tensor)
-    return captured().add_input(path, tensor, kind)
+    return captured().inputs.add(path, tensor, kind)
