@@ -3,6 +3,7 @@
 import argparse
 import functools
 import time
+import types
 
 import numpy as np
 import paddle
@@ -27,6 +28,15 @@ def list_length_and_lookups(size):
 
     def scale(x):
         return x * len(weights) + weights[7] + weights[-1]
+
+    return scale, (randn(3),)
+
+
+def dict_in_an_object(size):
+    tokenizer = types.SimpleNamespace(vocabulary={str(number): number for number in range(size)})
+
+    def scale(x):
+        return x * len(tokenizer.vocabulary) + tokenizer.vocabulary["7"]
 
     return scale, (randn(3),)
 
@@ -86,6 +96,7 @@ def best_path(size):
 USUAL_SIZES = {
     dict_length_and_lookups: 50_000,
     list_length_and_lookups: 50_000,
+    dict_in_an_object: 50_000,
     dict_read_whole: 5_000,
     rows_of_an_array: 50_000,
     row_writes: 500,

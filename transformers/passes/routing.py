@@ -172,8 +172,10 @@ d2s.callee(d2s.module().scale)(d2s.items(x)[0]))
     def visit_Compare(self, node: Node) -> Node:
         if len(node.ops) > 1:
             return self.descend(node)
-        symbol, left = _COMPARISONS[type(node.ops[0])], self.visit(node.left)
-        right = (self.receiver if symbol in ("in", "not in") else self.visit)(*node.comparators)
+        symbol, [other] = _COMPARISONS[type(node.ops[0])], node.comparators
+        asks_identity = symbol in ("is", "is not") and isinstance(other, gast.Constant)
+        left = (self.receiver if asks_identity else self.visit)(node.left)
+        right = (self.receiver if symbol in ("in", "not in") else self.visit)(other)
         return self.unit.call("compare", node, left, constant(symbol), right)
 
     def visit_BinOp(self, node: Node) -> Node:

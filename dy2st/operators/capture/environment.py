@@ -43,7 +43,14 @@ from ..state.places import (
     instance_dict,
     is_data_descriptor,
 )
-from ..state.pytree import CONTAINERS, flatten_one_level, is_immutable, is_plain_object, same
+from ..state.pytree import (
+    CONTAINERS,
+    flatten_one_level,
+    is_immutable,
+    is_plain_object,
+    leaves,
+    same,
+)
 from ..state.sentinels import (
     BINARY_OPERATORS,
     MISSING,
@@ -62,9 +69,9 @@ from .reachability import Search, reads_its_frame, unrouted_reads
 
 # Python calls these itself, unconverted, so what they read of an object goes unseen.
 _IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
-_IMPLICIT += ["__radd__", "__rmul__", "__float__", "__int__", "__index__", "keys"]
+_IMPLICIT += ["__radd__", "__rmul__", "__float__", "__int__", "__index__", "__array__", "keys"]
 # It may call these too, as when it iterates by index.
-_OF_COLLECTIONS = ("__getitem__", "__iter__", "__next__", "__len__", "__contains__", "__array__")
+_OF_COLLECTIONS = ("__getitem__", "__iter__", "__next__", "__len__", "__contains__")
 _WINDOWS = (types.MappingProxyType, KeysView, ValuesView, ItemsView)
 _BY_TYPE = (paddle.Tensor, paddle.nn.Layer, np.ndarray, *CONTAINERS)
 
@@ -221,7 +228,7 @@ class Environment:
                 self._guard_contents(value, path)
             elif is_plain_object(value) and self._may_be_read_unseen(value):
                 with self.watched(None), self.only_guarding(_is_only_read_by_operators(value)):
-                    self.guard_reachable(value)
+                    Search(self, spares_large=not _has_implicit_methods(value)).explore([value])
             elif is_plain_object(value) and not _is_only_read_by_operators(value):
                 self.drafts.open(value)
         else:
@@ -376,6 +383,14 @@ class Environment:
     def guard_reachable(self, *values: object) -> list[Place]:
         """Guard all that unconverted code could read from `values`, and list those places."""
         return Search(self).explore(values)
+
+    def show(self, value: object) -> None:
+        """Prepare for `format` or one of Paddle's functions to call a value's special methods."""
+        self.drafts.show(value)
+        parts = leaves(value, lambda part: isinstance(part, (list, tuple, dict)))
+        if objects := [one for one in parts if self.has(one) and is_plain_object(one)]:
+            with self.only_guarding():
+                self.guard_reachable(*objects)
 
     def expose(self, place: Place) -> object:
         """Read a place on behalf of unconverted code, and put a counter's graph value there."""

@@ -31,14 +31,18 @@ if TYPE_CHECKING:
     from .environment import Environment
 
 _SELF_CONTAINED = (Value, paddle.Tensor, Opaque, logging.Logger, io.IOBase, threading.Condition)
+_MOST_ITEMS, _MOST_BYTES = 256, 1 << 14  # A guard compares more in tens of microseconds.
 _IMPORT_FROM = dis.opmap["IMPORT_FROM"]
 
 
 class Search:
-    """One search of the heap. In classes and modules it follows only names that code uses."""
+    """One search of the heap. In classes and modules it follows only names that code uses.
 
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
+    With `spares_large`, it leaves a large container to the operators, which guard what they read.
+    """
+
+    def __init__(self, environment: Environment, *, spares_large: bool = False) -> None:
+        self._environment, self._spares_large = environment, spares_large
         self._reached: dict[int, object] = {}
         self._places: dict[Place, None] = {}
         self._namespaces: list[type | types.ModuleType] = []
@@ -55,6 +59,8 @@ class Search:
 
     def _visit(self, value: object) -> list[object]:
         if id(value) in self._reached or is_immutable(value) or isinstance(value, _SELF_CONTAINED):
+            return []
+        if self._spares_large and _is_large(value):
             return []
         self._reached[id(value)] = value
         if isinstance(value, (type, types.ModuleType)):
@@ -108,6 +114,13 @@ class Search:
         cells = zip(function.__closure__ or (), function.__code__.co_freevars, strict=True)
         items = (Item(scope, name) for name in dict.fromkeys(names))
         return [Cell(*pair) for pair in cells] + [one for one in items if one.get() is not MISSING]
+
+
+def _is_large(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return value.nbytes > _MOST_BYTES
+    kinds = (list, set, dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+    return type(value) in kinds and len(value) > _MOST_ITEMS  # type: ignore[arg-type]
 
 
 def contents_of(value: object) -> list[Place]:

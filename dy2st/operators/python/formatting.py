@@ -17,12 +17,12 @@ _CONVERSION = re.compile(r"%(?:\((?P<key>[^)]*)\))?(?P<spec>[-#0 +]*\d*(?:\.\d+)
 def formatted(value: object) -> object:
     """Prepare a field of an f-string, whose special methods Python is about to call."""
     if running():
-        captured().drafts.show(value)
+        captured().show(value)
     return value
 
 
 def format_percent(template: str, values: Any) -> object:
-    captured().drafts.show(values)
+    captured().show(values)
     given = values if isinstance(values, tuple) else [values]
     parts = values.values() if isinstance(values, dict) else given
     if not any(

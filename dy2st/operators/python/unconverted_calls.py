@@ -75,7 +75,7 @@ def paddle_call(target: Function, using: Function | None = None) -> Function:
         for argument in (*args, *kwargs.values()):
             check_usable(argument)
             captured().guard_contents(argument)
-            captured().drafts.show(argument)
+            captured().show(argument)
         named = {name: _converted(one) for name, one in kwargs.items()}
         retry = paddle_code.second_try(target)
         # An optimizer, a schedule or a metric has state that its methods read and change.

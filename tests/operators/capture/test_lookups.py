@@ -64,6 +64,24 @@ class Held:
     size = 1
 
 
+class Tokenizer:
+    def __init__(self):
+        self.ids, self.table = {str(n): n for n in range(300)}, np.zeros((300, 16))
+
+    def __len__(self):
+        return len(self.ids)
+
+    def __getitem__(self, position):
+        return self.ids[str(position)]
+
+    def __repr__(self):
+        return "1" * self.ids["2"]
+
+
+def renumber(tokenizer):
+    tokenizer.ids["2"] = 7
+
+
 HELD = Held()
 
 # What makes the object, an expression that reads it as `box`, and a change that this must see.
@@ -109,6 +127,12 @@ READS = [
     (lambda: np.zeros(2, [("a", "f4")])[0], "box['a']", assign("a", 5)),
     (ragged, "sum(map(len, box))", lambda box: box[0].append(1)),
     (lambda: np.zeros((2, 2)), "box[0].base[1, 1]", assign((1, 1), 5)),
+    (Tokenizer, "box[2]", renumber),
+    (Tokenizer, "sum(box.ids.values())", renumber),
+    (Tokenizer, "len(f'{box}')", renumber),
+    (Tokenizer, "len('%r' % (box,))", renumber),
+    (Tokenizer, "len(str(box))", renumber),
+    (Tokenizer, "box.table.sum()", lambda box: box.table.fill(1)),
     (threading.Lock, "box.locked()", lambda box: box.acquire()),
     (queue.SimpleQueue, "box.qsize()", lambda box: box.put(1)),
     (queue.Queue, "box.empty()", lambda box: box.put(1)),
@@ -148,6 +172,8 @@ def test_the_next_call_sees_a_change(reading, make, body, change):
         (lambda: {"a": 1, "b": 2}, "len(box) + box['a'] + ('c' in box)", assign("b", 5)),
         (lambda: [1, 2, 3], "len(box) + box[0] + box[-1] + (9 in box)", assign(1, 5)),
         (grid, "len(box) + box.shape[1] + box[:2].sum() + box[3][0]", assign((3, 1), 5)),
+        (Tokenizer, "len(box) + box[1] + (box.ids is not None)", renumber),
+        (Tokenizer, "box.table[0].sum()", lambda box: box.table[1:].fill(1)),
         (lambda: mmap.mmap(-1, 8), "box[0]", assign(1, 5)),
     ],
 )
