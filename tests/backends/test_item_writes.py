@@ -1,4 +1,4 @@
-"""On the default backend, a loop that writes items does no work on the whole tensor."""
+"""A loop that writes items does no work on the whole tensor."""
 
 import paddle
 import pytest
@@ -54,12 +54,62 @@ def test_a_loop_neither_copies_nor_numbers_the_tensor(size):
     }
 
 
-def test_an_index_out_of_range_still_raises():
-    def f(n, size):
+def rows_in_order(x, n):
+    rows, numbers = paddle.ones([6, 3]), paddle.zeros([6], "int64")
+    for i in range(n):
+        x = paddle.tanh(x)
+        rows[i], numbers[i + 1] = x, x.argmax()
+    return rows, numbers
+
+
+def columns_until_a_break(x, n):
+    columns = paddle.ones([3, n + 1])
+    for i in range(1, n):
+        columns[:, i] = x * i
+        if i == 3:
+            break
+    return columns
+
+
+def rows_of_an_argument(x, n):
+    rows = x.tile([5, 1])
+    for _ in range(n):
+        for i in range(n):
+            rows[i] = x * i
+        x = x + 1
+    return rows
+
+
+def one_row_again(x, n):
+    rows = paddle.zeros([3, 3])
+    for i in range(n):
+        rows[i - 2] = x * i
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("program", "is_deferred"),
+    [
+        *((one, True) for one in (rows_in_order, columns_until_a_break, rows_of_an_argument)),
+        *((one, False) for one in (fill, one_row_again)),
+    ],
+)
+def test_onnxruntime_writes_rows_after_the_loop_if_it_can(program, is_deferred):
+    graphs = {}
+    with observing(graphs.__setitem__):
+        assert_same(dy2st.to_static(program, backend="onnxruntime"), counts())
+    *_, loop = (op for op in graphs["defer_row_writes"].body.walk() if op.name == "while")
+    writes = [op for op in loop.blocks[0].walk() if op.name == "pd_op.set_value_with_tensor"]
+    assert bool(writes) != is_deferred
+
+
+@pytest.mark.parametrize("backend", ["paddle", "onnxruntime"])
+def test_an_index_out_of_range_still_raises(backend):
+    def f(n, size, one):
         rows = paddle.zeros([size])
         for i in range(n):
-            rows[i] = 1.0
+            rows[i] = one
         return rows
 
-    with pytest.raises(IndexError, match=r"rows\[i\] = 1.0"):
-        dy2st.to_static(f)(tensor(3), tensor(2))
+    with pytest.raises(IndexError, match=r"rows\[i\] = one"):
+        dy2st.to_static(f, backend=backend)(tensor(3), tensor(2), tensor(1.0))

@@ -21,6 +21,7 @@ from ...ir.constants import Array
 from ..base import Backend
 from ..frozen import once_for_weights, parameter_positions
 from .interruption import run_interruptibly
+from .row_writes import defer_row_writes
 from .session import blame, failed_check, is_index_error, locations, open_in_memory, reason, require
 
 _Reader: TypeAlias = Callable[[Tensor], Array]
@@ -34,6 +35,7 @@ def compile_graph(graph: Graph, *, freeze_params: bool = False) -> Executable:
     require("onnx")
     require("onnxruntime")
     optimize(graph)
+    defer_row_writes(graph)
     return Executable(graph, freeze_params)
 
 
