@@ -32,7 +32,7 @@ def test_matches_eager(program, grad):
     assert_same(program, counts(), grad=grad)
 
 
-@pytest.mark.parametrize("size", [tensor(5), 5000, 20000])
+@pytest.mark.parametrize("size", [tensor(5), 5000, 200_000])
 def test_a_loop_neither_copies_nor_numbers_the_tensor(size):
     def f(x, n):
         rows = paddle.zeros([size, 3])
@@ -46,12 +46,7 @@ def test_a_loop_neither_copies_nor_numbers_the_tensor(size):
     [loop] = [op for op in graphs[-1].body.ops if op.name == "while"]
     names = {op.name for op in loop.blocks[0].ops}
     assert "pd_op.set_value_with_tensor_" in names
-    assert not names & {
-        "pd_op.arange",
-        "pd_op.gather",
-        "pd_op.assign",
-        "pd_op.set_value_with_tensor",
-    }
+    assert not names & {"pd_op.arange", "pd_op.assign", "pd_op.set_value_with_tensor"}
 
 
 def rows_in_order(x, n):

@@ -12,8 +12,8 @@ contents are still needed, which in a loop that fills it is once.
   %y: float32[9, 2] = pd_op.scatter_(%x, %ids, %rows, overwrite=True)
 } -> %y
 
-A write checks its index by looking it up in `arange(size)`, which costs a pass over that. In a
-loop, only an index that is out of range is looked up, for the sake of the error.
+A write checks its index by looking it up in `arange(size)`, which is a constant if it is small. In
+a loop, any other is made only for an index that is out of range, for the sake of the error.
 """
 
 from __future__ import annotations
@@ -26,8 +26,6 @@ from ...graph.rewriter import Rewriter
 from ...ir import FLAG, INDEX, Block, Graph, Op, Var
 from ...ir.builder import Builder
 from ...ir.ops import info
-
-_LONGEST_TABLE = 4096  # Up to here, the lookup is quicker than the test that would skip it.
 
 
 def write_in_place(graph: Graph) -> None:
@@ -52,14 +50,10 @@ class _Writes(Rewriter):
         return None
 
     def _is_bounds_check(self, gather: Op) -> bool:
-        """Whether an op looks up one index in an `arange(size)` that is costly to go through."""
+        """Whether an op looks up one index in an `arange(size)` that each iteration makes anew."""
         table, index = gather.uses[:2]
         if table.tensor.dtype != "int64" or table.tensor.rank != 1 or index.type != INDEX:
             return False
-        if (numbers := self.known(table)) is not None:
-            return numbers.size > _LONGEST_TABLE and np.array_equal(
-                numbers, np.arange(numbers.size)
-            )
         maker = self.makers.get(table)
         if maker is None or maker.name != "pd_op.arange" or maker not in self.ops:
             return False
@@ -71,10 +65,7 @@ class _Writes(Rewriter):
 
     def _position(self, gather: Op) -> Var:
         table, index = gather.uses[:2]
-        slow = [gather]
-        if (maker := self.makers[table]).name == "pd_op.arange":
-            self.ops.remove(maker)
-            slow.insert(0, maker)
+        self.ops.remove(maker := self.makers[table])
         if table.size is None:
             size = self.call("reshape", maker.uses[1], [])
         else:
@@ -84,7 +75,7 @@ class _Writes(Rewriter):
         bounds = build.op("pd_op.less_equal", [lowest, index], FLAG), build.less(index, size)
 
         def look_up() -> Var:
-            build.extend(slow)
+            build.extend([maker, gather])
             return gather.results[0]
 
         position = build.choose(
