@@ -90,8 +90,9 @@ def trace_backward(
     if outcome.raises:
         if environment.hints.rereads_floats:  # The next attempt has them as Python floats.
             raise ConversionError("a backward function raises an exception")
-        with trace.recorder.inside(block):
-            block.results = [trace.builder.undefined(x.type) for x in xs]
+        with trace.recorder.inside(block):  # If it gave no gradient, it would never be run.
+            zeros = (paddle.zeros_like(trace.recorder.value(x)) for x in xs)
+            block.results = [*map(trace.recorder.var, zeros)]
     return block
 
 

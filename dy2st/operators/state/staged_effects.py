@@ -20,12 +20,14 @@ class Raised(Exception):
 
     def __init__(
         self,
+        summary: str,
         error: OutputBuilder,
         location: Location | None,
         writes: list[WriteBack],
         values: list[paddle.Tensor],
         updates: list[paddle.Tensor],
     ) -> None:
+        super().__init__(f"{location}: {summary}")  # A backward pass shows only this.
         self.error, self.location, self.writes = error, location, writes
         self.values, self.updates = values, updates
 
@@ -46,11 +48,11 @@ def stage_raise(error: BaseException, location: Location | None) -> None:
         trace.side_table(EarlyExits).append(location)
     packer = trace.new_packer()
     builder, writes = packer.builder(error, "the exception"), packer.write_backs()
+    summary = HOLE.sub("?", f"{type(error).__name__}: {error}")
 
     def action(values: list[paddle.Tensor], updates: list[paddle.Tensor]) -> NoReturn:
-        raise Raised(builder, location, writes, values, updates)
+        raise Raised(summary, builder, location, writes, values, updates)
 
-    summary = HOLE.sub("?", f"{type(error).__name__}: {error}")
     trace.recorder.add("raise", [tuple(packer.vars), ()], action=action, text=summary)
     trace.recorder.block.ops[-1].location = location
 

@@ -195,6 +195,21 @@ def test_other_state_that_changes_before_the_backward_pass_raises(before, after)
         out.sum().backward()
 
 
+def test_a_backward_that_always_raises_is_run_and_named(each_backend):
+    class Opaque(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(context, x):
+            return x * 2
+
+        @staticmethod
+        def backward(context, gradient):
+            raise NotImplementedError("no gradient")
+
+    out = dy2st.to_static(lambda x: Opaque.apply(x))(leaf())
+    with pytest.raises(OSError, match=r"test_hooks.py:\d+: NotImplementedError: no gradient"):
+        out.sum().backward()
+
+
 def test_a_second_gradient_goes_through_what_a_pylayer_saved():
     class Exp(paddle.autograd.PyLayer):
         @staticmethod
