@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import user_location
 from .. import tensors
+from ..capture.environment import captured
 from ..staging import choice, mutation
-from ..state import staged_strings
+from ..state import caveats, staged_strings
 from ..state.conversions import is_convertible
+from ..state.graph_value import Value
 from ..state.places import class_attribute
 from ..state.sentinels import MISSING
 from ..state.trace import running
@@ -40,7 +43,7 @@ def binary(left: object, name: str, right: object) -> Any:
 
 def augmented(target: object, name: str, value: object) -> object:
     """Evaluate an augmented assignment's new value: `target += value`, for `name="iadd"`."""
-    if isinstance(target, tensors.Array) and target.value.ndim:
+    if isinstance(target, tensors.Array) and not target.is_number:
         mutation.prepare_array_write(target, value)
         changed = binary(target, name.removeprefix("i"), value)
         changed = changed.numpy() if tensors.is_tensor(changed) else changed
@@ -48,6 +51,10 @@ def augmented(target: object, name: str, value: object) -> object:
             raise TypeError(f"a {changed.dtype} result cannot be stored in a {target.dtype} array")
         target[...] = changed
         return target
+    if running() and type(target) is Value and (given := captured().inputs.of(target)):
+        if isinstance(given.example, np.ndarray):  # It is traced as a tensor, as a last resort.
+            message = f"the caller's NumPy array `{given.path.label}` is left as it was"
+            caveats.warn(user_location(), message)
     if running() is None or tensors.is_staged(target):
         return getattr(operator, name)(target, value)
     if type(target) is choice.Choice:

@@ -217,6 +217,8 @@ def class_of(value: object) -> type:
     if isinstance(value, Value):
         graph_input = captured().inputs.of(value)
         return type(graph_input.example) if graph_input and graph_input.is_tensor else paddle.Tensor
+    if isinstance(value, tensors.Array) and value.is_number:
+        return value.dtype.type
     stand_ins: dict[type, type] = {tensors.Array: np.ndarray, StagedString: str}
     return stand_ins.get(type(value), type(value))
 

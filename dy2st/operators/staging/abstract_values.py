@@ -141,6 +141,8 @@ class Tensor(AbstractValue):
     type: TensorType
     is_array: bool = False
     stop_gradient: bool = field(default=True, compare=False)
+    is_number: bool = False  # These two are as in `tensors.Array`, and hold if they do on any path.
+    is_snapshot: bool = False
 
     def types(self) -> list[Type]:
         return [self.type]
@@ -153,7 +155,9 @@ class Tensor(AbstractValue):
     def rebuild(self, source: Rebuild, label: str) -> object:
         current().mark_merged(var := next(source.vars))
         value = current().recorder.value(var, stop_gradient=self.stop_gradient)
-        return tensors.Array(value) if self.is_array else value
+        if not self.is_array:
+            return value
+        return tensors.Array(value, is_number=self.is_number, is_snapshot=self.is_snapshot)
 
     def skeleton(self) -> object:
         return self.type.dtype, len(self.type.shape), self.is_array
@@ -373,8 +377,11 @@ def _promoted(number: object, var: Var) -> Var:
 
 
 def abstract_tensor(value: Value | tensors.Array) -> Tensor:
-    tensor, is_array = tensors.held_value(value), isinstance(value, tensors.Array)
-    return Tensor(current().recorder.var(tensor).tensor, is_array, tensor.stop_gradient)
+    tensor = tensors.held_value(value)
+    kind = current().recorder.var(tensor).tensor
+    if isinstance(value, tensors.Array):
+        return Tensor(kind, True, tensor.stop_gradient, value.is_number, value.is_snapshot)
+    return Tensor(kind, False, tensor.stop_gradient)
 
 
 def summary(value: object) -> str:

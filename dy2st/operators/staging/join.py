@@ -211,9 +211,13 @@ def _combine_tensors(first: lattice.Tensor, second: lattice.Tensor) -> AbstractV
         shape = tuple(a if a == b else None for a, b in zip(one, other, strict=True))
     else:
         return lattice.Conflict(Mismatch(Difference.RANKS, sides))
-    is_array = first.is_array and second.is_array
-    stops_gradient = first.stop_gradient and second.stop_gradient
-    return lattice.Tensor(TensorType(first.type.dtype, shape), is_array, stops_gradient)
+    return lattice.Tensor(
+        TensorType(first.type.dtype, shape),
+        is_array=first.is_array and second.is_array,
+        stop_gradient=first.stop_gradient and second.stop_gradient,
+        is_number=not shape and (first.is_number or second.is_number),
+        is_snapshot=first.is_snapshot or second.is_snapshot,
+    )
 
 
 def _combine_structs(

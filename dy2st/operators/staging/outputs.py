@@ -127,7 +127,10 @@ class Packer:
         if isinstance(value, tensors.Array):
             if self.gives_tensors:
                 self.retyped.append(label)
-            return raw if self.gives_tensors else lambda ran: raw(ran).numpy()
+                return raw
+            if value.is_number:
+                return lambda ran: raw(ran).numpy()[()]
+            return lambda ran: raw(ran).numpy()
         self.tensor_positions.add(raw.position)
         self.labels[var] = label
         return raw

@@ -25,6 +25,7 @@ from .scalars import (
     Integer,
     Scalar,
     apply,
+    check,
     define_operators,
     python_operator,
     scalar,
@@ -108,6 +109,11 @@ class Array:
             raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
         if self.is_snapshot:
             refuse("writing through this view")
+        if isinstance(new, Scalar) and self.dtype.kind in "iu":
+            new, limits = scalar(new, int), np.iinfo(self.dtype.name)
+            if limits.bits < 64:
+                error = OverflowError(f"Python integer out of bounds for {self.dtype}")
+                check((new < limits.min) | (new > limits.max), error)
         set_item(self.value, _key(key), detach(_operand(new, self.dtype.name)))
 
     def _view(self, value: Value) -> Array:
@@ -159,10 +165,15 @@ class Array:
         )
 
     def squeeze(self, axis: int | None = None) -> Array:
+        for one in () if axis is None else np.atleast_1d(axis):
+            error = ValueError("cannot select an axis to squeeze out whose size is not 1")
+            check(self.shape[one] != 1, error)
         return self._view(paddle.squeeze(self.value, axis))
 
     def _reduce(self, name: str, axis: int | None = None, *, keepdims: bool = False) -> Array:
         dtype = getattr(_sample(self), name)(axis).dtype.name
+        if not fits_a_tensor(np.dtype(dtype)):
+            refuse(f"a `{name}` of dtype {dtype}")
         if name in ("argmax", "argmin", "max", "min"):
             source = cast(self.value, "int64") if is_exact(self.dtype.name) else self.value
         else:

@@ -69,6 +69,8 @@ def test_a_negative_size_raises(define):
         "b = np.ones(4, bool); c = b[1:]; b[n] = False; b = [b, c]",
         "b = np.arange(6.0).reshape(2, 3) * 2; b[n % 2][1] = x.sum(); b += a",
         "b = np.zeros(4)\n    for k in range(n): b[k] += k",
+        "b = np.array(1.0); c = b; c += n",
+        "b = np.concatenate([a, a[:1]], axis=None); a[0] = n",
         "b = np.zeros([0, 2]) if n == 0 else np.ones([n, 2])",
     ],
 )
@@ -77,7 +79,16 @@ def test_a_write_reaches_the_views_of_an_array_and_no_copy(same, each_backend, w
     same(f"a, n, b = x.numpy(), i.item(), []; {writes}; {results}, x", x=DATA, i=(0, 1, 3))
 
 
-@pytest.mark.parametrize("write", ["table[n] = 1", "table[n][0] = 1", "row = table[n]; row += 1"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "table[n] = 1",
+        "table[n][0] = 1",
+        "row = table[n]; row += 1",
+        "(table[n] if n else table[-n])[0] = 1",
+        "np.zeros([2, 2], order='F')[n] = 1",
+    ],
+)
 def test_a_staged_write_to_an_older_array_is_refused(define, write):
     subject = define("i", f"n = i.item(); np.zeros(1); {write}; i", table=np.zeros([2, 2]))
     with pytest.raises(dy2st.ConversionError, match="NumPy array"):
@@ -88,3 +99,30 @@ def test_a_write_to_an_array_argument_is_not_lost(define):
     array = np.zeros(2)
     with pytest.raises(dy2st.ConversionError, match="NumPy array"):
         dy2st.to_static(define("a", "a[0] = 1; a + 1"))(array)
+
+
+def test_an_array_argument_that_is_not_added_to_warns(define):
+    with pytest.warns(UserWarning, match="left as it was"):
+        dy2st.to_static(define("a, x", "a += 1; x"))(np.zeros(2), paddle.ones([1]))
+
+
+def test_a_numpy_scalar_stays_one(define):
+    body = "a = x.numpy(); s = a.sum() if a.any() else a[0]; t = s; t += 1; "
+    subject = define("x", body + "s, isinstance(s, np.floating), x.sum().numpy()")
+    x = paddle.ones([2])
+    assert repr(dy2st.to_static(subject)(x)) == repr(subject(x))
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        ("a[0] = n * 100", OverflowError),
+        ("a[0] = n * float('nan')", ValueError),
+        ("a.squeeze(0)", ValueError),
+    ],
+)
+def test_an_array_raises_as_numpys_does(define, body, error):
+    subject = define("i", f"n = i.item(); a = np.zeros([2, n], 'int8'); {body}; i")
+    for function in (subject, dy2st.to_static(subject)):
+        with pytest.raises(error):
+            function(paddle.to_tensor(2))

@@ -34,7 +34,8 @@ def _constructs(function: Function) -> Callable[[Function], Function]:
         def call(*args: object, **kwargs: object) -> object:
             made = call_either(function, staged, args, kwargs)
             if type(made) is np.ndarray and fits_a_tensor(made.dtype) and made.flags.owndata:
-                if all(made is not one for one in (*args, *kwargs.values())):
+                is_new = all(made is not one for one in (*args, *kwargs.values()))
+                if is_new and made.flags.c_contiguous:
                     return Array(copy(constant(made))) if new_arrays.are_staged_here() else made
             return made
 

@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 
 from ....ir.dtypes import is_exact
+from ...python import comprehensions
 from ...python.calls import callee
 from ...state.registry import Function, Overrides
 from ...tensors import Array, Scalar
@@ -39,8 +40,10 @@ def _stack(arrays: object, axis: int = 0) -> Array:
 
 
 @_routine(np.concatenate)
-def _concatenate(arrays: object, /, axis: int = 0) -> Array:
-    return Array(callee(paddle.concat)(as_values(arrays), axis))
+def _concatenate(arrays: object, /, axis: int | None = 0) -> Array:
+    if axis is None:
+        arrays = comprehensions.each(arrays, lambda one: _as_array(one).ravel())
+    return Array(callee(paddle.concat)(as_values(arrays), axis or 0))
 
 
 _routine(np.hstack)(lambda tup: Array(callee(paddle.hstack)(as_values(tup))))
