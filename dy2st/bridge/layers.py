@@ -130,18 +130,19 @@ def first_overlap(tensors: list[Tensor], written: Collection[int]) -> tuple[int,
     return None
 
 
-def overwrite(target: Tensor, value: Tensor) -> None:
+def overwrite(target: Tensor, value: Tensor, *, keeps_leaf: bool = True) -> None:
     """Write through to a tensor's memory, as an in-place op would, views and autograd included."""
     if value is target:  # A program has written it there.
         target._bump_inplace_version()
         return
-    is_constant = value.stop_gradient or (target.is_leaf and not target.stop_gradient)
+    is_leaf = target.is_leaf and not target.stop_gradient
+    is_constant = value.stop_gradient or (is_leaf and keeps_leaf)
     if is_constant and target.is_contiguous() and not target._offset():
         target.copy_(value if value.stop_gradient else value.detach(), True)
         target._bump_inplace_version()
         return
     with paddle.set_grad_enabled(paddle.is_grad_enabled() and not is_constant):
-        if target.ndim:
+        if target.ndim and (is_constant or not is_leaf):
             target[...] = value
-        else:  # The kernel behind that has no case for a scalar.
+        else:  # That has no case for a scalar, and gives a leaf no history.
             paddle.assign(value, target)

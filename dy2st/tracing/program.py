@@ -45,6 +45,7 @@ class Program:
         self._result, self._writes = traced.result, traced.writes
         self.overwritten, self.needs_grad = traced.overwritten, needs_grad
         self.written = {label for write in traced.writes for label in (write.label, *write.within)}
+        self._assigned = {n for n, one in enumerate(traced.inputs) if one.is_assigned}
         self._preludes, self._spent = traced.preludes, traced.spent
         self._check_dimensions = dimension_check(traced.inputs)
         self._labels = [graph_input.path.label for graph_input in traced.inputs]
@@ -174,7 +175,7 @@ class Program:
 
     def _overwrite(self, inputs: list[paddle.Tensor], values: list[paddle.Tensor]) -> None:
         for position, value in zip(self.overwritten, values, strict=False):
-            layers.overwrite(inputs[position], value)
+            layers.overwrite(inputs[position], value, keeps_leaf=position not in self._assigned)
 
 
 def changed_by_tracing(guard: Guard, failure: Any) -> ConversionError:

@@ -414,7 +414,7 @@ def _check_rebindings(trace: Trace) -> None:
                 raise ConversionError(
                     f"the layout or dtype of `{graph_input.path.label}` cannot change in place, "
                     "because that tensor outlives the call",
-                    "Use the method without the `_`, and assign its result.",
+                    "Change a `.clone()` of it, or use the method without the `_`.",
                     [Site(page.lines[place])],
                 )
 

@@ -8,17 +8,20 @@ from typing import Any
 
 import paddle
 
-from ...errors import ConversionError, user_location
+from ...errors import user_location
+from ..capture.environment import captured
 from ..python import control_flow, truthiness
 from ..python.calls import callee
 from ..staging import while_loop
 from ..staging.abstract_values import equivalent
-from ..state.graph_value import Predicate
+from ..state import caveats
+from ..state.graph_value import Predicate, Value
 from ..state.pytree import is_nest, leaves
 from ..state.registry import Overrides
 from ..state.statement import Statement
 from ..tensors import inplace, is_tensor
-from ..tensors.values import copy, lift
+from ..tensors.scalars import kind_of
+from ..tensors.values import copy, dims, lift, rebind
 
 OVERRIDES = Overrides()
 
@@ -61,7 +64,8 @@ def _while_loop(cond: object, body: object, loop_vars: Any, *_: object, **__: ob
         holds = truthiness.truth_of(callee(cond)(*results))
         holds = holds if isinstance(holds, bool) else copy(holds)  # It may be one of `loop_vars`.
         for new, old in zip(results, loop_vars, strict=True):
-            _assign(new, old)
+            if new is not old:
+                _update(old, new)
         return holds
 
     holds = truthiness.truth_of(callee(cond)(*loop_vars))
@@ -70,15 +74,26 @@ def _while_loop(cond: object, body: object, loop_vars: Any, *_: object, **__: ob
     return loop_vars
 
 
-def _assign(new: object, old: object) -> None:
-    if new is not old:
-        for source, target in zip(leaves(new, is_nest), leaves(old, is_nest), strict=True):
-            if equivalent(source, target):
-                continue
-            if not (is_tensor(source) and is_tensor(target)):
-                raise ConversionError(
-                    "the body of `while_loop` changes a variable that is no tensor, which eager "
-                    "mode would leave as it was",
-                    "Make that variable a tensor, or write the loop with Python's `while`.",
-                )
-            inplace.assign(lift(source), lift(target))
+def _update(old: object, new: object) -> None:
+    """Assign to each tensor of a loop's variable. Eager cannot assign to anything else."""
+    for target, source in zip(leaves(old, is_nest), leaves(new, is_nest), strict=True):
+        if is_tensor(target) and (is_tensor(source) or kind_of(source)):
+            _assign(lift(target), lift(source))
+        elif not equivalent(source, target):
+            caveats.warn(
+                user_location(),
+                "the body of `while_loop` changes a variable that is no tensor. As in eager mode, "
+                "each iteration gets its first value. Make it a tensor",
+            )
+
+
+def _assign(target: Value, source: object) -> None:
+    if source is target:
+        return
+    # A write keeps the known sizes of its target, which an unknown one may turn out not to have.
+    sizes = zip(dims(target), dims(source), strict=False) if is_tensor(source) else ()
+    if any(new is None and old is not None for old, new in sizes):
+        if not captured().inputs.of(target):
+            rebind(target, inplace.assign(source))
+            return
+    callee(paddle.assign)(source, target)

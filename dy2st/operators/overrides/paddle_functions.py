@@ -15,6 +15,7 @@ import paddle.nn.functional as F
 from ...bridge.ops import LEGACY, dtype_named
 from ...bridge.recorder import eager_mode
 from ...errors import ConversionError
+from ..capture.environment import captured
 from ..capture.histories import may_have_gradients
 from ..python.paddle_code import converted
 from ..python.unconverted_calls import for_each_option
@@ -180,6 +181,8 @@ def _assign(x: object, output: Value | None = None) -> Value:
     is_plain = new.stop_gradient and not output.stop_gradient
     if is_plain and not may_have_gradients([recorder().var(new)]):
         return inplace.store_contents(output, new)
+    if paddle.is_grad_enabled() and (graph_input := captured().inputs.of(output)):
+        graph_input.is_assigned = True
     return inplace.store(output, new)
 
 
@@ -190,23 +193,6 @@ def _narrow(input: Value, dim: int, start: Integer, length: Integer) -> Value:
     is_out = (start < 0) | (length < 0) | (start + length > size)
     check(is_out, AssertionError(f"the range to keep does not lie within dimension {dim}"))
     return get_item(input, (*[slice(None)] * (dim % input.ndim), slice(start, start + length)))
-
-
-@OVERRIDES.paddle_function(paddle.tensor_split)
-def _tensor_split(x: Any = None, num_or_indices: Any = None, axis: int = 0, **named: Any) -> object:
-    x, axis = named.get("input", x), named.get("dim", axis)
-    cuts = next((named[key] for key in _SECTIONS if key in named), num_or_indices)
-    if isinstance(size := dimension(x, axis), int):
-        return paddle.tensor_split(x, cuts, axis)
-    before = [slice(None)] * (axis % x.ndim)
-    if isinstance(cuts, int):
-        each, spare = divmod(size, cuts)
-        sizes = [each + (spare > k) for k in range(cuts)]
-        return paddle.split(x, scalars_as_tensors(sizes), axis)
-    return [get_item(x, (*before, slice(*ends))) for ends in itertools.pairwise([0, *cuts, None])]
-
-
-_SECTIONS = ("indices_or_sections", "indices", "sections")
 
 
 @OVERRIDES.paddle_function(F.local_response_norm)
@@ -493,9 +479,6 @@ _ONE_LINERS: dict[object, Function] = {
     paddle.signbit: lambda x: paddle.copysign(paddle.ones_like(x), x) < 0,
     paddle.isposinf: lambda x: x == float("inf"),
     paddle.isneginf: lambda x: x == -float("inf"),
-    paddle.hsplit: lambda x, num_or_indices: _tensor_split(x, num_or_indices, int(x.ndim > 1)),
-    paddle.vsplit: lambda x, num_or_indices: _tensor_split(x, num_or_indices, 0),
-    paddle.dsplit: lambda x, num_or_indices: _tensor_split(x, num_or_indices, 2),
 }
 for _function, _replacement in _ONE_LINERS.items():
     OVERRIDES.paddle_function(_function)(_replacement)

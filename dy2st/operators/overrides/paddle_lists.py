@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
@@ -19,16 +21,20 @@ from ..python import (
     sequences,
     unconverted_calls,
 )
+from ..python.calls import callee
 from ..staging import abstract_values, choice, dynamic_lists
 from ..state.graph_value import Value
+from ..state.pytree import leaves
 from ..state.registry import Function, Overrides
 from ..tensors.creation import to_tensor
 from ..tensors.indexing import get_item
-from ..tensors.scalars import check
+from ..tensors.scalars import Integer, check
 from ..tensors.shapes import dimension
 from ..tensors.values import copy, dims, lift
 
 OVERRIDES = Overrides()
+
+_SECTIONS = ("indices_or_sections", "indices", "sections")  # what `tensor_split` takes its cuts by
 
 
 def _joining(function: Function, op: str) -> Function:
@@ -166,7 +172,11 @@ def _split(
     if others or not _has_axis(x, axis):
         return NotImplemented
     if isinstance(num_or_sections, tensors.Scalar) and len(num_or_sections.candidates) < 2:
-        return _split_evenly(lift(x), num_or_sections, axis)
+        count, x = num_or_sections, lift(x)
+        error = ValueError("the size of the axis must be a multiple of the number of sections")
+        check(count <= 0, error)
+        check(dimension(x, axis) % count != 0, error)
+        return _split_evenly(x, count, axis)
     if not dynamic_lists.is_dynamic(num_or_sections):
         return NotImplemented
     x, size = lift(x), dimension(lift(x), axis)
@@ -177,27 +187,79 @@ def _split(
     lengths = paddle.where(is_rest, size - given.clip(0).sum(), given)
     check((is_rest.sum() > 1) | (lengths < 0).any() | (lengths.sum() != size), error)
     ends = lengths.cumsum()
-    bounds = sequences.zipped(ends - lengths, ends)
-    return _collected(bounds, lambda pair: copy(_along(x, axis, slice(*pair))))
+    return _pieces(x, axis, sequences.zipped(ends - lengths, ends))
+
+
+def _pieces(x: Value, axis: int, bounds: object, finish: Function = copy) -> list[object]:
+    """Slice `x` by each pair of a start and an end."""
+    return _collected(bounds, lambda pair: finish(_along(x, axis, slice(*pair))))
 
 
 def _split_evenly(x: Value, count: tensors.Scalar, axis: int) -> list[object]:
-    size = dimension(x, axis)
-    error = ValueError("the size of the axis must be a multiple of the number of sections")
-    check(count <= 0, error)
-    check(size % count != 0, error)
-    step = size // count
-    return _collected(
-        sequences.staged_range(count),
-        lambda n: copy(_along(x, axis, slice(n * step, (n + 1) * step))),
-    )
+    """The first pieces each take one of the items that are left over."""
+    step, spare = divmod(dimension(x, axis), count)
+
+    def start(n: Integer) -> Integer:
+        return n * step + spare + (n < spare) * (n - spare)
+
+    bounds = comprehensions.each(sequences.staged_range(count), lambda n: (start(n), start(n + 1)))
+    return _pieces(x, axis, bounds)
+
+
+def _tensor_split(
+    x: Any = None, num_or_indices: Any = None, axis: int = 0, name: object = None, **named: Any
+) -> object:
+    x, axis = lift(named.get("input", x)), operator.index(named.get("dim", axis))
+    cuts = next((named[key] for key in _SECTIONS if key in named), num_or_indices)
+    if not _has_axis(x, axis):
+        return paddle.tensor_split(x, cuts, axis)
+    size, keep = dimension(x, axis), lambda view: view
+    if dynamic_lists.is_dynamic(cuts):
+        return _pieces(x, axis, sequences.zipped([0, *cuts], [*cuts, size]), keep)
+    if type(size) is int and not any(map(tensors.is_staged, leaves(cuts))):
+        return paddle.tensor_split(x, cuts, axis)
+    if isinstance(cuts, list | tuple):
+        return _pieces(x, axis, [*itertools.pairwise([0, *cuts, None])], keep)
+    if isinstance(cuts, tensors.Scalar):
+        check(cuts <= 0, ValueError("num_or_indices must be larger than 0."))
+        return _split_evenly(x, cuts, axis)
+    if type(cuts) is not int or cuts <= 0:
+        return paddle.tensor_split(x, cuts, axis)
+    step, spare = divmod(size, cuts)
+    return callee(paddle.split)(x, [step + (spare > n) for n in range(cuts)], axis)
+
+
+def _cutting(function: Function, replacement: Function) -> None:
+    """`paddle_call` would refuse a list of cuts whose length depends on a tensor."""
+
+    @unconverted_calls.for_each_option
+    def call(*args: object, **kwargs: object) -> object:
+        if any(map(dynamic_lists.is_dynamic, (*args, *kwargs.values()))):
+            return replacement(*args, **kwargs)
+        return unconverted_calls.paddle_call(function, using=replacement)(*args, **kwargs)
+
+    OVERRIDES.call(function)(call)
+
+
+_cutting(paddle.tensor_split, _tensor_split)
+_cutting(paddle.hsplit, lambda x, num_or_indices: _tensor_split(x, num_or_indices, int(x.ndim > 1)))
+_cutting(paddle.vsplit, lambda x, num_or_indices: _tensor_split(x, num_or_indices, 0))
+_cutting(paddle.dsplit, lambda x, num_or_indices: _tensor_split(x, num_or_indices, 2))
 
 
 @_dividing(paddle.compat.split)
 def _split_as_torch(tensor: object, split_size_or_sections: object, dim: int = 0) -> object:
-    if not dynamic_lists.is_dynamic(split_size_or_sections) or not _has_axis(tensor, dim):
+    if not _has_axis(tensor, dim):
         return NotImplemented
-    return tuple(iteration.as_list(_split(tensor, split_size_or_sections, dim)))
+    x, step = lift(tensor), split_size_or_sections
+    if dynamic_lists.is_dynamic(step):
+        return tuple(iteration.as_list(_split(x, step, dim)))
+    size = dimension(x, dim)
+    if not isinstance(step, int | tensors.Scalar) or type(step) is type(size) is int:
+        return NotImplemented
+    check(step <= 0, AssertionError("split_size_or_sections must be greater than 0."))
+    bounds = comprehensions.each(sequences.staged_range(0, size, step), lambda n: (n, n + step))
+    return tuple(_pieces(x, dim, bounds))
 
 
 @_dividing(paddle.chunk)

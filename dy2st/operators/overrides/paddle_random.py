@@ -29,7 +29,7 @@ OVERRIDES = Overrides()
 def _randperm(
     n: object, dtype: object = "int64", name: str | None = None, **more: object
 ) -> object:
-    if not tensors.is_staged(n) or more:
+    if not tensors.is_staged(n) or more.keys() - {"device"}:
         return paddle.randperm(n, dtype, **more)
     size = tensors.scalar(n, int)
     check(size < 0, ValueError("the size of a permutation must not be negative"))

@@ -13,7 +13,7 @@ from ...errors import ConversionError, Location, Site, UndefinedVarError
 from ...transformers import inner_codes
 from ..capture.environment import captured
 from ..state.journal import Outcome
-from ..state.places import Attribute, Cell, Item, Place
+from ..state.places import Attribute, Binding, Cell, Item, Place
 from ..state.statement import Statement
 from ..state.trace import current, running
 from . import new_arrays
@@ -68,7 +68,7 @@ def name_of(statement: Statement, place: Place, suffix: str = "") -> str:
         environment.path(place.owner).label if environment.has(place.owner) else next(holders, None)
     )
     if owner is None and not isinstance(place, (Attribute, Item)):
-        return f"a {type(place.owner).__name__}"
+        return "a tensor" if isinstance(place, Binding) else f"a {type(place.owner).__name__}"
     return f"`{place.label('...' if owner is None else owner)}{suffix}`"
 
 

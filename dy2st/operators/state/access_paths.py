@@ -105,6 +105,7 @@ class GraphInput:
     is_passed: bool
     requires_grad: bool = False
     stop_gradient: bool | None = None  # what the traced code sets that flag to
+    is_assigned: bool = False  # by `paddle.assign`, which alone gives a leaf a history
     spec: Any = None  # its `TensorSpec`, if it is passed
 
     @property

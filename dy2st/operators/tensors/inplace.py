@@ -177,13 +177,12 @@ def detach_in_place(x: Value) -> Value:
     return x
 
 
-def assign(x: object, output: Value | None = None) -> Value:
+def assign(x: object) -> Value:
+    """The tensor that `paddle.assign` makes of `x`."""
     if isinstance(x, Value) and not isinstance(x, Scalar):
-        new = copy(x)
-    else:
-        items = x if isinstance(x, list | tuple | np.ndarray) else [x]
-        new = to_tensor(items, "float64" if any(map(_is_float, leaves(items))) else None)
-    return new if output is None else store(output, new)
+        return copy(x)
+    items = x if isinstance(x, list | tuple | np.ndarray) else [x]
+    return to_tensor(items, "float64" if any(map(_is_float, leaves(items))) else None)
 
 
 def _is_float(item: object) -> bool:

@@ -5,7 +5,8 @@ import dy2st
 
 
 def test_a_permutation_of_run_time_size_has_eagers_draws(same, each_backend):
-    body = "paddle.randperm(n), paddle.randperm(n.item() + 1, 'float32'), paddle.rand([2])"
+    body = "paddle.randperm(n), paddle.randperm(n.item() + 1, 'float32', device='cpu')"
+    body += ", paddle.rand([2])"
     same(body, n=(0, 1, 2, 7, 1000))
 
 
