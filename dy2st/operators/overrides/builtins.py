@@ -27,12 +27,12 @@ from ..python import (
     truthiness,
     unconverted_calls,
 )
-from ..python.calls import callee
+from ..python.calls import callee, special_method
 from ..staging import choice, mutation
 from ..state.caveats import note_type_read
 from ..state.conversions import is_convertible
 from ..state.graph_value import Value
-from ..state.places import Attribute, class_attribute
+from ..state.places import Attribute
 from ..state.pytree import flatten_one_level
 from ..state.registry import Function, Overrides
 from ..state.sentinels import MISSING
@@ -166,7 +166,7 @@ def _callable(value: object) -> Boolean:
 def _iter(iterable: object, *sentinel: object) -> object:
     if sentinel:
         return iter(callee(iterable), *sentinel)
-    if is_convertible(method := class_attribute(type(iterable), "__iter__")):
+    if is_convertible(method := special_method(type(iterable), "__iter__")):
         return callee(method)(iterable)
     return iterable if iteration.has_staged_length(iterable) else iteration.iterate(iterable)
 
@@ -181,7 +181,7 @@ def _next(iterator: Any, default: object = MISSING) -> object:
             return containers.require(found, StopIteration)
         return containers.or_else(found, lambda: default)
     try:
-        if is_convertible(method := class_attribute(type(iterator), "__next__")):
+        if is_convertible(method := special_method(type(iterator), "__next__")):
             return callee(method)(iterator)
         mutation.advance(iterator)
         return next(iterator)

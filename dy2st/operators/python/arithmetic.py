@@ -14,7 +14,6 @@ from ..staging import choice, mutation
 from ..state import caveats, staged_strings
 from ..state.conversions import is_convertible
 from ..state.graph_value import Value
-from ..state.places import class_attribute
 from ..state.sentinels import MISSING
 from ..state.trace import running
 from . import calls, formatting, sequences
@@ -32,7 +31,7 @@ def binary(left: object, name: str, right: object) -> Any:
     for one, other, special in ((left, right, name), (right, left, reflected)):
         if name == "mul" and isinstance(one, (list, tuple)) and isinstance(other, tensors.Scalar):
             return sequences.repeated(one, other)
-        method = class_attribute(type(one), f"__{special}__")
+        method = calls.special_method(type(one), f"__{special}__")
         if is_convertible(method):
             if (result := calls.callee(method)(one, other)) is not NotImplemented:
                 return result
@@ -64,7 +63,7 @@ def augmented(target: object, name: str, value: object) -> object:
     if isinstance(target, np.ndarray):
         mutation.prepare_array_write(target, value)
         return getattr(operator, name)(target, value)
-    if (method := class_attribute(type(target), f"__{name}__")) is not MISSING:
+    if (method := calls.special_method(type(target), f"__{name}__")) is not MISSING:
         if (result := calls.callee(method)(target, value)) is not NotImplemented:
             return result
     return binary(target, name.removeprefix("i"), value)

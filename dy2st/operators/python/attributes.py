@@ -63,11 +63,11 @@ def load(owner: object, name: str) -> Any:
     if isinstance(owner, Opaque) or not (instance_dict(owner) or _is_heap(type(owner))):
         return (lookups.attribute if lookups.is_black_box(owner) else getattr)(owner, name)
     try:
-        if is_convertible(method := class_attribute(type(owner), "__getattribute__")):
+        if is_convertible(method := calls.special_method(type(owner), "__getattribute__")):
             return calls.callee(method)(owner, name)
         return look_up(owner, name)
     except AttributeError:
-        fallback = class_attribute(type(owner), "__getattr__")
+        fallback = calls.special_method(type(owner), "__getattr__")
         if fallback is MISSING or fallback is _LAYER.__getattr__:
             raise
     return calls.callee(fallback)(owner, name)
@@ -108,7 +108,7 @@ def store(owner: object, name: str, value: object) -> None:
             captured().open(place)
         return mutation.write(place, value)
     arguments = (name,) if value is MISSING else (name, value)
-    method = class_attribute(type(owner), "__delattr__" if value is MISSING else "__setattr__")
+    method = calls.special_method(type(owner), "__delattr__" if value is MISSING else "__setattr__")
     if type(method) is types.FunctionType or method.__name__ not in ("__setattr__", "__delattr__"):
         calls.callee(method)(owner, *arguments)
     else:
@@ -165,7 +165,7 @@ def _get(found: Any, owner: object) -> object:
         return method
     if not _is_descriptor(found):
         return found
-    getter = type(found).__get__
+    getter = calls.special_method(type(found), "__get__")
     return (calls.callee(getter) if is_convertible(getter) else getter)(found, owner, type(owner))
 
 
@@ -177,7 +177,7 @@ def _of_class(cls: type, name: str) -> object:
             return _from_class(found, cls)
     if above is not MISSING:
         return _get(above, cls)
-    fallback = class_attribute(type(cls), "__getattr__")
+    fallback = calls.special_method(type(cls), "__getattr__")
     return calls.callee(fallback)(cls, name) if is_convertible(fallback) else getattr(cls, name)
 
 
@@ -185,7 +185,7 @@ def _from_class(found: Any, cls: type) -> object:
     """What a class's own member gives when it is read without an instance."""
     if not _is_descriptor(found):
         return found
-    getter = type(found).__get__
+    getter = calls.special_method(type(found), "__get__")
     return (calls.callee(getter) if is_convertible(getter) else getter)(found, None, cls)
 
 

@@ -79,6 +79,13 @@ def callee(target: Any) -> Any:
     return unconverted_calls.call_of(target) if callable(target) else target
 
 
+def special_method(cls: type, name: str) -> Any:
+    """A method that Python looks up on the class, or MISSING. One of the user's is guarded."""
+    if conversions.is_convertible(found := class_attribute(cls, name)) and running():
+        attributes.inherited(cls, name)
+    return found
+
+
 def callee_of_spread(target: object) -> Function:
     """Like `callee`, for a call with `**options` in which a tensor may decide a key's presence."""
     function = callee(target)

@@ -175,7 +175,7 @@ def length(value: Any) -> Integer:
     if type(value) is Indexed:
         count: Integer = value.length()
         return count * (count > 0)
-    if is_convertible(method := class_attribute(type(value), "__len__")):
+    if is_convertible(method := calls.special_method(type(value), "__len__")):
         own: Integer = calls.callee(method)(value)
         return own
     return builtin_length(value)

@@ -16,7 +16,7 @@ from .. import tensors
 from ..staging import choice, cond, dynamic_lists, mutation, while_loop
 from ..state.conversions import is_convertible
 from ..state.graph_value import Predicate
-from ..state.places import Cell, class_attribute
+from ..state.places import Cell
 from ..state.sentinels import MISSING, PLACEHOLDER
 from ..state.staged_effects import raise_if
 from ..state.statement import Statement
@@ -172,12 +172,12 @@ def resolved(iterable: object) -> Any:
         return iterable.each()
     if kind in (dict, collections.OrderedDict) and containers.is_partial(iterable):
         return containers.PartialView(iterable, lambda key, value: key).each()
-    if is_convertible(method := class_attribute(kind, "__iter__")):
+    if is_convertible(method := calls.special_method(kind, "__iter__")):
         iterable = calls.callee(method)(iterable)
-    elif method is MISSING and is_convertible(method := class_attribute(kind, "__getitem__")):
+    elif method is MISSING and is_convertible(method := calls.special_method(kind, "__getitem__")):
         fetch, positions = functools.partial(calls.callee(method), iterable), itertools.count()
         return _until(IndexError, lambda: fetch(next(positions)))
-    if is_convertible(method := class_attribute(type(iterable), "__next__")):
+    if is_convertible(method := calls.special_method(type(iterable), "__next__")):
         return _until(StopIteration, functools.partial(calls.callee(method), iterable))
     return iterable
 

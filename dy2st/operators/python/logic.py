@@ -118,7 +118,7 @@ def _equality(how: Callable[[object, object], object], left: object, right: obje
         if _has_graph_values(left) or _has_graph_values(right):
             equal = _sequences_equal(left, right)
             return equal if how is operator.eq else truthiness.not_(equal)
-    if is_convertible(method := class_attribute(type(left), f"__{how.__name__}__")):
+    if is_convertible(method := calls.special_method(type(left), f"__{how.__name__}__")):
         if (answer := calls.callee(method)(left, right)) is not NotImplemented:
             return answer
     for one in (left, right):
@@ -150,7 +150,7 @@ def matches(item: object, wanted: object) -> object:
 
 def _contained(item: object, container: object) -> object:
     container = choice.only_option(container, "look in")
-    if is_convertible(method := class_attribute(type(container), "__contains__")):
+    if is_convertible(method := calls.special_method(type(container), "__contains__")):
         return truthiness.as_bool(calls.callee(method)(container, item))
     return builtin_contains(container, item)
 

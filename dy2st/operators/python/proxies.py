@@ -22,7 +22,7 @@ from ..capture import lookups
 from ..capture.environment import captured
 from ..capture.unread import stand_in_for
 from ..staging import choice, dynamic_lists, mutation
-from ..state.places import Cell, Item, class_attribute
+from ..state.places import Cell, Item
 from ..state.registry import Function
 from ..state.sentinels import MISSING, Poison, Undefined
 from ..state.trace import running
@@ -227,7 +227,7 @@ def set_item(owner: Any, key: object, value: object) -> None:
 
 
 def _dunder(owner: object, name: str, builtin: Function, *args: object) -> object:
-    method = class_attribute(type(owner), name)
+    method = calls.special_method(type(owner), name)
     is_ours = isinstance(owner, (list, tuple, dict, collections.deque))
     if method is not MISSING and (is_ours or type(method) is types.FunctionType):
         return calls.callee(method)(owner, *args)

@@ -95,7 +95,7 @@ def zipped(*iterables: object, strict: bool = False) -> object:
 
 
 def backwards(sequence: Any) -> object:
-    if is_convertible(method := class_attribute(type(sequence), "__reversed__")):
+    if is_convertible(method := calls.special_method(type(sequence), "__reversed__")):
         return calls.callee(method)(sequence)
     if iteration.has_staged_length(sequence):
         source = _as_indexed(sequence)

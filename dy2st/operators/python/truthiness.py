@@ -8,7 +8,6 @@ from ..capture import lookups
 from ..staging import choice
 from ..state.conversions import is_convertible
 from ..state.graph_value import Predicate
-from ..state.places import class_attribute
 from ..state.trace import running
 from ..tensors import Boolean
 from . import calls, containers
@@ -25,7 +24,7 @@ def truth_of(value: object) -> Predicate:
         return tensors.predicate(value)
     if type(value) is choice.Choice:
         return truth_of(value.apply(as_bool))
-    if is_convertible(method := class_attribute(type(value), "__bool__")):
+    if is_convertible(method := calls.special_method(type(value), "__bool__")):
         return truth_of(calls.callee(method)(value))
     if not hasattr(type(value), "__bool__") or isinstance(value, containers.Indexed):
         if hasattr(type(value), "__len__"):

@@ -221,6 +221,23 @@ def test_a_deque_of_another_limit_is_traced_again():
     assert [static(tensor(0), collections.deque([1], limit)) for limit in (1, 2)] == [1, 2]
 
 
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("__len__", "len(box)"),
+        ("__getitem__", "box[0]"),
+        ("__getattr__", "box.size"),
+        ("__add__", "box + 1"),
+    ],
+)
+def test_a_special_method_that_is_replaced_is_seen(reading, name, body):
+    kind = type("Box", (), {name: lambda *args: 1, "__module__": __name__})
+    static = dy2st.to_static(reading(body, kind()))
+    assert static(tensor(0.0)) == 1
+    setattr(kind, name, lambda *args: 2)
+    assert static(tensor(0.0)) == 2
+
+
 def test_a_length_counts_what_the_call_has_added():
     def f(x):
         before = len(seen), len(table)
