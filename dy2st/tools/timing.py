@@ -148,7 +148,8 @@ def _time_once(program: Program, call: Arguments) -> float:
     start = time.perf_counter()
     _, objects = program.fetch(*call)  # again, since a call pays for its guard
     results = program.rehearse(inputs, objects)
-    if roots := [one for one in results if not one.stop_gradient]:
+    tensors = (one for one in results if isinstance(one, paddle.Tensor))  # A trail may be an int.
+    if roots := [one for one in tensors if not one.stop_gradient]:
         paddle.autograd.backward(roots)
     return time.perf_counter() - start
 
