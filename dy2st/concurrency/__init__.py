@@ -4,4 +4,5 @@
 - `changes`: changes to the whole process, which several threads may need at once.
 - `forks`: locks around our own short steps, which a forked child never finds taken.
 - `interrupts`: where Ctrl-C may land.
+- `silence`: dropping the prints and warnings of one thread alone.
 """

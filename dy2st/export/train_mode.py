@@ -6,6 +6,7 @@ import contextlib
 import warnings
 from collections.abc import Callable
 
+from ..concurrency.silence import silenced
 from ..graph.simplify.pipeline import optimize
 from ..ir import Graph
 from ..ir.hashing import fingerprint
@@ -36,8 +37,7 @@ def warn_of_eval_mode(snapshot: Snapshot, retake: Callable[..., Snapshot]) -> No
     paths = snapshot.result_paths
     if snapshot.in_train_mode:
         # Training may need other arguments, and then it is not what was meant.
-        with contextlib.suppress(Exception), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with contextlib.suppress(Exception), silenced():
             paths = retake(warns=False).result_paths
     if paths != snapshot.result_paths:
         warnings.warn(

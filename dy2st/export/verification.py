@@ -7,7 +7,6 @@ first: its runtime checks bounds that Paddle's kernels do not, and can be stoppe
 from __future__ import annotations
 
 import contextlib
-import io
 import itertools
 import sys
 import threading
@@ -29,6 +28,7 @@ from ..backends.onnxruntime.session import (
     reason,
     require,
 )
+from ..concurrency.silence import silenced
 from ..errors import ConversionError, Location, Site, is_users
 from ..ir import TensorType
 from ..ir.constants import Array
@@ -238,8 +238,7 @@ class _Trials:
     def _eager_on_made_up(self, arrays: list[Array]) -> list[Array]:
         limit = _time_limit(_EAGER_SECONDS) if self._has_loop else contextlib.nullcontext()
         try:
-            with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()), limit:
-                warnings.simplefilter("ignore")
+            with silenced(), limit:
                 return self._eager(arrays)
         except _OutOfTime:
             self._timeouts = _PATIENCE
