@@ -48,6 +48,27 @@ def test_the_default_backend_checks_results_for_nan(flag):
         static(tensor(1.0), tensor(-1.0))
 
 
+@pytest.mark.parametrize("flag", ["FLAGS_check_nan_inf"], indirect=True)
+def test_the_default_backend_checks_each_op_of_a_straight_line(flag):
+    @dy2st.to_static(backend="paddle")
+    def is_large(x):
+        y = paddle.log(x)
+        return y > 1
+
+    assert is_large(tensor([9.0])).item()
+    with pytest.raises(RuntimeError, match=r"(?s)NAN or INF.*y = paddle.log\(x\)"):
+        is_large(tensor([-1.0]))
+
+
+@pytest.mark.parametrize("flag", ["FLAGS_check_nan_inf"], indirect=True)
+def test_a_program_may_call_python_under_the_nan_check(flag, each_backend):
+    def double(x):
+        print(x)
+        return x * 2
+
+    assert dy2st.to_static(double)(tensor(1.0)).item() == 2
+
+
 def test_the_old_ir_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(paddle.base.framework.global_var, "_use_pir_api_", False)
     with pytest.raises(RuntimeError, match="FLAGS_enable_pir_api=0"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Mapping
@@ -25,8 +26,9 @@ _UNUSED_NAMES = ("fp", "fm", "bx", "bp", "bm", "bo", "bo_g", "bx_g", "bp_g", "no
 _program_ids = itertools.count(1 << 40)
 _run_program = _C_ops.run_program
 _lock = INTERPRETERS.lock
-# The executor's check ends the process at an `if` or a `while`. It would also find the NaNs of a
-# branch that was computed and not chosen.
+# The executor's check ends the process at an `if`, a `while` or a callback. It would also find the
+# NaNs of a branch that was computed and not chosen, which a select of one number follows.
+_SELECTS = ("pd_op.where", "pd_op.logical_and", "pd_op.logical_or")
 _NAN_CHECK_OFF = SharedChange(lambda: flags_set({"FLAGS_check_nan_inf": False}))
 
 
@@ -118,13 +120,20 @@ class Executable:
         }
         with (
             interrupts.deferred(),
-            _NAN_CHECK_OFF if checks_nan else contextlib.nullcontext(),
+            _NAN_CHECK_OFF if checks_nan and not self._is_straight else contextlib.nullcontext(),
             callbacks.while_locked(flags_set({} if is_built else flags)),
         ):
             results = list(_run_program(*operands))
         for result in results if checks_nan else ():
             _C_ops.assign(result)  # Eager mode checks what each op gives.
         return results
+
+    @functools.cached_property
+    def _is_straight(self) -> bool:
+        return not self._written.callbacks and not any(
+            op.num_regions() or (op.name().rstrip("_") in _SELECTS and not op.result(0).shape)
+            for op in self.program.global_block().ops
+        )
 
     def _new_workspace(self) -> _Workspace:
         if self._is_new:
