@@ -80,15 +80,26 @@ class StaticFunction(Described):
         # In static mode, the call is part of a program that is being built by hand.
         if self._options.property or not paddle.in_dynamic_mode():
             return self.__wrapped__(*args, **kwargs)
-        cache = self._state.cache
-        for is_last in (False, True):  # A new program may write where no other did.
-            with (turn := turns.Turn(claims := cache.claims)).held:
+        cache, grace, attempts_left = self._state.cache, 0.0, races.ATTEMPTS
+        while True:
+            attempts_left -= 1
+            with (turn := turns.Turn(claims := cache.claims, grace)).held:
                 turn.wait()
-                entry, found = self._find(given, named)
-                if type(entry) is not Program or not entry.is_stateful:
-                    break
-                if is_last or claims is cache.claims:
-                    return entry.run(*found)
+                try:
+                    entry, found = self._find(given, named)
+                except races.LostRace:
+                    if not attempts_left:
+                        raise
+                else:
+                    if type(entry) is not Program or not entry.is_stateful:
+                        break
+                    # A new program may write where no other did, or where another call now does.
+                    if not attempts_left or (claims is cache.claims and not turn.is_overtaken):
+                        result = entry.run(*found)
+                        if turn.is_overtaken:
+                            races.warn_of_overlap(self._name, entry.replaced)
+                        return result
+            grace = 2 * grace or turns.LONG  # A trace that has ended was slow, and not stuck.
         return (
             entry.run(*found) if type(entry) is Program else self._run_refused(entry, args, kwargs)
         )
@@ -111,15 +122,13 @@ class StaticFunction(Described):
                     cache.promote(entry)
                 return entry, found
         miss = cache.why_missed(args, kwargs)
-        for attempts_left in reversed(range(races.ATTEMPTS)):
-            with turns.taking():
-                entry, is_reusable = self._trace(args, kwargs, miss)
-            try:
-                found = entry.fetch(args, kwargs) if type(entry) is Program else None
-                break
-            except races.LostRace:
-                if not attempts_left:
-                    raise
+        with turns.taking():
+            entry, is_reusable = self._trace(args, kwargs, miss)
+        try:
+            found = entry.fetch(args, kwargs) if type(entry) is Program else None
+        except races.LostRace:
+            cache.claims |= entry.claims  # The next attempt keeps other calls from those places.
+            raise
         if is_reusable:
             cache.add(entry)
             if miss:

@@ -143,6 +143,10 @@ class Recorder:
         assert isinstance(var, Var)
         return var
 
+    def has_made(self, value: Value) -> bool:
+        self.flush()
+        return value.hash() in self._vars
+
     def value(self, var: Var, *, stop_gradient: bool = True) -> Value:
         """A new PIR value that stands for a tensor variable, to hand to Paddle's functions."""
         shape = [-1 if n is None else n for n in var.tensor.shape]

@@ -11,7 +11,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Set
 from typing import ParamSpec, TypeVar
 
 from . import forks, interrupts
@@ -30,9 +30,6 @@ class _Thread:
     def __init__(self) -> None:
         self.patience = self.stalls_at = math.inf
 
-    def has_stalled(self) -> bool:
-        return time.monotonic() > self.stalls_at
-
 
 class _ThisThread(threading.local):
     def __init__(self) -> None:
@@ -49,14 +46,15 @@ class Turn:
     """Use it as `with (turn := Turn(claims)).held: turn.wait()`.
 
     `held` is a plain lock, which nobody else takes. Unlike an `__exit__` of ours, its release
-    cannot be interrupted.
+    cannot be interrupted. `grace` is how long it may stay stalled before it is overtaken.
     """
 
-    __slots__ = ("_claims", "_has_begun", "_is_compiling", "_thread", "held")
+    is_overtaken = _has_begun = _is_compiling = False
+    _reserved: Set[Hashable] = frozenset()
 
-    def __init__(self, claims: frozenset[Hashable], *, is_compiling: bool = False) -> None:
+    def __init__(self, claims: frozenset[Hashable], grace: float = 0.0) -> None:
         self.held, self._thread = threading.Lock(), _this.thread
-        self._claims, self._is_compiling, self._has_begun = claims, is_compiling, False
+        self._claims, self._grace = claims, grace
 
     def wait(self) -> None:
         _queue.append(self)
@@ -64,39 +62,52 @@ class Turn:
             if not turn.held.locked():
                 _remove(turn)
         if len(_queue) > 1:
-            _wait_until(self._is_due)
+            wait_until(self._is_due)
         self._has_begun = True
 
-    def wait_until_alone(self) -> None:
-        """Wait for the turns that have overtaken this one, and then be `LONG` in giving way."""
+    def reserve(self, claim: Hashable) -> None:
+        """Keep later turns from one more claim, and be `LONG` in giving way.
+
+        It first waits for the turns that have overtaken this one.
+        """
         thread = self._thread
 
         def is_alone() -> bool:
             with _LOCK:
-                if any(turn._has_begun and self._must_wait_for(turn) for turn in _queue[:]):
+                begun = (one for one in _queue[:] if one._has_begun and self._conflicts_with(one))
+                if any(one._is_in_the_way() for one in begun):
                     thread.stalls_at = -math.inf  # The other may come to wait here too.
                     return False
                 thread.patience = max(thread.patience, LONG)
                 note_progress()
                 return True
 
-        _wait_until(is_alone)
+        wait_until(is_alone)
+        self._reserved = self._reserved or set()
+        self._reserved |= {claim}
 
     def _is_due(self) -> bool:
         own: list[Turn] = []
+        stalled: list[Turn] = []
         for turn in _queue[:]:
             if turn is self:
                 break
             if turn._thread is self._thread:
                 own += [turn] * turn.held.locked()
-            # One that is itself behind this thread's outer turn must not hold up its inner one.
-            elif self._must_wait_for(turn) and not any(map(turn._conflicts_with, own)):
-                return False
+            elif self._conflicts_with(turn) or not self._claims.isdisjoint(turn._reserved):
+                if not turn._is_in_the_way():
+                    stalled.append(turn)
+                # One that is itself behind this thread's outer turn must not hold up its inner one.
+                elif not any(map(turn._conflicts_with, own)):
+                    return False
+        for turn in stalled:
+            turn.is_overtaken = True
         return True
 
-    def _must_wait_for(self, other: Turn) -> bool:
-        is_live = other._thread is not self._thread and other.held.locked()
-        return is_live and self._conflicts_with(other) and not other._thread.has_stalled()
+    def _is_in_the_way(self) -> bool:
+        """True if this is another thread's turn, and has neither ended nor stalled."""
+        is_live = self._thread is not _this.thread and self.held.locked()
+        return is_live and time.monotonic() <= self._thread.stalls_at + self._grace
 
     def _conflicts_with(self, other: Turn) -> bool:
         return (
@@ -115,7 +126,8 @@ def taking(*claims: Hashable) -> Iterator[Turn]:
 
     A fork waits for all such turns. Its child would otherwise find a module half imported.
     """
-    with interrupts.deferred(), (turn := Turn(frozenset(claims), is_compiling=True)).held:
+    with interrupts.deferred(), (turn := Turn(frozenset(claims))).held:
+        turn._is_compiling = True
         turn.wait()
         yield turn
 
@@ -146,12 +158,16 @@ def call_back(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs
         return function(*args, **kwargs)
 
 
-def _wait_until(is_over: Callable[[], bool]) -> None:
-    nap = _FIRST_NAP
+def wait_until(is_over: Callable[[], bool], seconds: float = math.inf) -> bool:
+    """Wait for another thread, open to Ctrl-C. False if the time runs out."""
+    nap, end = _FIRST_NAP, time.monotonic() + seconds
     while not is_over():
+        if time.monotonic() > end:
+            return False
         time.sleep(nap)
         interrupts.poll()
         nap = min(2 * nap, _LONGEST_NAP)
+    return True
 
 
 def _remove(turn: Turn) -> None:

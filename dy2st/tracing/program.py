@@ -12,6 +12,7 @@ from ..bridge import layers, leaves
 from ..errors import ConversionError, Location
 from ..graph.executable import Executable
 from ..operators.state.output_builders import FromTensors, RunValues, write_back
+from ..operators.state.places import Contents
 from ..operators.state.staged_effects import Raised
 from .dimensions import dimension_check
 from .guards import Check, Guard
@@ -46,6 +47,8 @@ class Program:
         self.overwritten, self.needs_grad = traced.overwritten, needs_grad
         self.written = {label for write in traced.writes for label in (write.label, *write.within)}
         self._assigned = {n for n, one in enumerate(traced.inputs) if one.is_assigned}
+        # The labels of the places that it writes to, other than by appending.
+        self.replaced = [w.label for w in traced.writes if w.kind is not Contents or w.key is None]
         self._preludes, self._spent = traced.preludes, traced.spent
         self._check_dimensions = dimension_check(traced.inputs)
         self._labels = [graph_input.path.label for graph_input in traced.inputs]

@@ -6,6 +6,8 @@ other thread has written, that write would be lost, and so it is traced again.
 
 from __future__ import annotations
 
+import warnings
+
 import paddle
 
 from ..errors import ConversionError
@@ -18,6 +20,17 @@ Operands = tuple[list[paddle.Tensor], tuple[object, ...]]
 
 class LostRace(ConversionError):
     """The call must be traced again. The user sees this once it has had its `ATTEMPTS`."""
+
+
+def warn_of_overlap(name: str, replaced: list[str]) -> None:
+    """A program reads its state as it starts and writes it as it ends, whatever came between."""
+    if replaced:
+        warnings.warn(
+            f"`{name}` waited in Python for so long that another thread's call went ahead, and "
+            f"has now written over any change that this made to {', '.join(replaced)}. Hold a "
+            "lock around the calls",
+            stacklevel=3,
+        )
 
 
 def operands_as_read(environment: Environment) -> Operands:

@@ -166,7 +166,7 @@ class Tracer:
             self.events = trace.events
             recorder.lift = environment.inputs.lift
             recorder.before_rebind = lambda value: journal.note(Binding(value))
-            environment.drafts.before_lending = turn.wait_until_alone
+            environment.drafts.before_lending = lambda place: turn.reserve(hash(place))
             with (
                 tracing(trace),
                 tensors.eager_behaviour(),
@@ -333,6 +333,7 @@ class Tracer:
                 [Site(raised_at(overflow))],
             ) from None
         except Exception as raised:
+            captured().copies.give_up()  # The exception may hold one.
             if trace.caught_refusal is None and not (
                 trace.has_effects() or _holds_graph_values(raised)
             ):

@@ -119,6 +119,26 @@ def test_a_program_may_wait_in_python_for_a_thread_that_calls_it(each_backend, m
     assert step(tensor(1), tensor(1.0)).item() == 2 and seen == [6]
 
 
+def test_a_call_that_is_overtaken_in_python_warns_that_it_replaces_a_count(monkeypatch):
+    monkeypatch.setattr(turns, "LONG", 0.05)
+    layer = paddle.nn.Layer()
+    layer.calls = 0
+
+    def hand_over(n):
+        if n:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(step, tensor(0)).result(PATIENCE)
+
+    @dy2st.to_static
+    def step(n):
+        layer.calls += 1
+        dy2st.in_python(hand_over)(n)
+
+    step(tensor(0))
+    with pytest.warns(UserWarning, match="written over any change .* to `layer.calls`"):
+        step(tensor(1))
+
+
 def test_functions_that_change_one_place_take_turns():
     layer = paddle.nn.Layer()
     layer.calls = 0
@@ -133,6 +153,69 @@ def test_functions_that_change_one_place_take_turns():
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda function: [function(tensor(1e30)) for _ in range(40)], functions))
     assert layer.calls == 82
+
+
+@pytest.mark.filterwarnings("ignore:.*layer.name")
+@pytest.mark.parametrize("is_one_function", [False, True])
+def test_slow_traces_that_are_overtaken_lose_no_write(is_one_function, monkeypatch):
+    monkeypatch.setattr(turns, "SHORT", 0.01)
+    layer, nap = paddle.nn.Layer(), dy2st.not_to_static(lambda: time.sleep(0.03))
+    layer.calls, layer.total, layer.name = 0, tensor(0.0), ""
+
+    def count(x):
+        layer.calls, layer.total = layer.calls + 1, layer.total + x
+        layer.name += "i"  # So each call is traced.
+        nap()
+        return layer.total
+
+    def call_thrice(function):
+        return [function(tensor(1.0)).item() for _ in range(3)]
+
+    functions = [dy2st.to_static(count) for _ in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        totals = pool.map(call_thrice, functions[:1] * 6 if is_one_function else functions)
+    assert sorted(one for three in totals for one in three) == [*range(1, 19)]
+    assert layer.calls == 18
+
+
+def test_a_call_does_not_count_on_from_what_a_trace_has_lent():
+    counts, inside, other_ended = {"calls": 0}, threading.Event(), threading.Event()
+
+    @dy2st.to_static
+    def count(x):
+        counts["calls"] += 1
+        return x + 1
+
+    def count_slowly(x):
+        whole = counts
+        whole["calls"] += len(list(whole))
+        inside.set()
+        other_ended.wait(0.1)
+        return x + 1
+
+    count(tensor(1.0))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: (inside.wait(PATIENCE), count(tensor(1.0)), other_ended.set()))
+        dy2st.to_static(count_slowly)(tensor(1.0))
+    assert counts == {"calls": 3}
+
+
+def test_a_trace_does_not_build_on_another_ones_values(monkeypatch):
+    monkeypatch.setattr(turns, "LONG", 0.02)
+    totals, inside = [tensor(0.0)], threading.Event()
+    nap = dy2st.not_to_static(lambda: time.sleep(0.3))
+
+    def add_slowly(x):
+        whole = totals
+        whole[0] = sum(whole) + x
+        inside.set()
+        nap()
+
+    read = dy2st.to_static(lambda x: x + sum(totals))
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(lambda: inside.wait(PATIENCE) and read(tensor(10.0)).item())
+        dy2st.to_static(add_slowly)(tensor(1.0))
+    assert other.result() in (10, 11) and totals[0].item() == 1
 
 
 def beside_an_endless_loop(backend):

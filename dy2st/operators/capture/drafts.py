@@ -14,12 +14,13 @@ import threading
 import types
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import paddle
 
 from ...bridge import layers
-from ...concurrency import forks
+from ...concurrency import forks, turns
+from ...errors import ConversionError
 from ...user_code import is_library, module_of
 from .. import tensors
 from ..state.places import (
@@ -32,9 +33,11 @@ from ..state.places import (
     instance_dict,
     this_thread,
 )
-from ..state.pytree import is_plain_object, leaves
+from ..state.pytree import CONTAINERS, is_plain_object, leaves
 from ..state.sentinels import MISSING, Opaque
+from ..state.trace import Retrace
 
+_LENDERS_TIME = 30.0  # seconds. The other trace may be waiting for this thread.
 _UNKNOWN = object()
 _NONE: Mapping[HeapPlace, Any] = {}
 
@@ -51,7 +54,7 @@ class Drafts:
     """The drafts and loans of one trace."""
 
     def __init__(self, is_older: Callable[[object], bool]) -> None:
-        self.before_lending: Callable[[], None] = lambda: None
+        self.before_lending: Callable[[Place], None] = lambda place: None
         self.has_company = False  # whether other threads were alive while it ran
         self._is_older = is_older
         self._drafts: dict[int, dict[HeapPlace, Any]] = {}  # by the id of their holder
@@ -146,7 +149,7 @@ class Drafts:
 
     def adopt(self, copy: object) -> None:
         """Write straight to an object that has a path, but that only this trace can reach."""
-        self._own.update(map(id, _holders(copy)))
+        self._own.update(map(id, holders(copy)))
 
     def before_edit(self, place: Contents) -> None:
         """Prepare for a change that one of Python's own methods makes to an open container."""
@@ -162,7 +165,7 @@ class Drafts:
 
     def open(self, owner: object) -> None:
         """Let any code see this trace's writes to an object."""
-        for holder in _holders(owner) if id(owner) not in self._open else ():
+        for holder in holders(owner) if id(owner) not in self._open else ():
             self._open.add(id(holder))
             for place, value in self._drafts.pop(id(holder), {}).items():
                 self._lend(place, value)
@@ -186,7 +189,7 @@ class Drafts:
     def show(self, value: object) -> None:
         """Prepare for such code to be given a value, as `format` and Paddle's functions are."""
         if any(self._drafts.values()):
-            parts = leaves(value, lambda part: isinstance(part, (list, tuple, dict)))
+            parts = shown_parts(value)
             if any(isinstance(one, paddle.nn.Layer) or is_plain_object(one) for one in parts):
                 self.open_all()
 
@@ -202,7 +205,7 @@ class Drafts:
         """The loan of a place, with what other threads have written there since its last use."""
         if place not in self._loans:
             if not isinstance(place.owner, threading.Event):  # It is set for others to see.
-                self.before_lending()
+                self.before_lending(place)
             self._loans[place] = _Loan(now := place.load(), _editable(place, now))
         loan = self._loans[place]
         if loan.lent is not _UNKNOWN and not place.is_same(now := place.load(), loan.lent):
@@ -210,6 +213,19 @@ class Drafts:
                 loan.original = _with_others_write(place, loan, now)
             loan.lent = _editable(place, now)
         return loan
+
+    def is_only_lender(self) -> bool:
+        """True if no other thread's trace has values of its own in the user's objects."""
+        return not any(one._loans for one, thread in [*_live.items()] if thread != _live[self])
+
+    def start_after_lenders(self, label: str) -> NoReturn:
+        """Trace again once they have ended. An op on one of their values would end the process."""
+        if turns.wait_until(self.is_only_lender, _LENDERS_TIME):
+            raise Retrace
+        raise ConversionError(
+            f"`{label}` is in use by another thread's trace, which does not end",
+            "Make one of the two first calls before the other.",
+        )
 
     def _look_for_company(self) -> bool:
         self.has_company = self.has_company or threading.active_count() > 1
@@ -222,7 +238,19 @@ class Drafts:
         self._loans.clear()
 
 
-def _holders(owner: object) -> list[object]:
+def shown_parts(value: object) -> Iterator[object]:
+    """The objects whose special methods Python calls when it formats a value."""
+    seen: set[int] = set()  # A container may hold itself.
+
+    def is_new_container(part: object) -> bool:
+        is_new = isinstance(part, (*CONTAINERS, BaseException)) and id(part) not in seen
+        seen.add(id(part))
+        return is_new
+
+    return leaves(value, is_new_container)
+
+
+def holders(owner: object) -> list[object]:
     """An object, and the dicts that hold its attributes."""
     if isinstance(owner, type) or not type(owner).__dictoffset__:
         return [owner]
@@ -264,7 +292,7 @@ def _with_others_write(place: HeapPlace, loan: _Loan, now: Any) -> object:
 
 
 def _is_traced(value: object) -> bool:
-    parts = leaves(value, lambda part: isinstance(part, (list, tuple, dict, collections.deque)))
+    parts = leaves(value, lambda part: isinstance(part, CONTAINERS))
     return any(tensors.is_staged(part) or isinstance(part, Opaque) for part in parts)
 
 

@@ -48,7 +48,6 @@ from ..state.pytree import (
     flatten_one_level,
     is_immutable,
     is_plain_object,
-    leaves,
     same,
 )
 from ..state.sentinels import (
@@ -63,7 +62,7 @@ from ..state.trace import Retrace, current
 from .buffers import bytes_of, is_image
 from .copies import ArgumentCopies
 from .counters import LARGEST_COUNTER, is_countable
-from .drafts import Drafts
+from .drafts import Drafts, shown_parts
 from .inputs import Inputs
 from .reachability import Search, reads_its_frame, unrouted_reads
 
@@ -211,7 +210,10 @@ class Environment:
                 return counter
             self.assume(path, Test.EQUAL, value)
         elif isinstance(value, (Value, Opaque)):
-            pass  # Unconverted code made this owner during the trace.
+            # Unconverted code made its owner during this trace, or another trace has lent it.
+            if isinstance(value, Value) and not self.drafts.is_only_lender():
+                if not current().recorder.has_made(value):
+                    self.drafts.start_after_lenders(path.label)
         elif self.has(value) and not isinstance(value, tuple):
             self.assume(path, Test.ALIAS, self.path(value))
         elif isinstance(value, _BY_TYPE) or is_plain_object(value):
@@ -387,10 +389,15 @@ class Environment:
     def show(self, value: object) -> None:
         """Prepare for `format` or one of Paddle's functions to call a value's special methods."""
         self.drafts.show(value)
-        parts = leaves(value, lambda part: isinstance(part, (list, tuple, dict)))
+        parts = shown_parts(value)
         if objects := [one for one in parts if self.has(one) and is_plain_object(one)]:
             with self.only_guarding():
                 self.guard_reachable(*objects)
+
+    def hand_over(self, *values: object) -> None:
+        """Prepare for code that may keep what it reaches from `values`, or ask for its `id`."""
+        if self.copies.ids and Search(self).reaches(values, self.copies.ids):
+            self.copies.give_up()
 
     def expose(self, place: Place) -> object:
         """Read a place on behalf of unconverted code, and put a counter's graph value there."""

@@ -57,6 +57,11 @@ class Search:
             pending = self._read(place for one in self._namespaces for place in self._named(one))
         return list(self._places)
 
+    def reaches(self, values: Iterable[object], ids: Iterable[int]) -> bool:
+        """Explore, and tell whether one of the objects with these ids was on the way."""
+        self.explore(values)
+        return not self._reached.keys().isdisjoint(ids)
+
     def _visit(self, value: object) -> list[object]:
         if id(value) in self._reached or is_immutable(value) or isinstance(value, _SELF_CONTAINED):
             return []

@@ -60,6 +60,8 @@ def call_of(target: Function) -> Function:
     if is_within(module, ("paddle",)):
         outside_effects.check_saving(target)
         return paddle_call(target)
+    if is_within(module, ("inspect",)):
+        captured().drafts.open_all()
     if is_within(module, ("inspect", "dy2st.operators.python.attributes")):
         return target
     if lookups.is_black_box(owner) and not is_within(module, _UNREPEATABLE):
@@ -188,6 +190,10 @@ def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> 
     if not is_library(module):
         return run_as_it_is(target, args, kwargs)
 
+    if any(one is id for one in (target, *given)):
+        captured().hand_over(*given)
+    if any(one is formats for one in (target, *given) for formats in (str, repr, ascii, format)):
+        captured().show(given)
     if module != "functools":
         args = tuple(_converted(one) for one in args)
         kwargs = {name: one if target is dict else _converted(one) for name, one in kwargs.items()}
@@ -243,11 +249,12 @@ def run_as_it_is(function: Function, args: Sequence[object], kwargs: dict[str, o
     """Call unconverted code of the user's, with `isinstance` taking graph values for tensors."""
     if captured().hints.widened and OuterValues([args, kwargs]).reaches(tensors.Scalar):
         raise ConversionError("unconverted code could tell an unknown size from an `int`")
+    captured().hand_over(function, args, kwargs)
     with _watching(function, args, kwargs), _DISGUISE:
         return staged_strings.text(outside_effects.call(function, "", args, kwargs))
 
 
-def _disguised_attribute(value: Value, name: str) -> object:
+def _disguised_attribute(value: object, name: str) -> object:
     """`isinstance` asks for `__class__` when the true class does not fit."""
     if name == "__class__" and running():
         caller = sys._getframe(1)
@@ -259,7 +266,10 @@ def _disguised_attribute(value: Value, name: str) -> object:
 
 
 _ABC_CHECK = abc.ABCMeta.__instancecheck__.__code__
-_DISGUISE = SharedChange(lambda: patched([Patch(Value, "__getattribute__", _disguised_attribute)]))
+_DISGUISES = [
+    Patch(one, "__getattribute__", _disguised_attribute) for one in (Value, tensors.Array)
+]
+_DISGUISE = SharedChange(lambda: patched(_DISGUISES))
 
 
 @contextlib.contextmanager

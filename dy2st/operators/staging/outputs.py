@@ -155,6 +155,7 @@ class Packer:
         """Make the builder of an object that the call created, and so creates on each run."""
         key, pieces = id(value), flatten_one_level(value)
         if pieces is None:
+            captured().copies.give_up()  # It may hold one.
             return _opaque(value, label)
         layout, children = pieces
         make: OutputBuilder

@@ -221,7 +221,8 @@ class Scalar(Value):
     def _not_a_container(self, *args: object) -> NoReturn:
         raise TypeError(f"'{self.kind.__name__}' object is not a sequence")
 
-    __len__ = __iter__ = __getitem__ = __setitem__ = _not_a_container
+    __len__ = __getitem__ = __setitem__ = _not_a_container
+    __iter__ = None  # type: ignore[assignment]  # A method would make it an `Iterable`.
 
     def __copy__(self) -> Scalar:
         return self
