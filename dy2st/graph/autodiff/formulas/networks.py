@@ -171,7 +171,7 @@ def batch_norm(
     if not is_fixed:
         elements = count(x, axes)
         dy = dy - dbias / elements - centred * (dscale * inverse / elements)
-    dx = dy * _scaled(inverse, scale, channel)
+    dx = dy * (inverse * along(scale, channel, x.rank) if scale else inverse)
     return dx, None, None, *(reshape_like(one, running_mean) for one in (dscale, dbias))
 
 
