@@ -109,6 +109,11 @@ def shares_memory(first: Tensor, second: Tensor) -> bool:
     return bool(low._offset() + low._numel() * low.element_size() > high._offset())
 
 
+def stands_alone(tensors: list[Tensor], position: int) -> bool:
+    """Whether none of the others lies in the allocation of one tensor."""
+    return bool(sum(map(tensors[position]._is_shared_buffer_with, tensors)) <= 1)
+
+
 def first_overlap(tensors: list[Tensor], written: Collection[int]) -> tuple[int, int] | None:
     """The positions of one of the `written` tensors and of another that may share its memory."""
     allocations = [  # A placeholder, such as an LSTM's dropout state, has none.
@@ -130,11 +135,11 @@ def first_overlap(tensors: list[Tensor], written: Collection[int]) -> tuple[int,
     return None
 
 
+mark_written = Tensor._bump_inplace_version
+
+
 def overwrite(target: Tensor, value: Tensor, *, keeps_leaf: bool = True) -> None:
     """Write through to a tensor's memory, as an in-place op would, views and autograd included."""
-    if value is target:  # A program has written it there.
-        target._bump_inplace_version()
-        return
     is_leaf = target.is_leaf and not target.stop_gradient
     is_constant = value.stop_gradient or (is_leaf and keeps_leaf)
     if is_constant and target.is_contiguous() and not target._offset():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
@@ -19,6 +20,8 @@ from .guards import Check, Guard
 from .races import Operands
 from .supervision import Failed, Supervisor
 from .tracer import Traced, overlap
+
+_MOST_COMPARED_WITH_ALL = 4  # arguments. With more, sorting all inputs by address is quicker.
 
 
 class Program:
@@ -52,8 +55,8 @@ class Program:
         self._preludes, self._spent = traced.preludes, traced.spent
         self._check_dimensions = dimension_check(traced.inputs)
         self._labels = [graph_input.path.label for graph_input in traced.inputs]
-        may_overlap = any(one.is_passed for one in traced.inputs)
-        self._unshared = frozenset(traced.overwritten if may_overlap else ())
+        self._passed = [at for at, one in enumerate(traced.inputs) if one.is_passed]
+        self._unshared = frozenset(traced.overwritten if self._passed else ())
         self._reshaped = [n for n, one in enumerate(traced.graph.inputs) if one.needs_contiguity]
         self._flags = [
             (position, graph_input.stop_gradient)
@@ -173,12 +176,18 @@ class Program:
                     "contiguous, so the reshape may be a copy of it or a view",
                     "Pass it through `.contiguous()` first.",
                 )
+        is_alone = functools.partial(layers.stands_alone, inputs)
+        if len(self._passed) <= _MOST_COMPARED_WITH_ALL and all(map(is_alone, self._passed)):
+            return
         if self._unshared and (pair := layers.first_overlap(inputs, self._unshared)):
             raise overlap(self._labels[pair[0]], self._labels[pair[1]])
 
     def _overwrite(self, inputs: list[paddle.Tensor], values: list[paddle.Tensor]) -> None:
         for position, value in zip(self.overwritten, values, strict=False):
-            layers.overwrite(inputs[position], value, keeps_leaf=position not in self._assigned)
+            if value is inputs[position]:  # The program has written it there.
+                layers.mark_written(value)
+            else:
+                layers.overwrite(inputs[position], value, keeps_leaf=position not in self._assigned)
 
 
 def changed_by_tracing(guard: Guard, failure: Any) -> ConversionError:

@@ -185,7 +185,12 @@ SMOOTH = {
     "layers": {
         **variants("layer_norm", lambda x, *w: F.layer_norm(x, 4, *w), [CUBE, (4,), (4,)], [CUBE]),
         "batch_norm": sample(batch_norm(True), CUBE, np.zeros(3), np.ones(3), (3,), (3,)),
-        "frozen": sample(batch_norm(False), CUBE, np.ones(3), np.full(3, 2.0), (3,), (3,)),
+        **{
+            f"frozen {shape}": sample(
+                batch_norm(False), shape, np.ones(3), np.full(3, 2.0), (3,), (3,)
+            )
+            for shape in (CUBE, (2, 3, 3, 3))
+        },
         "instance_norm": sample(
             lambda x, w, b: F.instance_norm(x, None, None, w, b), CUBE, (3,), (3,)
         ),
