@@ -105,7 +105,7 @@ ZOO = [
     classifier("vgg11", 224, 32),
     classifier("squeezenet1_1"),
     googlenet,
-    classifier("inception_v3", 299),
+    classifier("inception_v3", 299, 160),
     classifier("resnet50"),
     classifier("resnext50_32x4d"),
     classifier("densenet121"),
