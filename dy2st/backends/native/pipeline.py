@@ -17,6 +17,7 @@ from .inspection import Inspector
 from .interface import Binaries, Binary
 from .lowering import Lowered, lower
 from .memory import isolate, plan_memory
+from .narrowing import narrow_products
 from .progress import progress
 from .target import Target
 
@@ -34,6 +35,7 @@ def translate(
     """`frozen` has the positions of the inputs that are the same in every call."""
     with progress() as report:
         report("lowering the graph")
+        narrow_products(graph)
         lowered, preparation = lower(graph, target, frozen), None
         if frozen:
             once, lowered = split_frozen(lowered, frozen)

@@ -417,6 +417,32 @@ def test_batched_products(any_size):
     assert_agree(ops, calls, any_size=any_size)
 
 
+def test_parts_of_products():
+    def both(product):
+        return product[:, 3:], product.sum()
+
+    ops = {
+        "columns": lambda a, b: ((a @ b)[:, 5:22], (a[0] @ b)[-3:], (a @ b)[:, 9:9]),
+        "transposed": lambda a, b: paddle.matmul(b[:, :9], a.T[:, :9], False, True)[:, 2:-1],
+        "batched": lambda a, b: (paddle.stack([a, -a]) @ b)[..., 130:],
+        "others": lambda a, b: ((a @ (b + 1))[2:5], (a @ (b + 2))[:, 7], (a @ (b + 3))[1:, 1:]),
+        "read whole too": lambda a, b: both(a @ -b),
+        "transposed left": lambda a, b: paddle.matmul(b[:, :20], b, True),
+    }
+    assert_agree(ops, [[numbers((9, 12), "float32"), numbers((12, 133), "float32", 1)]])
+
+
+def test_products_by_parts_of_a_weight_in_a_loop():
+    def iterate(h, w, count):
+        for step in range(count):
+            h = (h @ w[2:9, 30:37] + h @ w[:7, 1:8].T + h @ w[::2, 3:17:2][:7] + w[step, :7]).sin()
+            h = (h @ w[:7])[:, 20:27].cos()
+        return h
+
+    h, w = numbers((3, 7), "float64"), numbers((14, 40), "float64", 1)
+    assert_agree({"loop": iterate}, [[h, w, count] for count in scalars(2, 0, 1)])
+
+
 def test_products_spread_nan_and_infinity():
     [a], [b] = with_edges((17, 33), "float32"), with_edges((33, 19), "float32")
     ops = {"matmul": paddle.matmul, "unread": lambda a, b: paddle.addmm(b[:17], a, b, beta=0.0)}

@@ -16,6 +16,7 @@ from .code import ADDRESS, I8, I32, I64, VOID, Code, Register
 SLOT = ir.ArrayType(I64, 2)
 ALIGNMENT = 64
 _FEWEST_IN_HUGE_PAGES = 4 << 20  # bytes
+_MOST_GROWN_FAST = 1 << 20  # bytes
 _CANARY = 0xFF  # As a float it is a NaN, so reading it shows too.
 
 
@@ -74,8 +75,13 @@ class Heap:
         return size <= capacity
 
     def _capacity(self, old: Register, size: Register) -> Register:
-        """Doubling keeps the cost of a tensor that grows linear in its size."""
-        return size.code.intrinsic("smax", size, 2 * old)
+        """Doubling keeps the cost of a tensor that grows linear in its size.
+
+        A small buffer grows faster, since each copy of it pushes a loop's data out of the cache.
+        """
+        code = size.code
+        ample = code.intrinsic("smin", 8 * old, _MOST_GROWN_FAST)
+        return code.intrinsic("smax", size, code.intrinsic("smax", 2 * old, ample))
 
     def _allocate(self, size: Register) -> Register:
         code = size.code

@@ -148,7 +148,7 @@ class ArrayBuilder(Builder):
 
     @contextlib.contextmanager
     def hoisted(self, x: Value) -> Iterator[None]:
-        """For a while, append before any loop in which the transposed value `x` does not change.
+        """For a while, append before any loop in which the view `x` does not change.
 
         The ops must read nothing but views of `x` and constants.
         """
@@ -168,7 +168,22 @@ class ArrayBuilder(Builder):
     def _hoisting_depth(self, x: Value) -> int | None:
         depths = range(self._depths.get(self.as_view(x).source, 0), len(self._scopes) - 1)
         depth = next((at for at in depths if self._scopes[at + 1].is_loop), None)
-        return None if depth is None or self.permutation(x) is None else depth
+        is_safe = depth is not None and (self.permutation(x) is not None or self._is_box(x))
+        return depth if is_safe else None
+
+    def _is_box(self, x: Value) -> bool:
+        """Whether `x` is known to lie within its source, and only slices and transposes that."""
+        source, index = self.as_view(x)
+        lengths = {0: 1} | dict(zip(axes(x.rank), self.sizes(x), strict=True))
+        origin = {f"i{axis}": 0 for axis in range(x.rank)}
+        for at, size in zip(index, sizes_of(source), strict=True):
+            start = assign(at, origin)
+            length = lengths.pop(at - start, None) if at != start else 1
+            match start, length, size:
+                case int(first), int(count), int(room) if 0 <= first <= room - count:
+                    continue
+            return False
+        return all(length == 1 for length in lengths.values())
 
     def add(
         self,

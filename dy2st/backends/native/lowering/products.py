@@ -16,6 +16,8 @@ from .shapes import place, reshaped
 # With so few rows, dot products are quicker than first transposing the right operand.
 _MOST_DOTTED_ROWS = 4
 _FEWEST_UNCACHED = 1 << 17  # elements
+# Each strip of columns reads all of the left operand. With so many, transposing that first pays.
+_FEWEST_REREADING = 128
 # A few rows read a large, wide operand in slabs of so many of its rows, each from left to right.
 # Going down its columns would touch another page at every step.
 _SLAB, _MOST_SLABBED_ROWS, _FEWEST_SLABBED_COLUMNS, _FEWEST_SLABBED = 32, 6, 512, 1 << 21
@@ -50,6 +52,8 @@ def _product(graph: ArrayBuilder, a: Value, b: Value, batch: tuple[Size, ...]) -
             a = move_axis(reshaped(graph, a, [height, slabs, _SLAB]), 1, 0)
             b = reshaped(graph, b, [slabs, _SLAB, columns])
             return graph.ReduceSum(contract(graph, a, b, 1), [0], keepdims=0)
+    if strides_of(graph, a)[-1] != 1 and estimate(columns, 0) >= _FEWEST_REREADING:
+        a = graph.copy(a)
     a = broadcast_to(graph, a, [*batch, *rows, depth])
     return contract(graph, a, broadcast_to(graph, b, [*batch, depth, columns]), len(batch))
 
@@ -75,8 +79,9 @@ def _suits_slabs(height: Size, depth: Size, columns: Size) -> bool:
 def contract(graph: ArrayBuilder, a: Value, b: Value, batch: int = 0) -> Value:
     """[*batch, *rows, *depth] times [*batch, *depth, columns], as [*batch, *rows, columns]."""
     kept, columns = graph.sizes(a)[: a.rank - (b.rank - batch - 1)], graph.sizes(b)[-1]
-    is_packed = False
-    if graph.is_frozen(b) or not (columns == 1 or strides_of(graph, b)[-1] == 1):
+    is_packed, is_dense = False, columns == 1 or strides_of(graph, b)[-1] == 1
+    is_small = estimate(product(graph.sizes(b)), _FEWEST_UNCACHED) < _FEWEST_UNCACHED
+    if graph.is_frozen(b) or not is_dense or (is_small and graph.can_hoist(b)):
         width = tile_for(graph.target, a.dtype, product(kept[batch:]), columns).width
         is_packed = isinstance(columns, int)
         with graph.hoisted(b):

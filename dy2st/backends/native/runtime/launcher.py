@@ -24,6 +24,7 @@ from paddle import Tensor
 
 from ....bridge import buffers
 from ....bridge.native_flags import CHECKS_NAN
+from ....ir import TensorType
 from ....ir.dtypes import itemsize
 from ...frozen import once_for_weights
 from ..interface import Binary, Interface
@@ -120,9 +121,21 @@ def _preparations(interface: Interface) -> Iterator[str]:
     for position, one in enumerate(interface.inputs):
         if not one.is_opaque:
             if not one.is_guarded:
-                x, shape, dtype = f"x{position}", [*one.type.shape], f"{one.type.dtype}_"
-                yield f"if {x}.shape != {shape} or {x}.dtype is not {dtype}: check({position}, {x})"
+                x, dtype = f"x{position}", f"{one.type.dtype}_"
+                differs = f"{_is_misshapen(x, one.type)} or {x}.dtype is not {dtype}"
+                yield f"if {differs}: check({position}, {x})"
             yield f"if not x{position}.is_contiguous(): x{position} = contiguous_copy(x{position})"
+
+
+def _is_misshapen(x: str, kind: TensorType) -> str:
+    """
+    >>> _is_misshapen("x", TensorType("float32", (None, 4)))
+    'len(shape := x.shape) != 2 or shape[1] != 4'
+    """
+    if None not in kind.shape:
+        return f"{x}.shape != {[*kind.shape]}"
+    sizes = (f"shape[{axis}] != {n}" for axis, n in enumerate(kind.shape) if n is not None)
+    return " or ".join([f"len(shape := {x}.shape) != {len(kind.shape)}", *sizes])
 
 
 def _words(interface: Interface, cells: Collection[int]) -> Iterator[str]:
