@@ -18,7 +18,7 @@ class Tuning:
     speculated_ops: int = 5
     # Residuals of up to this many elements are concatenated, and saved as one tensor.
     packed_elements: int = 0
-    # Residuals of this many elements or more are computed again, where that is cheap.
+    # Residuals of this many elements or more, and taped ones, are computed again if that is cheap.
     recomputed_elements: int | None = None
     # The wider dtype in which a tape stores a dtype that the backend cannot stack or index.
     tape_dtypes: Mapping[str, str] = field(default_factory=dict)

@@ -82,6 +82,8 @@ class OpInfo:
     reduction: bool = False  # over the axes in an attribute `axis`, or in its second operand
     along_axis: bool = False  # It keeps its operand's shape, and works along one `axis`.
     reshapes: bool = False  # It keeps the elements and their order.
+    joins: bool = False  # Its result holds each element of its operands once.
+    splits: bool = False  # Its results hold each element of its operand once.
     regroups: bool = False  # An axis of its result need not be the same axis of an operand.
     normalizes: bool = False  # It shifts and scales its first operand, by statistics of that.
     multiplies: bool = False  # It is a sum of products: a matrix product or a convolution.
@@ -200,6 +202,8 @@ _mark("batch_norm sync_batch_norm", has_statistics=True)
 _mark("batch_norm instance_norm", pairs_gradients=True)
 _mark("adagrad adam adamw momentum rmsprop sgd", updates_weight=True)
 _mark("index_add put_along_axis scatter set_value set_value_with_tensor", updates_items=True)
+_mark("concat stack", joins=True)
+_mark("split split_with_num unstack", splits=True)
 _mark("shape shape64", reads_shape=True)
 _mark("full full_int_array", is_literal=True)
 _mark("arange empty full_with_tensor gaussian linspace randint uniform", first_parameter=0)

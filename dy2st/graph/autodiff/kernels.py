@@ -48,7 +48,7 @@ def _apply(
         raise _refusal(op, f"Paddle has no gradient for `{base_name(op)}` in a static graph")
     build = algebra.build
     with build.block() as block:
-        terms = vjp.apply_rule(build.recorder, op, seeds, wanted, algebra.residuals.literal)
+        terms = vjp.apply_rule(build.recorder, op, seeds, wanted, algebra.residuals.literals.get)
     for made in block.ops if build.tuning.saves_shapes_only else ():
         for position, operand in enumerate(made.inputs):
             group = list(flat([operand]))

@@ -188,7 +188,7 @@ def reversing(
         yield reversal
         recorder.flush()
         residuals.insert_notes()
-        Tapes(build, residuals, reversal.mirrors).supply(backward)
+        Tapes(build, residuals, reversal.mirrors, create_graph=create_graph).supply(backward)
         residuals.rematerializer.supply(backward, body)
         if not create_graph:
             residuals.rematerializer.supply_cheap(backward, body)

@@ -47,6 +47,32 @@ class Largest(nn.Layer):
         return self.last(y) + y.max(-1, keepdim=True) + y.norm(float("inf"), -1, keepdim=True)
 
 
+class Gated(nn.Layer):
+    """A cell whose residuals are mostly parts, joins and products of one another."""
+
+    def __init__(self):
+        super().__init__()
+        self.gates, self.candidate = nn.Linear(16, 16), nn.Linear(16, 8)
+
+    def step(self, x, h):
+        z, r = F.sigmoid(self.gates(paddle.concat([x, h], -1))).split(2, -1)
+        return z * h + (1 - z) * paddle.tanh(self.candidate(paddle.concat([x, r * h], -1)))
+
+    def forward(self, x):
+        h = x[0, 0]
+        for t in range((x[0, 0, 0].abs() >= 0).sum()):
+            h = self.step(x[t % 2, 1], h)
+        return h
+
+
+class Branching(Gated):
+    def step(self, x, h):
+        if x.sum() > h.sum():
+            return super().step(x, h)
+        y = paddle.stack([x * h * 1.1 + x, h.exp()])
+        return y.max(0) * (y * y).mean(0).tanh()
+
+
 def train(model, meanwhile=lambda model: None):
     x = paddle.randn([2, 2, 8, 8])
     x.stop_gradient = False
@@ -57,13 +83,14 @@ def train(model, meanwhile=lambda model: None):
 
 
 @pytest.mark.parametrize(
-    "make", [feed_forward, convolutions, lambda: convolutions(nn.MaxPool2D(2)), Largest]
+    "make",
+    [feed_forward, convolutions, lambda: convolutions(nn.MaxPool2D(2)), Largest, Gated, Branching],
 )
 def test_gradients_are_eagers(make):
     assert_like_eager(make, train, tolerance=2e-4)
 
 
-@pytest.mark.parametrize("make", [feed_forward, convolutions])
+@pytest.mark.parametrize("make", [feed_forward, convolutions, Gated])
 def test_about_half_is_saved(monkeypatch, make):
     saved = []
 

@@ -128,7 +128,7 @@ def integers(given: Integers) -> list[int]:
     """The values of an operand that a formula must know beforehand."""
     if not isinstance(given, Tensor):
         return [n for item in given for n in ([item] if isinstance(item, int) else integers(item))]
-    source = given.algebra.residuals.literal(given.var)
+    source = given.algebra.residuals.literals.get(given.var)
     if source is None or (array := literal(source)) is None:
         raise NoFormula
     return [int(n) for n in array.ravel()]

@@ -1,4 +1,4 @@
-"""Choose the large residuals that are cheaper to compute again than to save.
+"""Choose the residuals that are cheaper to compute again than to save.
 
 Such a residual comes, by a few ops that a backend fuses, from values that are saved anyway. The
 *cone* of a residual is those ops. Here the sine needs `%x`, so the product's operand is not saved:
@@ -18,10 +18,10 @@ Such a residual comes, by a few ops that a backend fuses, from values that are s
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from ....ir import Block, Op, TensorType, Var
-from ....ir.ops import base_name, info, is_kernel, named, view_of
+from ....ir.ops import base_name, has_effect, info, is_kernel, named, view_of
 
 _MOST_OPS = 6  # in a cone
 
@@ -55,6 +55,31 @@ def cheap_cones(
             yield cone
 
 
+def cheap_steps(backward: Block, forward: Block, literals: Container[Var]) -> list[Op]:
+    """The ops of a loop's body or a branch whose results need no room on its tape.
+
+    Each reads only what is taped anyway, or joins values that can be taped in its place.
+    """
+    own = {*forward.args, *(var for op in forward.ops for var in op.results)}
+    saved, exact = own.intersection(backward.captures()), _read_exactly(backward)
+    steps: list[Op] = []
+    for op in reversed(forward.ops):
+        if saved.isdisjoint(op.results) or not is_kernel(op) or has_effect(op):
+            continue
+        about, operands = info(op), {var for var in op.uses if var not in literals}
+        is_exact = not exact.isdisjoint(op.results)
+        if about.joins:
+            is_free = operands <= own and all((var.size or 0) > 1 for var in operands)
+        else:
+            is_copy = about.splits or view_of(op) is not None
+            is_free = operands <= saved and (is_copy or (about.elementwise and not is_exact))
+        if is_free:
+            steps.insert(0, op)
+            saved |= operands
+            exact |= operands if is_exact else set()
+    return steps
+
+
 def _is_cheap(op: Op) -> bool:
     about = info(op)
     return is_kernel(op) and (about.elementwise or about.normalizes or view_of(op) is not None)
@@ -82,4 +107,6 @@ def _is_smooth(op: Op) -> bool:
     """Whether the op is known not to test its operands for equality."""
     if _is_cheap(op):
         return base_name(op) not in ("equal", "not_equal")
+    if info(op).joins or info(op).splits:
+        return True
     return named(op.name.removesuffix("_grad")).multiplies or base_name(op) in ("sum", "mean")

@@ -7,6 +7,8 @@ Of a dropout that is only the mask, at one bit an element.
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 import numpy as np
 import paddle
 
@@ -14,7 +16,7 @@ from ....ir import Block, ListType, Op, Var
 from ....ir.constants import literal
 from ....ir.ops import has_effect, is_random
 from ..builder import Builder
-from .cheap import cheap_cones
+from .cheap import cheap_cones, cheap_steps
 
 _WEIGHTS = 2.0 ** np.arange(7, -1, -1, dtype="float32")  # of the bits in a byte
 _BITS = np.unpackbits(np.arange(256, dtype="uint8")[:, None], axis=1)  # of each byte
@@ -72,6 +74,15 @@ class Rematerializer:
                     names[op.results[0]] = self._copy(op, names)[op.results[0]]
             residual = cone[-1].results[0]
             _substitute(backward, {residual: names[residual]}, copies)
+
+    def supply_untaped(self, backward: Block, forward: Block, literals: Container[Var]) -> None:
+        """Likewise in an inner block, for any size, since a tape grows with each iteration."""
+        if self._build.tuning.recomputed_elements is not None:
+            names: dict[Var, Var] = {}
+            copies = Block(ops=cheap_steps(backward, forward, literals)).copy(names)
+            for op in copies.ops:
+                op.scope = None
+            _substitute(backward, names, copies)
 
     def _is_pure(self, op: Op) -> bool:
         """Whether an op gives the same again. A dropout does, from its mask."""

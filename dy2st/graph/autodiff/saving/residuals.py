@@ -24,14 +24,11 @@ class Residuals:
         self._inputs = set(body.args)
         self._build = build
         self.rematerializer = Rematerializer(build, body)
-        self._literals = {op.results[0]: op for op in body.walk() if info(op).is_literal}
+        # The op that defines each variable that is cheaper to make again than to save.
+        self.literals = {op.results[0]: op for op in body.walk() if info(op).is_literal}
         self._facts: dict[tuple[Var, str], Var] = {}
         self._notes: dict[Var, list[Op]] = {}
         self._trips: dict[Op, Var] = {}
-
-    def literal(self, var: Var) -> Op | None:
-        """The op that defines `var`, if it is cheaper to run again than to save."""
-        return self._literals.get(var)
 
     def is_input(self, var: Var) -> bool:
         return var in self._inputs
@@ -63,7 +60,7 @@ class Residuals:
     def repeat_literals(self, backward: Block) -> None:
         """Give a backward block its own copies of the forward literals that it uses."""
         names: dict[Var, Var] = {}
-        used = [self._literals[var] for var in backward.captures() if var in self._literals]
+        used = [self.literals[var] for var in backward.captures() if var in self.literals]
         backward.ops[:0] = Block(ops=used).copy(names).ops
         backward.rename(names)
 

@@ -32,8 +32,11 @@ class _Tape:
 class Tapes:
     """Rewrites pairs of forward and backward ops, so that the latter use only what they can see."""
 
-    def __init__(self, build: Builder, residuals: Residuals, mirrors: Mapping[Op, Op]) -> None:
+    def __init__(
+        self, build: Builder, residuals: Residuals, mirrors: Mapping[Op, Op], *, create_graph: bool
+    ) -> None:
         self._build, self._residuals, self._mirrors = build, residuals, mirrors
+        self._create_graph = create_graph
         self._homes = {op: block for block in residuals.body.all_blocks() for op in block.ops}
         self._opening, self._closing = Block(), Block()  # around the current outermost loop
 
@@ -59,7 +62,10 @@ class Tapes:
 
     def _needs(self, backward: Block, forward: Block) -> list[Var]:
         """The variables of `forward` that must be saved for `backward`."""
-        self._residuals.rematerializer.supply(backward, forward)
+        rematerializer = self._residuals.rematerializer
+        rematerializer.supply(backward, forward)
+        if not self._create_graph:
+            rematerializer.supply_untaped(backward, forward, self._residuals.literals)
         self._residuals.repeat_literals(backward)
         defined = {*forward.args, *(var for op in forward.ops for var in op.results)}
         needed = [var for var in backward.captures() if var in defined]
