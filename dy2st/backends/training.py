@@ -12,6 +12,7 @@ import paddle
 from paddle import Tensor
 
 from ..bridge import autograd_node
+from ..bridge.memory import only_item
 from ..bridge.recorder import without_auto_cast
 from ..concurrency import turns
 from ..errors import ConversionError, Location, Site, user_location
@@ -186,7 +187,7 @@ class _Stage:
     def _reached(self, flags: list[Tensor]) -> list[int]:
         if not flags:
             return list(self._half.targets)
-        raised = [flag.item() for flag in flags]
+        raised = [*map(only_item, flags)]
         return [at for at, flag in self._half.targets.items() if flag is None or raised[flag]]
 
     def _pull_back(

@@ -27,9 +27,11 @@ from paddle.base import core
 from paddle.base.framework import EagerParamBase
 
 from ..concurrency import interrupts
+from .buffers import has_other_devices
 from .recorder import without_auto_cast
 
 _version = paddle.Tensor._inplace_version
+_HAS_OTHER_DEVICES = has_other_devices()
 _TOKENS: dict[tuple[paddle.dtype, str], tuple[Tensor, Tensor]] = {}
 
 # From the gradient of each result, or None, to that of each source, or its `no_gradient`. The flag
@@ -152,7 +154,7 @@ def no_gradient(source: Tensor, create_graph: bool) -> Tensor:
 
 def _tokens(like: Tensor) -> tuple[Tensor, Tensor]:
     """An empty token, and one for a hook to return, since the engine would ignore an empty one."""
-    key = like.dtype, like._place_str
+    key = like.dtype, like._place_str if _HAS_OTHER_DEVICES else "cpu"
     if key not in _TOKENS:
         empty, zero = (paddle.to_tensor(data, like.dtype, like.place) for data in ([], [0.0]))
         _TOKENS[key] = empty, zero

@@ -46,7 +46,7 @@ def tensor_over(array: Array) -> Tensor:
 
 
 def only_item(tensor: Tensor) -> int:
-    """`tensor.item()` for an integer, in half the time."""
+    """`tensor.item()` for an integer or a bool, in half the time."""
     return int(tensor._getitem_from_offset())
 
 

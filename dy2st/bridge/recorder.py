@@ -39,6 +39,7 @@ _BOOKKEEPING = ("op_callstack", "stop_gradient", "persistable", "struct_name", "
 # Python code that asks for the real stack has one of these names in it. Paddle's C++ has no frame.
 _ASKERS = frozenset({"extract_stack", "traceback"})
 _thread = threading.local()
+_NO_CASTS, _NOTHING = core.AmpLevel.O0, contextlib.nullcontext()
 
 
 class Template(NamedTuple):
@@ -399,11 +400,15 @@ _IDLE_PROGRAM = paddle.static.Program()
 _HOOKS = SharedChange(_hooks)
 
 
-@contextlib.contextmanager
-def without_auto_cast() -> Iterator[None]:
+def without_auto_cast() -> contextlib.AbstractContextManager[None]:
     """A traced graph has its casts already. `auto_cast(False)` would also reset other state."""
+    return _NOTHING if core._get_amp_attrs()._amp_level == _NO_CASTS else _casts_turned_off()
+
+
+@contextlib.contextmanager
+def _casts_turned_off() -> Iterator[None]:
     state = core._get_amp_attrs()
-    level, state._amp_level = state._amp_level, core.AmpLevel.O0
+    level, state._amp_level = state._amp_level, _NO_CASTS
     try:
         yield
     finally:
