@@ -15,11 +15,10 @@ from ....graph.lower.decompose.builder import Attrs
 from ....graph.lower.decompose.registry import registrar
 from ....ir.sizes import Size
 from ..array_ops import LENGTH, axes
-from . import winograd
 from .builder import ArrayBuilder
 from .dimensions import are_equal, conform, items_of, length
 from .layout import permuted
-from .products import contract
+from .products import contract, contract_deep
 from .shapes import reshaped
 from .windows import (
     Slide,
@@ -32,6 +31,7 @@ from .windows import (
     sum_of_windows,
     windows_of,
 )
+from .winograd import Winograd
 
 RULES: dict[str, Rule] = {}
 _lowers = functools.partial(registrar, RULES)
@@ -45,9 +45,7 @@ def conv(
 ) -> Value:
     image, weight = channels_last(x, data_format), _grouped(graph, weight, groups)
     slides = _sliding(attrs).over(graph, graph.sizes(image)[1:-1], graph.sizes(weight)[3:])
-    image = _with_channels(graph, image, groups * graph.sizes(weight)[2])
-    directly = functools.partial(_features, graph, image, weight, slides)
-    return in_format(winograd.where_quicker(graph, image, weight, slides, directly), data_format)
+    return in_format(_features(graph, image, weight, slides), data_format)
 
 
 @_lowers(*(f"{name}_grad" for name in _PLAIN))
@@ -131,7 +129,15 @@ def _transposed(graph: ArrayBuilder, slide: Slide, length: Size) -> Slide:
 def _features(graph: ArrayBuilder, image: Value, weight: Value, slides: Sequence[Slide]) -> Value:
     """`weight` is [groups, features of a group, channels of a group, *taps]."""
     groups, _, channels, *_ = graph.sizes(weight)
-    windows = windows_of(graph, _with_channels(graph, image, groups * channels), slides)
+    image = _with_channels(graph, image, groups * channels)
+    directly = functools.partial(_features_of_windows, graph, image, weight, slides)
+    return Winograd(graph, weight, slides).features(image, directly)
+
+
+def _features_of_windows(
+    graph: ArrayBuilder, image: Value, weight: Value, slides: Sequence[Slide]
+) -> Value:
+    (groups, _, channels, *_), windows = graph.sizes(weight), windows_of(graph, image, slides)
     if _is_depthwise(graph, weight):
         taps = range(1 + len(slides), windows.rank - 1)
         return total(windows * _by_tap(graph, weight), taps)
@@ -169,16 +175,25 @@ def _weight(
     graph: ArrayBuilder, image: Value, features: Value, like: Value, slides: Sequence[Slide]
 ) -> Value:
     """The gradient of the weight `like`, with its groups joined again."""
-    (groups, each, channels, *taps), rank = graph.sizes(like), len(slides)
+    groups, each, channels, *_ = graph.sizes(like)
     pixels = [graph.sizes(image)[0], *(one.windows for one in slides)]
     features = conform(graph, features, [*pixels, groups * each])
-    windows = windows_of(graph, _with_channels(graph, image, groups * channels), slides)
+    image = _with_channels(graph, image, groups * channels)
+    directly = functools.partial(_weight_of_windows, graph, image, features, like, slides)
+    return Winograd(graph, like, slides).weight_gradient(image, features, directly)
+
+
+def _weight_of_windows(
+    graph: ArrayBuilder, image: Value, features: Value, like: Value, slides: Sequence[Slide]
+) -> Value:
+    (groups, each, channels, *taps), rank = graph.sizes(like), len(slides)
+    pixels, windows = graph.sizes(features)[:-1], windows_of(graph, image, slides)
     if _is_depthwise(graph, like):
         terms = windows * reshaped(graph, features, [*pixels, *[1] * rank, groups])
         return reshaped(graph, move_axis(total(terms, range(1 + rank)), -1, 0), [groups, 1, *taps])
     order = [0, *range(2 + rank, 3 + 2 * rank), *range(1, 2 + rank)]
     rows = permuted(graph, _split(graph, windows, groups, channels), order)
-    sums = contract(graph, rows, _split(graph, features, groups, each), 1)
+    sums = contract_deep(graph, rows, _split(graph, features, groups, each), 1)
     by_group = permuted(graph, sums, [0, rank + 2, rank + 1, *range(1, rank + 1)])
     return reshaped(graph, by_group, [groups * each, channels, *taps])
 

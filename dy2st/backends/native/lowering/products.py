@@ -11,6 +11,7 @@ from .broadcasting import broadcast_sizes, broadcast_to
 from .builder import ArrayBuilder, Implementation
 from .dimensions import are_equal, spell
 from .layout import strides_of
+from .pieces import summed_over_pieces
 from .shapes import place, reshaped
 
 # With so few rows, dot products are quicker than first transposing the right operand.
@@ -18,6 +19,7 @@ _MOST_DOTTED_ROWS = 4
 _FEWEST_UNCACHED = 1 << 17  # elements
 # Each strip of columns reads all of the left operand. With so many, transposing that first pays.
 _FEWEST_REREADING = 128
+_DEPTH_OF_A_PIECE, _TYPICAL_BATCH = 512, 16
 # A few rows read a large, wide operand in slabs of so many of its rows, each from left to right.
 # Going down its columns would touch another page at every step.
 _SLAB, _MOST_SLABBED_ROWS, _FEWEST_SLABBED_COLUMNS, _FEWEST_SLABBED = 32, 6, 512, 1 << 21
@@ -52,10 +54,9 @@ def _product(graph: ArrayBuilder, a: Value, b: Value, batch: tuple[Size, ...]) -
             a = move_axis(reshaped(graph, a, [height, slabs, _SLAB]), 1, 0)
             b = reshaped(graph, b, [slabs, _SLAB, columns])
             return graph.ReduceSum(contract(graph, a, b, 1), [0], keepdims=0)
-    if strides_of(graph, a)[-1] != 1 and estimate(columns, 0) >= _FEWEST_REREADING:
-        a = graph.copy(a)
+    multiply = contract if strides_of(graph, a)[-1] == 1 else contract_deep
     a = broadcast_to(graph, a, [*batch, *rows, depth])
-    return contract(graph, a, broadcast_to(graph, b, [*batch, depth, columns]), len(batch))
+    return multiply(graph, a, broadcast_to(graph, b, [*batch, depth, columns]), len(batch))
 
 
 def _dot_products(graph: ArrayBuilder, a: Value, b: Value) -> Value:
@@ -74,6 +75,22 @@ def _suits_slabs(height: Size, depth: Size, columns: Size) -> bool:
         return False
     is_large = columns >= _FEWEST_SLABBED_COLUMNS and depth * columns >= _FEWEST_SLABBED
     return is_large and height <= _MOST_SLABBED_ROWS and depth % _SLAB == 0
+
+
+def contract_deep(graph: ArrayBuilder, a: Value, b: Value, batch: int = 0) -> Value:
+    """`contract` for the gradient of a weight, whose `a` is transposed and may be very deep."""
+    *depth, columns = graph.sizes(b)[batch:]
+    first = a.rank - len(depth)
+    is_reread = len(depth) == 1 and estimate(columns, 0) >= _FEWEST_REREADING
+
+    def multiply(a: Value, b: Value) -> Value:
+        return contract(graph, graph.copy(a) if is_reread else a, b, batch)
+
+    if estimate(product(depth), _TYPICAL_BATCH) < 2 * _DEPTH_OF_A_PIECE or graph.is_frozen(b):
+        return multiply(a, b)
+    each = graph.Max(graph.scalar(product(depth[1:])), graph.scalar(1))
+    most, sizes = (each + _DEPTH_OF_A_PIECE - 1) / each, [*graph.sizes(a)[:first], columns]
+    return summed_over_pieces(graph, [(a, first), (b, batch)], most, multiply, sizes)
 
 
 def contract(graph: ArrayBuilder, a: Value, b: Value, batch: int = 0) -> Value:
