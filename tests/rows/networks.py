@@ -49,6 +49,8 @@ ROWS = [
             (IMAGE, {}),
             ((3, 4), {}),
             (IMAGE, {"training": True}),
+            ((3, 4), {"training": True}),
+            ((1, 4), {"training": True}),
             ((2, 3, 5, 4), {"training": True, "data_format": "NHWC"}),
         ]
     ),

@@ -156,7 +156,11 @@ def batch_norm(
     epsilon: float,
     data_format: str,
     use_global_stats: bool,
+    trainable_statistics: bool,
 ) -> tuple[Tensor | None, ...]:
+    # In this mode eager's kernel takes the running statistics that the call has just updated.
+    if is_test and trainable_statistics and not use_global_stats:
+        raise NoFormula
     channel = _channel(x, data_format)
     axes = [axis for axis in range(x.rank) if axis != channel]
     if is_fixed := use_global_stats or is_test:
@@ -165,14 +169,17 @@ def batch_norm(
     else:
         centred = x - mean(x, axes)
         variance = mean(centred * centred, axes)
-    # A channel has one scale, which so comes out of the sums. The same two then serve all three.
+    # A channel has one factor, so the sums for the scale and the bias serve the input too.
     inverse = ops.rsqrt(variance + epsilon)
+    factor = inverse * along(scale, channel, x.rank) if scale else inverse
     dscale, dbias = total(dy * centred, axes, keepdim=True) * inverse, total(dy, axes, keepdim=True)
     if not is_fixed:
         elements = count(x, axes)
+        if all(x.shape[axis] in (1, None) for axis in axes):
+            # Paddle passes on a batch with one value in each channel as it is.
+            dbias, factor = dbias * (elements > 1), factor * (elements > 1) + (elements <= 1)
         dy = dy - dbias / elements - centred * (dscale * inverse / elements)
-    dx = dy * (inverse * along(scale, channel, x.rank) if scale else inverse)
-    return dx, None, None, *(reshape_like(one, running_mean) for one in (dscale, dbias))
+    return dy * factor, None, None, *(reshape_like(one, running_mean) for one in (dscale, dbias))
 
 
 @gradient_of("instance_norm")

@@ -51,10 +51,11 @@ def batch_norm(
     use_global_stats: bool,
     trainable_statistics: bool,
 ) -> tuple[Value, ...]:
+    channel = x.rank - 1 if data_format.endswith("C") else 1
+    axes = [axis for axis in range(x.rank) if axis != channel]
     running = used = mean, variance
-    if not use_global_stats and (trainable_statistics or not is_test):
-        channel = x.rank - 1 if data_format.endswith("C") else 1
-        batch = moments(x.to(mean.dtype), [i for i in range(x.rank) if i != channel])
+    if uses_batch := not use_global_stats and (trainable_statistics or not is_test):
+        batch = moments(x.to(mean.dtype), axes)
         used = flatten(batch[0]), flatten(batch[1])
         mean, variance = (running[i] * momentum + used[i] * (1 - momentum) for i in range(2))
     weights = scale or arrays.full_like(mean, 1), bias or arrays.full_like(mean, 0)
@@ -62,6 +63,11 @@ def batch_norm(
     y = channels_first(
         x, data_format, lambda x: graph.BatchNormalization(x, *operands, epsilon=epsilon)
     )
+    if uses_batch and all(x.shape[axis] in (1, None) for axis in axes):
+        # Paddle passes on a batch with one value in each channel, and learns nothing from it.
+        is_skipped = graph.Equal(arrays.count(x, axes), 1)
+        pairs = zip((x, *running), (y, mean, variance), strict=True)
+        y, mean, variance = (graph.Where(is_skipped, old, new) for old, new in pairs)
     inverse_deviation = 1 / graph.Sqrt(used[1] + epsilon)
     return y, mean, variance, used[0], inverse_deviation, graph.constant([], "uint8")
 
