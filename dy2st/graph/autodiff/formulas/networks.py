@@ -48,7 +48,7 @@ def dropout(
     is_test: bool,
     mode: str,
 ) -> Tensor:
-    kept = 1 - reshape(p, []).to(dy.dtype)
+    kept = (1 - reshape(p, [])).to(dy.dtype)
     if mode != "upscale_in_train":
         return dy * (kept if is_test else side)
     return dy if is_test else over(dy * side, kept)
