@@ -111,3 +111,20 @@ def test_a_bias_that_changes_before_the_backward_pass_does_not_change_a_residual
             model[1].bias.set_value(paddle.ones([8]))
 
     assert_like_eager(feed_forward, lambda model: train(model, shift), tolerance=2e-4)
+
+
+class Gated(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.gate = self.create_parameter([8, 16]), self.create_parameter([16])
+
+    def forward(self, x):
+        return x @ (self.weight * self.gate)
+
+
+def test_a_step_before_the_backward_pass_does_not_change_what_was_made_of_a_large_weight():
+    def step(model):
+        model.weight.grad = paddle.ones([8, 16])
+        paddle.optimizer.SGD(1.0, [model.weight]).step()
+
+    assert_like_eager(Gated, lambda model: train(model, step), tolerance=2e-4)

@@ -5,11 +5,13 @@ Such a residual comes, by a few ops that a backend fuses, from values that are s
 
 >>> from dy2st.ir.text import parse
 >>> forward = parse('''
-... (%x: float32[8, 8], %w: float32[8, 8]) {
+... (%w: float32[8, 8]) {
+...   %x: float32[8, 8] = pd_op.matmul(%w, %w)
 ...   %sin: float32[8, 8] = pd_op.sin(%x)
 ...   %y: float32[8, 8] = pd_op.matmul(%sin, %w)
 ... } -> %y''').body
->>> x, sin, seed = forward.args[0], forward.ops[0].results[0], Var(forward.results[0].type)
+>>> x, sin, y = (op.results[0] for op in forward.ops)
+>>> seed = Var(y.type)
 >>> ops = [Op("pd_op.cos", [x], [Var(x.type)]), Op("pd_op.matmul", [sin, seed], [Var(x.type)])]
 >>> backward = Block([seed], ops, [op.results[0] for op in ops])
 >>> [[op.name for op in cone] for cone in cheap_cones(backward, forward, 64, lambda op: True)]
@@ -31,7 +33,8 @@ def cheap_cones(
 ) -> Iterator[list[Op]]:
     """The cones of residuals of `fewest` elements or more. Each ends in its residual's op."""
     makers = {op.results[0]: op for op in forward.ops if _is_cheap(op) and can_repeat(op)}
-    saved, exact = set(backward.captures()), _read_exactly(backward)
+    # An input is not saved but read again, and an optimizer may have changed it by then.
+    saved, exact = set(backward.captures()).difference(forward.args), _read_exactly(backward)
 
     def is_large(var: Var) -> bool:
         return not isinstance(var.type, TensorType) or var.size is None or var.size >= fewest
