@@ -45,19 +45,20 @@ def randn(*shape):
         (lambda: nn.Conv2D(44, 45, 3, padding=1), (2, 44, 15, 14)),
         (lambda: nn.Conv2D(44, 45, 3, padding=[0, 2, 1, 0]), (7, 44, 15, 14)),
         (lambda: nn.Conv2D(33, 70, 3, data_format="NHWC"), (8, 16, 17, 33)),
+        (lambda: nn.Conv2D(44, 45, 3, padding=1), (2, 44, 45, 38)),
         (lambda: nn.Conv2DTranspose(45, 44, 3), (7, 45, 13, 14)),
         (lambda: nn.Conv2D(4, 6, 3, stride=2, groups=2), (11, 4, 23, 24)),
         (lambda: nn.Linear(5, 130), (1201, 5)),
         (lambda: nn.Linear(7, 3), (3, 512, 7)),
     ],
-    ids=["whole", "uneven", "even", "transposed", "direct", "wide", "narrow"],
+    ids=["whole", "uneven", "even", "by rows", "transposed", "direct", "wide", "narrow"],
 )
 def test_known_sizes(layer, shape):
     assert_like_eager(layer(), [randn(*shape)])
 
 
 def test_one_convolution_serves_every_size():
-    shapes = (1, 44, 1, 2), (1, 44, 30, 29), (9, 44, 12, 15)
+    shapes = (1, 44, 1, 2), (2, 44, 41, 29), (9, 44, 12, 15)
     layer = nn.Conv2D(44, 45, 3, padding=1)
     assert_like_eager(layer, [randn(*shape) for shape in shapes], [None, 44, None, None])
 

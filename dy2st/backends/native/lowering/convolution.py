@@ -130,12 +130,12 @@ def _features(graph: ArrayBuilder, image: Value, weight: Value, slides: Sequence
     """`weight` is [groups, features of a group, channels of a group, *taps]."""
     groups, _, channels, *_ = graph.sizes(weight)
     image = _with_channels(graph, image, groups * channels)
-    directly = functools.partial(_features_of_windows, graph, image, weight, slides)
-    return Winograd(graph, weight, slides).features(image, directly)
+    directly = functools.partial(_features_of_windows, graph, weight)
+    return Winograd(graph, image, weight, slides).features(directly)
 
 
 def _features_of_windows(
-    graph: ArrayBuilder, image: Value, weight: Value, slides: Sequence[Slide]
+    graph: ArrayBuilder, weight: Value, image: Value, slides: Sequence[Slide]
 ) -> Value:
     (groups, _, channels, *_), windows = graph.sizes(weight), windows_of(graph, image, slides)
     if _is_depthwise(graph, weight):
@@ -179,12 +179,12 @@ def _weight(
     pixels = [graph.sizes(image)[0], *(one.windows for one in slides)]
     features = conform(graph, features, [*pixels, groups * each])
     image = _with_channels(graph, image, groups * channels)
-    directly = functools.partial(_weight_of_windows, graph, image, features, like, slides)
-    return Winograd(graph, like, slides).weight_gradient(image, features, directly)
+    directly = functools.partial(_weight_of_windows, graph, features, like)
+    return Winograd(graph, image, like, slides).weight_gradient(features, directly)
 
 
 def _weight_of_windows(
-    graph: ArrayBuilder, image: Value, features: Value, like: Value, slides: Sequence[Slide]
+    graph: ArrayBuilder, features: Value, like: Value, image: Value, slides: Sequence[Slide]
 ) -> Value:
     (groups, each, channels, *taps), rank = graph.sizes(like), len(slides)
     pixels, windows = graph.sizes(features)[:-1], windows_of(graph, image, slides)

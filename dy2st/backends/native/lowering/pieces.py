@@ -3,73 +3,89 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from ....graph.lower.decompose import Value
-from ....ir.sizes import Size
+from ....ir.sizes import Size, product
 from ..array_ops import LENGTH, axes
 from .builder import ArrayBuilder
 from .control_flow import LoopFacts, loop
 from .shapes import place
 
-# A tensor, and the axis along which it is cut.
-Cut = tuple[Value, int]
+# From the result so far, where a piece starts, and that piece of each operand, to the next result.
+_Step = Callable[[Value, Sequence[Size], Sequence[Value]], Value]
 
 
-def joined_over_pieces(
-    graph: ArrayBuilder, x: Value, most: Value, compute: Callable[[Value], Value], sizes: list[Size]
-) -> Value:
-    """`compute(x)`, which has `sizes`, and treats the items along the first axis apart."""
-    if _is_one_piece(graph, (x, 0), most):
-        return compute(x)
+@dataclass(frozen=True)
+class Pieces:
+    """Pieces of about `points` positions, along adjacent axes that all operands have.
 
-    def step(result: Value, start: Size, pieces: list[Value]) -> Value:
-        return place(graph, result, compute(*pieces), [start, *[0] * len(sizes[1:])])
+    The last of several such axes is never cut: a piece is some images, or some rows of one.
+    """
 
-    return _fold(graph, [(x, 0)], most, step, graph.fresh("array.empty", x.dtype, sizes))
+    graph: ArrayBuilder
+    operands: Sequence[Value]
+    firsts: Sequence[int]  # the first of those axes in each operand
+    lengths: Sequence[Size]  # of those axes
+    points: int
+
+    def joined(self, compute: Callable[..., Value], sizes: Sequence[Size]) -> Value:
+        """What `compute` makes of the operands. Its `sizes` start with those of the cut axes."""
+        graph = self.graph
+        if not any(map(self._may_cut, self._axes)):
+            return compute(*self.operands)
+
+        def step(result: Value, corner: Sequence[Size], pieces: Sequence[Value]) -> Value:
+            return place(
+                graph, result, compute(*pieces), [*corner, *[0] * len(sizes[len(corner) :])]
+            )
+
+        return self._fold(step, graph.fresh("array.empty", self.operands[0].dtype, sizes))
+
+    def summed(self, compute: Callable[..., Value], sizes: Sequence[Size]) -> Value:
+        """Likewise, where `compute` sums along those axes."""
+        if not any(map(self._may_cut, self._axes)):
+            return compute(*self.operands)
+        zeros = self.graph.view(self.graph.constant(0, self.operands[0].dtype), sizes, ())
+        return self._fold(lambda total, _, pieces: total + compute(*pieces), zeros)
+
+    @property
+    def _axes(self) -> range:
+        return range(max(len(self.lengths) - 1, 1))
+
+    def _longest(self, axis: int) -> Value:
+        graph = self.graph
+        each = graph.Max(graph.scalar(product(self.lengths[axis + 1 :])), graph.scalar(1))
+        return (each + self.points - 1) / each
+
+    def _may_cut(self, axis: int) -> bool:
+        return not (self.graph.scalar(self.lengths[axis]) <= self._longest(axis)).constant
+
+    def _fold(self, step: _Step, initial: Value, corner: Sequence[Size] = ()) -> Value:
+        """Cut the axes that `corner` lacks, each into the fewest parts of about one length."""
+        graph, axis = self.graph, len(corner)
+        if axis not in self._axes:
+            return step(initial, corner, self.operands)
+        if not self._may_cut(axis):
+            return self._fold(step, initial, [*corner, 0])
+        length, longest = graph.scalar(self.lengths[axis]), self._longest(axis)
+        parts = graph.Max((length + longest - 1) / longest, graph.scalar(1))
+        each = (length + parts - 1) / parts
+        is_even = bool(graph.Equal(each * parts, length).constant)
+
+        def body(carried: list[Value]) -> list[Value]:
+            done, so_far = carried
+            start = graph.size(done, LENGTH)
+            count = graph.size(each if is_even else graph.Min(each, length - done), LENGTH)
+            pairs = zip(self.operands, self.firsts, strict=True)
+            pieces = [_slice(graph, x, first + axis, start, count) for x, first in pairs]
+            result = replace(self, operands=pieces)._fold(step, so_far, [*corner, start])
+            return [done + each < length, done + each, result]
+
+        return loop(graph, length > 0, [graph.scalar(0), initial], body, LoopFacts())[-1]
 
 
-def summed_over_pieces(
-    graph: ArrayBuilder,
-    cuts: Sequence[Cut],
-    most: Value,
-    compute: Callable[..., Value],
-    sizes: list[Size],
-) -> Value:
-    """What `compute` makes of some tensors: a sum along their cut axes, which has `sizes`."""
-    if _is_one_piece(graph, cuts[0], most):
-        return compute(*(x for x, _ in cuts))
-    zeros = graph.view(graph.constant(0, cuts[0][0].dtype), sizes, ())
-    return _fold(graph, cuts, most, lambda total, _, pieces: total + compute(*pieces), zeros)
-
-
-def _is_one_piece(graph: ArrayBuilder, cut: Cut, most: Value) -> bool:
-    return bool((graph.scalar(graph.sizes(cut[0])[cut[1]]) <= most).constant)
-
-
-def _fold(
-    graph: ArrayBuilder,
-    cuts: Sequence[Cut],
-    most: Value,
-    step: Callable[[Value, Size, list[Value]], Value],
-    initial: Value,
-) -> Value:
-    """The pieces are the fewest of about one length that have no more than `most` items."""
-    length = graph.scalar(graph.sizes(cuts[0][0])[cuts[0][1]])
-    parts = graph.Max((length + most - 1) / most, graph.scalar(1))
-    each = (length + parts - 1) / parts
-    is_even = bool(graph.Equal(each * parts, length).constant)
-
-    def body(carried: list[Value]) -> list[Value]:
-        done, so_far = carried
-        start = graph.size(done, LENGTH)
-        count = graph.size(each if is_even else graph.Min(each, length - done), LENGTH)
-        pieces = [_piece(graph, *cut, start, count) for cut in cuts]
-        return [done + each < length, done + each, step(so_far, start, pieces)]
-
-    return loop(graph, length > 0, [graph.scalar(0), initial], body, LoopFacts())[-1]
-
-
-def _piece(graph: ArrayBuilder, x: Value, axis: int, start: Size, count: Size) -> Value:
+def _slice(graph: ArrayBuilder, x: Value, axis: int, start: Size, count: Size) -> Value:
     sizes, index = [*graph.sizes(x)], [*axes(x.rank)]
     sizes[axis], index[axis] = count, start + index[axis]
     return graph.view(x, sizes, index)

@@ -11,7 +11,7 @@ from .broadcasting import broadcast_sizes, broadcast_to
 from .builder import ArrayBuilder, Implementation
 from .dimensions import are_equal, spell
 from .layout import strides_of
-from .pieces import summed_over_pieces
+from .pieces import Pieces
 from .shapes import place, reshaped
 
 # With so few rows, dot products are quicker than first transposing the right operand.
@@ -88,9 +88,8 @@ def contract_deep(graph: ArrayBuilder, a: Value, b: Value, batch: int = 0) -> Va
 
     if estimate(product(depth), _TYPICAL_BATCH) < 2 * _DEPTH_OF_A_PIECE or graph.is_frozen(b):
         return multiply(a, b)
-    each = graph.Max(graph.scalar(product(depth[1:])), graph.scalar(1))
-    most, sizes = (each + _DEPTH_OF_A_PIECE - 1) / each, [*graph.sizes(a)[:first], columns]
-    return summed_over_pieces(graph, [(a, first), (b, batch)], most, multiply, sizes)
+    pieces = Pieces(graph, (a, b), (first, batch), depth, _DEPTH_OF_A_PIECE)
+    return pieces.summed(multiply, [*graph.sizes(a)[:first], columns])
 
 
 def contract(graph: ArrayBuilder, a: Value, b: Value, batch: int = 0) -> Value:

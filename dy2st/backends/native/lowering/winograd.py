@@ -25,7 +25,7 @@ from .control_flow import branch
 from .dimensions import everywhere
 from .indexing import read
 from .layout import permuted
-from .pieces import joined_over_pieces, summed_over_pieces
+from .pieces import Pieces
 from .products import contract
 from .shapes import reshaped
 from .windows import Slide, padded
@@ -34,126 +34,131 @@ from .windows import Slide, padded
 _FIRST, _SECOND, _SIGN = (0, 1, 2, 1), (2, 2, 1, 3), (-1, 1, -1, -1)
 _OF_WEIGHT = ((1, 0, 0), (0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0, 0, 1))
 _OF_PRODUCTS = ((1, 1, 1, 0), (0, 1, -1, -1))
-# Outside these bounds, the transforms and their memory cost more than they save.
+# Below these bounds, the transforms cost more than they save.
 _FEWEST_PRODUCTS = 21  # for each element of an image or of its features
 _FEWEST_PIXELS_IF_FROZEN, _FEWEST_PIXELS = 36, 400  # of a batch
-_MOST_ELEMENTS = 1 << 21  # of one image and its features
-# A piece of a batch has this many elements, or if that is more, this many pixels.
-_ELEMENTS_OF_A_PIECE, _PIXELS_OF_A_PIECE = 1 << 17, 768
+# A piece's factors and products have this many elements, unless that leaves it too few tiles.
+_ELEMENTS_OF_A_PIECE, _FEWEST_TILES = 1 << 19, 192
 _LARGEST = 2.0**48  # No sum of products of such numbers overflows.
+
+# The other way to a result, given the image and its slides.
+Directly = Callable[[Value, Sequence[Slide]], Value]
 
 
 class Winograd:
-    """One convolution. `weight` is [groups, features, channels, *taps], and images are
-    channels-last. Each method takes what to do where this way is no quicker.
-    """
+    """One convolution of a channels-last image, by a weight [groups, features, channels, *taps]."""
 
-    def __init__(self, graph: ArrayBuilder, weight: Value, slides: Sequence[Slide]) -> None:
-        self._graph, self._weight, self._slides = graph, weight, slides
+    def __init__(
+        self, graph: ArrayBuilder, image: Value, weight: Value, slides: Sequence[Slide]
+    ) -> None:
+        self._graph, self._image, self._weight, self._slides = graph, image, weight, slides
+        self._batch, self._windows = graph.sizes(image)[0], [one.windows for one in slides]
         self._groups, self._features, self._channels = graph.sizes(weight)[:3]
 
-    def features(self, image: Value, directly: Callable[[], Value]) -> Value:
-        graph, batch, width = self._graph, self._graph.sizes(image)[0], self._features
+    def features(self, directly: Directly) -> Value:
+        graph, batch, width = self._graph, self._batch, self._features
 
-        def quickly(most: Value) -> Value:
-            factors, (rows, columns) = _of_weight(graph, self._weight), self._tiles()
+        def quickly(tiles: Value, points: int) -> Value:
+            factors, (rows, columns) = _of_weight(graph, self._weight), self._tile_counts()
 
-            def convolve(images: Value) -> Value:
-                return _of_products(graph, contract(graph, self._factors(images), factors, 2))
+            def convolve(tiles: Value) -> Value:
+                return _of_products(graph, contract(graph, _of_image(graph, tiles), factors, 2))
 
-            sizes = [batch, rows, 2, columns, 2, width]
-            tiles = joined_over_pieces(graph, image, most, convolve, sizes)
-            whole = reshaped(graph, tiles, [batch, 2 * rows, 2 * columns, width])
-            return graph.view(whole, [batch, *(n.windows for n in self._slides), width], axes(4))
+            pieces = Pieces(graph, [tiles], [0], [batch, rows, columns], points)
+            by_tile = pieces.joined(convolve, [batch, rows, 2, columns, 2, width])
+            whole = reshaped(graph, by_tile, [batch, 2 * rows, 2 * columns, width])
+            return graph.view(whole, [batch, *self._windows, width], axes(4))
 
         stored = graph.value(graph.as_view(self._weight).source)  # It is quicker to read.
         fewest = _FEWEST_PIXELS_IF_FROZEN if graph.is_frozen(stored) else _FEWEST_PIXELS
-        return self._choose(image, stored, fewest, quickly, directly)
+        return self._choose(stored, fewest, quickly, directly)
 
-    def weight_gradient(
-        self, image: Value, features: Value, directly: Callable[[], Value]
-    ) -> Value:
+    def weight_gradient(self, features: Value, directly: Directly) -> Value:
         """[features, channels, *taps]"""
-        graph, sizes = self._graph, [4, 4, self._channels, self._features]
+        graph = self._graph
 
-        def correlate(images: Value, features: Value) -> Value:
+        def correlate(tiles: Value, features: Value) -> Value:
+            left = permuted(graph, _by_tile(graph, _of_image(graph, tiles)), [0, 1, 3, 2])
+            right = _by_tile(graph, _to_products(graph, features))
+            return contract(graph, graph.copy(left), right, 2)
+
+        def quickly(tiles: Value, points: int) -> Value:
+            counts = self._tile_counts()
             even = [
                 one._replace(length=one.windows, before=0, after=2 * count - one.windows)
-                for one, count in zip(self._slides, self._tiles(), strict=True)
+                for one, count in zip(self._slides, counts, strict=True)
             ]
-            products = _to_products(graph, padded(graph, features, even, 0), *self._tiles())
-            left, right = (_by_tile(graph, x) for x in (self._factors(images), products))
-            return contract(graph, graph.copy(permuted(graph, left, [0, 1, 3, 2])), right, 2)
+            operands = tiles, _tiles(graph, padded(graph, features, even, 0), counts, 2)
+            pieces = Pieces(graph, operands, [0, 0], [self._batch, *counts], points)
+            sums = pieces.summed(correlate, [4, 4, self._channels, self._features])
+            return _to_weight(graph, sums)
 
-        def quickly(most: Value) -> Value:
-            cuts = (image, 0), (features, 0)
-            return _to_weight(graph, summed_over_pieces(graph, cuts, most, correlate, sizes))
-
-        return self._choose(image, features, _FEWEST_PIXELS, quickly, directly)
+        return self._choose(features, _FEWEST_PIXELS, quickly, directly)
 
     def _choose(
         self,
-        image: Value,
         other: Value,
         fewest_pixels: int,
-        quickly: Callable[[Value], Value],
-        directly: Callable[[], Value],
+        quickly: Callable[[Value, int], Value],
+        directly: Directly,
     ) -> Value:
-        """`quickly` is given the most images that a piece of the batch may have."""
+        """`quickly` is given the image's tiles, and how many of them make a piece."""
         graph, features, channels = self._graph, self._features, self._channels
         steps = [(one.taps, one.stride, one.dilation) for one in self._slides]
-        if not (isinstance(features, int) and isinstance(channels, int)):
-            return directly()
-        width = features + channels
-        is_wide = features * channels > _FEWEST_PRODUCTS * width
-        if not (is_wide and self._groups == 1 and steps == [(3, 1, 1)] * 2):
-            return directly()
-        pixels = graph.scalar(product(one.windows for one in self._slides))
-        pays = pixels * graph.scalar(graph.sizes(image)[0]) >= fewest_pixels
-        pays &= pixels * width <= _MOST_ELEMENTS
-        if pays.constant is not None and not pays.constant:
-            return directly()
-        piece = graph.scalar(max(_ELEMENTS_OF_A_PIECE // width, _PIXELS_OF_A_PIECE))
+        pays = graph.scalar(product([self._batch, *self._windows])) >= fewest_pixels
+        if not (
+            isinstance(features, int)
+            and isinstance(channels, int)
+            and features * channels > _FEWEST_PRODUCTS * (features + channels)
+            and (self._groups, steps) == (1, [(3, 1, 1)] * 2)
+            and (pays.constant is None or pays.constant)
+        ):
+            return directly(self._image, self._slides)
+        points = max(_ELEMENTS_OF_A_PIECE // (16 * (features + channels)), _FEWEST_TILES)
+        whole = [
+            one._replace(after=2 * count + 2 - one.before - one.length)
+            for one, count in zip(self._slides, self._tile_counts(), strict=True)
+        ]
+        image = padded(graph, self._image, whole, 0)
+        within = [one._replace(length=one.padded, before=0, after=0) for one in whole]
         first, second = (everywhere(graph.Abs(x) < _LARGEST) for x in (image, other))
         [result] = branch(
             graph,
             pays & first & second,
-            lambda: [quickly((piece + pixels - 1) / pixels)],
-            lambda: [directly()],
+            lambda: [quickly(_tiles(graph, image, self._tile_counts(), 4), points)],
+            lambda: [directly(image, within)],
         )
         return result
 
-    def _tiles(self) -> list[Size]:
+    def _tile_counts(self) -> list[Size]:
         graph = self._graph
-        return [graph.size(graph.scalar(one.windows + 1) / 2, LENGTH) for one in self._slides]
+        return [graph.size(graph.scalar(count + 1) / 2, LENGTH) for count in self._windows]
 
-    def _factors(self, images: Value) -> Value:
-        whole = [
-            one._replace(after=2 * count + 2 - one.before - one.length)
-            for one, count in zip(self._slides, self._tiles(), strict=True)
-        ]
-        return _of_image(self._graph, padded(self._graph, images, whole, 0), *self._tiles())
+
+def _tiles(graph: ArrayBuilder, image: Value, counts: Sequence[Size], side: int) -> Value:
+    """[batch, rows, side, side, columns, channels]. A tile starts at every second pixel."""
+    (batch, _, _, channels), (n, row, a, b, column, channel) = graph.sizes(image), axes(6)
+    sizes = [batch, counts[0], side, side, counts[1], channels]
+    return graph.view(image, sizes, [n, 2 * row + a, 2 * column + b, channel])
 
 
 # The three transforms, and the transposes of the last two
 
 
-def _of_image(graph: ArrayBuilder, image: Value, rows: Size, columns: Size) -> Value:
+def _of_image(graph: ArrayBuilder, tiles: Value) -> Value:
     """[4, 4, batch, rows, columns, channels]. It is computed a row of tiles at a time."""
-    batch, _, _, channels = graph.sizes(image)
-    sizes, (n, row, a, b, column, channel) = [batch, rows, 4, 4, columns, channels], axes(6)
-    tiles = graph.view(image, sizes, [n, 2 * row + a, 2 * column + b, channel])
+    n, row, _, _, column, channel = axes(6)
     table = functools.partial(_table, graph)
 
     def pixel(down: Sequence[int], across: Sequence[int]) -> Value:
         place = table(down, "int64", 2), table(across, "int64", 3)
-        return read(graph, tiles, sizes, [n, row, *place, column, channel])
+        return read(graph, tiles, graph.sizes(tiles), [n, row, *place, column, channel])
 
     upper, lower = (
-        pixel(down, _FIRST) + table(_SIGN, image.dtype, 3) * pixel(down, _SECOND)
+        pixel(down, _FIRST) + table(_SIGN, tiles.dtype, 3) * pixel(down, _SECOND)
         for down in (_FIRST, _SECOND)
     )
-    return permuted(graph, upper + table(_SIGN, image.dtype, 2) * lower, [2, 3, 0, 1, 4, 5])
+    return permuted(graph, upper + table(_SIGN, tiles.dtype, 2) * lower, [2, 3, 0, 1, 4, 5])
 
 
 def _of_weight(graph: ArrayBuilder, weight: Value) -> Value:
@@ -183,16 +188,16 @@ def _of_products(graph: ArrayBuilder, products: Value) -> Value:
     return combined([combined(terms[at : at + 3], 4) for at in (0, 3, 6)], 2)
 
 
-def _to_products(graph: ArrayBuilder, image: Value, rows: Size, columns: Size) -> Value:
-    batch, _, _, features = graph.sizes(image)
+def _to_products(graph: ArrayBuilder, tiles: Value) -> Value:
+    batch, rows, _, _, columns, features = graph.sizes(tiles)
     sizes, (n, row, _, _, column, feature) = [batch, rows, 4, 4, columns, features], axes(6)
 
     def combined(terms: Sequence[Value], axis: int) -> Value:
-        first, second = (_table(graph, signs, image.dtype, axis) for signs in _OF_PRODUCTS)
+        first, second = (_table(graph, signs, tiles.dtype, axis) for signs in _OF_PRODUCTS)
         return first * terms[0] + second * terms[1]
 
     terms = [
-        graph.view(image, sizes, [n, 2 * row + i, 2 * column + j, feature])
+        graph.view(tiles, sizes, [n, row, i, j, column, feature])
         for i, j in itertools.product(range(2), repeat=2)
     ]
     products = combined([combined(terms[at : at + 2], 3) for at in (0, 2)], 2)
