@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import itertools
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
@@ -56,7 +56,9 @@ class Program:
         self._check_dimensions = dimension_check(traced.inputs)
         self._labels = [graph_input.path.label for graph_input in traced.inputs]
         self._passed = [at for at, one in enumerate(traced.inputs) if one.is_passed]
-        self._unshared = frozenset(traced.overwritten if self._passed else ())
+        self._captured = [not one.is_passed for one in traced.inputs]
+        self._unshared = frozenset(traced.overwritten)
+        self._addresses: list[int] | None = None  # of the captured inputs, when last found apart
         self._reshaped = [n for n, one in enumerate(traced.graph.inputs) if one.needs_contiguity]
         self._flags = [
             (position, graph_input.stop_gradient)
@@ -176,11 +178,13 @@ class Program:
                     "contiguous, so the reshape may be a copy of it or a view",
                     "Pass it through `.contiguous()` first.",
                 )
-        is_alone = functools.partial(layers.stands_alone, inputs)
-        if len(self._passed) <= _MOST_COMPARED_WITH_ALL and all(map(is_alone, self._passed)):
-            return
+        addresses = [*map(paddle.Tensor.data_ptr, itertools.compress(inputs, self._captured))]
+        if addresses == self._addresses and len(self._passed) <= _MOST_COMPARED_WITH_ALL:
+            if all(layers.stands_alone(inputs, position) for position in self._passed):
+                return
         if self._unshared and (pair := layers.first_overlap(inputs, self._unshared)):
             raise overlap(self._labels[pair[0]], self._labels[pair[1]])
+        self._addresses = addresses
 
     def _overwrite(self, inputs: list[paddle.Tensor], values: list[paddle.Tensor]) -> None:
         for position, value in zip(self.overwritten, values, strict=False):

@@ -175,6 +175,18 @@ def test_captured_tensors_that_share_memory_cannot_be_written():
     assert "shares its memory" in refusal(lambda x: (cache.add_(x), head * 1), tensor([1.0, 1.0]))
 
 
+@pytest.mark.parametrize("count", [0, 1])
+def test_nor_can_those_that_come_to_share_it_between_calls(count):
+    written, read = paddle.zeros([2]), paddle.zeros([2])
+    static = dy2st.to_static(lambda *xs: (written.add_(sum(xs, read + 1)), read * 1))
+    xs = [paddle.ones([2])] * count
+    for _ in range(2):
+        static(*xs)
+    read.data = written.data
+    with pytest.raises(dy2st.ConversionError, match="shares its memory"):
+        static(*xs)
+
+
 def test_a_square_argument_cannot_be_transposed_in_place():
     assert "cannot change in place" in refusal(lambda x: x.transpose_([1, 0]), paddle.eye(2))
 
