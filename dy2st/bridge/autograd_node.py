@@ -43,10 +43,11 @@ _Register = Callable[[Tensor, Callable[[Tensor], "Tensor | None"]], object]
 def attach(
     results: list[Tensor], sources: list[list[Tensor]], pullback: Pullback, *, is_first: bool
 ) -> list[Tensor]:
-    """Make `results` differentiable functions of `sources`, none of which stops gradients.
+    """Make `results` differentiable functions of `sources`, which all need gradients.
 
-    A source is a tensor, or the concatenation of several, which is cheaper for small ones. The
-    first node of a program takes more care over Ctrl-C than later ones can afford.
+    A source is a tensor, or the concatenation of several, which is cheaper for small ones. It
+    needs a gradient if one of them does. The first node of a program takes more care over Ctrl-C
+    than later ones can afford.
     """
     results = list(map(_allocated, results))
     empty, token = _tokens(results[0])

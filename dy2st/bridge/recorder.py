@@ -24,6 +24,7 @@ from ..concurrency.changes import SharedChange
 from ..errors import ConversionError, Location, user_location
 from ..ir import Block, Op, Operand, TensorType, Type, Var
 from ..ir.constants import frozen
+from ..ir.ops import keeps_state
 from .native_flags import quiet
 
 Value: TypeAlias = paddle.pir.Value
@@ -261,8 +262,8 @@ class Recorder:
 
     def _spell_out_writes(self, op: Op, results: list[Value]) -> None:
         """Follow an in-place op with a `write` to each operand that it changes."""
-        if op.attrs.get("is_test") or op.attrs.get("use_global_stats"):
-            return  # Normalisation names its running statistics as outputs even when it only reads.
+        if keeps_state(op):
+            return
         for output, operand in op.reuses.items():
             new, target = op.outputs[output], op.inputs[operand]
             if isinstance(new, Var) and isinstance(target, Var):

@@ -363,6 +363,12 @@ def moved(op: Op) -> list[Var]:
     return op.uses[which] if which else []
 
 
+def keeps_state(op: Op) -> bool:
+    """Whether an op that names its running statistics as outputs only reads them."""
+    is_test = op.attrs.get("is_test") and not op.attrs.get("trainable_statistics")
+    return bool(is_test or op.attrs.get("use_global_stats"))
+
+
 def data_operands(op: Op) -> list[Var]:
     """An op's operands, less its parameters."""
     return list(flat(op.inputs[: info(op).first_parameter]))

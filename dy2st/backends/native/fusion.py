@@ -27,7 +27,7 @@ and `call`, and one more:
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ...ir import Block, Graph, Op, Var
 from ...ir.sizes import Size, coefficient, estimate, sizes_of, symbols
@@ -42,9 +42,9 @@ _ELEMENTWISE = ("array.index", "array.map", "array.gather", "array.reshape")
 
 
 def fuse(graph: Graph) -> None:
-    fused = _Demands().fused_in(graph.body)
-    fused -= _read_after_overwrite(graph.body, fused)
     makers = {var: op for op in graph.body.walk() for var in op.results}
+    fused = _Demands(makers).fused_in(graph.body)
+    fused -= _read_after_overwrite(graph.body, fused)
     literals = {var for var, op in makers.items() if op.name == "constant" and is_single(var)}
     definitions = {var: makers[var] for var in fused | literals}
     for block in graph.body.all_blocks():
@@ -74,14 +74,14 @@ class _Demands:
 
     _STORED, _IN_PLACE, _REPEATED = "stored", "in place", "repeated"
 
-    def __init__(self) -> None:
+    def __init__(self, makers: Mapping[Var, Op]) -> None:
+        self._makers = makers
         self._demands: defaultdict[Var, set[Op | str]] = defaultdict(set)
         self._chains: defaultdict[Var, int] = defaultdict(int)
         self._deepest_use: defaultdict[Var, int] = defaultdict(int)  # in loops around it
         self._fused: set[Var] = set()
 
     def fused_in(self, body: Block) -> set[Var]:
-        self._makers = {var: op for op in body.walk() for var in op.results}
         self._block(body, 0)
         return self._fused
 

@@ -28,7 +28,7 @@ from dataclasses import dataclass, field
 
 from ...ir import Block, ListType, Op, Var, flat
 from ...ir.flow import closure, flows
-from ...ir.ops import allocates, info
+from ...ir.ops import allocates, info, keeps_state
 
 
 @dataclass
@@ -58,10 +58,7 @@ def overwritten(op: Op) -> Iterable[int]:
 
 def _only_reads(op: Op) -> bool:
     """Batch normalisation hands back its running statistics even when it leaves them alone."""
-    if op.name != "pd_op.batch_norm_":
-        return False
-    is_test = op.attrs["is_test"] and not op.attrs["trainable_statistics"]
-    return bool(is_test or op.attrs["use_global_stats"])
+    return op.name == "pd_op.batch_norm_" and keeps_state(op)
 
 
 def _wanted(body: Block, exclusive: bool) -> set[Var]:

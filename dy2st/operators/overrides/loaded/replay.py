@@ -21,7 +21,7 @@ from ....errors import ConversionError
 from ....ir import Block, Graph, ListType, Op, TensorType, Type, Var, flat
 from ....ir.constants import literal
 from ....ir.flow import closure, flows
-from ....ir.ops import base_name, info, view_of
+from ....ir.ops import base_name, info, keeps_state, view_of
 from ...state.graph_value import Value
 from ...state.staged_effects import defer
 from ...tensors.values import (
@@ -253,7 +253,7 @@ def _written(ops: Sequence[Op]) -> set[Var]:
     """The tensors that an in-place op may change, directly or after control flow passes them on."""
     sources = defaultdict[Var, list[Var]](list, (flow for op in ops for flow in flows(op)))
     sources.update({op.results[0]: op.uses for op in ops if op.name == "detach"})
-    changing = (op for op in ops if not (info(op).has_statistics and op.attrs["is_test"]))
+    changing = (op for op in ops if not (info(op).has_statistics and keeps_state(op)))
     targets = flat(op.inputs[position] for op in changing for position in op.reuses.values())
     return closure(
         (var for var in targets if isinstance(var.type, TensorType)), sources.__getitem__

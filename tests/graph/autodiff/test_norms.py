@@ -1,4 +1,4 @@
-"""Native code trains a batch norm as eager does, in the modes where its kernel has its own ways."""
+"""Native code trains norms in the modes where their kernels have ways of their own."""
 
 import numpy as np
 import paddle
@@ -51,10 +51,26 @@ def test_a_batch_with_one_value_in_each_channel_is_passed_on(make, sample, is_kn
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
 
 
-def test_batch_statistics_in_eval_mode_have_eagers_gradient():
+@pytest.mark.parametrize("backend", ["paddle", "native"])
+def test_batch_statistics_in_eval_mode_are_kept_and_have_eagers_gradient(monkeypatch, backend):
+    def scenario(model):
+        return [*step(model, [2, 3, 2, 2]), *(one.numpy() for one in model.state_dict().values())]
+
     def make():
         norm = randomized(nn.BatchNorm2D(3, use_global_stats=False))
         norm.eval()
         return norm
 
-    assert_like_eager(make, lambda model: step(model, [2, 3, 2, 2]), tolerance=1e-4)
+    monkeypatch.setenv("DY2ST_BACKEND", backend)
+    assert_like_eager(make, scenario, tolerance=1e-4)
+
+
+def test_a_layer_norm_has_the_same_gradient_when_its_weight_is_frozen():
+    """Eager's kernel then leaves the weight out."""
+    seen = []
+    for is_frozen, convert in (False, lambda norm: norm), (True, dy2st.to_static):
+        paddle.seed(0)
+        norm = randomized(nn.LayerNorm(5))
+        norm.weight.stop_gradient = is_frozen
+        seen.append(step(convert(norm), [3, 5])[1])
+    np.testing.assert_allclose(*seen, rtol=1e-4, atol=1e-5)
