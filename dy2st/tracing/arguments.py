@@ -143,7 +143,7 @@ class ArgumentBinder:
             environment.assume(path, Test.LENGTH, len(value))
         if _is_mutable(value):
             environment.register(value, path)
-            environment.mark_guarded(value)
+            environment.contents.mark_guarded(value)
             environment.open(value)
         keys = (*layout.keys, *layout.fields)
         paths = [*map(path.index, layout.keys), *map(path.attribute, layout.fields)]

@@ -1,35 +1,23 @@
 """The captured environment: the objects older than the call, and what a trace read of them.
 
 To *capture* a value is to record the access path that led to it, with an assumption that the
-program's guard will check on later calls. An immutable value must be equal, and a tensor becomes an
-input of the graph. A container or plain object need only have the same type and the parts that were
-read, so replacing it by a like one causes no new trace.
+program's guard will check on later calls. `kinds` says what is assumed of each kind of value, and
+`contents` what is assumed of a container that is used whole.
 """
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import copy
-import enum
-import functools
-import gc
 import types
-import weakref
-from collections.abc import Callable, Hashable, ItemsView, Iterator, KeysView, ValuesView
-from typing import Any, TypeGuard
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
-import paddle
 
 from ...bridge import layers
 from ...bridge.recorder import Recorder
-from ...ir import TensorType
-from ...ir.dtypes import NUMBER_DTYPES
-from ...user_code import is_library
 from .. import tensors
 from ..state.access_paths import AccessPath, Assumption, RetraceHints, Step, Test
-from ..state.graph_value import Value
 from ..state.journal import Journal, restore
 from ..state.places import (
     Attribute,
@@ -39,7 +27,6 @@ from ..state.places import (
     Item,
     Place,
     class_attribute,
-    dict_base,
     instance_dict,
     is_data_descriptor,
 )
@@ -51,28 +38,17 @@ from ..state.pytree import (
     same,
 )
 from ..state.sentinels import (
-    BINARY_OPERATORS,
     MISSING,
-    ORDERINGS,
-    UNARY_OPERATORS,
     UNCHANGED,
-    Opaque,
 )
-from ..state.trace import Retrace, current
-from .buffers import bytes_of, is_image
+from ..state.trace import current
+from . import kinds
+from .buffers import is_image
+from .contents import ContentGuards
 from .copies import ArgumentCopies
-from .counters import LARGEST_COUNTER, is_countable
 from .drafts import Drafts, shown_parts
 from .inputs import Inputs
-from .reachability import Search, reads_its_frame, unrouted_reads
-
-# Python calls these itself, unconverted, so what they read of an object goes unseen.
-_IMPLICIT = [f"__{name}__" for name in (*BINARY_OPERATORS, *ORDERINGS, *UNARY_OPERATORS)]
-_IMPLICIT += ["__radd__", "__rmul__", "__float__", "__int__", "__index__", "__array__", "keys"]
-# It may call these too, as when it iterates by index.
-_OF_COLLECTIONS = ("__getitem__", "__iter__", "__next__", "__len__", "__contains__")
-_WINDOWS = (types.MappingProxyType, KeysView, ValuesView, ItemsView)
-_BY_TYPE = (paddle.Tensor, paddle.nn.Layer, np.ndarray, *CONTAINERS)
+from .reachability import Search
 
 
 class Environment:
@@ -90,13 +66,10 @@ class Environment:
         self.watcher: Callable[[Place], None] | None = None
         self.drafts = Drafts(self.has)
         self.copies = ArgumentCopies(hints, self.drafts)
+        self.contents = ContentGuards(self, journal)
         self._journal = journal
         self._paths: dict[int, tuple[object, AccessPath]] = {}
         self._read: dict[Place, object] = {}
-        self._guarded: set[int] = set()
-        self._compared: set[int] = set()  # those whose raw memory is guarded
-        self._originals: dict[int, dict[Hashable, object]] = {}
-        self._tails: dict[int, int] = {}
         self._replaced: dict[Place, object] = {}
         self._opened: dict[int, object] = {}  # by `open_contents`
         self._is_only_guarding = False
@@ -196,89 +169,13 @@ class Environment:
         direct &= not is_data_descriptor(class_attribute(type(place.owner), place.key))
         return AccessPath(Step.ATTRIBUTE if direct else Step.ANY_ATTRIBUTE, place.key, label, owner)
 
+    def capture_function(self, function: types.FunctionType) -> None:
+        """Capture the globals, cells, code and defaults of a function defined before the call."""
+        kinds.capture_function(self, function)
+
     def capture(self, path: AccessPath, value: object) -> Any:
         """Guard the value at the end of a path, and return what the trace should use for it."""
-        if type(value) in weakref.ProxyTypes:
-            referent = value.__repr__.__self__  # type: ignore[attr-defined]
-            return self.capture(path.attribute("__repr__").attribute("__self__"), referent)
-        if is_immutable(value):
-            if is_countable(value) and path.identity in self.hints.counters:
-                kind = TensorType(NUMBER_DTYPES[type(value)], ())
-                counter = tensors.Scalar(self.inputs.add(path, value, kind))
-                if type(value) is int:
-                    self.assume(path, Test.SMALL, LARGEST_COUNTER)
-                return counter
-            self.assume(path, Test.EQUAL, value)
-        elif isinstance(value, (Value, Opaque)):
-            # Unconverted code made its owner during this trace, or another trace has lent it.
-            if isinstance(value, Value) and not self.drafts.is_only_lender():
-                if not current().recorder.has_made(value):
-                    self.drafts.start_after_lenders(path.label)
-        elif self.has(value) and not isinstance(value, tuple):
-            self.assume(path, Test.ALIAS, self.path(value))
-        elif isinstance(value, _BY_TYPE) or is_plain_object(value):
-            self.register(value, path)
-            self.assume(path, Test.TYPE, type(value))
-            if isinstance(value, collections.deque):
-                self.assume(path.attribute("maxlen"), Test.EQUAL, value.maxlen)
-            if self.hints.eval_mode and isinstance(value, paddle.nn.Layer):
-                for layer in value.sublayers(include_self=True):
-                    if (mode := Attribute(layer, "training")) not in self._replaced:
-                        self.replace(mode, False)
-            if isinstance(value, tuple):
-                self._guarded.discard(id(value))
-                self._guard_contents(value, path)
-            elif is_plain_object(value) and self._may_be_read_unseen(value):
-                with self.watched(None), self.only_guarding(_is_only_read_by_operators(value)):
-                    Search(self, spares_large=not _has_implicit_methods(value)).explore([value])
-            elif is_plain_object(value) and not _is_only_read_by_operators(value):
-                self.drafts.open(value)
-        else:
-            return self._capture_by_parts(path, value)
-        return value
-
-    def _may_be_read_unseen(self, value: object) -> bool:
-        """Any plain object is taken to be, unless `in_python` needs some left unguarded."""
-        return not self.hints.calls_python or _has_implicit_methods(value)
-
-    def _capture_by_parts(self, path: AccessPath, value: Any) -> object:
-        """Guard methods, partials, slices and closure arguments by their fields.
-
-        A caller may make those afresh for each call. Other objects are guarded by identity.
-        """
-        if isinstance(value, types.MethodType):
-            parts = ["__func__", "__self__"]
-        elif isinstance(value, functools.partial):
-            parts = ["func", "args", "keywords"]
-        elif type(value) is slice:
-            parts = ["start", "stop", "step"]
-        elif type(value) is types.FunctionType and path.is_argument and "<" in value.__qualname__:
-            parts = ["__code__", "__defaults__", "__kwdefaults__"]
-        else:
-            return self._capture_by_identity(path, value)
-        self.register(value, path)
-        self.assume(path, Test.TYPE, type(value))
-        for name in parts:
-            self.guard_contents(self.capture(path.attribute(name), getattr(value, name)))
-        if "__code__" in parts:
-            for position, cell in enumerate(value.__closure__ or ()):
-                self.register(cell, path.attribute("__closure__").index(position))
-        return value
-
-    def _capture_by_identity(self, path: AccessPath, value: object) -> object:
-        self.assume(path, Test.IS, value)
-        if value is MISSING:
-            return value
-        self.add_root(value, path.label)
-        if isinstance(value, _WINDOWS):
-            for mapping in gc.get_referents(value):
-                self.add_root(mapping, path.label)
-                self.guard_contents(mapping)
-        elif _is_method_in_c(value):
-            self.capture(path.attribute("__self__"), value.__self__)
-        elif isinstance(value, enum.Enum) and not is_immutable(value._value_):
-            self.capture(path.attribute("_value_"), value._value_)
-        return value
+        return kinds.capture(self, path, value)
 
     def guard_contents(self, value: object) -> None:
         """Guard all the items of a captured container or buffer, before code uses it unseen."""
@@ -289,9 +186,9 @@ class Environment:
             for place in [Item(value, key) for key in value] if is_dict else [Contents(value)]:
                 self.watcher(place)
         if id(value) in self._paths and isinstance(value, (np.ndarray, *CONTAINERS)):
-            self._guard_contents(value, self.path(value))
+            self.contents.guard(value, self.path(value))
         elif id(value) in self._paths and not is_image(value):
-            self.guard_memory(value)
+            self.contents.guard_memory(value)
 
     def open_contents(self, value: object) -> None:
         """Open a container, and those in it. Anything else stays as it is."""
@@ -319,68 +216,6 @@ class Environment:
             yield
         finally:
             self._is_only_guarding = outer
-
-    def guard_memory(self, value: object) -> None:
-        """Guard the bytes of a captured buffer or image. Any other object has none."""
-        if not self.has(value) or id(value) in self._compared:
-            return
-        if not isinstance(value, _BY_TYPE) and (contents := bytes_of(value)) is not None:
-            self._compared.add(id(value))
-            path = self.path(value)
-            self.assume(AccessPath(Step.LOOKUP, bytes_of, path.label, path), Test.EQUAL, contents)
-
-    def is_unread(self, container: object) -> bool:
-        """True for a captured container that the trace has neither changed nor guarded whole."""
-        known = (self._guarded, self._compared, self._tails, self._originals)
-        is_known = any(id(container) in ids for ids in known)
-        return self.has(container) and not is_known and self.watcher is None
-
-    def _guard_contents(self, value: Any, path: AccessPath) -> None:
-        if id(value) in self._guarded:
-            return
-        if id(value) in self._tails:
-            self.hints.whole_lists.add(path.identity)
-            raise Retrace
-        self._guarded.add(id(value))
-        if isinstance(value, dict):
-            self._guard_dict(value, path)
-        elif isinstance(value, (set, np.ndarray)):
-            self.assume(path, Test.EQUAL, copy.copy(value))
-            if isinstance(value, np.ndarray) and value.dtype == object:
-                for n, item in enumerate(value.flat):
-                    if not is_immutable(item):
-                        self.guard_contents(self.capture(path.attribute("flat").index(n), item))
-        elif type(value) is list and self._are_constants(path, dict(enumerate(value))):
-            self.assume(path, Test.EQUAL, list(value))
-        else:
-            self.assume(path, Test.LENGTH, len(value))
-            items = [self.capture(path.index(n), item) for n, item in enumerate(value)]
-            if not isinstance(value, tuple):
-                self.replace(Contents(value), tuple(items))
-            for item in items:
-                self.guard_contents(item)
-
-    def _guard_dict(self, value: dict[Any, object], path: AccessPath) -> None:
-        items = self._originals.get(id(value), dict(dict_base(value).items(value)))
-        if not items:
-            self.assume(path, Test.EMPTY)
-        elif (
-            type(value) is dict and is_immutable(tuple(items)) and self._are_constants(path, items)
-        ):
-            self.assume(path, Test.EQUAL, items)
-        else:
-            self.assume(path, Test.KEYS, list(items))
-            for key, item in items.items():
-                met = self.original(place := Item(value, key), item)
-                if met is not item and self._journal.is_pristine(place):
-                    self.replace(place, met)
-                self.guard_contents(met)
-
-    def _are_constants(self, path: AccessPath, items: dict[Any, object]) -> bool:
-        counters = self.hints.counters
-        if counters and any((*path.identity, key) in counters for key in items):
-            return False
-        return all(map(is_immutable, items.values()))
 
     def guard_reachable(self, *values: object) -> list[Place]:
         """Guard all that unconverted code could read from `values`, and list those places."""
@@ -432,52 +267,15 @@ class Environment:
         """
         self.library_names[namespace, name] = None
 
-    def capture_function(self, function: types.FunctionType) -> None:
-        """Capture the globals, cells, code and defaults of a function defined before the call."""
-        self.add_root(function.__globals__, "")
-        for cell in function.__closure__ or ():
-            self.add_root(cell, "")
-        if is_library(function.__globals__.get("__name__")) or id(function) in self._guarded:
-            return
-        self._guarded.add(id(function))
-        self.add_root(function, function.__qualname__)
-        for name in ("__code__", "__defaults__", "__kwdefaults__"):
-            self.guard_contents(
-                self.capture(self.path(function).attribute(name), getattr(function, name))
-            )
-        if reads_its_frame(function):
-            for cell in function.__closure__ or ():
-                self.drafts.open(cell)
-        for place in unrouted_reads(function):
-            self.add_root(place.owner, place.owner.get("__name__", ""))
-            self.guard_reachable(self.expose(place))
-
     # Writing
 
     def fetch(self, path: AccessPath) -> int:
         """Have the guard hand on the object at a path, and return its position among those."""
         return self.fetched.setdefault(path, len(self.fetched))
 
-    def before_write(self, place: Place) -> None:
-        """Keep a captured dict's items as they were, since those are what a guard will see."""
-        table = place.table if isinstance(place, Attribute) else place.owner
-        if isinstance(table, dict) and self.has(place.owner) and id(table) not in self._originals:
-            self._originals[id(table)] = dict(dict_base(table).items(table))
-
     def before_call(self, place: Place) -> object:
         """The value that a place had before the call, now counted as read."""
         return self.original(place, self._journal.first_value(place))
-
-    def appendable(self, items: list[object]) -> Contents:
-        """The place to log an append under. A list that is never read needs no assumption."""
-        if self.has(items) and id(items) not in self._guarded:
-            if self.path(items).identity not in self.hints.whole_lists:
-                tail = Contents(items, self._tails.setdefault(id(items), len(items)))
-                self.drafts.keep(tail, ())
-                return tail
-            with self.only_guarding():
-                self.guard_contents(items)
-        return Contents(items)
 
     def replace(self, place: Place, value: object) -> None:
         """Store what the trace uses for a value in that value's place, until `put_back`."""
@@ -485,18 +283,12 @@ class Environment:
         self._read[place] = value
         place.set(value)
 
+    def has_replaced(self, place: Place) -> bool:
+        return place in self._replaced
+
     def originals(self, owner: object) -> dict[Place, object]:
         """What `replace` has taken out of an object."""
         return {place: old for place, old in self._replaced.items() if place.owner is owner}
-
-    def was_written(self, mapping: dict[Any, object]) -> bool:
-        return id(mapping) in self._originals
-
-    def has_guarded(self, value: object) -> bool:
-        return id(value) in self._guarded
-
-    def mark_guarded(self, value: object) -> None:
-        self._guarded.add(id(value))
 
     def put_back(self) -> None:
         """Undo the writes to the user's objects that are neither drafts nor loans."""
@@ -529,21 +321,3 @@ def captured() -> Environment:
     environment = current().environment
     assert isinstance(environment, Environment)
     return environment
-
-
-def _has_implicit_methods(value: object) -> bool:
-    bases = [base for base in type(value).__mro__[:-1] if base is not types.SimpleNamespace]
-    return any(name in _IMPLICIT for base in bases for name in vars(base))
-
-
-def _is_only_read_by_operators(value: object) -> bool:
-    """True if Python calls none of a plain object's special methods behind the operators' back."""
-    return not _has_implicit_methods(value) and not any(
-        hasattr(type(value), name) for name in _OF_COLLECTIONS
-    )
-
-
-def _is_method_in_c(value: object) -> TypeGuard[types.BuiltinMethodType]:
-    """True for `table.get`. A function in C has a `__self__` too, of which it is no method."""
-    is_bound = isinstance(value, (types.BuiltinMethodType, types.MethodWrapperType))
-    return is_bound and hasattr(type(value.__self__), value.__name__)  # type: ignore[attr-defined]

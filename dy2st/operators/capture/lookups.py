@@ -83,7 +83,7 @@ class _Pixels(dict[int, object]):
 
 def guard_image(image: object) -> None:
     """Guard an image's pixels, which its methods read from a part that is written in C."""
-    captured().guard_memory(image)
+    captured().contents.guard_memory(image)
     current().side_table(_Pixels).update({id(one): one for one in instance_dict(image).values()})
 
 
@@ -199,7 +199,7 @@ def _is_unread(container: object) -> bool:
     """True if a captured container is as the guard will find it, and is not guarded whole yet."""
     is_builtin = type(container) in (list, set) or isinstance(container, (dict, np.ndarray))
     is_native = is_black_box(container) and not _is_in_python(container)
-    return (is_builtin or is_native) and captured().is_unread(container)
+    return (is_builtin or is_native) and captured().contents.is_unread(container)
 
 
 def _is_in_python(value: object) -> bool:

@@ -87,7 +87,7 @@ class Search:
             return []
         self._environment.open(value)
         self._environment.guard_contents(value)
-        self._environment.guard_memory(value)
+        self._environment.contents.guard_memory(value)
         self._places.update(dict.fromkeys(contents_of(value)))
         items: Iterable[object] = dict.values(value) if isinstance(value, dict) else ()
         items = value if isinstance(value, (list, tuple, collections.deque)) else items

@@ -126,7 +126,7 @@ class ArgumentPacker:
 
     def _older(self, value: object) -> Builder:
         environment = captured()
-        self.needs_retrace |= environment.has_guarded(value) and leave_unread(value)
+        self.needs_retrace |= environment.contents.is_guarded(value) and leave_unread(value)
         if environment.watcher:  # A backward function runs after the guard's objects are gone.
             environment.assume(environment.path(value), Test.IS, value)
             return self.constant(value)

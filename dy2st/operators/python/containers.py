@@ -301,7 +301,7 @@ def append(items: list[object], value: object) -> None:
 
 
 def extend(items: list[object], added: Sequence[object]) -> None:
-    mutation.prepare_write(place := captured().appendable(items))
+    mutation.prepare_write(place := captured().contents.appendable(items))
     captured().drafts.insert(place, lambda target: list.extend(target, added))
 
 

@@ -42,7 +42,7 @@ def loaded(value: object, receiver: bool = False) -> object:
         if environment.hints.unread and (stand_in := stand_in_for(value)) is not None:
             return stand_in
         environment.guard_contents(value)
-        if isinstance(value, dict) and environment.was_written(value):
+        if isinstance(value, dict) and environment.contents.was_written(value):
             containers.resolve(value)
     return value
 

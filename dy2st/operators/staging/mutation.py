@@ -28,7 +28,7 @@ def prepare_write(place: Place) -> None:
         )
     for alias in trace.aliases.of(owner):
         _poison_alias(alias, user_location())
-    captured().before_write(place)
+    captured().contents.before_write(place)
     trace.journal.note(place)
 
 

@@ -65,7 +65,7 @@ class Packer:
                 continue
             if captured().is_as_read(place):
                 continue
-            if type(place) is not Order or captured().has_guarded(place.owner):
+            if type(place) is not Order or captured().contents.is_guarded(place.owner):
                 path = captured().path(place.owner)
                 label, owner = f"`{place.label(path.label)}`", captured().fetch(path)
                 builder = self.builder(place.get(), label)
