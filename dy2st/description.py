@@ -19,6 +19,8 @@ from .bridge.recorder import Value, type_of
 from .compilation import Options
 from .concurrency import turns
 from .errors import ConversionError
+from .operators.state.pytree import is_nest, once_each
+from .tracing import races
 from .tracing.arguments import Arguments
 from .tracing.cache import CacheEntry
 from .tracing.program import Program
@@ -224,8 +226,13 @@ class Described(Wrapper):
             static = copy.copy(self)
             static._options = dataclasses.replace(self._options, input_spec=spec)
             args, kwargs = static._subject().specs().examples()
-        with turns.taking(*static._subject().state.cache.claims):
-            entry, _ = static._find(*self._subject().arguments(args, kwargs))
+        call = self._subject().arguments(args, kwargs)
+
+        def find() -> CacheEntry:
+            with turns.taking(*static._subject().state.cache.claims):
+                return static._find(*call)[0]
+
+        entry = races.retrying(find)
         if not isinstance(entry, Program):
             name = self._subject().name
             raise ConversionError(f"`{name}` runs eagerly, and so has no program", sites=[])
@@ -253,5 +260,5 @@ def describe(traced: Traced, args: tuple[object, ...], kwargs: dict[str, object]
         weakref.ref(one.example) for one in traced.inputs if one.is_tensor and not one.is_passed
     ]
     remaining = iter(input_specs)
-    call = map_tensors(lambda tensor: next(remaining, tensor), (args, kwargs))
+    call = map_tensors(lambda tensor: next(remaining, tensor), (args, kwargs), once_each(is_nest))
     return Description(input_specs, captured, call)

@@ -271,7 +271,7 @@ def _unpickle(
 
 def run_converted(static: StaticFunction, *args: object) -> object:
     """Call a static function that has no Python to fall back on, even if conversion is off."""
-    entry, found = static._find(args, {})
+    entry, found = races.retrying(lambda: static._find(args, {}))
     assert type(entry) is Program
     return entry.run(*found)
 

@@ -15,9 +15,10 @@ from ..operators import tensors
 from ..operators.capture.environment import Environment
 from ..operators.capture.unread import stand_in_for
 from ..operators.state.access_paths import AccessPath, Step, Test
+from ..operators.state.caveats import in_any_order
 from ..operators.state.graph_value import Value
 from ..operators.state.places import Attribute, Contents, Item
-from ..operators.state.pytree import flatten_one_level, is_immutable, is_nest
+from ..operators.state.pytree import flatten_one_level, is_immutable, is_nest, leaves, once_each
 from ..operators.tensors.ndarray import fits_a_tensor
 from .specs import ArgumentSpec, Specs
 
@@ -96,11 +97,9 @@ class ArgumentBinder:
                 value_in_graph = self._add_input(
                     path, value, TensorType(value.dtype.name, value.shape), declared
                 )
-                return (
-                    value_in_graph
-                    if environment.hints.arrays == "tensors"
-                    else tensors.Array(value_in_graph)
-                )
+                if environment.hints.arrays == "tensors":
+                    return value_in_graph
+                return tensors.Array(in_any_order(value_in_graph))
         if (
             not is_nest(value)
             or is_immutable(value)
@@ -168,8 +167,6 @@ def _is_mutable(value: object) -> bool:
     return not isinstance(value, tuple)
 
 
-def _has_tensors(value: object, depth: int = 0) -> bool:
-    if isinstance(value, (paddle.Tensor, np.ndarray)):
-        return True
-    pieces = flatten_one_level(value) if is_nest(value) and depth < 32 else None
-    return pieces is not None and any(_has_tensors(child, depth + 1) for child in pieces[1])
+def _has_tensors(value: object) -> bool:
+    held = leaves(value, once_each(is_nest))
+    return any(isinstance(leaf, (paddle.Tensor, np.ndarray)) for leaf in held)

@@ -6,7 +6,10 @@ other thread has written, that write would be lost, and so it is traced again.
 
 from __future__ import annotations
 
+import contextlib
 import warnings
+from collections.abc import Callable
+from typing import TypeVar
 
 import paddle
 
@@ -15,11 +18,21 @@ from ..operators.capture.environment import Environment
 
 ATTEMPTS = 4
 
+_T = TypeVar("_T")
+
 Operands = tuple[list[paddle.Tensor], tuple[object, ...]]
 
 
 class LostRace(ConversionError):
     """The call must be traced again. The user sees this once it has had its `ATTEMPTS`."""
+
+
+def retrying(attempt: Callable[[], _T]) -> _T:
+    """Make an attempt until it loses no race, or has had its `ATTEMPTS`."""
+    for _ in range(ATTEMPTS - 1):
+        with contextlib.suppress(LostRace):
+            return attempt()
+    return attempt()
 
 
 def warn_of_overlap(name: str, replaced: list[str]) -> None:

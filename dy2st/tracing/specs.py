@@ -185,10 +185,12 @@ class Specs:
         return found
 
 
-def map_tensors(function: Callable[[Any], object], value: object) -> Any:
+def map_tensors(
+    function: Callable[[Any], object], value: object, is_node: Callable[[object], bool] = is_nest
+) -> Any:
     """Build a nest like `value`, with each tensor, array or InputSpec replaced, depth first."""
     return tree_map(
-        lambda leaf: function(leaf) if isinstance(leaf, _INPUTS) else leaf, value, is_nest
+        lambda leaf: function(leaf) if isinstance(leaf, _INPUTS) else leaf, value, is_node
     )
 
 

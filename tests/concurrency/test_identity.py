@@ -100,3 +100,38 @@ def test_unconverted_code_sees_the_classes_of_eager():
 
     static = dy2st.to_static(lambda x, array: kinds(1 if x > 0 else 0, array))
     assert static(tensor(1.0), np.ones(2)) == (True, True)
+
+
+def test_a_factory_may_look_at_its_own_dict():
+    numbers = collections.defaultdict()
+    numbers.default_factory = numbers.__len__
+    static = dy2st.to_static(lambda x, table: x + table["a"] + table["b"] + table["c"])
+    assert static(tensor(0.0), numbers) == 3 and numbers == {"a": 0, "b": 1, "c": 2}
+
+
+def test_an_argument_may_be_the_globals_of_a_function():
+    def scale(x, scope):
+        scope["k"] = 5
+        return x * scope["read"]()
+
+    exec("def read(): return k", scope := {"k": 1})
+    assert dy2st.to_static(scale)(tensor(1.0), scope) == 5
+
+
+def test_an_argument_may_be_the_scope_of_eval_and_exec():
+    def step(x, scope):
+        exec("k += 4", scope)
+        return x * scope["k"]
+
+    assert dy2st.to_static(lambda x, scope: x * eval("k + 1", scope))(tensor(1.0), {"k": 1}) == 2
+    with pytest.warns(UserWarning, match="`exec` runs while tracing"):
+        assert dy2st.to_static(step)(tensor(1.0), scope := {"k": 1}) == scope["k"] == 5
+
+
+@pytest.mark.parametrize("make", [tensor, float])
+def test_an_argument_may_contain_itself(make):
+    static = dy2st.to_static(lambda x, tree: x + tree["children"][1]["parent"]["value"])
+    for value in (1.0, 2.0):
+        tree = {"value": make(value)}
+        tree["children"] = [{"parent": tree} for _ in range(3)]
+        assert static(tensor(1.0), tree) == 1 + value

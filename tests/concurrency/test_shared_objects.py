@@ -15,6 +15,7 @@ import paddle
 import pytest
 
 import dy2st
+from dy2st.static_function import StaticFunction, run_converted
 from tests.concurrency.meeting import Meeting
 from tests.samples import tensor
 
@@ -308,3 +309,18 @@ def test_a_queue_is_given_real_tensors_on_each_call(kind):
     with pytest.raises(dy2st.ConversionError, match="goes into a queue when the program runs"):
         dy2st.to_static(stream_and_wait)(tensor(1.0))
     assert tokens.empty()
+
+
+@pytest.mark.parametrize("find", [run_converted, StaticFunction.get_concrete_program])
+def test_every_way_to_a_program_tries_again_after_a_lost_race(find):
+    record = Record("")
+    with Meeting(lambda: setattr(record, "value", "other ")) as meeting:
+
+        @dy2st.to_static
+        def step(x):
+            record.value += "step "
+            meeting.pause()
+            return x + 1
+
+        find(step, tensor(1.0))
+    assert record.value == ("other step " if find is run_converted else "other ")

@@ -1,7 +1,9 @@
 """A program is reused exactly while what it read is unchanged."""
 
+import collections
 import dataclasses
 import functools
+import itertools
 import sys
 from pathlib import Path
 
@@ -215,3 +217,56 @@ def test_a_cache_hit_runs_no_python_between_the_guard_and_the_executable():
         sys.setprofile(earlier)
     assert [code.co_name for code in frames[:2]] == ["__call__", "check"]
     assert "backends" in Path(frames[2].co_filename).parts
+
+
+@pytest.mark.parametrize("make", [Model, list, lambda: tensor(1.0), lambda: np.ones(2)])
+def test_an_id_is_that_of_the_object_that_is_passed(make):
+    first, second = make(), make()
+    scales = {id(first): 2, id(second): 3}
+
+    def scale(x, one, other):
+        return x * scales[id(one)] + len(set(map(id, [one, other])))
+
+    static = dy2st.to_static(scale)
+    for pair in itertools.product([first, second], repeat=2):
+        assert static(tensor(10.0), *pair) == scale(tensor(10.0), *pair)
+
+
+def test_the_id_of_a_tensor_that_a_branch_chose_warns():
+    with pytest.warns(UserWarning, match=r"test_guards.py:\d+: .* `id` cannot tell"):
+        dy2st.to_static(lambda x: id(x if x > 0 else -x) == id(x))(tensor(1.0))
+
+
+def test_the_factory_of_a_defaultdict_is_guarded():
+    static = dy2st.to_static(lambda x, table: x + table["new"])
+    tables = [collections.defaultdict(factory) for factory in (int, lambda: 5)]
+    assert [static(tensor(1.0), table).item() for table in tables] == [1, 6]
+
+
+FLAG = "FLAGS_call_stack_level"
+
+
+@pytest.fixture
+def flag():
+    before = paddle.get_flags(FLAG)
+    paddle.set_flags({FLAG: 1})
+    yield
+    paddle.set_flags(before)
+
+
+@pytest.mark.parametrize("names", [FLAG, [FLAG, "FLAGS_check_nan_inf"]])
+def test_a_flag_that_is_read_is_guarded(flag, names):
+    static = dy2st.to_static(lambda x: x * paddle.get_flags(names)[FLAG])
+    for level in (1, 2, 1):
+        paddle.set_flags({FLAG: level})
+        assert static(tensor(1.0)) == level
+    assert static.get_traced_count() == 2
+
+
+def test_setting_a_flag_warns(flag):
+    def raise_level(x):
+        paddle.set_flags({FLAG: paddle.get_flags(FLAG)[FLAG] + 1})
+        return x * paddle.get_flags(FLAG)[FLAG]
+
+    with pytest.warns(UserWarning, match=r"test_guards.py:\d+: `set_flags` runs while tracing"):
+        assert dy2st.to_static(raise_level)(tensor(1.0)) == 2

@@ -7,7 +7,7 @@ could be told from its argument, the call is traced again with the arguments the
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ..state.access_paths import RetraceHints
 from ..state.pytree import flatten_one_level
@@ -39,16 +39,18 @@ class ArgumentCopies:
         self.check_not_copied(argument)
         pieces, kind = flatten_one_level(argument), type(argument)
         has_identity = kind.__hash__ is object.__hash__ or hasattr(kind, "__del__")
-        if pieces is None or has_identity or id(argument) in self._tables or not self._are_wanted:
+        is_globals = isinstance(argument, dict) and dict.__contains__(argument, "__builtins__")
+        is_held = is_globals or id(argument) in self._tables
+        if pieces is None or has_identity or is_held or not self._are_wanted:
             return argument
         made: _T = pieces[0].build(pieces[1])
         self._copies[id(argument)], self._arguments[id(made)] = made, argument
         self._drafts.adopt(made)
         return made
 
-    def as_given(self, value: object) -> object:
+    def as_given(self, value: _T) -> _T:
         """The argument that a value is the copy of, or else that value."""
-        return self._arguments.get(id(value), value)
+        return cast("_T", self._arguments.get(id(value), value))
 
     def check_not_copied(self, value: object) -> None:
         """Give up on copies if the function reaches an argument in a second way."""

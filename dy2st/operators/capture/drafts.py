@@ -33,7 +33,7 @@ from ..state.places import (
     instance_dict,
     this_thread,
 )
-from ..state.pytree import CONTAINERS, is_plain_object, leaves
+from ..state.pytree import CONTAINERS, is_plain_object, leaves, once_each
 from ..state.sentinels import MISSING, Opaque
 from ..state.trace import Retrace
 
@@ -240,14 +240,7 @@ class Drafts:
 
 def shown_parts(value: object) -> Iterator[object]:
     """The objects whose special methods Python calls when it formats a value."""
-    seen: set[int] = set()  # A container may hold itself.
-
-    def is_new_container(part: object) -> bool:
-        is_new = isinstance(part, (*CONTAINERS, BaseException)) and id(part) not in seen
-        seen.add(id(part))
-        return is_new
-
-    return leaves(value, is_new_container)
+    return leaves(value, once_each(lambda part: isinstance(part, (*CONTAINERS, BaseException))))
 
 
 def holders(owner: object) -> list[object]:
@@ -292,7 +285,7 @@ def _with_others_write(place: HeapPlace, loan: _Loan, now: Any) -> object:
 
 
 def _is_traced(value: object) -> bool:
-    parts = leaves(value, lambda part: isinstance(part, CONTAINERS))
+    parts = leaves(value, once_each(lambda part: isinstance(part, CONTAINERS)))
     return any(tensors.is_staged(part) or isinstance(part, Opaque) for part in parts)
 
 

@@ -253,6 +253,13 @@ class Environment:
             self.assume(self.path(value), Test.IS, value)
             self.guard_reachable(value)
 
+    def id_of(self, value: object) -> int:
+        """Evaluate `id(value)`, and assume the very same object if it is captured."""
+        self.hand_over(value)
+        if self.has(value):
+            self.assume(self.path(value), Test.IS, value)
+        return id(value)
+
     def compare_identity(self, first: object, second: object) -> bool:
         """Evaluate `first is second`, and guard the answer if both are captured."""
         if first is not second and self.has(first) and self.has(second):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...bridge.ops import VARIABLE
-from ...errors import is_users
+from ...errors import is_users, user_location
 from .. import tensors
 from ..capture.environment import captured
 from ..python import (
@@ -29,7 +29,8 @@ from ..python import (
 )
 from ..python.calls import callee, special_method
 from ..staging import choice, mutation
-from ..state.caveats import note_type_read
+from ..state.access_paths import Test
+from ..state.caveats import note_type_read, warn
 from ..state.conversions import is_convertible
 from ..state.graph_value import Value
 from ..state.places import Attribute
@@ -87,7 +88,9 @@ def _in_scopes(builtin: Function) -> None:
         if not scopes:
             captured().add_root(frame.f_globals, "")
         scopes = scopes or (frame.f_globals, frame.f_locals)
-        return builtin(evaluation.evaluated(builtin.__name__, source, *scopes), *scopes)
+        source = evaluation.evaluated(builtin.__name__, source, *scopes)
+        with unconverted_calls.watching(shallow=[*filter(captured().has, scopes)]):
+            return builtin(source, *scopes)
 
     OVERRIDES.call(builtin)(call)
 
@@ -155,6 +158,21 @@ def _isinstance(value: object, classes: Any) -> Any:
     if is_users(sys._getframe(1)):
         note_type_read(value, lambda kind: issubclass(kind, classes) != answer)
     return answer
+
+
+@OVERRIDES.call(id)
+def _id(value: object, /) -> object:
+    if type(value) is choice.Choice:
+        return value.apply(_id)
+    unconverted_calls.check_usable(value)
+    if isinstance(value, Value | tensors.Array) and not isinstance(value, tensors.Scalar):
+        held = tensors.held_value(value)
+        if graph_input := captured().inputs.behind(held):
+            captured().assume(graph_input.path, Test.IS, graph_input.example)
+            return id(graph_input.example)
+        if current().is_merged(current().recorder.var(held)):
+            warn(user_location(), "a tensor decides which object this is, and `id` cannot tell")
+    return captured().id_of(value)
 
 
 @OVERRIDES.call(callable)

@@ -371,10 +371,10 @@ def dict_item(mapping: dict[object, object], key: object) -> object:
     if isinstance(mapping, collections.defaultdict) and mapping.default_factory:
 
         def fill() -> object:
-            assert mapping.default_factory
-            mutation.write(
-                item_place(mapping, key), made := calls.callee(mapping.default_factory)()
-            )
+            factory = mapping.default_factory
+            if captured().has(mapping):
+                captured().capture(captured().path(mapping).attribute("default_factory"), factory)
+            mutation.write(item_place(mapping, key), made := calls.callee(factory)())
             return made
 
         return or_else(value, fill)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 import types
 from typing import Any
@@ -11,7 +12,7 @@ from ...errors import user_location
 from ..capture.environment import captured
 from ..state.caveats import warn
 from ..state.places import Item
-from ..state.trace import running
+from ..state.trace import Retrace, running
 
 
 def evaluated(builtin: str, source: Any, *scopes: Any) -> object:
@@ -21,6 +22,10 @@ def evaluated(builtin: str, source: Any, *scopes: Any) -> object:
     if not scopes:
         scopes = sys._getframe(1).f_globals, sys._getframe(1).f_locals
         captured().add_root(scopes[0], "")
+    if captured().has(scopes[0]) and isinstance(scopes[0], dict):
+        if "__builtins__" not in (given := captured().copies.as_given(scopes[0])):
+            given["__builtins__"] = vars(builtins)  # Python is about to, behind the guard's back.
+            raise Retrace
     if builtin == "exec":
         warn(user_location(), "`exec` runs while tracing, and later calls do not repeat its writes")
     code = source

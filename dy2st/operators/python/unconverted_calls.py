@@ -82,7 +82,7 @@ def paddle_call(target: Function, using: Function | None = None) -> Function:
         retry = paddle_code.second_try(target)
         # An optimizer, a schedule or a metric has state that its methods read and change.
         try:
-            with _watching(*([] if owner is None or tensors.is_staged(owner) else [owner])):
+            with watching(*([] if owner is None or tensors.is_staged(owner) else [owner])):
                 return staged_strings.text(
                     tensors.call_library(target, [*map(_converted, args)], named, using)
                 )
@@ -190,7 +190,7 @@ def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> 
     if not is_library(module):
         return run_as_it_is(target, args, kwargs)
 
-    if any(one is id for one in (target, *given)):
+    if any(one is id for one in given):
         captured().hand_over(*given)
     if any(one is formats for one in (target, *given) for formats in (str, repr, ascii, format)):
         captured().show(given)
@@ -202,7 +202,7 @@ def _call(target: Function, module: str, /, *args: object, **kwargs: object) -> 
     captured().drafts.show([one for one in looked_into[1:] if callable(one)])
     looked_into[1:] = [one for one in looked_into[1:] if not callable(one)]
     try:
-        with _watching(*looked_into, shallow=moved):
+        with watching(*looked_into, shallow=moved):
             return staged_strings.text(outside_effects.call(target, module, args, kwargs))
     except (TypeError, ValueError) as error:
         if not _met_staged_value(error, given):
@@ -250,7 +250,7 @@ def run_as_it_is(function: Function, args: Sequence[object], kwargs: dict[str, o
     if captured().hints.widened and OuterValues([args, kwargs]).reaches(tensors.Scalar):
         raise ConversionError("unconverted code could tell an unknown size from an `int`")
     captured().hand_over(function, args, kwargs)
-    with _watching(function, args, kwargs), _DISGUISE:
+    with watching(function, args, kwargs), _DISGUISE:
         return staged_strings.text(outside_effects.call(function, "", args, kwargs))
 
 
@@ -273,7 +273,7 @@ _DISGUISE = SharedChange(lambda: patched(_DISGUISES))
 
 
 @contextlib.contextmanager
-def _watching(*values: object, shallow: Sequence[object] = ()) -> Iterator[None]:
+def watching(*values: object, shallow: Sequence[object] = ()) -> Iterator[None]:
     """Guard all that unconverted code can reach, and then redo its writes through the journal.
 
     Of the containers in `shallow`, only their own items are watched.

@@ -26,6 +26,10 @@ class Caveats:
     promoted: dict[Var, type] = field(default_factory=dict)
     type_reads: list[tuple[Var, TypeTest, Location | None]] = field(default_factory=list)
     shape_reads: dict[Var, Location | None] = field(default_factory=dict)
+    # Of NumPy's arrays: each result of `reshape` or `ravel`, with the array and the line.
+    array_reshapes: dict[Var, tuple[Var, Location | None]] = field(default_factory=dict)
+    any_order: set[Var] = field(default_factory=set)  # NumPy may not have these in row-major order
+    row_major: set[Var] = field(default_factory=set)  # and has these so, whatever they come from
 
 
 _are_refused = contextvars.ContextVar("caveats_are_refused", default=False)
@@ -58,3 +62,18 @@ def note_shape_read(value: object) -> None:
         reads, var = current().side_table(Caveats).shape_reads, current().recorder.var(value)
         if var not in reads:
             reads[var] = user_location()
+
+
+def note_array_reshape(array: Value, result: Value) -> None:
+    var = current().recorder.var
+    current().side_table(Caveats).array_reshapes[var(result)] = var(array), user_location()
+
+
+def in_any_order(array: Value) -> Value:
+    current().side_table(Caveats).any_order.add(current().recorder.var(array))
+    return array
+
+
+def in_row_major(array: Value) -> Value:
+    current().side_table(Caveats).row_major.add(current().recorder.var(array))
+    return array

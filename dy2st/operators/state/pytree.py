@@ -182,6 +182,20 @@ def _is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple)
 
 
+def once_each(is_node: Callable[[object], bool]) -> Callable[[object], bool]:
+    """A test for one walk, which opens a mutable node only once, since it may hold itself."""
+    seen: set[int] = set()
+
+    def is_new_node(value: object) -> bool:
+        if id(value) in seen or not is_node(value):
+            return False
+        if not isinstance(value, tuple):
+            seen.add(id(value))
+        return True
+
+    return is_new_node
+
+
 def leaves(value: object, is_node: Callable[[object], bool] = _is_sequence) -> Iterator[Any]:
     """Yield what a nested value holds, depth first. Only what passes `is_node` is opened."""
     if is_node(value) and (pieces := flatten_one_level(value)):
