@@ -11,6 +11,7 @@ from ..ir.constants import literal
 from ..ir.flow import closure, flows
 from ..ir.ops import Totality, base_name, has_effect, info
 from ..operators.state.caveats import Caveats, warn
+from .array_layouts import check_array_layouts
 
 _ARITHMETIC = ("abs", "add", "subtract", "multiply", "floor_divide", "remainder")
 
@@ -23,6 +24,8 @@ def warn_of_caveats(graph: Graph, notes: Caveats, kept: Collection[Op]) -> None:
         _check_types(ops, joins, notes)
     if any(one.tensor.rank != var.tensor.rank for var in joins for one in joins[var]):
         _check_ranks(graph, notes)
+    if notes.array_reshapes and any(op.name == "write" for op in ops):
+        check_array_layouts(graph, notes)
     _check_unused(graph, ops, kept)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
@@ -50,6 +51,7 @@ class Program:
         self.overwritten, self.needs_grad = traced.overwritten, needs_grad
         self.written = {label for write in traced.writes for label in (write.label, *write.within)}
         self._assigned = {n for n, one in enumerate(traced.inputs) if one.is_assigned}
+        self._resizable = {n for n in self.overwritten if not traced.inputs[n].type.is_static}
         # The labels of the places that it writes to, other than by appending.
         self.replaced = [w.label for w in traced.writes if w.kind is not Contents or w.key is None]
         self._preludes, self._spent = traced.preludes, traced.spent
@@ -138,6 +140,12 @@ class Program:
         self._overwrite(inputs, raised.updates)
         error = raised.error(call)
         write_back(raised.writes, call)
+        for label in dict.fromkeys(raised.copies):
+            warnings.warn(
+                f"{raised.location}: since the call raises here, {label} has a copy of what may be "
+                "a view of an argument, state or another stored tensor",
+                stacklevel=2,
+            )
         _raise_at(error, raised.location)
 
     def _run_with_care(self, inputs: list[paddle.Tensor], objects: tuple[object, ...]) -> object:
@@ -190,6 +198,8 @@ class Program:
         for position, value in zip(self.overwritten, values, strict=False):
             if value is inputs[position]:  # The program has written it there.
                 layers.mark_written(value)
+            elif position in self._resizable and value.shape != inputs[position].shape:
+                paddle.assign(value, inputs[position])
             else:
                 layers.overwrite(inputs[position], value, keeps_leaf=position not in self._assigned)
 

@@ -29,6 +29,7 @@ from ..errors import ConversionError, Location, Site, parts_of
 from ..graph.functionalize import functionalize
 from ..graph.functionalize.trails import Trails
 from ..graph.integers import check_overflow
+from ..graph.integers.division import round_quotients
 from ..graph.marks import Mark, marked
 from ..graph.tuning import PORTABLE
 from ..ir import Block, Graph, Op, Var
@@ -49,11 +50,11 @@ from ..operators.state.events import Events
 from ..operators.state.journal import Journal
 from ..operators.state.output_builders import OutputBuilder, WriteBack
 from ..operators.state.places import Binding
-from ..operators.state.staged_effects import EarlyExits, raised_at, stage_raise
+from ..operators.state.staged_effects import EarlyExits, Raise, raised_at, stage_raise
 from ..operators.state.staged_strings import StagedString, text
 from ..operators.state.trace import PathEnded, Retrace, Trace, running, tracing
 from ..operators.tensors import modes
-from ..operators.tensors.scalars import PythonInts
+from ..operators.tensors.scalars import PythonInts, Quotients
 from . import coverage
 from .arguments import ArgumentBinder
 from .caveats import warn_of_caveats
@@ -198,6 +199,8 @@ class Tracer:
         records_gradients = any(op.differentiable for op in body.walk())  # before passes add theirs
         views = self._find_views(body, inputs, packer) if self.may_share else None
         overwritten = functionalize(graph)
+        if quotients := trace.side_table(Quotients):
+            round_quotients(graph, quotients, environment.inputs.counters())
         if ints := trace.side_table(PythonInts):
             check_overflow(graph, ints, environment.inputs.counters())
         names = collections.Counter(id(graph_input.example) for graph_input in inputs)
@@ -272,10 +275,14 @@ class Tracer:
         for label in {label: None for var, label in packer.labels.items() if var in found.parted}:
             warn(
                 _definition(self._function),
-                f"{label} has a copy of what may be a view of another result or stored tensor, "
+                f"{label} has a copy of what may overlap another result or stored tensor, "
                 "since a staged branch or loop makes both. Take the view after that, or a "
                 "`.clone()` to say that a copy is meant",
             )
+        for op in body.walk():
+            if type(action := op.attrs.get("action")) is Raise and action.stored:
+                shared = found.sharing([op.uses[position] for position in action.stored])
+                action.copies = [one for at, one in action.stored.items() if op.uses[at] in shared]
         return ResultViews(found) if found.trails else None
 
     def _share_arguments(self) -> None:

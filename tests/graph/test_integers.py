@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import operator
+import random
 
 import paddle
 import pytest
@@ -155,3 +156,37 @@ def test_a_variable_that_grows_quickly_is_checked(step):
 
     with pytest.raises(OverflowError):
         dy2st.to_static(f)(tensor(2**60), tensor(70))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_quotient_is_rounded_once(backend):
+    static = dy2st.to_static(lambda x, y: x.item() / y.item(), backend=backend)
+    draw = random.Random(0)
+    numbers = [*EDGES, 2**53, 2**53 + 1, -(2**53) - 3, 2**54 + 2, 3 * (2**54 + 2) + 1]
+    numbers += [draw.randint(-(2**bits), 2**bits) for bits in (8, 30, *range(52, 63))]
+    for a, b in itertools.product(numbers, filter(None, numbers)):
+        assert repr(static(tensor(a, "int64"), tensor(b, "int64"))) == repr(a / b), (a, b)
+
+
+@pytest.mark.parametrize("export", [dy2st.export_onnx, dy2st.save])
+def test_a_file_rounds_a_quotient_once(export, tmp_path):
+    path = tmp_path / ("model.onnx" if export is dy2st.export_onnx else "model")
+    export(lambda x: x.item() / 3, path, [tensor(1)])
+    for number in (7, 2**53 + 1):
+        assert dy2st.load(path)(tensor(number)).item() == number / 3
+
+
+@pytest.mark.parametrize(
+    "quotient",
+    [
+        lambda x: (x > 0).sum().item() / 3,
+        lambda x: (x > 0).astype("int64").sum().item() / 3,
+        lambda x: x.argmax().item() / 3,
+        lambda x: x.max().item() / 32,
+    ],
+)
+def test_a_quotient_that_floats_give_exactly_has_no_branch(quotient):
+    names = set()
+    with observing(lambda name, graph: names.update(op.name for op in graph.body.walk())):
+        assert dy2st.to_static(quotient)(x := tensor([1, 5, 0])) == quotient(x)
+    assert "if" not in names

@@ -1,6 +1,7 @@
 """A result or stored tensor shares memory with what it does in eager mode."""
 
 import itertools
+import re
 
 import numpy as np
 import paddle
@@ -245,3 +246,61 @@ def windows(x, n):
 def test_a_view_that_comes_back_as_a_copy_warns(program):
     with pytest.warns(UserWarning, match=r"test_result_views.py:\d+: the result has a copy"):
         assert_same(program, [(grid(), tensor(2))])
+
+
+def parts_of_a_step(first, second):
+    def program(x, n):
+        a, b = x[first] * 1, x[second] * 1
+        if n > 0:
+            y = x * 2
+            a, b = y[first], y[second]
+        return a, b
+
+    return program
+
+
+@pytest.mark.parametrize("size", [4, None])
+@pytest.mark.parametrize(
+    ("first", "second", "overlap"),
+    [
+        (np.s_[:, :2], np.s_[:, 1:], True),
+        (np.s_[0], np.s_[:, 0], True),
+        (np.s_[:, 2], np.s_[:, -2], True),
+        (np.s_[:, ::2], np.s_[:, ::3], True),
+        (np.s_[:, :2], np.s_[:, 2:], False),
+        (np.s_[:, :-1], np.s_[:, -1:], False),
+        (np.s_[:, ::2], np.s_[:, 1::2], False),
+        (np.s_[0], np.s_[1], False),
+    ],
+)
+def test_views_of_what_a_block_drops_warn_if_they_overlap(first, second, overlap, size, recwarn):
+    spec = [dy2st.InputSpec([3, size]), dy2st.InputSpec([], "int64")]
+    dy2st.to_static(parts_of_a_step(first, second), input_spec=spec)(grid(), tensor(1))
+    assert any("may overlap another result" in str(one.message) for one in recwarn) == overlap
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    ("stored", "is_view"),
+    [
+        (lambda x: x[1:], True),
+        (lambda x: [y := x * 2, y[0]], True),
+        (lambda x: (x * 2)[1:], False),
+        (lambda x: (x * 2).unbind(0), False),
+        (lambda x: x, False),
+    ],
+)
+def test_a_view_that_is_stored_before_a_raise_warns_then(stored, is_view, backend, recwarn):
+    state = {}
+
+    @dy2st.to_static(backend=backend)
+    def step(x, n):
+        state["kept"] = stored(x)
+        assert n > 0
+
+    step(grid(), tensor(1))
+    assert not recwarn
+    with pytest.raises(AssertionError):
+        step(grid(), tensor(0))
+    pattern = r"test_result_views.py:\d+: since the call raises here, `state\['kept'\]` has a copy"
+    assert [bool(re.search(pattern, str(one.message))) for one in recwarn] == [True] * is_view

@@ -32,8 +32,8 @@ parent, and is followed by the values of those of its op's operands that are not
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import combinations
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,7 @@ from ..marks import Mark, mark_of
 from .alias_flags import AliasFlags
 from .aliases import Aliases, Relation
 from .liveness import Timeline
+from .overlap import are_apart
 from .views import Views
 
 NO_VIEW = -1
@@ -89,7 +90,7 @@ class Trails:
     def __init__(self, body: Block, inputs: Iterable[int], results: Iterable[int]) -> None:
         self.links: list[Anchor | Link] = []
         self.trails: list[Trail] = []  # An anchor's own trail comes before those that lead to it.
-        # The results that may be a view of another, taken inside a block. No trail leads there.
+        # The results that may overlap another, by views taken inside a block. No trail leads there.
         self.parted: set[Var] = set()
         self._body = body
         self._makers: dict[Var, Op] = {}
@@ -133,6 +134,14 @@ class Trails:
         breaks = closure([var], self._sources) & self._unfollowed.keys()
         return not closure(breaks, sources).isdisjoint(self._inputs)
 
+    def sharing(self, variables: list[Var]) -> set[Var]:
+        """Those of some variables that may share memory with an input, or with each other."""
+        found = {one for one in variables if closure([one], self._sources) & self._inputs}
+        for pair in combinations(variables, 2):
+            if self._may_overlap(*pair):
+                found.update(pair)
+        return found
+
     def _survey(self) -> None:
         for op in self._body.walk():
             self._joins.update({var: (op, sources) for var, sources in flows(op)})
@@ -154,6 +163,25 @@ class Trails:
         if var in self._joins:
             return self._joins[var][1]
         return [self._bases[var]] if var in self._bases else []
+
+    def _options(self, var: Var) -> set[Var]:
+        """The tensors that a variable may be, as control flow decides."""
+        found = closure([var], lambda one: self._joins[one][1] if one in self._joins else [])
+        return found - self._joins.keys()
+
+    def _may_overlap(self, first: Var, second: Var, held: Collection[Var] = ()) -> bool:
+        """Whether two variables may be different views that overlap, in a tensor not `held`."""
+
+        def roots(var: Var) -> set[Var]:
+            found = closure([var], lambda one: [] if one in held else self._sources(one))
+            return {one for one in found if one not in held and not self._sources(one)}
+
+        return any(
+            a is not b
+            and not all(map(self._is_undefined, roots(a) & roots(b)))
+            and not are_apart(a, b, self._bases, self._makers)
+            for a, b in product(self._options(first), self._options(second))
+        )
 
     def _is_undefined(self, var: Var) -> bool:
         return var in self._makers and self._makers[var].name == "undefined"
@@ -197,6 +225,8 @@ class Trails:
             if Relation.OVERLAPPING in relation:
                 both = (early, late), (late, early)
                 self.parted.update(view for view, var in both if is_view_of(view, var))
+                if self._may_overlap(early, late, held):
+                    self.parted.add(late)
         flags.install(self._body)
 
     def _add_anchor(self, var: Var, anchor: Anchor) -> None:

@@ -38,11 +38,11 @@ from ...ir.flow import closure, flows
 from ...ir.ops import base_name
 from ...ir.passes import after_pass
 from ..simplify.dead_code import live_parts
-from .ranges import INT64, Range, Ranges
+from .ranges import EXACT_IN_FLOAT, INT64, Range, Ranges
 
 _RULE = "an int that depends on a tensor has outgrown the 64 bits that a program has for it"
 _FLOAT = TensorType("float64", ())
-_EXACT_POWERS = Range(-(2**53), 2**53)  # The kernel goes through a float.
+_EXACT_POWERS = EXACT_IN_FLOAT  # The kernel goes through a float.
 # The low 64 bits of their result follow from the low 64 bits of these operands.
 _MODULAR = {
     **dict.fromkeys(["add", "subtract", "multiply"], slice(2)),
@@ -96,13 +96,9 @@ def _needed_whole(body: Block, live: set[Var | Op], ranges: Ranges) -> set[Var]:
             if base_name(op) == "bitwise_and":  # A mask that is not negative drops the high bits.
                 masks = [one for one in operands if ranges.of(one).low >= 0]
                 passed[op.results[0]] = masks[:1] or operands
-        elif base_name(op) != "remainder" or not _is_power_of_two(ranges.of(op.uses[1])):
+        elif base_name(op) != "remainder" or not ranges.of(op.uses[1]).is_power_of_two:
             roots += [*op.uses, *(var for block in op.blocks for var in block.results)]
     return closure(roots, lambda var: passed.get(var, ()))
-
-
-def _is_power_of_two(divisor: Range) -> bool:
-    return divisor.low == divisor.high > 0 and divisor.low.bit_count() == 1
 
 
 class _Checker:

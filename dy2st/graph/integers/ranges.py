@@ -42,8 +42,13 @@ class Range(NamedTuple):
     def magnitude(self) -> int:
         return max(-self.low, self.high)
 
+    @property
+    def is_power_of_two(self) -> bool:
+        return self.low == self.high > 0 and self.low.bit_count() == 1
+
 
 INT64 = Range(-(2**63), 2**63 - 1)
+EXACT_IN_FLOAT = Range(-(2**53), 2**53)
 
 
 class _Volume(NamedTuple):
@@ -116,7 +121,7 @@ class Ranges:
         op = self._makers.get(var)
         if op is None or (name := base_name(op)) not in _TRANSFER:
             return []
-        operands = op.uses[:1] if name in _MOVES else op.uses[-2:]
+        operands = op.uses[:1] if name in (*_MOVES, "sum") else op.uses[-2:]
         return operands if all(map(_is_integer, operands)) else []
 
     def _solve(self, var: Var) -> None:
@@ -283,5 +288,6 @@ _TRANSFER: dict[str, Callable[..., Range]] = {
     "bitwise_xor": _bitwise,
     "maximum": lambda a, b: Range(*map(max, a, b)),
     "minimum": lambda a, b: Range(*map(min, a, b)),
+    "sum": lambda a: _multiply(a, Range(0, _ELEMENTS)),
     "where": operator.or_,
 }

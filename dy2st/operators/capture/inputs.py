@@ -37,8 +37,11 @@ class Inputs(dict[Var, GraphInput]):
                 f"`{path.label}` is a sparse tensor, and a graph has only dense ones",
                 "Call `to_dense()` on it outside the converted function.",
             )
-        widened = self._environment.hints.widened
-        var = Var(widened(path, example, kind) if widened else kind)
+        hints = self._environment.hints
+        if hints.resized and (axes := hints.resized.get(path.identity)):
+            shape = (None if axis in axes else size for axis, size in enumerate(kind.shape))
+            kind = TensorType(kind.dtype, tuple(shape))
+        var = Var(hints.widened(path, example, kind) if hints.widened else kind)
         requires_grad = isinstance(example, paddle.Tensor) and not example.stop_gradient
         self[var] = GraphInput(path, example, var, is_passed, requires_grad)
         self._environment.assume(path, Test.TYPE, type(example))

@@ -15,10 +15,12 @@ from ..python.calls import callee
 from ..staging import while_loop
 from ..staging.abstract_values import equivalent
 from ..state import caveats
+from ..state.access_paths import GraphInput
 from ..state.graph_value import Predicate, Value
 from ..state.pytree import is_nest, leaves
 from ..state.registry import Overrides
 from ..state.statement import Statement
+from ..state.trace import Retrace
 from ..tensors import inplace, is_tensor
 from ..tensors.scalars import kind_of
 from ..tensors.values import copy, dims, lift, rebind
@@ -91,9 +93,20 @@ def _assign(target: Value, source: object) -> None:
     if source is target:
         return
     # A write keeps the known sizes of its target, which an unknown one may turn out not to have.
-    sizes = zip(dims(target), dims(source), strict=False) if is_tensor(source) else ()
-    if any(new is None and old is not None for old, new in sizes):
-        if not captured().inputs.of(target):
-            rebind(target, inplace.assign(source))
-            return
+    sizes = [*zip(dims(target), dims(source), strict=False)] if is_tensor(source) else []
+    if graph_input := captured().inputs.of(target):
+        _resize(
+            graph_input, {axis for axis, (old, new) in enumerate(sizes) if old not in (None, new)}
+        )
+    elif any(new is None and old is not None for old, new in sizes):
+        rebind(target, inplace.assign(source))
+        return
     callee(paddle.assign)(source, target)
+
+
+def _resize(graph_input: GraphInput, axes: set[int]) -> None:
+    """Trace again with some sizes of an input unknown, unless they are."""
+    known = captured().hints.resized.setdefault(graph_input.path.identity, set())
+    if not axes <= known:
+        known |= axes
+        raise Retrace

@@ -3,7 +3,7 @@
 The CPU kernel is `std::shuffle`: step `i` swaps item `i` with a *target* at or before it. The graph
 makes the same draws as GNU's does, so a seed gives eager's permutation and leaves the generator
 as eager would. It then works out where all the items end up at once. A draw has 53 bits here and 64
-there, which can change a swap once there are about 100,000 items.
+there, which can change a swap once there are about 100,000 items. A run in which it may have warns.
 """
 
 from __future__ import annotations
@@ -18,11 +18,14 @@ from ..staging import while_loop
 from ..state.graph_value import Value
 from ..state.places import Cell
 from ..state.registry import Overrides
+from ..state.staged_effects import warn_if
 from ..state.statement import Statement
 from ..tensors.scalars import Scalar, check
 from ..tensors.values import cast
 
 OVERRIDES = Overrides()
+
+_ROUNDING = 2.0**-52  # the most by which a draw and its product are off, together
 
 
 @OVERRIDES.paddle_function(paddle.randperm)
@@ -41,7 +44,12 @@ def _targets(size: Scalar) -> Value:
     odd = (size % 2).tensor
     choices = paddle.arange((size // 2).tensor, dtype="int64") * 2 + odd + 1  # of the first step
     draws = paddle.uniform(paddle.shape(choices), "float64", 0.0, 1.0)
-    both = cast(draws * cast(choices * (choices + 1), "float64"), "int64")
+    counts = cast(choices * (choices + 1), "float64")
+    both = cast(scaled := draws * counts, "int64")
+    warn_if(
+        ((scaled - scaled.round()).abs() <= counts * _ROUNDING).any(),
+        "this permutation is so long that rounding may have made it another than eager's",
+    )
     pairs = paddle.stack([both // (choices + 1), both % (choices + 1)], 1)
     targets: Value = paddle.concat([paddle.zeros([odd], "int64"), pairs.flatten()])
     return targets

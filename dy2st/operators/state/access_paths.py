@@ -133,6 +133,8 @@ class RetraceHints:
     whole_lists: set[tuple[Hashable, ...]] = field(
         default_factory=set
     )  # lists that a call appends to and reads
+    # The tensors from before the call whose size `while_loop` changes, with those axes.
+    resized: dict[tuple[Hashable, ...], set[int]] = field(default_factory=dict)
     arguments_in_place: bool = False  # lists, dicts and dataclasses are not traced as copies
     shared_arguments: bool = False  # a tensor has two names, and a write or a gradient shows it
     # The inputs of `paddle.grad`, by its line and their position, that some path leaves unused.

@@ -85,6 +85,8 @@ def write_back(writes: list[WriteBack], ran: RunValues) -> None:
 class OutputPacker(Protocol):
     """Makes builders, and collects the variables that they need. `staging` implements it."""
 
+    labels: dict[Var, str]  # of the variables that the user gets as tensors
+
     @property
     def vars(self) -> list[Var]: ...
 

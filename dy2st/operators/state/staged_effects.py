@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import warnings
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 import paddle
@@ -19,17 +22,27 @@ class Raised(Exception):
     """Carries a staged `raise` out of the executable, with the writes that came before it."""
 
     def __init__(
-        self,
-        summary: str,
-        error: OutputBuilder,
-        location: Location | None,
-        writes: list[WriteBack],
-        values: list[paddle.Tensor],
-        updates: list[paddle.Tensor],
+        self, action: Raise, values: list[paddle.Tensor], updates: list[paddle.Tensor]
     ) -> None:
-        super().__init__(f"{location}: {summary}")  # A backward pass shows only this.
-        self.error, self.location, self.writes = error, location, writes
+        super().__init__(f"{action.location}: {action.summary}")  # A backward pass shows only this.
+        self.error, self.location = action.error, action.location
+        self.writes, self.copies = action.writes, action.copies
         self.values, self.updates = values, updates
+
+
+@dataclass(eq=False)
+class Raise:
+    """The action of a `raise` op."""
+
+    summary: str
+    error: OutputBuilder
+    location: Location | None
+    writes: list[WriteBack]
+    stored: dict[int, str]  # the labels of the tensors that those write, by their position
+    copies: list[str] = field(default_factory=list)  # those that eager may hold as views
+
+    def __call__(self, values: list[paddle.Tensor], updates: list[paddle.Tensor]) -> NoReturn:
+        raise Raised(self, values, updates)
 
 
 class EarlyExits(list[Location | None]):
@@ -49,10 +62,8 @@ def stage_raise(error: BaseException, location: Location | None) -> None:
     packer = trace.new_packer()
     builder, writes = packer.builder(error, "the exception"), packer.write_backs()
     summary = HOLE.sub("?", f"{type(error).__name__}: {error}")
-
-    def action(values: list[paddle.Tensor], updates: list[paddle.Tensor]) -> NoReturn:
-        raise Raised(summary, builder, location, writes, values, updates)
-
+    stored = {at: packer.labels[var] for at, var in enumerate(packer.vars) if var in packer.labels}
+    action = Raise(summary, builder, location, writes, stored)
     trace.recorder.add("raise", [tuple(packer.vars), ()], action=action, text=summary)
     trace.recorder.block.ops[-1].location = location
 
@@ -62,6 +73,13 @@ def raise_if(condition: Value, error: BaseException) -> None:
     trace = current()
     with trace.builder.only_if(trace.recorder.var(condition)):
         stage_raise(error, user_location())
+
+
+def warn_if(condition: Value, message: str) -> None:
+    """Warn at run time, with the user's line, where a one-element bool is true."""
+    trace = current()
+    with trace.builder.only_if(trace.recorder.var(condition)):
+        defer(functools.partial(warnings.warn, f"{user_location()}: {message}"))
 
 
 def defer(function: Callable[..., object], *args: object, **kwargs: object) -> None:

@@ -14,6 +14,7 @@ import paddle
 
 from ...errors import ConversionError
 from ...ir.dtypes import is_exact
+from ..state.caveats import in_any_order, in_row_major, note_array_reshape
 from ..state.graph_value import Value
 from ..state.pytree import leaves
 from ..state.registry import Function
@@ -101,8 +102,9 @@ class Array:
         found = get_item(self.value, items := _key(key))
         if not found.shape:
             return _result(copy(found))
-        is_copy = any(map(_rank, _picks(items).values()))
-        return Array(found) if is_copy else self._view(found)
+        if not any(map(_rank, (picks := _picks(items)).values())):
+            return self._view(found)
+        return Array(found if 0 in picks else in_any_order(found))  # The picked axis goes first.
 
     def __setitem__(self, key: object, new: object) -> None:
         if self.is_number:
@@ -123,7 +125,7 @@ class Array:
         return typing.cast(Array, array_operator("mul", self, -np.ones((), self.dtype)))
 
     def __pos__(self) -> Array:
-        return self.copy()
+        return self.astype(self.dtype)
 
     def __abs__(self) -> Array:
         return _result(_through_int64(lambda value: emit("abs", value), self.value))
@@ -142,7 +144,7 @@ class Array:
         return Array(copy(self.value, np.dtype(dtype).name), is_number=self.is_number)
 
     def copy(self) -> Array:
-        return self.astype(self.dtype)
+        return Array(in_row_major(copy(self.value)), is_number=self.is_number)
 
     def fill(self, value: object) -> None:
         self[...] = value
@@ -151,10 +153,16 @@ class Array:
         return tuple(Array(emit("nonzero", cast(self.value, "bool"))).T)
 
     def reshape(self, *shape: object) -> Array:
-        return self._view(reshaped(self.value, as_graph_values(_spread(shape))))
+        return self._reshaped(self.value, _spread(shape))
 
     def ravel(self) -> Array:
-        return self._view(self.value.contiguous()).reshape(-1)
+        return self._reshaped(self.value.contiguous(), [-1])
+
+    def _reshaped(self, source: Value, shape: object) -> Array:
+        result = reshaped(source, as_graph_values(shape))
+        if self.ndim > 1:
+            note_array_reshape(self.value, result)
+        return self._view(result)
 
     def flatten(self) -> Array:
         return self.copy().ravel()

@@ -80,6 +80,10 @@ class PythonInts(set[Var]):
     is_paused = False
 
 
+class Quotients(set[Var]):
+    """The results of `int / int`, which Python rounds only once."""
+
+
 def _python_ints() -> PythonInts:
     """Ops may also be recorded outside any trace."""
     return trace.side_table(PythonInts) if (trace := running()) else PythonInts()
@@ -342,20 +346,32 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         check(right < 0, ValueError("negative shift count"))
     elif name == "pow":
         return _power(left, right, working)
-    if working is int and not isinstance(other, Scalar) and not -(2**63) <= other < 2**63:
+    if working is int and not _fits(other):
         if name not in COMPARISONS:
             raise ConversionError(
                 f"{other} does not fit in the 64 bits that a run-time int has", "Use a float."
             )
         working = float
-    value = apply(
-        name, as_dtype(left, NUMBER_DTYPES[working]), as_dtype(right, NUMBER_DTYPES[working])
-    )
+    if name == "truediv" and float not in kinds and _fits(other):
+        value = _quotient(left, right)
+    else:
+        value = apply(name, *(as_dtype(one, NUMBER_DTYPES[working]) for one in (left, right)))
     value = _unwrapping(value) if name in _MAY_OVERFLOW else value
     signless = name in _KEEPS_SIGN and is_nonnegative(right)
     made = Scalar(value, nonnegative=signless and (name == "mod" or is_nonnegative(left)))
     made.positive = name == "add" and made.nonnegative and any(map(is_positive, (left, right)))
     return made
+
+
+def _fits(number: Integer) -> bool:
+    return isinstance(number, Scalar) or -(2**63) <= number < 2**63
+
+
+def _quotient(left: Integer, right: Integer) -> Value:
+    value = apply("truediv", *(cast(as_dtype(one, "int64"), "float64") for one in (left, right)))
+    if trace := running():
+        trace.side_table(Quotients).add(recorder().var(value))
+    return value
 
 
 def _error_from(name: str, left: object, right: object) -> ZeroDivisionError:

@@ -48,3 +48,15 @@ def test_a_leaf_that_is_assigned_to_gets_the_gradient_of_its_first_value(
         function(x, paddle.to_tensor(2)).square().sum().backward()
         found.append((x.tolist(), x.grad.tolist()))
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("has_history", [False, True])
+@pytest.mark.parametrize("step", ["paddle.concat([v, v])", "v[v > 1] - 1"])
+def test_while_loop_resizes_an_argument(define, each_backend, step, has_history):
+    subject = define(
+        "x, n", f"{START}loop(lambda i, v: i < n, lambda i, v: [i + 1, {step}], [i, x]); -x"
+    )
+    static = dy2st.to_static(subject)
+    for n in map(paddle.to_tensor, (2, 0, 1)):
+        x, y = (paddle.to_tensor([1.0, 2, 5], stop_gradient=not has_history) * 1 for _ in "xy")
+        assert (static(x, n).tolist(), x.tolist()) == (subject(y, n).tolist(), y.tolist())

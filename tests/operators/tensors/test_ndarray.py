@@ -126,3 +126,32 @@ def test_an_array_raises_as_numpys_does(define, body, error):
     for function in (subject, dy2st.to_static(subject)):
         with pytest.raises(error):
             function(paddle.to_tensor(2))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = x.numpy().T * 2; a.ravel()[1] = 9; a",
+        "a = x.numpy().T.astype('float64'); b = a.reshape(-1); a[0, 1] = 9; b",
+        "a = (-x.numpy().T).T; a.ravel()[1] = 9; a",
+        "a = x.numpy()[:, [1, 0]]; a.ravel()[1] = 9; a",
+    ],
+)
+def test_a_write_that_depends_on_the_order_in_memory_warns(define, body):
+    with pytest.warns(UserWarning, match=r"subject_\d+.py:\d+: .* row-major order"):
+        dy2st.to_static(define("x", body))(paddle.ones([2, 3]))
+
+
+@pytest.mark.filterwarnings("error:.*row-major")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = x.numpy() * 2; a.ravel()[1] = 9; a",
+        "a = x.numpy().T; a.ravel()[1] = 9; a",
+        "a = (x.numpy().T * 2).copy(); a.ravel()[1] = 9; a",
+        "a = (x.numpy().T * 2).ravel(); a[1] = 9; a",
+        "a = x.numpy().T * 2; b = a.flatten(); b[1] = 9; a, b",
+    ],
+)
+def test_any_other_write_through_a_reshape_is_right_and_quiet(same, body):
+    same(body, x=np.arange(6.0).reshape(2, 3))
