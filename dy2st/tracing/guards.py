@@ -194,7 +194,7 @@ class Guard:
             graph_input.type,
             f"`{graph_input.path.label}`",
         )
-        if isinstance(graph_input.example, (int, float)):
+        if isinstance(graph_input.example, (int, float, np.floating)):
             return
         is_array = isinstance(graph_input.example, np.ndarray)
         dtype = self._constant(graph_input.example.dtype)

@@ -110,7 +110,6 @@ class Tracer:
         self.tuning = PORTABLE  # how `paddle.grad` is expanded
         self.environment: Environment
         self.events = Events()
-        self._has_arrays = False
         self._body = Block()
 
     def trace(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
@@ -140,15 +139,20 @@ class Tracer:
 
     def _retreat(self) -> bool:
         """Give up one thing that made the program more general. False if there is none."""
-        if self.hints.counters or self.hints.rereads_floats:
-            self.hints.counters, self.hints.constant_counters = set(), True
-            self.hints.rereads_floats = False
-        elif self._has_arrays and self.hints.arrays != "tensors":
+        hints = self.hints
+        hints.needs_plain_floats = bool(hints.numpy_floats and not hints.has_plain_floats)
+        if hints.needs_plain_floats:
+            return True
+        hints.numpy_floats.clear()
+        if hints.counters or hints.rereads_floats:
+            hints.counters, hints.constant_counters = set(), True
+            hints.rereads_floats = False
+        elif hints.has_arrays and hints.arrays != "tensors":
             # Code that NumPy cannot run either was written for Paddle's converter.
-            self.hints.arrays = "constant" if self.hints.arrays == "staged" else "tensors"
+            hints.arrays = "constant" if hints.arrays == "staged" else "tensors"
         else:
             return False
-        self.hints.staged_array_files.clear()  # What they were to hold may now be constant.
+        hints.staged_array_files.clear()  # What they were to hold may now be constant.
         return True
 
     def _attempt(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Traced:
@@ -193,6 +197,12 @@ class Tracer:
                 _definition(self._function),
                 f"the NumPy arrays in {label} come back as tensors, as they do under Paddle's "
                 "converter when an argument is an array",
+            )
+        for line in self.hints.numpy_floats if self.hints.has_plain_floats else ():
+            warn(
+                line,
+                "the program has a Python float here, and not NumPy's, whose dtype would spread to "
+                "arrays and to `to_tensor`. Use `math` or `float` to say that this is meant",
             )
         awaited = trace.side_table(Awaited).that_may_fail(body)
         warn_of_caveats(graph, trace.side_table(Caveats), awaited)
@@ -317,7 +327,7 @@ class Tracer:
     ) -> tuple[Packer, OutputBuilder, list[WriteBack], Exception | None]:
         binder, packer = ArgumentBinder(captured(), self._specs, self._bound), Packer()
         args, kwargs = binder.bind(args, kwargs)
-        self._has_arrays = packer.gives_tensors = binder.has_arrays
+        self.hints.has_arrays = packer.gives_tensors = binder.has_arrays
         name = getattr(self._function, "__name__", "self")
         captured().capture(AccessPath(Step.OBJECT, self._function, name), self._function)
         trace.set_subject(_converted_code(self._function))

@@ -27,6 +27,7 @@ class ContentGuards:
         self._environment, self._journal = environment, journal
         self._guarded: set[int] = set()
         self._compared: set[int] = set()  # those whose raw memory is guarded
+        self._doubted: set[int] = set()  # those that are guarded just in case
         self._originals: dict[int, dict[Hashable, object]] = {}  # the items of written dicts
         self._tails: dict[int, int] = {}  # the lengths of lists that were only appended to
 
@@ -104,6 +105,17 @@ class ContentGuards:
         is_known = any(id(container) in ids for ids in known)
         return environment.has(container) and not is_known and environment.watcher is None
 
+    def spares(self, value: object) -> bool:
+        """True for a list that the call appends to, or a container on the way to one."""
+        environment = self._environment
+        if not isinstance(value, list | dict) or not environment.has(value):
+            return False
+        start = environment.path(value).identity
+        if any(one[: len(start)] == start for one in environment.hints.appended):
+            return True
+        self._doubted.add(id(value))
+        return False
+
     def is_guarded(self, value: object) -> bool:
         return id(value) in self._guarded
 
@@ -123,6 +135,9 @@ class ContentGuards:
     def appendable(self, items: list[object]) -> Contents:
         """The place to log an append under. A list that is never read needs no assumption."""
         environment = self._environment
+        if id(items) in self._doubted:
+            environment.hints.appended.add(environment.path(items).identity)
+            raise Retrace
         if environment.has(items) and id(items) not in self._guarded:
             if environment.path(items).identity not in environment.hints.whole_lists:
                 tail = Contents(items, self._tails.setdefault(id(items), len(items)))

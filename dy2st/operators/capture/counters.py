@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from .. import tensors
 from ..state.journal import Journal
 from ..state.places import Contents
@@ -19,7 +21,13 @@ LARGEST_COUNTER = 2**31  # Python's integers never overflow, so a larger one sta
 
 
 def is_countable(value: object) -> bool:
-    return type(value) is float or (type(value) is int and abs(value) < LARGEST_COUNTER)
+    is_float = type(value) in (float, np.float64, np.float32)
+    return is_float or (type(value) is int and abs(value) < LARGEST_COUNTER)
+
+
+def is_counter(value: object) -> bool:
+    """True for what a counter is in a trace: a run-time number, Python's or NumPy's."""
+    return isinstance(value, tensors.Scalar) or (type(value) is tensors.Array and value.is_number)
 
 
 def find_counters(environment: Environment, journal: Journal) -> set[tuple[Hashable, ...]]:
@@ -33,12 +41,14 @@ def find_counters(environment: Environment, journal: Journal) -> set[tuple[Hasha
             if place.key is None and len(before) == len(after):
                 parent = environment.path(place.owner).identity
                 pairs = enumerate(zip(before, after, strict=True))
-                found |= {(*parent, n) for n, pair in pairs if _has_counted(*pair)}
-        elif environment.has_read(place) and _has_counted(before, after):
+                found |= {(*parent, n) for n, pair in pairs if _has_counted(environment, *pair)}
+        elif environment.has_read(place) and _has_counted(environment, before, after):
             found.add(environment.path_to(place, before).identity)
     return found - environment.hints.counters
 
 
-def _has_counted(before: object, after: object) -> bool:
-    is_staged = isinstance(after, tensors.Scalar)
-    return is_countable(before) and (is_staged or (is_countable(after) and after != before))
+def _has_counted(environment: Environment, before: object, after: object) -> bool:
+    is_numpys = any(isinstance(one, (np.generic, tensors.Array)) for one in (before, after))
+    if not is_countable(before) or (is_numpys and environment.hints.has_arrays):
+        return False  # A call that has NumPy arguments would store a tensor.
+    return is_counter(after) or bool(is_countable(after) and after != before)

@@ -16,7 +16,6 @@ import numpy as np
 
 from ...bridge import layers
 from ...bridge.recorder import Recorder
-from .. import tensors
 from ..state.access_paths import AccessPath, Assumption, RetraceHints, Step, Test
 from ..state.journal import Journal, restore
 from ..state.places import (
@@ -46,6 +45,7 @@ from . import kinds
 from .buffers import is_image
 from .contents import ContentGuards
 from .copies import ArgumentCopies
+from .counters import is_counter
 from .drafts import Drafts, shown_parts
 from .inputs import Inputs
 from .reachability import Search
@@ -238,7 +238,7 @@ class Environment:
         """Read a place on behalf of unconverted code, and put a counter's graph value there."""
         self.open(place)
         found = self.read(place)
-        if isinstance(found, tensors.Scalar) and self._journal.is_pristine(place):
+        if is_counter(found) and self._journal.is_pristine(place):
             self.replace(place, found)
         return found
 

@@ -50,11 +50,7 @@ def capture(environment: Environment, path: AccessPath, value: object) -> Any:
         return capture(environment, path.attribute("__repr__").attribute("__self__"), referent)
     if is_immutable(value):
         if is_countable(value) and path.identity in environment.hints.counters:
-            kind = TensorType(NUMBER_DTYPES[type(value)], ())
-            counter = tensors.Scalar(environment.inputs.add(path, value, kind))
-            if type(value) is int:
-                environment.assume(path, Test.SMALL, LARGEST_COUNTER)
-            return counter
+            return _capture_counter(environment, path, value)
         environment.assume(path, Test.EQUAL, value)
     elif isinstance(value, (Value, Opaque)):
         # Unconverted code made its owner during this trace, or another trace has lent it.
@@ -85,6 +81,16 @@ def capture(environment: Environment, path: AccessPath, value: object) -> Any:
     else:
         return _capture_by_parts(environment, path, value)
     return value
+
+
+def _capture_counter(environment: Environment, path: AccessPath, number: object) -> object:
+    if isinstance(number, np.generic):
+        value = environment.inputs.add(path, number, TensorType(number.dtype.name, ()))
+        return tensors.Array(value, is_number=True)
+    value = environment.inputs.add(path, number, TensorType(NUMBER_DTYPES[type(number)], ()))
+    if type(number) is int:
+        environment.assume(path, Test.SMALL, LARGEST_COUNTER)
+    return tensors.Scalar(value)
 
 
 def _may_be_read_unseen(environment: Environment, value: object) -> bool:

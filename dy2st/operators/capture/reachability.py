@@ -38,7 +38,8 @@ _IMPORT_FROM = dis.opmap["IMPORT_FROM"]
 class Search:
     """One search of the heap. In classes and modules it follows only names that code uses.
 
-    With `spares_large`, it leaves a large container to the operators, which guard what they read.
+    With `spares_large`, it leaves a large container, or a list that the call appends to, to the
+    operators, which guard what they read.
     """
 
     def __init__(self, environment: Environment, *, spares_large: bool = False) -> None:
@@ -65,7 +66,7 @@ class Search:
     def _visit(self, value: object) -> list[object]:
         if id(value) in self._reached or is_immutable(value) or isinstance(value, _SELF_CONTAINED):
             return []
-        if self._spares_large and _is_large(value):
+        if self._spares_large and (_is_large(value) or self._environment.contents.spares(value)):
             return []
         self._reached[id(value)] = value
         if isinstance(value, (type, types.ModuleType)):

@@ -127,6 +127,9 @@ def _when_staged(function: Function, staged: Function) -> Function:
     return dispatch
 
 
+OVERRIDES.call(Scalar.is_integer)(Scalar.is_integer)  # Or it would be taken for Paddle's method.
+
+
 def _prod(items: Iterable[Integer], *, start: Integer = 1) -> Integer:
     return product([start, *items])
 

@@ -9,17 +9,20 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import paddle
+
 from ...errors import ConversionError, user_location
 from .. import tensors
 from ..staging import abstract_values, dynamic_lists
 from ..state.conversions import is_convertible
+from ..state.graph_value import Value
 from ..state.places import Cell, class_attribute
 from ..state.pytree import is_immutable
 from ..state.sentinels import MISSING
 from ..state.staged_effects import raise_if
 from ..state.statement import Statement
 from ..tensors import Boolean, Integer
-from ..tensors.scalars import in_range
+from ..tensors.scalars import in_range, kind_of
 from . import calls, comprehensions, containers, control_flow, iteration, truthiness
 
 _LONGEST_ITERATOR = 1024
@@ -221,7 +224,9 @@ def every(iterable: object) -> Boolean:
 
 def sort(iterable: object, /, *, key: object = None, reverse: bool = False) -> list[Any]:
     """Evaluate `sorted`. Where tensors decide the order, it is an odd-even transposition sort."""
-    items = list(iteration.iterate(iteration.as_list(iterable)))
+    if dynamic_lists.is_dynamic(given := iteration.as_list(iterable)):
+        return _sort_dynamic(given, key, reverse)
+    items = list(iteration.iterate(given))
     pairs: list[tuple[Any, object]] = [
         (item if key is None else calls.callee(key)(item), item) for item in items
     ]
@@ -231,6 +236,31 @@ def sort(iterable: object, /, *, key: object = None, reverse: bool = False) -> l
         for n in range(sweep % 2, len(pairs) - 1, 2):
             pairs[n : n + 2] = _in_order(pairs[n], pairs[n + 1], reverse)
     return [item for _, item in pairs]
+
+
+def _sort_dynamic(items: Sequence[object], key: object, reverse: bool) -> list[Any]:
+    """Sort a list of tensor-dependent length by a stable `argsort` of its keys."""
+
+    def score(item: object) -> Value:
+        found = item if key is None else calls.callee(key)(item)
+        number = found.value if isinstance(found, tensors.Array) else found
+        if (kind := kind_of(number)) is None:
+            raise ConversionError(
+                "a list whose length depends on a tensor can be sorted only by numbers",
+                "Give a `key` that returns one number, and sort once for each further key.",
+            )
+        return tensors.scalar(number, float if kind is float else int).tensor
+
+    segment = dynamic_lists.pack(items)
+    scores = iteration.as_list(comprehensions.each([segment], score))
+
+    def reordered() -> list[object]:
+        order = paddle.argsort(calls.callee(paddle.stack)(scores), descending=reverse, stable=True)
+        empty = dynamic_lists.pack([], segment.item)
+        return [empty.extended(segment.length, lambda n: segment.at(tensors.scalar(order[n])))]
+
+    ordered: list[Any] = control_flow.choose(segment.length > 1, reordered, lambda: [segment])
+    return ordered
 
 
 def _in_order(left: Any, right: Any, reverse: bool) -> Any:

@@ -133,6 +133,7 @@ class RetraceHints:
     whole_lists: set[tuple[Hashable, ...]] = field(
         default_factory=set
     )  # lists that a call appends to and reads
+    appended: set[tuple[Hashable, ...]] = field(default_factory=set)  # lists of plain objects
     # The tensors from before the call whose size `while_loop` changes, with those axes.
     resized: dict[tuple[Hashable, ...], set[int]] = field(default_factory=dict)
     arguments_in_place: bool = False  # lists, dicts and dataclasses are not traced as copies
@@ -152,8 +153,16 @@ class RetraceHints:
     # The only lines where a number may become a tensor, if not all. None is for the result.
     approximations: set[Location | None] | None = None
     constant_counters: bool = False  # the code needs those numbers as Python numbers
+    # The lines where NumPy makes a float of run-time numbers, and whether the code needs Python's.
+    numpy_floats: dict[Location | None, None] = field(default_factory=dict)
+    needs_plain_floats: bool = False
+    has_arrays: bool = False  # among the arguments, so that arrays come back as tensors
     arrays: Literal["staged", "constant", "tensors"] = "staged"  # how NumPy arguments are given
     staged_array_files: set[str] = field(default_factory=set)  # see `staging.new_arrays`
+
+    @property
+    def has_plain_floats(self) -> bool:
+        return self.needs_plain_floats or self.has_arrays
 
     def may_approximate(self, line: Location | None) -> bool:
         return self.approximations is None or line in self.approximations

@@ -17,7 +17,7 @@ from ..state.graph_value import Value
 from ..state.pytree import leaves
 from ..state.registry import REGISTRY, Function, Kind
 from . import eager_errors, inplace
-from .ndarray import as_graph_values
+from .ndarray import Array, as_graph_values
 from .scalars import Scalar, kind_of, scalars_as_tensors
 from .shapes import product
 from .values import cast, dims, dtype_of, recorder, value_of
@@ -32,6 +32,7 @@ _ELEMENTWISE = frozenset(
     "less_than less_equal greater_than greater_equal masked_fill clip clamp lerp "
     "index_fill".split()
 )
+_SEE_NUMPYS_DTYPE = ("to_tensor", "tensor", "where")
 
 
 def call_library(
@@ -46,8 +47,9 @@ def call_library(
     """
     if isinstance(owner := getattr(function, "__self__", None), paddle.Size):
         return product(owner) if function.__name__ == "numel" else function(*args, **kwargs)
-    args = [as_graph_values(arg) for arg in args]
-    kwargs = {key: as_graph_values(arg) for key, arg in kwargs.items()}
+    sees_dtype = getattr(function, "__name__", None) in _SEE_NUMPYS_DTYPE
+    args = [_argument(arg, sees_dtype) for arg in args]
+    kwargs = {key: _argument(arg, sees_dtype) for key, arg in kwargs.items()}
     unbound, operands = function, args
     if isinstance(function, types.MethodType) and isinstance(function.__self__, Value):
         if isinstance(function.__func__, types.FunctionType):
@@ -76,6 +78,15 @@ def call_library(
         ) from error
     finally:
         recorder().release_program()
+
+
+def _argument(item: object, sees_dtype: bool = False) -> object:
+    """Most of Paddle's functions take `np.float64` for the Python float that it also is."""
+    if isinstance(item, Array) and item.is_number and item.dtype == "float64" and not sees_dtype:
+        return Scalar(item.value)
+    if type(item) is list or type(item) is tuple:
+        return type(item)(map(_argument, item))
+    return as_graph_values(item)
 
 
 def _stored(out: Any, result: Any) -> Any:

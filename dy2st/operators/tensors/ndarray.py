@@ -57,8 +57,8 @@ _UFUNC_OPERATORS = {
 }
 _UFUNCS = {"absolute": "abs"} | {
     name: name
-    for name in """sqrt exp log tanh sin cos floor ceil isnan isinf isfinite maximum minimum
-    logical_and logical_or logical_xor logical_not""".split()
+    for name in """sqrt exp log log2 log10 tanh sin cos floor ceil isnan isinf isfinite maximum
+    minimum logical_and logical_or logical_xor logical_not""".split()
 }
 
 
@@ -100,10 +100,10 @@ class Array:
 
     def __getitem__(self, key: object) -> Array:
         found = get_item(self.value, items := _key(key))
-        if not found.shape:
+        if not found.shape and all(item is not ... for item in items):
             return _result(copy(found))
         if not any(map(_rank, (picks := _picks(items)).values())):
-            return self._view(found)
+            return Array(copy(found)) if self.is_number else self._view(found)
         return Array(found if 0 in picks else in_any_order(found))  # The picked axis goes first.
 
     def __setitem__(self, key: object, new: object) -> None:
@@ -119,19 +119,31 @@ class Array:
         set_item(self.value, _key(key), detach(_operand(new, self.dtype.name)))
 
     def _view(self, value: Value) -> Array:
+        if self.is_number:  # It has no memory to share.
+            return _result(copy(value))
         return Array(value, is_snapshot=self.is_snapshot)
 
     def __neg__(self) -> Array:
         return typing.cast(Array, array_operator("mul", self, -np.ones((), self.dtype)))
 
     def __pos__(self) -> Array:
-        return self.astype(self.dtype)
+        return _result(copy(self.value))
 
     def __abs__(self) -> Array:
         return _result(_through_int64(lambda value: emit("abs", value), self.value))
 
     def __invert__(self) -> Array:
         return _result(emit("bitwise_not", self.value))
+
+    def __round__(self, ndigits: int | None = None) -> Array | Scalar:
+        if not self.is_number:
+            raise TypeError("type numpy.ndarray doesn't define __round__ method")
+        if ndigits is None:
+            return round(self.item())
+        if self.dtype.kind != "f" or ndigits < 0:
+            refuse("this form of `round`")
+        scale = constant(10.0**ndigits, self.dtype.name)  # NumPy rounds the product as it is.
+        return _result(emit("round", self.value * scale, 0) / scale)
 
     def item(self, *position: object) -> Scalar:
         source = self.ravel() if len(position) == 1 else self

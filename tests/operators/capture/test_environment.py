@@ -1,5 +1,8 @@
 """What a call does to the objects that existed before it."""
 
+import copy
+
+import numpy as np
 import paddle
 import pytest
 from paddle import nn
@@ -134,3 +137,54 @@ def test_a_counter_does_not_overflow():
         return x * (state["seed"] % 7)
 
     assert_same(f, signs() * 2)
+
+
+@pytest.mark.parametrize("start", [0.0, np.float64(0), np.float32(0)])
+def test_a_float_of_numpys_that_a_call_changes_is_an_input(start):
+    def follow(x, state):
+        state["mean"] = 0.5 * state["mean"] + np.sqrt(x.sum().item())
+        state["steps"] += np.float32(1)
+        return x + 1
+
+    static = dy2st.to_static(follow)
+    expected, found = ({"mean": start, "steps": start} for _ in range(2))
+    for size in range(1, 7):
+        follow(x := paddle.full([2], size, "float64"), expected)
+        static(x, found)
+        assert repr(found) == repr(expected)
+    assert static.get_traced_count() <= 2
+
+
+class Trainer:
+    def __init__(self, losses, norms):
+        self.losses, self.logs = losses, {"norms": norms}
+
+    def __repr__(self):
+        return f"{self.losses} {self.logs}"
+
+    def __eq__(self, other):
+        return vars(self) == vars(other)
+
+
+@pytest.mark.parametrize(
+    ("read", "is_read"),
+    [
+        (lambda one: 0, False),
+        (lambda one: len(one.losses), True),
+        (lambda one: repr(one), True),
+        (lambda one: f"{[one]}", True),
+        (lambda one: vars(copy.deepcopy(one)), True),
+        (lambda one: one == Trainer([1, 1], [2, 2]), True),
+        (dy2st.not_to_static(lambda one: sum(one.logs["norms"])), True),
+    ],
+)
+def test_a_list_of_a_plain_object_is_guarded_only_if_it_is_read(read, is_read):
+    def step(x, trainer):
+        trainer.losses.append(1)
+        trainer.logs["norms"].append(2)
+        return x + 1, read(trainer)
+
+    static, expected, found = dy2st.to_static(step), Trainer([], []), Trainer([], [])
+    for _ in range(4):
+        assert static(tensor(1.0), found)[1] == step(tensor(1.0), expected)[1]
+    assert found == expected and (static.get_traced_count() > 1) == is_read

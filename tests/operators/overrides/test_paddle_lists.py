@@ -66,3 +66,22 @@ def test_a_write_to_what_unbound_rows_share_is_refused(define, write):
     subject = define("x", f"y = x * 1; rows = y.unbind(); {write}; rows, y")
     with pytest.raises(dy2st.ConversionError):
         dy2st.to_static(subject, [dy2st.InputSpec([None, 2])])(paddle.to_tensor(ROWS[0]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "sorted(kept.tolist()), sorted(kept.tolist(), reverse=True)[:2]",
+        "found = [(int(v), n) for n, v in enumerate(kept)]; found.sort(key=lambda p: p[0]); found",
+        "sorted([{'at': n, 'v': v * 1} for n, v in enumerate(kept)], key=lambda d: d['v'] > 2, "
+        "reverse=True)",
+    ],
+)
+def test_a_list_that_grows_is_sorted_stably(same, each_backend, body):
+    x = np.array([2.5, 1.5, 2.25, 9.0, 1.25, 2.5], "float32")
+    same("kept = x[x > least]; " + body, x=x, least=(0.0, 5.0, 10.0))
+
+
+def test_a_list_that_grows_is_sorted_only_by_numbers(define):
+    with pytest.raises(dy2st.ConversionError, match="sorted only by numbers"):
+        dy2st.to_static(define("x", "sorted((v, -v) for v in x[x > 0].tolist())"))(paddle.ones([2]))

@@ -155,3 +155,25 @@ def test_a_write_that_depends_on_the_order_in_memory_warns(define, body):
 )
 def test_any_other_write_through_a_reshape_is_right_and_quiet(same, body):
     same(body, x=np.arange(6.0).reshape(2, 3))
+
+
+@pytest.mark.filterwarnings("error:.*Python float here")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "paddle.to_tensor(v), paddle.to_tensor([v, v]), x.numpy() * v, x * v, v * x, x.clip(max=v)",
+        "x.masked_fill(x > 1, v), paddle.where(x > 1, x, v), paddle.linspace(0, v, 3)",
+        "v.item(), round(v), round(v, 2), repr(v), np.isscalar(v), np.linspace(0, v, 3)",
+        "repr(np.mean([v, 1.0])), repr(np.log2(v)), repr(np.max([v, x[0].item()]))",
+        "repr(np.float32(x[0].item())), repr(np.int64(x[1].item())), repr(np.float64(v))",
+        "a = x.sum().numpy(); [type(one).__name__ for one in (a, +a, a[...], a[()], v.T, v[...])]",
+        "a = x.numpy(); type(v.reshape(())).__name__, type(a[0, ...]).__name__, v.reshape(1)",
+    ],
+)
+def test_numpy_gives_its_own_numbers(same, body):
+    same("v = np.sqrt(x.sum().item()); " + body, x=np.array([1.0, 2.5], "float32"))
+
+
+def test_a_function_that_converts_only_with_pythons_floats_warns(same):
+    with pytest.warns(UserWarning, match=r"subject_\d+.py:2: the program has a Python float here"):
+        same("{1.0: 2}.get(np.floor(x.item()), 3)", x=(1.5, 2.5))

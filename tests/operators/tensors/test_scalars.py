@@ -57,3 +57,7 @@ def test_an_unknown_dimension_is_a_number(same):
 def test_a_use_that_needs_the_value_is_refused(define, body):
     with pytest.raises(dy2st.ConversionError, match="not known until the graph runs"):
         dy2st.to_static(define("x", body))(paddle.to_tensor(2))
+
+
+def test_is_integer_gives_a_bool(same):
+    same("type(a := (x.item() / 2).is_integer()).__name__, a", x=(3, 4))

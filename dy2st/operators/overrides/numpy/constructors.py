@@ -131,6 +131,10 @@ def _linspace(
     *,
     dtype: DTypeLike | None = None,
 ) -> Array:
+    start, stop = (
+        end.item() if isinstance(end, Array) and end.is_number and end.dtype == "float64" else end
+        for end in (start, stop)
+    )
     if any(
         isinstance(end, Array | np.generic) or tensors.is_tensor(end) or not kind_of(end)
         for end in (start, stop)

@@ -11,11 +11,14 @@ import paddle
 
 from ....errors import user_location
 from ... import tensors
+from ...capture.environment import captured
 from ...python import sequences, unconverted_calls
 from ...python.calls import callee
 from ...staging import dynamic_lists
 from ...state.registry import Function, Overrides
 from ...state.trace import current
+from ...tensors.values import copy
+from .arguments import as_value
 
 OVERRIDES = Overrides()
 
@@ -25,15 +28,46 @@ def _of_numbers(function: Function, staged: Function) -> None:
 
     def call(*args: object, **kwargs: object) -> object:
         items = [one for arg in args for one in (arg if isinstance(arg, (list, tuple)) else [arg])]
-        numbers = (int, float, tensors.Scalar, dynamic_lists.Segment)
-        if not kwargs and all(isinstance(one, numbers) for one in items):
-            if any(isinstance(one, (tensors.Scalar, dynamic_lists.Segment)) for one in items):
-                if isinstance(result := staged(*args), tensors.Scalar):  # NumPy's has its own type.
-                    current().events.approximations.add(user_location())
-                return result
+        others = [one for one in items if not isinstance(one, (int, float))]
+        is_ufuncs = any(isinstance(arg, tensors.Array) for arg in args)
+        if others and all(map(_is_staged_number, others)) and not kwargs and not is_ufuncs:
+            return _as_numpys(staged(*args))
         return unconverted_calls.call_of(function)(*args, **kwargs)
 
     OVERRIDES.call(function)(call)
+
+
+def _is_staged_number(item: object) -> bool:
+    if isinstance(item, tensors.Array):
+        return item.is_number and item.dtype.kind == "f"
+    return isinstance(item, (tensors.Scalar, dynamic_lists.Segment))
+
+
+def _as_numpys(result: object) -> object:
+    """A float becomes NumPy's, whose dtype spreads to what it meets. An int or a bool does not."""
+    if not isinstance(result, tensors.Scalar):
+        return result
+    current().events.approximations.add(line := user_location())
+    if result.kind is not float:
+        return result
+    hints = captured().hints
+    hints.numpy_floats[line] = None
+    return result if hints.has_plain_floats else tensors.Array(result.tensor, is_number=True)
+
+
+def _converter(kind: type[np.generic], python: type) -> None:
+    """Override a class such as `np.float32`, for a call on a run-time number."""
+
+    def call(*args: object) -> object:
+        if len(args) != 1 or not tensors.is_staged(given := args[0]):
+            return unconverted_calls.call_of(kind)(*args)
+        if isinstance(given, tensors.Scalar):
+            current().events.approximations.add(user_location())
+            given = tensors.scalar(given, python)
+        value = copy(as_value(given, kind))
+        return tensors.Array(value, is_number=not value.shape)
+
+    OVERRIDES.call(kind)(call)
 
 
 def _elementwise(name: str) -> Callable[[object], tensors.Scalar]:
@@ -43,11 +77,20 @@ def _elementwise(name: str) -> Callable[[object], tensors.Scalar]:
 
 for _name in "sqrt exp log log2 log10 sin cos tanh floor ceil".split():
     _of_numbers(getattr(np, _name), _elementwise(_name))
+_converter(np.float32, float)
+_converter(np.float64, float)
+_converter(np.int64, int)
 _of_numbers(np.abs, abs)
-_of_numbers(np.isscalar, lambda x: isinstance(x, tensors.Scalar))
 _of_numbers(np.isnan, lambda x: callee(math.isnan)(x))
 _of_numbers(np.sum, sequences.summed)
 _of_numbers(np.max, sequences.largest)
 _of_numbers(np.min, sequences.smallest)
 _of_numbers(np.prod, lambda items: sequences.reduced(operator.mul, items, 1))
 _of_numbers(np.mean, lambda items: sequences.summed(items) / callee(len)(items))
+
+
+@OVERRIDES.call(np.isscalar)
+def _isscalar(element: object) -> bool:
+    if isinstance(element, tensors.Array):
+        return element.is_number
+    return isinstance(element, tensors.Scalar) or np.isscalar(element)
