@@ -19,7 +19,6 @@ from .bridge.recorder import Value, type_of
 from .compilation import Options
 from .concurrency import turns
 from .errors import ConversionError
-from .operators.state.pytree import is_nest, once_each
 from .tracing import races
 from .tracing.arguments import Arguments
 from .tracing.cache import CacheEntry
@@ -260,5 +259,5 @@ def describe(traced: Traced, args: tuple[object, ...], kwargs: dict[str, object]
         weakref.ref(one.example) for one in traced.inputs if one.is_tensor and not one.is_passed
     ]
     remaining = iter(input_specs)
-    call = map_tensors(lambda tensor: next(remaining, tensor), (args, kwargs), once_each(is_nest))
+    call = map_tensors(lambda tensor: next(remaining, tensor), (args, kwargs))
     return Description(input_specs, captured, call)

@@ -27,7 +27,7 @@ from ..operators.state.trace import current, running
 from . import switch
 from .dimensions import dimension_check
 from .guards import Guard
-from .specs import Dim, Specs, map_tensors, tensor_names, tensors_in
+from .specs import Dim, Specs, holds_itself, map_tensors, tensor_names, tensors_in
 from .subject import Wrapper, subject_of
 from .tracer import Traced, Tracer
 
@@ -105,6 +105,8 @@ def snapshot(
         )
     specs = _specs(subject, input_spec, dynamic_shapes)
     specs.by_position = dynamic_axes or {}
+    if holds_itself(specs.arranged()):
+        raise ValueError("an input that contains itself cannot be described in a file")
     arguments = specs.examples()
     tracer = Tracer(subject, specs)
     tracer.hints.constant_counters, tracer.may_share, tracer.pack = True, False, _pack

@@ -14,7 +14,14 @@ from paddle.static import InputSpec
 from ..bridge.recorder import type_of
 from ..ir import TensorType
 from ..operators.overrides.loaded import own_inputs
-from ..operators.state.pytree import is_nest, leaves, leaves_with_paths, tree_map
+from ..operators.state.pytree import (
+    flatten_one_level,
+    is_nest,
+    leaves,
+    leaves_with_paths,
+    once_each,
+    tree_map,
+)
 
 _INPUTS = (paddle.Tensor, np.ndarray, InputSpec)
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -185,27 +192,38 @@ class Specs:
         return found
 
 
-def map_tensors(
-    function: Callable[[Any], object], value: object, is_node: Callable[[object], bool] = is_nest
-) -> Any:
+def map_tensors(function: Callable[[Any], object], value: object) -> Any:
     """Build a nest like `value`, with each tensor, array or InputSpec replaced, depth first."""
     return tree_map(
-        lambda leaf: function(leaf) if isinstance(leaf, _INPUTS) else leaf, value, is_node
+        lambda leaf: function(leaf) if isinstance(leaf, _INPUTS) else leaf, value, _nodes_of(value)
     )
 
 
 def tensors_in(value: object) -> list[object]:
     """The tensors, arrays and InputSpecs of a nest, depth first."""
-    return [leaf for leaf in leaves(value, is_nest) if isinstance(leaf, _INPUTS)]
+    return [leaf for leaf in leaves(value, _nodes_of(value)) if isinstance(leaf, _INPUTS)]
 
 
 def tensor_names(value: object, label: str) -> list[str]:
     """The name that each of `tensors_in(value)` has as an input of a file."""
     return [
         (leaf.name if isinstance(leaf, InputSpec) else None) or path
-        for path, leaf in leaves_with_paths(value, label, is_nest)
+        for path, leaf in leaves_with_paths(value, label, _nodes_of(value))
         if isinstance(leaf, _INPUTS)
     ]
+
+
+def _nodes_of(nest: object) -> Callable[[object], bool]:
+    """What a walk of a nest opens. A list that it has twice counts twice, if the walk can end."""
+    return once_each(is_nest) if holds_itself(nest) else is_nest
+
+
+def holds_itself(value: object, around: tuple[int, ...] = ()) -> bool:
+    """True if a nest, or a part of it, contains itself."""
+    if id(value) in around:
+        return True
+    pieces = flatten_one_level(value) if is_nest(value) else None
+    return any(holds_itself(one, (*around, id(value))) for one in pieces[1]) if pieces else False
 
 
 def _example(spec: object) -> object:

@@ -135,3 +135,4 @@ def test_an_argument_may_contain_itself(make):
         tree = {"value": make(value)}
         tree["children"] = [{"parent": tree} for _ in range(3)]
         assert static(tensor(1.0), tree) == 1 + value
+    assert len(static.get_concrete_program(tensor(1.0), tree).inputs) == 1 + (make is tensor)

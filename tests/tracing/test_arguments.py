@@ -50,3 +50,10 @@ def test_a_method_that_is_added_to_tensors_is_converted(monkeypatch):
 def test_a_sparse_argument_is_refused_by_name():
     with pytest.raises(dy2st.ConversionError, match="`x` is a sparse tensor"):
         dy2st.to_static(lambda x: x * 2)(paddle.eye(2).to_sparse_coo(2))
+
+
+def test_a_file_refuses_an_input_that_contains_itself(tmp_path):
+    items = [paddle.ones([1])]
+    items.append(items)
+    with pytest.raises(ValueError, match="contains itself"):
+        dy2st.save(lambda given: given[0] + 1, tmp_path / "model", [items])
