@@ -16,6 +16,7 @@ from .shape_inference import build
 from .values import TENSORS, cast, constant, dtype_of, emit, lift, reshape
 
 _NUMBERS = (Scalar, int, float, complex, np.generic)
+_HALVES = ("float16", "bfloat16")
 
 
 def tensor_operator(name: str, left: Any, right: Any) -> object:
@@ -84,7 +85,11 @@ def _with_number(name: str, tensor: Value, number: Any, *, reflected: bool) -> V
     other = cast(number.value, dtype) if isinstance(number, Array) else as_dtype(number, dtype)
     if name == "floordiv" and tensor.ndim <= 1:  # A `[1]` may be a `[]` on some paths.
         other = reshape(other, [1])  # Eager's result has shape [1] too.
-    return apply(name, other, tensor) if reflected else apply(name, tensor, other)
+    pair = (other, tensor) if reflected else (tensor, other)
+    if dtype in _HALVES and name in ("add", "sub", "mul", "truediv"):
+        # A CPU has these for a number, and lacks them for two tensors. The rounding is the same.
+        return cast(apply(name, *(cast(one, "float32") for one in pair)), dtype)
+    return apply(name, *pair)
 
 
 def _linear(name: str, number: float, reflected: bool, dtype: str) -> tuple[float, float] | None:
@@ -104,6 +109,6 @@ def _linear(name: str, number: float, reflected: bool, dtype: str) -> tuple[floa
         return None
     if not all(math.isfinite(term) and abs(term) < 1e38 for term in terms):
         return None
-    if dtype in ("float32", "float16", "bfloat16") or all(float(np.float32(t)) == t for t in terms):
+    if dtype in ("float32", *_HALVES) or all(float(np.float32(t)) == t for t in terms):
         return float(terms[0]), float(terms[1])
     return None

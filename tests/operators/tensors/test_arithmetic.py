@@ -18,6 +18,13 @@ def test_numpy_operands(same, dtype):
     same(body + f"np.ones(2, '{dtype}') - x, x + True", x=np.array([1, 2], dtype))
 
 
+@pytest.mark.parametrize("number", ["1.2345678", "r.item()"])
+def test_a_half_tensor_meets_a_number_with_eagers_rounding(same, number):
+    x = np.random.RandomState(0).randn(64).astype("float16")
+    terms = [f"x {op} {number}, {number} {op} x" for op in "+-*"] + [f"x / {number}"]
+    same(f"[one.astype('float32') for one in ({', '.join(terms)})]", x=x, r=np.array(1.2345678))
+
+
 def test_wide_numbers_keep_their_digits(same):
     body = (
         "n + (2**60 + 1), n * (2**40 + 1), n == 2**60 + 1, (x * 0.1 - 0.1) * 1e12, x / 3 == 1 / 3"
