@@ -16,6 +16,11 @@ def staged_refusals(graph: Graph) -> list[Op]:
     return [op for op in raises if op.attrs.get("text", "").partition(":")[0] in REFUSALS]
 
 
+def without_sites(message: str) -> list[str]:
+    """A refusal's rule, and its remedy if it has one."""
+    return [line for line in message.splitlines() if line[:1] != " "]
+
+
 def warn_of_refusals(
     graph: Graph, excused: Container[Location | None] = (), *, stacklevel: int
 ) -> None:
@@ -23,7 +28,7 @@ def warn_of_refusals(
     texts = {op.location: op.attrs["text"] for op in staged_refusals(graph)}
     for location, text in texts.items():
         if location not in excused:
-            lines = (line for line in text.partition(": ")[2].splitlines() if line[:1] != " ")
+            lines = without_sites(text.partition(": ")[2])
             warnings.warn(
                 f"{location}: a run of the file fails if its inputs lead here: {'. '.join(lines)}",
                 stacklevel=stacklevel + 1,

@@ -37,13 +37,17 @@ from ..ir.flow import containing
 from ..ir.ops import is_random
 from ..tracing.snapshot import Snapshot
 from .comparison import difference, nudged, results_after
-from .refusals import REFUSALS, staged_refusals
+from .refusals import REFUSALS, staged_refusals, without_sites
 from .samples import PLAUSIBLE, Sample, Sampler, Values
 
 if TYPE_CHECKING:
     from _typeshed import TraceFunction
 
 _REMEDY = "No file was written. Pass verify=False (--no-verify in a shell) to write it anyway."
+_BOUND_SIZES = (
+    "If no real input has these sizes, rule them out: give sizes in `input_spec`, or bounds in "
+    '`dynamic_shapes`, as in `Dim("batch", min=2)`.'
+)
 # The seconds for which a loop may run on made-up inputs, and how often one may be stopped.
 _FILE_SECONDS, _EAGER_SECONDS, _PATIENCE = 2.0, 10.0, 2
 
@@ -142,13 +146,22 @@ class _Trials:
                 if self._fails_in_eager(sample):
                     excused.add(location)
                     continue
-                rule, *rest = check[1].splitlines()
+                rule, *remedies = without_sites(check[1])
+                if any(self._runs(sampler.draw(other, values)) for other in sampler.shapes()):
+                    remedies.append(_BOUND_SIZES)
                 raise ConversionError(
                     f"the exported file would fail on {sample}: {rule}",
-                    " ".join([*rest[-1:], _REMEDY]),
+                    " ".join([*remedies, _REMEDY]),
                     [Site(location)],
                 ) from None
         return excused
+
+    def _runs(self, sample: Sample) -> bool:
+        try:
+            self._file(sample)
+        except Exception:
+            return False
+        return True
 
     def _fails_in_eager(self, sample: Sample) -> bool:
         try:
@@ -161,7 +174,8 @@ class _Trials:
         try:
             actual = self._file(sample)
         except Exception as error:
-            if not failed_check(error):
+            # Paddle's executor reads a zero for a loaded program's unbound variable.
+            if not (check := failed_check(error)) or check[0] == UnboundLocalError.__name__:
                 raise _Unsuitable(reason(error)) from None
             self._eager_on_made_up(sample.arrays)  # It must raise too.
             raise self._failure(f"fails where eager does not, on {sample}", error) from None

@@ -182,6 +182,13 @@ def test_what_a_file_would_refuse_is_refused_by_the_export(export, subject, rule
     assert "test_verification.py" in str(caught.value) or "None" in rule
 
 
+def test_a_refusal_suggests_bounds_only_if_other_sizes_get_past_it(export):
+    with pytest.raises(ConversionError, match=r"use `reshape`.*min=2.*verify=False"):
+        export(lambda x: x.squeeze(), ROWS)
+    with pytest.raises(ConversionError, match=r"raise an exception\. No file was written"):
+        export(lambda x: x if x.sum() > 0 else None, ROWS)
+
+
 def reads_a_line(image):
     return F.max_pool2d(image, [32, 1]).squeeze(2).transpose([2, 0, 1]) @ paddle.ones([3, 3])
 

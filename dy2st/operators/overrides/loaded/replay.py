@@ -6,13 +6,16 @@ reach a fixed point.
 
 An in-place op that keeps a tensor's type becomes a `write`. Any other, and any change to a tensor
 array, *rebinds* the listing's variable, which the control flow around it then carries.
+
+Paddle's converter gives a loop a *placeholder* for each name that its body is the first to bind.
+If the loop does not run, reading that name is an error, as it was in the Python.
 """
 
 from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import paddle
 
@@ -40,15 +43,16 @@ from ...tensors.values import (
 from . import arrays, kernels
 from .arrays import Held, Items
 
-_Branch = Callable[[], list[Held]]
+_Bindings = dict[Var, Held]
 _RESHAPING = ("reshape", "flatten", "squeeze", "unsqueeze", "transpose", "cast")
 
 
 def replay(listing: Graph, inputs: Sequence[Value]) -> list[Value]:
     """Trace a listing on a value for each of its inputs, and return its results."""
     with without_auto_cast():
-        results = _Replay(listing.body).block(listing.body, inputs)
-        return [copy(_tensor(result)) for result in results]
+        body = listing.body
+        found = _Replay(body).block(body, body.results, dict(zip(body.args, inputs, strict=True)))
+        return [copy(_tensor(found[var])) for var in body.results]
 
 
 class _Replay:
@@ -56,12 +60,14 @@ class _Replay:
         ops = list(body.walk())
         self._inputs, self._uses = set(body.args), body.use_counts()
         self._held: dict[Var, Held] = {}
-        self._written = _written(ops)
+        self._unbound: dict[Var, Value] = {}  # the test that a variable holds only a placeholder
+        self._live, self._written = _live(ops, body.results), _written(ops)
         self._makers = {var: op for op in ops for var in op.results if var not in self._written}
         self._item_types = arrays.item_types(ops)
 
-    def block(self, block: Block, args: Sequence[Held] = ()) -> list[Held]:
-        self._held.update(zip(block.args, args, strict=True))
+    def block(self, block: Block, receivers: list[Var], args: _Bindings) -> _Bindings:
+        """Replay a block whose results go to `receivers`, and return what the live ones get."""
+        self._held.update(args)
         for op in block.ops:
             with paddle.set_grad_enabled(paddle.is_grad_enabled() and op.differentiable):
                 results = self._op(op)
@@ -71,7 +77,15 @@ class _Replay:
             for output, operand in op.reuses.items() if self._rebinds(op) else ():
                 [target], [new] = flat([op.inputs[operand]]), flat([op.outputs[output]])
                 self._held[target] = self._held[new]
-        return [self._held[var] for var in block.results]
+        pairs = zip(block.results, receivers, strict=True)
+        sources = {receiver: var for var, receiver in pairs if receiver in self._live}
+        self._check_bound(sources.values())
+        return {receiver: self._held[var] for receiver, var in sources.items()}
+
+    def _check_bound(self, read: Iterable[Var]) -> None:
+        for var in filter(self._unbound.__contains__, read):
+            text = "the loaded program reads a variable that only a loop binds, and it did not run"
+            raise_if(self._unbound[var], UnboundLocalError(text))
 
     def _settled(self, op: Op, var: Var, held: Held) -> Held:
         """Make a result behave as the executor's does, if the program overwrites anything."""
@@ -85,12 +99,18 @@ class _Replay:
 
     def _op(self, op: Op) -> Sequence[Held | None]:
         given = [self._held.get(var) for var in op.uses]
+        self._check_bound(op.uses[:1] if op.name == "while" else op.uses)
         match op.name, given:
             case "if", [test]:
-                branches = [functools.partial(self.block, block) for block in op.blocks]
+                branches = [functools.partial(self.block, one, op.results, {}) for one in op.blocks]
                 return self._if(op, _tensor(test), branches)
             case "while", [test, *_]:
+                self._follow_placeholders(op, _tensor(test))
                 return self._while(op, _tensor(test))
+            case "pd_op.full", _ if not op.attrs["shape"] and (kind := op.results[0].tensor).shape:
+                # A placeholder is a scalar, which claims the type of what the loop will bind.
+                self._unbound[op.results[0]] = constant(True)
+                return [paddle.zeros([1 if n is None else n for n in kind.shape], kind.dtype)]
             case "detach", [x]:
                 return [detach(_tensor(x))]
             case "pd_op.pylayer", _:
@@ -135,14 +155,14 @@ class _Replay:
             return None
         return dict(enumerate(dims(x))).get(axis.item())
 
-    def _pylayer(self, op: Op) -> list[Held]:
-        results = self.block(op.blocks[0])
-        if paddle.is_grad_enabled() and not all(held.stop_gradient for held in results):
+    def _pylayer(self, op: Op) -> list[Held | None]:
+        results = self.block(op.blocks[0], op.results, {})
+        if paddle.is_grad_enabled() and not all(held.stop_gradient for held in results.values()):
             raise ConversionError(
                 "the loaded program has a `PyLayer`, whose backward function is not in the file",
                 "Call it under `paddle.no_grad()`.",
             )
-        return results
+        return list(map(results.get, op.results))
 
     # Control flow
 
@@ -154,15 +174,17 @@ class _Replay:
         captures = (var for block in op.blocks for var in block.captures())
         return [var for var in dict.fromkeys(captures) if var in targets]
 
-    def _if(self, op: Op, test: Value, branches: Sequence[_Branch]) -> list[Held | None]:
+    def _if(
+        self, op: Op, test: Value, branches: Sequence[Callable[[], _Bindings]]
+    ) -> list[Held | None]:
         test = _test(test)
-        rebound, used = self._rebound(op), [var for var in op.results if self._uses[var]]
+        rebound, used = self._rebound(op), [var for var in op.results if var in self._live]
         before = {var: self._held[var] for var in rebound}
         blocks, sides = [], []
         for branch in branches:
             self._held.update(before)
             with builder().block() as block:
-                yielded = dict(zip(op.results, branch(), strict=True))
+                yielded = branch()
                 sides.append(
                     [*map(yielded.__getitem__, used), *map(self._held.__getitem__, rebound)]
                 )
@@ -179,23 +201,35 @@ class _Replay:
         self._held.update(joined)
         return [joined.get(var) for var in op.results]
 
+    def _follow_placeholders(self, op: Op, test: Value) -> None:
+        for initial, arg, result in zip(op.uses[1:], op.blocks[0].args, op.results, strict=True):
+            if initial not in self._unbound or arg not in self._live:
+                continue
+            if self._uses[arg]:
+                self._check_bound([initial])
+            else:
+                is_skipped = paddle.logical_not(_test(test))
+                self._unbound[result] = paddle.logical_and(self._unbound[initial], is_skipped)
+
     def _while(self, op: Op, test: Value) -> list[Held | None]:
-        [body], initial = op.blocks, [self._held[var] for var in op.uses[1:]]
-        if self._is_false(body.results[0]):
-            return self._if(op, test, [lambda: self.block(body, initial)[1:], lambda: initial])
+        [body] = op.blocks
+        again = body.results[0]
         # Paddle's converter carries every name that the body binds, whatever it first holds.
-        rows = list(zip(body.args, op.results, body.results[1:], initial, strict=True))
-        live = [row for row in rows if self._uses[row[0]] or self._uses[row[1]]]
+        rows = zip(body.args, op.results, op.uses[1:], strict=True)
+        live = [(arg, result, self._held[var]) for arg, result, var in rows if arg in self._live]
+        if self._is_false(again):
+            initial = {arg: held for arg, _, held in live}
+            once = functools.partial(self.block, body, [again, *op.results], initial)
+            return self._if(op, test, [once, lambda: {result: held for _, result, held in live}])
         rebound = self._rebound(op)
-        live += [(var, var, var, self._held[var]) for var in rebound]
+        live += [(var, var, self._held[var]) for var in rebound]
+        carried = [row[0] for row in live]
 
         def iterate(state: Sequence[Held]) -> tuple[Value, list[Held]]:
-            self._held.update(zip(body.args, initial, strict=True))
-            self._held.update(zip((row[0] for row in live), state, strict=True))
-            again, *_ = self.block(body, [self._held[arg] for arg in body.args])
-            return _tensor(again), [self._held[row[2]] for row in live]
+            found = self.block(body, [again, *body.args], dict(zip(carried, state, strict=True)))
+            return _tensor(self._held[again]), [found.get(var, self._held[var]) for var in carried]
 
-        final = _loop(test, [row[3] for row in live], iterate)
+        final = _loop(test, [row[2] for row in live], iterate)
         results = dict(zip((row[1] for row in live), final, strict=True))
         self._held.update(results)
         return [results.get(var) for var in op.results]
@@ -236,7 +270,9 @@ def _peeled(
     """Replay a loop whose first iteration changes a rank or a dtype, as a sum from 0 does."""
     error = ConversionError(
         "a loop of the loaded program does not run on this input, and its results then have "
-        "another rank or dtype than on others"
+        "another rank or dtype than on others",
+        "Before the loop, give each variable the rank and dtype that it has after it, as with "
+        "`paddle.zeros`, and save the model again.",
     )
     raise_if(paddle.logical_not(test), error)
     return _loop(*iterate(initial), iterate, may_peel=False)
@@ -247,6 +283,20 @@ def _test(test: Value) -> Value:
         return test
     raise_if(constant(True), ValueError("a test in the loaded program has more than one element"))
     return constant(False)
+
+
+def _live(ops: Sequence[Op], results: list[Var]) -> set[Var]:
+    """The variables that are read, directly or after control flow passes them on."""
+    sources = defaultdict[Var, list[Var]](list, (flow for op in ops for flow in flows(op)))
+    read = list(results)
+    for op in ops:
+        if op.name == "while":
+            read += [op.uses[0], op.blocks[0].results[0]]
+        elif op.name == "if":
+            read += op.uses
+        else:
+            read += [*op.uses, *(var for block in op.blocks for var in block.results)]
+    return closure(read, sources.__getitem__)
 
 
 def _written(ops: Sequence[Op]) -> set[Var]:
