@@ -125,14 +125,18 @@ class Method(loaded.LoadedMethod):
         self.__qualname__ = f"{layer.path.name}:{name}"
         self.inputs, self.outputs, self.bounds = contents.inputs, contents.outputs, contents.bounds
         self._run_file = contents.run
+        self._accepted: list[object] | None = None  # the types of the last call's tensors
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if running():  # Unconverted code calls it.
             return self.traced(*args, **kwargs)
+        if not kwargs and _types_of(args) == self._accepted:
+            return _one_or_all(self._run(list(args)))
         sizes, tensors = Sizes(self.bounds), []
         for port, value in zip(self.inputs, self._arrange(args, kwargs), strict=True):
             tensors.append(as_tensor(port, value))
             sizes.match(port, tensors[-1].shape)
+        self._accepted = _types_of(tensors)
         return _one_or_all(self._run(tensors))
 
     def traced(self, /, *args: object, **kwargs: object) -> object:
@@ -234,6 +238,10 @@ class PaddleMethod(Method):
                     stacklevel=1,
                 )
         return bool(own_mode)
+
+
+def _types_of(values: Sequence[object]) -> list[object]:
+    return [isinstance(x, Tensor) and (x.dtype, tuple(x.shape)) for x in values]
 
 
 def _one_or_all(results: Sequence[Tensor | Value]) -> object:

@@ -400,6 +400,72 @@ def test_a_loop_that_changes_a_rank_is_peeled(stem):
         model(paddle.ones([0, 3]))
 
 
+def last_half(x):
+    while x.sum() > 1:
+        x = x / 2
+        last = x + 1
+    return last
+
+
+def read_only_if_bound(x):
+    steps = paddle.zeros([])
+    while x.sum() > 1:
+        x, steps = x / 2, steps + 1
+        last = x + 1
+    if steps > 0:
+        x = last * 2
+    return x
+
+
+def inner_temporary(x):
+    for _ in range(x.shape[0]):
+        while x.sum() > 1:
+            half = x / 2
+            x = half + 0
+        x = x * 3
+    return x
+
+
+def bound_by_the_second_loop(x):
+    while x.sum() > 1:
+        y = x / 2
+        x = y + 0
+    for i in range(x.shape[0]):
+        y = x + i
+    return y
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("f", [read_only_if_bound, inner_temporary, bound_by_the_second_loop])
+def test_a_loop_that_is_the_first_to_bind_a_name_need_not_run(stem, f, way):
+    paddle.jit.save(f, stem, SPEC)
+    model = WAYS[way](stem)
+    for x in map(paddle.to_tensor, ROWS):
+        close(model(x), f(x))
+
+
+@pytest.mark.parametrize("way", ["stock", "native", "onnx"])
+def test_reading_what_only_a_loop_binds_fails_as_in_python_if_it_did_not_run(stem, way):
+    paddle.jit.save(last_half, stem, SPEC)
+    model, x = WAYS[way](stem), paddle.to_tensor(ROWS[0])
+    close(model(x), last_half(x))
+    with pytest.raises((UnboundLocalError, RuntimeError), match="only a loop binds"):
+        model(-x)
+
+
+def test_each_call_is_checked_whatever_came_before(stem):
+    dy2st.save(net := nn.Linear(3, 2), stem, SPEC)
+    model, x = dy2st.load(stem), paddle.ones([2, 3])
+    for _ in range(2):
+        close([model(x), model(x), model(x.numpy()), model([x])], [net(x)] * 4)
+        with pytest.raises(TypeError, match="float64"):
+            model(x.astype("float64"))
+        with pytest.raises(ValueError, match="must be 3"):
+            model(x.T)
+        with pytest.raises(TypeError, match="takes the inputs"):
+            model(x, y=x)
+
+
 def test_a_pylayer_runs_but_has_no_gradient(stem):
     class Twice(paddle.autograd.PyLayer):
         @staticmethod
