@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import warnings
 import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,16 +59,14 @@ def _from_script(path: Path, requests: Requests) -> ModelProto:
         sizes = [2 if n is None else n for n in shape]
         examples.append(torch.zeros(sizes, dtype=getattr(torch, dtype or "float32")))
         free[name] = {axis: f"{name}_{axis}" for axis, n in enumerate(shape) if n is None}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # Only this exporter reads TorchScript.
-        torch.onnx.export(
-            module,
-            tuple(examples),
-            file := io.BytesIO(),
-            input_names=names,
-            dynamic_axes=free,
-            dynamo=False,
-        )
+    torch.onnx.export(
+        module,
+        tuple(examples),
+        file := io.BytesIO(),
+        input_names=names,
+        dynamic_axes=free,
+        dynamo=False,  # Only the older exporter reads TorchScript.
+    )
     # This exporter writes quantised weights as nodes, where `params` would not find them.
     exported = onnx_ir.from_proto(onnx.load_from_string(file.getvalue()))
     LiftConstantsToInitializersPass()(exported)
