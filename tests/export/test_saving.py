@@ -386,3 +386,41 @@ def test_save_warns_of_an_input_that_the_file_refuses(stem):
     with pytest.warns(UserWarning, match=r"test_saving.py:\d+: a run.*`squeeze`") as caught:
         dy2st.save(lambda x: x.squeeze(), stem, [ROWS])
     assert caught[-1].filename == __file__
+
+
+def batch_mean(x):
+    return x.reshape([x.shape[0], -1]).sum(0) / x.shape[0]
+
+
+@pytest.mark.parametrize("load", [dy2st.load, paddle.jit.load])
+def test_a_function_that_is_saved_for_its_last_call_takes_any_batch(stem, load):
+    (static := dy2st.to_static(batch_mean))(paddle.rand([4, 2, 3]))
+    dy2st.save(static, stem)
+    close(load(stem)(x := paddle.rand([7, 2, 3])), batch_mean(x))
+    assert dy2st.load(stem).inputs[0].shape == ("batch", 2, 3)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.squeeze(),
+        lambda x: sum(row * row for row in x),
+        lambda x: x.unbind(),
+    ],
+    ids=["a check", "a loop", "no graph"],
+)
+def test_the_last_calls_batch_stays_if_opening_it_would_cost_anything(stem, function):
+    (static := dy2st.to_static(function))(x := paddle.rand([4, 3]))
+    dy2st.save(static, stem)
+    assert (model := dy2st.load(stem)).inputs[0].shape == (4, 3)
+    close(model(x), function(x))
+
+
+def test_a_batch_size_that_was_asked_for_stays(stem):
+    (static := dy2st.to_static(batch_mean))(x := paddle.rand([4, 3]))
+    for subject, spec in [(static, [x]), (dy2st.to_static(batch_mean, [x]), None)]:
+        dy2st.save(subject, stem, spec)
+        assert dy2st.load(stem).inputs[0].shape == (4, 3)
+    (loaded := dy2st.to_static(dy2st.load(stem)))(x)
+    dy2st.save(loaded, stem)
+    assert dy2st.load(stem).inputs[0].shape == (4, 3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import warnings
@@ -20,6 +21,7 @@ from ...tracing.specs import Specs, tensor_names
 from ..inner_layout import compute_in
 from ..train_mode import warn_of_eval_mode
 from . import fine_tuning, pruning
+from .batches import for_any_batch
 
 
 class Method(NamedTuple):
@@ -108,11 +110,20 @@ def simplify(method: Method, layout: str | None) -> Method:
 
 def _trace(subject: object, input_spec: object, dynamic_shapes: object) -> Method:
     take = functools.partial(snapshot, subject, input_spec, dynamic_shapes, eval_mode=True)
-    try:
-        return Method(take(with_gradients=True), has_gradients=True)
-    except Exception:  # The fault may lie in a hook or a `backward`, which inference never runs.
-        pass
-    return Method(take(), has_gradients=False)
+    method = None
+    # The fault may lie in a hook or a `backward`, which inference never runs.
+    with contextlib.suppress(Exception):
+        method = Method(take(with_gradients=True), has_gradients=True)
+    method = method or Method(take(), has_gradients=False)
+    function = _function_of(subject)
+    if input_spec is None and isinstance(function, StaticFunction) and _own_spec(function) is None:
+        retake = functools.partial(take, with_gradients=method.has_gradients)
+        return method._replace(snapshot=for_any_batch(method.snapshot, retake))
+    return method
+
+
+def _function_of(subject: Any) -> Any:
+    return subject.forward if isinstance(subject, paddle.nn.Layer) else subject
 
 
 def _own_spec(method: Callable[..., object]) -> object:
@@ -127,8 +138,7 @@ def _part_of_own_inputs(subject: Any, input_spec: object) -> set[str] | None:
         own = input_names(subject)
     except ValueError:
         return None
-    function = subject.forward if isinstance(subject, paddle.nn.Layer) else subject
-    given = Specs(layers.without_paddles_to_static(function), input_spec).spec
+    given = Specs(layers.without_paddles_to_static(_function_of(subject)), input_spec).spec
     listed = {name for label, one in given.items() for name in tensor_names(one, label)}
     return listed if input_spec is not None and listed < set(own) else None
 

@@ -1,0 +1,38 @@
+"""Open the batch size of a method that is saved for its last call.
+
+Paddle's readers check no sizes, so its users save a Layer as it was last trained, and call the file
+on other batches. A program that was traced for one size may have that size among its constants.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+from ...concurrency.silence import silenced
+from ...ir import Graph
+from ...tracing.snapshot import Snapshot
+from ...tracing.specs import Dim
+
+
+def for_any_batch(sized: Snapshot, retake: Callable[..., Snapshot]) -> Snapshot:
+    """A trace for any batch size, unless that needs more control flow or checks than `sized` has.
+
+    The batch is the first axis of the first input that has one, and of all that match it there.
+    """
+    passed = sized.graph.body.args[: len(sized.examples)]
+    sizes = {at: var.tensor.shape[0] for at, var in enumerate(passed) if var.tensor.shape}
+    if not sizes or any(sized.dims.values()):
+        return sized
+    axes = {at: {0: Dim("batch")} for at, size in sizes.items() if size == sizes[min(sizes)]}
+    try:
+        with silenced():
+            general = retake(dynamic_axes=axes)
+    except Exception:  # The code needs to know the size.
+        return sized
+    is_alike = general.result_paths == sized.result_paths
+    return general if is_alike and _control(general.graph) <= _control(sized.graph) else sized
+
+
+def _control(graph: Graph) -> Counter[str]:
+    return Counter(op.name for op in graph.body.walk() if op.blocks or op.name == "raise")
