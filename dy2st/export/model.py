@@ -55,6 +55,7 @@ class Contents(NamedTuple):
     params: Callable[[], dict[str, Array]]
     run: Callable[[list[Tensor]], list[Tensor]]
     program: SavedProgram | None = None  # If there is one, `run` takes its weights too.
+    as_filed: Callable[[], paddle.static.Program] | None = None  # the file's own program
 
 
 class Sizes:

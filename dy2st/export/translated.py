@@ -43,7 +43,7 @@ class TranslatedLayer(loaded.LoadedLayer):
         main = methods["forward"]
         self.path, self.format = path, format
         self.inputs, self.outputs, self.bounds = main.inputs, main.outputs, main.bounds
-        self._programs: dict[str, SavedProgram] = {}
+        self._as_filed: dict[str, Callable[[], paddle.static.Program] | None] = {}
         self._read_arrays = None if main.program else main.params
         self._arrays = _Arrays({})
         self._add("forward", main)
@@ -55,7 +55,7 @@ class TranslatedLayer(loaded.LoadedLayer):
 
     def _add(self, name: str, contents: Contents) -> None:
         if program := contents.program:
-            self._programs[name], keys = program, self._adopt(program, contents.params())
+            self._as_filed[name], keys = contents.as_filed, self._adopt(program, contents.params())
             setattr(self, name, PaddleMethod(self, name, contents, program, keys))
         else:
             setattr(self, name, Method(self, name, contents))
@@ -73,7 +73,9 @@ class TranslatedLayer(loaded.LoadedLayer):
                 getattr(self, name).stop_gradient &= not is_trained
             else:
                 [keys[name]] = naming.unique([name], [name] * hasattr(self, name) + [*held])
-                setattr(self, keys[name], parameter_of(array, trainable=is_trained))
+                setattr(self, keys[name], weight := parameter_of(array, trainable=is_trained))
+                # An optimizer files its state under this name, and picks what to decay by it.
+                weight.name = paddle.utils.unique_name.generate(name)
         return [keys[name] for name in program.weights]
 
     @property
@@ -81,15 +83,15 @@ class TranslatedLayer(loaded.LoadedLayer):
         """The weights by name, as read-only arrays."""
         if self._read_arrays:
             self._arrays, self._read_arrays = _Arrays(self._read_arrays()), None
-        elif self._programs and not self._arrays.are_views_of(own := own_parameters(self)):
+        elif self._as_filed and not self._arrays.are_views_of(own := own_parameters(self)):
             self._arrays = _Arrays({name: view_of(tensor) for name, tensor in own.items()})
         return self._arrays.by_name
 
     def program(self, method_name: str = "forward") -> paddle.static.Program:
-        """The PIR program of a method of a Paddle model."""
-        if (saved := self._programs.get(method_name)) is None:
+        """The PIR program in the file of a method of a Paddle model."""
+        if (as_filed := self._as_filed.get(method_name)) is None:
             raise ValueError(f"{self.path.name} has no Paddle program for `{method_name}`")
-        return saved.program
+        return as_filed()
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))

@@ -642,3 +642,15 @@ def test_an_inference_model_with_weights_is_read(stem, trainable):
     for way in ("plain", "native", "saved again", "onnx"):
         close(WAYS[way](stem)(paddle.to_tensor(ROWS[1])), paddle.to_tensor(want))
     assert [one.stop_gradient for one in dy2st.load(stem).parameters()] == [not trainable] * 2
+
+
+def test_weights_and_programs_have_the_names_that_paddles_own_load_gives(saver, stem):
+    saver(nn.Linear(3, 2), stem, SPEC)
+    found = []
+    for load in (dy2st.load, paddle.jit.load):
+        with paddle.utils.unique_name.guard():
+            model = load(stem)
+        ops = model.program().global_block().ops
+        passed = [op.attrs()["name"] for op in ops if op.name() == "pd_op.data"]
+        found.append((passed, [one.name for one in model.parameters()]))
+    assert found[0] == found[1]

@@ -105,10 +105,19 @@ def _port(name: str, kind: TensorType, axes: dict[str, str]) -> Port:
 
 def _contents(method: _Opened, arrays: Mapping[str, Array]) -> Contents:
     program = method.program
+    filed = program.program.clone()  # Binding renames its inputs and takes out its parameters.
     program.bind(arrays)
     outputs = [_port(name, kind, {}) for name, kind in program.outputs]
     weights = {name: arrays[name] for name in sorted(program.weights)}
-    return Contents(method.inputs, outputs, method.bounds, weights.copy, program.run, program)
+    return Contents(
+        method.inputs,
+        outputs,
+        method.bounds,
+        weights.copy,
+        program.run,
+        program,
+        lambda: filed,
+    )
 
 
 # Weights
