@@ -176,6 +176,27 @@ def test_programs_survive_paddles_own_passes(saved, subject):
     assert_close(saved(subject, [x])(x), [subject(x)])
 
 
+class Switched(nn.Linear):
+    def __init__(self, is_on):
+        super().__init__(2, 2)
+        self.register_buffer("is_on", paddle.to_tensor([is_on]))
+
+    def forward(self, x):
+        assert self.weight.abs().max() < 100
+        while x.sum() > 1:
+            x = x / 2
+            if self.is_on:
+                x = x - super().forward(x).abs()
+        return super().forward(x) if self.is_on else x
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+@pytest.mark.parametrize("rows", [None, 3])
+def test_a_test_may_read_weights_alone(saved, is_on, rows):
+    net, x = Switched(is_on), paddle.ones([3, 2])
+    assert_close(saved(net, [InputSpec([rows, 2])])(x), [net(x)])
+
+
 def test_an_empty_tensor_leaves_a_branch_with_its_shape(saved):
     def above(x, limit):
         kept = x[x[:, 0] > limit]

@@ -412,7 +412,8 @@ def test_a_function_that_is_saved_for_its_last_call_takes_any_batch(stem, load):
 def test_the_last_calls_batch_stays_if_opening_it_would_cost_anything(stem, function):
     (static := dy2st.to_static(function))(x := paddle.rand([4, 3]))
     dy2st.save(static, stem)
-    assert (model := dy2st.load(stem)).inputs[0].shape == (4, 3)
+    model = dy2st.load(stem)
+    assert model.inputs[0].shape == (4, 3)
     close(model(x), function(x))
 
 

@@ -34,6 +34,7 @@ def harden(graph: Graph) -> None:
     shape_empty_resizes(graph)
     _RestoreScalars(graph).run()
     _Fence(graph).run()
+    _UnfoldTests(graph).run()
     # The predictor drops an `if` whose results are unused, assertions and all.
     thread_raises(graph)
     _LowerTokens(graph).run()
@@ -84,6 +85,28 @@ class _Fence(Rewriter):
 
 def _suits_onednn(var: Var) -> bool:
     return isinstance(var.type, TensorType) and var.type.dtype in _ONEDNN_DTYPES
+
+
+class _UnfoldTests(Rewriter):
+    """Make a test of weights alone depend on an input too, in a way that is always true.
+
+    The predictor folds any op whose operands are constant, and fails if that is an `if`.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        pairs = list(zip(graph.body.args, graph.inputs, strict=True))
+        self._passed = [var for var, one in pairs if one.weight is None]
+        self._constant = {var for var, one in pairs if one.weight is not None}
+
+    def rewrite(self, op: Op) -> None:
+        if not self._passed or not self._constant.issuperset(op.uses):
+            return
+        if op.name == "if":
+            count = self.call("numel", self._passed[0])
+            op.inputs = [self.call("logical_and", op.uses[0], self.call("equal", count, count))]
+        elif not op.blocks:
+            self._constant.update(op.results)
 
 
 class _LowerTokens(Rewriter):
