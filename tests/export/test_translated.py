@@ -654,3 +654,20 @@ def test_weights_and_programs_have_the_names_that_paddles_own_load_gives(saver, 
         passed = [op.attrs()["name"] for op in ops if op.name() == "pd_op.data"]
         found.append((passed, [one.name for one in model.parameters()]))
     assert found[0] == found[1]
+
+
+def adds_to_some_rows(x):
+    total = x * 2
+    for sign in (1, -1):
+        rows = paddle.nonzero(x[:, 0] * sign > 0).reshape([-1])
+        if rows.shape[0] > 0:
+            total = paddle.index_add(total, rows, 0, x.gather(rows))
+    return total
+
+
+def test_what_leaves_a_branch_keeps_its_known_sizes(stem):
+    dy2st.save(adds_to_some_rows, stem, SPEC)
+    x = leaf(ROWS[1])
+    close(
+        *(paddle.grad(call(x).square().sum(), x) for call in (dy2st.load(stem), adds_to_some_rows))
+    )

@@ -104,17 +104,19 @@ def _pad_result(op: Op, position: int) -> list[Op]:
     the ops that make the old result of the two new ones.
     """
     result = op.results[position]
-    dtype, rank = result.tensor.dtype, result.tensor.rank
+    dtype, known = result.tensor.dtype, result.tensor.shape
     for branch in op.blocks:
         with recording(branch) as r:
             value = r.value(branch.results[position])
             padded = paddle.concat([value.reshape([-1]), paddle.zeros([1], dtype)])
             branch.results[position] = r.var(padded)
             branch.results.append(r.var(paddle.shape(value)))
-    elements, shape = Var(TensorType(dtype, (None,))), Var(TensorType("int64", (rank,)))
+    elements, shape = Var(TensorType(dtype, (None,))), Var(TensorType("int64", (len(known),)))
     op.outputs[position] = elements
     op.outputs.append(shape)
     with recording(after := Block()) as r:
-        r.var(paddle.slice(r.value(elements), [0], [0], [-1]).reshape(r.value(shape)))
+        # A reader that infers types anew is to find the sizes that are known.
+        sizes = [n or r.value(shape)[axis] for axis, n in enumerate(known)]
+        r.var(paddle.slice(r.value(elements), [0], [0], [-1]).reshape(sizes))
     after.ops[-1].outputs = [result]
     return after.ops
