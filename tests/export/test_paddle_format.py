@@ -150,6 +150,16 @@ def value_divided_and_read_again(x):
     return (y / x).sum() + y.cumsum().sum()
 
 
+def cast_and_read_again(x):
+    whole, wide = x.astype("int32"), x.astype("float64")
+    return (
+        (whole * whole + 1).astype("float64")
+        + (whole + whole).astype("float64")
+        + wide * wide
+        + wide
+    )
+
+
 def elements_without_dimensions(x):
     return paddle.maximum(x[0, 0], x[1, 1])
 
@@ -167,6 +177,7 @@ def several_appends_in_one_iteration(x):
         float_carried_by_a_loop,
         outer_value_squared_in_a_branch,
         value_divided_and_read_again,
+        cast_and_read_again,
         elements_without_dimensions,
         several_appends_in_one_iteration,
     ],

@@ -56,7 +56,8 @@ class _Fence(Rewriter):
 
     Otherwise it converts them for each reader, without copying, and lets that reader overwrite the
     memory that they all share. A loop also loses the description of the layout. Readers that never
-    overwrite need no fence, which keeps the usual fusions.
+    overwrite need no fence, which keeps the usual fusions. That holds only in oneDNN's own dtypes,
+    and its `cast` also gives others.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -70,6 +71,8 @@ class _Fence(Rewriter):
                     self._exposed.update(block.captures(), block.results)
             elif overwritten(op) or not info(op).predictor_keeps_operands:
                 overwritable.update(op.uses)
+            else:
+                overwritable.update(var for var in op.uses if not _suits_onednn(var))
         uses = graph.body.use_counts()
         self._exposed.update(var for var in overwritable if uses[var] > 1)
 
@@ -77,10 +80,11 @@ class _Fence(Rewriter):
         if not is_kernel(op):
             return None
         self.emit(op)
-        return [
-            self.call("assign", var) if var in self._exposed and _suits_onednn(var) else var
-            for var in op.results
-        ]
+        is_cast = op.name == "pd_op.cast" and _suits_onednn(op.uses[0])
+        fenced = self._exposed.intersection(
+            op.results if is_cast else filter(_suits_onednn, op.results)
+        )
+        return [self.call("assign", var) if var in fenced else var for var in op.results]
 
 
 def _suits_onednn(var: Var) -> bool:
