@@ -160,6 +160,17 @@ def cast_and_read_again(x):
     )
 
 
+def fusable_in_other_dtypes(x):
+    whole, wide = x.astype("int64"), x.astype("float64")
+    gaps = (whole - whole.sum()) * 4 + (whole - whole.T).abs() + (whole @ whole) * 2
+    return gaps.astype("float64") + (wide - wide.T).clip(0, 1) + wide.T.unsqueeze(0)
+
+
+def written_with_its_own_rows(x):
+    y = x + 1
+    return paddle.scatter(y, paddle.to_tensor([1, 0]), y)
+
+
 def elements_without_dimensions(x):
     return paddle.maximum(x[0, 0], x[1, 1])
 
@@ -178,6 +189,8 @@ def several_appends_in_one_iteration(x):
         outer_value_squared_in_a_branch,
         value_divided_and_read_again,
         cast_and_read_again,
+        fusable_in_other_dtypes,
+        written_with_its_own_rows,
         elements_without_dimensions,
         several_appends_in_one_iteration,
     ],
@@ -185,6 +198,53 @@ def several_appends_in_one_iteration(x):
 def test_programs_survive_paddles_own_passes(saved, subject):
     x = paddle.to_tensor([[1.0, 2.0], [3.0, 7.0]])
     assert_close(saved(subject, [x])(x), [subject(x)])
+
+
+def constant_through_two_branches(x):
+    y = paddle.ones([2, 2], "int64") if x.sum() > 0 else x.astype("int64").cumsum(0)
+    z = y if x.max() > 0 else x.astype("int64").cumsum(1)
+    return z * x.astype("int64")
+
+
+def constant_from_a_loop(x):
+    y = x.astype("int64")
+    while x.sum() > 5:
+        x, y = x / 2, paddle.ones([2, 2], "int64")
+    z = y if x.max() > 0 else x.astype("int64").cumsum(1)
+    return z * (x * 9).astype("int64")
+
+
+def constant_in_half_precision(x):
+    y = paddle.ones([2, 2], "float16") if x.sum() > 0 else x.cumsum(0).astype("float16")
+    return y.astype("float32")
+
+
+def product_with_a_bias(x):
+    return x @ x.T.tanh() + paddle.to_tensor([1.0, 2.0])
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        constant_through_two_branches,
+        constant_from_a_loop,
+        constant_in_half_precision,
+        product_with_a_bias,
+    ],
+)
+def test_one_run_leaves_nothing_to_the_next(saved, subject):
+    x = paddle.to_tensor([[1.0, 2.0], [3.0, 7.0]])
+    run = saved(subject, [x])
+    for one in (x, x + 2, x - 1):
+        assert_close(run(one), [subject(one)])
+
+
+def test_save_warns_of_weights_that_onednn_would_keep(tmp_path):
+    def correlate(x):
+        return paddle.nn.functional.conv2d(x, x[:1])
+
+    with pytest.warns(UserWarning, match=r"test_paddle_format.py:\d+: .*disable_mkldnn"):
+        dy2st.save(correlate, tmp_path / "model", [paddle.ones([2, 1, 3, 3])])
 
 
 class Switched(nn.Linear):

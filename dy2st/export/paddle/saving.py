@@ -26,6 +26,7 @@ from ..layout import CHANNEL_AXES
 from ..refusals import warn_of_refusals
 from . import fine_tuning, methods
 from .methods import Method
+from .onednn import warn_of_varying_weights
 from .predictor import harden
 from .pruning import passed_names
 from .reading import OWN_KEY, SEPARATE
@@ -95,6 +96,7 @@ def save(
     simplified = {name: methods.simplify(one, layout) for name, one in traced.items()}
     for one in simplified.values():
         warn_of_refusals(one.snapshot.graph, stacklevel=3)
+        warn_of_varying_weights(one.snapshot.graph, stacklevel=3)
     programs = _serialize(subject, simplified)
     stem = SEPARATE if separate_parameters else prefix.name
     if separate_parameters:
