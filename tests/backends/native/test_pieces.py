@@ -8,6 +8,7 @@ from paddle import nn
 import dy2st
 from dy2st.backends import native
 from dy2st.backends.native.lowering import winograd
+from dy2st.ir.passes import observing
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +56,14 @@ def randn(*shape):
 )
 def test_known_sizes(layer, shape):
     assert_like_eager(layer(), [randn(*shape)])
+
+
+@pytest.mark.parametrize(("size", "is_direct"), [((1, 9), True), ((9, 1), True), ((2, 5), False)])
+def test_a_single_row_or_column_is_convolved_directly(size, is_direct):
+    stages = {}
+    with observing(stages.__setitem__):
+        assert_like_eager(nn.Conv2D(44, 45, 3, padding=1), [randn(50, 44, *size)])
+    assert all(op.name != "if" for op in stages["plan_memory"].body.ops) == is_direct
 
 
 def test_one_convolution_serves_every_size():

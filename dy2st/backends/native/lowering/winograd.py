@@ -105,14 +105,15 @@ class Winograd:
         """`quickly` is given the image's tiles, and how many of them make a piece."""
         graph, features, channels = self._graph, self._features, self._channels
         steps = [(one.taps, one.stride, one.dilation) for one in self._slides]
-        pays = graph.scalar(product([self._batch, *self._windows])) >= fewest_pixels
         if not (
             isinstance(features, int)
             and isinstance(channels, int)
             and features * channels > _FEWEST_PRODUCTS * (features + channels)
             and (self._groups, steps) == (1, [(3, 1, 1)] * 2)
-            and (pays.constant is None or pays.constant)
         ):
+            return directly(self._image, self._slides)
+        pays = self._has_enough_pixels(fewest_pixels)
+        if pays.constant is not None and not pays.constant:
             return directly(self._image, self._slides)
         points = max(_ELEMENTS_OF_A_PIECE // (16 * (features + channels)), _FEWEST_TILES)
         whole = [
@@ -129,6 +130,12 @@ class Winograd:
             lambda: [directly(image, within)],
         )
         return result
+
+    def _has_enough_pixels(self, fewest: int) -> Value:
+        """In a single row or column of features, half of each tile would go to waste."""
+        graph = self._graph
+        batch, rows, columns = map(graph.scalar, (self._batch, *self._windows))
+        return (batch * rows * columns >= fewest) & (rows > 1) & (columns > 1)
 
     def _tile_counts(self) -> list[Size]:
         graph = self._graph
