@@ -11,6 +11,7 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 
+from dy2st.ir.passes import observing
 from tests.backends.native.batches import FLOATS, INTEGERS, assert_agree, numbers
 
 DTYPES = (*FLOATS, *INTEGERS, "bool")
@@ -441,6 +442,25 @@ def test_products_by_parts_of_a_weight_in_a_loop():
 
     h, w = numbers((3, 7), "float64"), numbers((14, 40), "float64", 1)
     assert_agree({"loop": iterate}, [[h, w, count] for count in scalars(2, 0, 1)])
+
+
+@pytest.mark.parametrize("columns", [32, 133])
+def test_a_loop_packs_a_weight_once_for_all_its_products(columns):
+    def ops_before_the_loop(uses):
+        def iterate(h, w, count):
+            for step in range(count):
+                for _ in range(uses):
+                    if step > 0:
+                        h = (h @ w).sin().mean(1, keepdim=True) + h
+                    h = (h @ w).cos().mean(1, keepdim=True) * h
+            return h
+
+        h, w, stages = numbers((3, 7), "float64"), numbers((7, columns), "float64", 1), {}
+        with observing(stages.__setitem__):
+            assert_agree({"loop": iterate}, [[h, w, count] for count in scalars(2, 0)])
+        return [op.name for op in stages["plan_memory"].body.ops].index("while")
+
+    assert ops_before_the_loop(3) == ops_before_the_loop(1)
 
 
 def test_products_spread_nan_and_infinity():

@@ -36,6 +36,7 @@ class View(NamedTuple):
 class _Scope(NamedTuple):
     block: Block
     is_loop: bool
+    hoisted: dict[Hashable, Op]  # the ops that were put before this loop
 
 
 class ArrayBuilder(Builder):
@@ -44,7 +45,7 @@ class ArrayBuilder(Builder):
     ) -> None:
         super().__init__()
         self._implementations, self.target = implementations, target
-        self._scopes = [_Scope(body, is_loop=False)]
+        self._scopes = [_Scope(body, is_loop=False, hoisted={})]
         self._vars: dict[Value, Var] = {}
         self._makers: dict[Var, Op] = {}
         self._depths: dict[Var, int] = {}  # which of the scopes defines each variable
@@ -156,7 +157,7 @@ class ArrayBuilder(Builder):
             yield
             return
         scopes, made = self._scopes, self._made
-        self._scopes, self._made = scopes[: depth + 1], {}
+        self._scopes, self._made = scopes[: depth + 1], scopes[depth + 1].hoisted
         try:
             yield
         finally:
@@ -174,7 +175,7 @@ class ArrayBuilder(Builder):
     def _is_box(self, x: Value) -> bool:
         """Whether `x` is known to lie within its source, and only slices and transposes that."""
         source, index = self.as_view(x)
-        lengths = {0: 1} | dict(zip(axes(x.rank), self.sizes(x), strict=True))
+        lengths = dict(zip(axes(x.rank), self.sizes(x), strict=True))
         origin = {f"i{axis}": 0 for axis in range(x.rank)}
         for at, size in zip(index, sizes_of(source), strict=True):
             start = assign(at, origin)
@@ -235,7 +236,7 @@ class ArrayBuilder(Builder):
         """Append to a nested block for a while."""
         known, location = len(self._made), self.location
         self._depths.update(dict.fromkeys(block.args, len(self._scopes)))
-        self._scopes.append(_Scope(block, is_loop))
+        self._scopes.append(_Scope(block, is_loop, hoisted={}))
         try:
             yield
         finally:
