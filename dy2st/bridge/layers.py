@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import operator
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import paddle
@@ -107,6 +107,11 @@ def shares_memory(first: Tensor, second: Tensor) -> bool:
         return True
     low, high = sorted((first, second), key=Tensor._offset)
     return bool(low._offset() + low._numel() * low.element_size() > high._offset())
+
+
+def addresses(tensors: Iterable[Tensor]) -> list[int]:
+    """Where each tensor's elements start, or 0 if it has none."""
+    return [tensor.data_ptr() if tensor._is_initialized() else 0 for tensor in tensors]
 
 
 def stands_alone(tensors: list[Tensor], position: int) -> bool:

@@ -186,7 +186,7 @@ class Program:
                     "contiguous, so the reshape may be a copy of it or a view",
                     "Pass it through `.contiguous()` first.",
                 )
-        addresses = [*map(paddle.Tensor.data_ptr, itertools.compress(inputs, self._captured))]
+        addresses = layers.addresses(itertools.compress(inputs, self._captured))
         if addresses == self._addresses and len(self._passed) <= _MOST_COMPARED_WITH_ALL:
             if all(layers.stands_alone(inputs, position) for position in self._passed):
                 return
