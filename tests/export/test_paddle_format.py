@@ -239,6 +239,23 @@ def test_one_run_leaves_nothing_to_the_next(saved, subject):
         assert_close(run(one), [subject(one)])
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        paddle.bernoulli,
+        paddle.poisson,
+        paddle.nn.functional.gumbel_softmax,
+        lambda chances: paddle.multinomial(chances, 64, True),
+        lambda chances: chances.exponential_(),
+    ],
+)
+def test_each_run_draws_anew_from_constant_chances(saved, draw):
+    x = paddle.zeros([64])
+    run = saved(lambda x: x + draw(paddle.full([64], 0.5)).astype("float32"), [x])
+    first, second = (np.array(run(x)) for _ in range(2))
+    assert (first != second).any()
+
+
 def test_save_warns_of_weights_that_onednn_would_keep(tmp_path):
     def correlate(x):
         return paddle.nn.functional.conv2d(x, x[:1])

@@ -1,11 +1,11 @@
-"""Keep the constant folding of `paddle.inference` away from control flow.
+"""Keep the constant folding of `paddle.inference` away from control flow and random ops.
 
-The predictor folds each op whose operands are weights or constants. It fails if that op is an `if`.
-And once a block yields such a value, an in-place op further on may change it for all later runs.
-So both are made to depend on an input, in a way that never changes them:
+The predictor folds each op whose operands are weights or constants. It fails if that op is an `if`,
+and draws only once if it is random. And once a block yields such a value, an in-place op further on
+may change it for all later runs. So each is made to depend on an input, in a harmless way:
 
 >>> from dy2st.ir.text import show
->>> show(unfold_control_flow, '''
+>>> show(prevent_folding, '''
 ... (%x: float32[2]) {
 ...   %go: bool[] = constant(value=True)
 ...   if(%go)
@@ -36,6 +36,7 @@ import paddle
 from ...graph.rewriter import Rewriter
 from ...ir import Graph, Op, TensorType, Var
 from ...ir.flow import closure, flows
+from ...ir.ops import data_operands, is_random
 
 
 def constants_of(graph: Graph) -> set[Var]:
@@ -48,7 +49,7 @@ def constants_of(graph: Graph) -> set[Var]:
     return found
 
 
-def unfold_control_flow(graph: Graph) -> None:
+def prevent_folding(graph: Graph) -> None:
     constants = constants_of(graph)
     if passed := [var for var in graph.body.args if var not in constants]:
         _Unfolder(graph, constants, passed[0]).run()
@@ -67,6 +68,8 @@ class _Unfolder(Rewriter):
         if op.name == "if" and op.uses[0] in self._constants:
             count = self.call("numel", self._passed)
             op.inputs = [self.call("logical_and", op.uses[0], self.call("equal", count, count))]
+        if is_random(op) and data_operands(op) and self._constants.issuperset(op.uses):
+            op.inputs = [self._unfolded(op.uses[0]), *op.inputs[1:]]
         for block in op.blocks:
             outer, self.ops = self.ops, block.ops
             receivers = block.args or op.results  # A loop's body yields its next test first.

@@ -24,13 +24,13 @@ from ...graph.rewriter import Rewriter
 from ...ir import Block, Graph, Op, Var
 from ...ir.ops import base_name, info, is_kernel
 from ...ir.passes import after_pass
-from .folding import unfold_control_flow
+from .folding import prevent_folding
 from .onednn import fence_results
 
 
 def harden(graph: Graph) -> None:
     shape_empty_resizes(graph)
-    unfold_control_flow(graph)
+    prevent_folding(graph)
     fence_results(graph)
     _SeparateOperands(graph).run()
     # The predictor drops an `if` whose results are unused, assertions and all.
