@@ -88,3 +88,12 @@ def test_an_infinity_does_not_cancel(seed):
     layer, x = nn.Conv2D(44, 45, 3), randn(2, 44, 17, 17)
     x[1, 3, 4, 5] = np.inf if seed == 1 else 0.5
     assert_like_eager(layer, [x], seed=seed)
+
+
+def test_the_pixels_under_a_masked_tap_have_no_effect():
+    layer, x = nn.Conv2D(44, 45, 3, padding=1), paddle.randn([1, 44, 20, 20])
+    mask = (paddle.arange(9) < 4).astype("float32").reshape([3, 3])
+    layer.weight.set_value(layer.weight * mask)
+    x.stop_gradient = False
+    dy2st.to_static(layer, backend="native")(x)[..., 7, 8].sum().backward()
+    assert (x.grad != 0).any(1).sum() == 4

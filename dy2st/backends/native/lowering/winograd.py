@@ -7,7 +7,8 @@ Along each axis, a *tile* of four pixels gives two features:
 
 Each feature reads only the pixels of its own window, and rounds about as a plain sum does. Larger
 tiles would save more, and do neither. The weight's gradient is that of these formulas. An infinity
-would cancel to a NaN, so operands that have one are convolved directly.
+would cancel to a NaN, so operands that have one are convolved directly. So is a weight with a
+masked tap, whose pixels must have no effect at all.
 """
 
 from __future__ import annotations
@@ -71,7 +72,13 @@ class Winograd:
 
         stored = graph.value(graph.as_view(self._weight).source)  # It is quicker to read.
         fewest = _FEWEST_PIXELS_IF_FROZEN if graph.is_frozen(stored) else _FEWEST_PIXELS
-        return self._choose(stored, fewest, quickly, directly)
+
+        def is_fit() -> Value:
+            first_filter = graph.view(self._weight, [self._channels, 3, 3], [0, 0, *axes(3)])
+            has_all_taps = everywhere(total(graph.Abs(first_filter), [0]) > 0)
+            return _is_tame(graph, stored) & has_all_taps
+
+        return self._choose(is_fit, fewest, quickly, directly)
 
     def weight_gradient(self, features: Value, directly: Directly) -> Value:
         """[features, channels, *taps]"""
@@ -93,11 +100,11 @@ class Winograd:
             sums = pieces.summed(correlate, [4, 4, self._channels, self._features])
             return _to_weight(graph, sums)
 
-        return self._choose(features, _FEWEST_PIXELS, quickly, directly)
+        return self._choose(lambda: _is_tame(graph, features), _FEWEST_PIXELS, quickly, directly)
 
     def _choose(
         self,
-        other: Value,
+        is_other_fit: Callable[[], Value],
         fewest_pixels: int,
         quickly: Callable[[Value, int], Value],
         directly: Directly,
@@ -122,10 +129,9 @@ class Winograd:
         ]
         image = padded(graph, self._image, whole, 0)
         within = [one._replace(length=one.padded, before=0, after=0) for one in whole]
-        first, second = (everywhere(graph.Abs(x) < _LARGEST) for x in (image, other))
         [result] = branch(
             graph,
-            pays & first & second,
+            pays & _is_tame(graph, image) & is_other_fit(),
             lambda: [quickly(_tiles(graph, image, self._tile_counts(), 4), points)],
             lambda: [directly(image, within)],
         )
@@ -140,6 +146,10 @@ class Winograd:
     def _tile_counts(self) -> list[Size]:
         graph = self._graph
         return [graph.size(graph.scalar(count + 1) / 2, LENGTH) for count in self._windows]
+
+
+def _is_tame(graph: ArrayBuilder, x: Value) -> Value:
+    return everywhere(graph.Abs(x) < _LARGEST)
 
 
 def _tiles(graph: ArrayBuilder, image: Value, counts: Sequence[Size], side: int) -> Value:
