@@ -12,10 +12,10 @@ from ...ir.ops import is_kernel
 from ...ir.passes import run_passes
 from ..base import Backend
 from .buffer_reuse import reuse_dead_operands
+from .empty_results import shape_empty_results
 from .executor import Executable
 from .item_writes import write_in_place
 from .long_blocks import split_long_blocks
-from .resizes import shape_empty_resizes
 from .tuning import ready_constants, use_faster_kernels
 from .writer import write
 
@@ -28,7 +28,7 @@ _TUNING = Tuning(
     sums_by_matmul=True,  # On a CPU, a reduction over leading axes is many times slower.
 )
 _PASSES = (
-    shape_empty_resizes,
+    shape_empty_results,
     use_faster_kernels,
     write_in_place,
     ready_constants,

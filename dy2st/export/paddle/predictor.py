@@ -16,7 +16,7 @@ copy of the tensor that the predictor would have it overwrite:
 
 from __future__ import annotations
 
-from ...backends.paddle.resizes import shape_empty_resizes
+from ...backends.paddle.empty_results import shape_empty_results
 from ...bridge import ops as kernels
 from ...bridge.recorder import recording
 from ...graph.lower.raises import thread_raises
@@ -29,7 +29,7 @@ from .onednn import fence_results
 
 
 def harden(graph: Graph) -> None:
-    shape_empty_resizes(graph)
+    shape_empty_results(graph)
     prevent_folding(graph)
     fence_results(graph)
     _SeparateOperands(graph).run()
