@@ -2,7 +2,9 @@
 
 import copy
 import json
+import shutil
 import warnings
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -34,6 +36,17 @@ def leaf(rows):
 @pytest.fixture
 def stem(tmp_path):
     return str(tmp_path / "net")
+
+
+def copy_stock_file(f, stem):
+    """Put there what `paddle.jit.save` wrote for `f`. Delete a file to have it written again.
+
+    Paddle's converter fails or crashes at random in a process that has converted several loops.
+    """
+    kept = Path(__file__).with_name("stock") / f.__name__
+    if not kept.with_suffix(".json").exists():
+        paddle.jit.save(f, str(kept), SPEC)
+    shutil.copy(kept.with_suffix(".json"), f"{stem}.json")
 
 
 def branch_and_loop(x):
@@ -109,7 +122,10 @@ def saver(request):
 @pytest.fixture(scope="module", params=PROGRAMS, ids=lambda one: one.__name__)
 def saved(request, saver, tmp_path_factory):
     stem = str(tmp_path_factory.mktemp("programs") / "net")
-    saver(request.param, stem, SPEC)
+    if saver is dy2st.save:
+        dy2st.save(request.param, stem, SPEC)
+    else:
+        copy_stock_file(request.param, stem)
     return request.param, stem
 
 
@@ -369,7 +385,7 @@ def test_a_fixed_size_is_checked_when_the_caller_does_not_know_it(stem):
 
 
 def test_what_paddle_loads_is_saved_and_exported_for_its_own_inputs(stem):
-    paddle.jit.save(branch_and_loop, stem, SPEC)
+    copy_stock_file(branch_and_loop, stem)
     x = paddle.to_tensor(ROWS[1])
     for write in (saved_again, exported):
         close(write(paddle.jit.load(stem), stem)(x), branch_and_loop(x))
@@ -393,7 +409,7 @@ def test_a_branch_that_the_callers_sizes_rule_out_is_no_error(stem, backend):
 
 
 def test_a_loop_that_changes_a_rank_is_peeled(stem):
-    paddle.jit.save(sum_from_zero, stem, SPEC)
+    copy_stock_file(sum_from_zero, stem)
     model, x = dy2st.to_static(dy2st.load(stem)), paddle.to_tensor(ROWS[1])
     close(model(x), x.sum(0))
     with pytest.raises(ConversionError, match="does not run on this input"):
@@ -438,7 +454,7 @@ def bound_by_the_second_loop(x):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("f", [read_only_if_bound, inner_temporary, bound_by_the_second_loop])
 def test_a_loop_that_is_the_first_to_bind_a_name_need_not_run(stem, f, way):
-    paddle.jit.save(f, stem, SPEC)
+    copy_stock_file(f, stem)
     model = WAYS[way](stem)
     for x in map(paddle.to_tensor, ROWS):
         close(model(x), f(x))
@@ -446,7 +462,7 @@ def test_a_loop_that_is_the_first_to_bind_a_name_need_not_run(stem, f, way):
 
 @pytest.mark.parametrize("way", ["stock", "native", "onnx"])
 def test_reading_what_only_a_loop_binds_fails_as_in_python_if_it_did_not_run(stem, way):
-    paddle.jit.save(last_half, stem, SPEC)
+    copy_stock_file(last_half, stem)
     model, x = WAYS[way](stem), paddle.to_tensor(ROWS[0])
     close(model(x), last_half(x))
     with pytest.raises((UnboundLocalError, RuntimeError), match="only a loop binds"):
@@ -614,7 +630,7 @@ def test_separate_weights_are_found_by_their_folder(saver, stem, tmp_path):
 
 
 def test_the_command_line_turns_a_paddle_file_into_onnx(stem, capsys):
-    paddle.jit.save(branch_and_loop, stem, SPEC)
+    copy_stock_file(branch_and_loop, stem)
     assert main(["export", f"{stem}.json", "-o", f"{stem}.onnx"]) == 0
     model, x = dy2st.load(f"{stem}.onnx"), paddle.to_tensor(ROWS[1])
     assert [port.name for port in model.outputs] == ["fetch_name_0", "fetch_name_1"]
