@@ -19,9 +19,12 @@ _locks: list[Lock] = []
 _taken: list[Lock] = []
 
 
-def guarded(lock: _L) -> _L:
-    """Have each fork wait for a lock. Its holder may take only those that were made before it."""
-    _locks.append(lock)
+def guarded(lock: _L, *, is_innermost: bool = False) -> _L:
+    """Have each fork wait for a lock. Its holder may take only those that were made before it.
+
+    The holder of an innermost lock takes no other, and that of any other may take it.
+    """
+    _locks.insert(0 if is_innermost else len(_locks), lock)
     return lock
 
 

@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import llvmlite.binding as llvm
 import paddle
 import pytest
 
@@ -270,6 +271,27 @@ def test_a_process_that_the_function_starts_is_eager():
         return interrupts.in_child(lambda: (paddle.in_dynamic_mode(), first_call()))
 
     assert dy2st.to_static(lambda x: (x + 1, ask()))(tensor(1.0))[1] == (True, 1)
+
+
+def test_a_fork_waits_for_a_thread_that_is_in_llvm():
+    """A thread gets there outside any compile too, when it frees a program."""
+    first_call("native")
+    inside = threading.Event()
+
+    def linger():
+        if not inside.is_set():
+            inside.set()
+            time.sleep(0.3)
+
+    callbacks = linger, lambda: None
+    llvm.ffi.register_lock_callback(*callbacks)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(llvm.get_process_triple)
+            inside.wait()
+            assert interrupts.in_child(first_call, "native") == 1
+    finally:
+        llvm.ffi.unregister_lock_callback(*callbacks)
 
 
 def test_forks_work_while_other_threads_compile(each_backend):

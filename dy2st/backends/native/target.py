@@ -20,6 +20,8 @@ _METH_FASTCALL = 0x80
 _MOST_THREADS = 256
 _library_numbers = itertools.count()
 _LOCK = forks.guarded(threading.Lock())  # llvmlite's modules share one LLVM context.
+# llvmlite holds this in each call of LLVM, and so wherever one of its objects is collected.
+forks.guarded(llvm.ffi.lib._lock._lock, is_innermost=True)
 
 
 @dataclass(frozen=True)
