@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -22,6 +23,16 @@ _assign = core.eager.ops.assign
 def cleared(shape: list[int], dtype: paddle.dtype, place: core.CPUPlace) -> Tensor:
     """Stands in for `empty` under `FLAGS_check_nan_inf`, which would check its stale memory."""
     return core.eager.ops.full(shape, 0, dtype, place)
+
+
+@functools.cache
+def warm_up() -> None:
+    """The first `empty` of a process holds a lock for a while, which a fork would leave taken.
+
+    Call this during a compile, since a fork waits for that.
+    """
+    zeros([1], "float32")
+    empty([1], paddle.float32, CPU)
 
 
 def has_other_devices() -> bool:

@@ -73,6 +73,7 @@ def write_launcher(binary: Binary, numbers: Collection[int] = ()) -> Launcher:
     kinds = [*interface.results, *(one.type for one in interface.inputs)]
     if sum((kind.size or 0) * itemsize(kind.dtype) for kind in kinds if kind) < 2 * _KEPT_BLOCK:
         _keep_freed_memory()
+    buffers.warm_up()
     dtypes = {kind.dtype for kind in kinds if kind}
     scope = {
         **{f"{dtype}_": buffers.paddle_dtype(dtype) for dtype in dtypes},
