@@ -180,6 +180,8 @@ def run_suite(suite, chosen, contenders, verbose):
     # percents, in eager's float32 against its float64 too.
     tolerance = 0.2 if suite == "zoo-training" else 1e-3
     contenders = [c for c in contenders if not (training and c in INFERENCE_ONLY)]
+    if suite == "loops":  # Paddle's converters take up to ten minutes on one of these.
+        contenders = [c for c in contenders if not c.startswith("paddle")]
     print(f"\n## {suite}: microseconds a call (milliseconds for the first)\n")
     print(f"| | {' | '.join(contenders)} |\n| --- |{' ---: |' * len(contenders)}")
     results = {}
