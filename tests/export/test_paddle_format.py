@@ -256,6 +256,14 @@ def test_each_run_draws_anew_from_constant_chances(saved, draw):
     assert (first != second).any()
 
 
+@pytest.mark.parametrize(
+    "tail", [lambda y: y * 2 * 5, lambda y: y.tanh().sigmoid()], ids=["scales", "activations"]
+)
+def test_a_linear_layer_keeps_all_that_follows_it(saved, tail):
+    layer, x = nn.Linear(2, 2), paddle.to_tensor([[1.0, 2.0], [3.0, 7.0]])
+    assert_close(saved(lambda x: tail(layer(x)), [x])(x), [tail(layer(x))])
+
+
 def test_save_warns_of_weights_that_onednn_would_keep(tmp_path):
     def correlate(x):
         return paddle.nn.functional.conv2d(x, x[:1])

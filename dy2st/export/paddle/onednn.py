@@ -92,7 +92,7 @@ class _Fence(Rewriter):
                 overwritable.update(var for var in op.uses if not _suits_onednn(var))
         uses = graph.body.use_counts()
         self._exposed.update(var for var in overwritable if uses[var] > 1)
-        self._unfused = _wrongly_fused(graph)
+        self._unfused = _wrongly_fused(graph) | _overridden(graph)
 
     def rewrite(self, op: Op) -> list[Var] | None:
         if not is_kernel(op):
@@ -122,6 +122,18 @@ def _wrongly_fused(graph: Graph) -> set[Var]:
             if (is_fused and lacks_kernel) or (is_linear and operand not in constants):
                 found.add(var)
     return found
+
+
+def _overridden(graph: Graph) -> set[Var]:
+    """The results of a scale that a scale reads, and of an activation that an activation reads.
+
+    A fused linear layer has room for one of each, and the second would take the first one's place.
+    """
+    found = set[Var]()
+    for names in (["scale"], _ACTIVATIONS):
+        ops = [op for op in graph.body.walk() if base_name(op) in names]
+        found |= {op.results[0] for op in ops} & {op.uses[0] for op in ops}
+    return set(filter(_suits_onednn, found))
 
 
 def _suits_onednn(var: Var) -> bool:
