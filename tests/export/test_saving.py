@@ -417,6 +417,22 @@ def test_the_last_calls_batch_stays_if_opening_it_would_cost_anything(stem, func
     close(model(x), function(x))
 
 
+def test_inputs_that_matched_by_chance_may_differ_later(stem):
+    (static := dy2st.to_static(lambda x, y: x @ y))(paddle.rand([4, 4]), y := paddle.rand([4, 3]))
+    dy2st.save(static, stem)
+    close(dy2st.load(stem)(x := paddle.rand([2, 4]), y), x @ y)
+
+
+@pytest.mark.parametrize("load", [dy2st.load, paddle.jit.load])
+def test_a_recurrent_layer_that_is_saved_for_its_last_call_takes_any_batch(stem, load):
+    layer, x = paddle.nn.GRU(3, 4), paddle.rand([2, 5, 3])
+    expected = layer(x)
+    (static := dy2st.to_static(layer))(paddle.rand([4, 5, 3]))
+    dy2st.save(static, stem)
+    for found, wanted in zip(load(stem)(x), expected, strict=True):
+        close(found, wanted)
+
+
 def test_a_batch_size_that_was_asked_for_stays(stem):
     (static := dy2st.to_static(batch_mean))(x := paddle.rand([4, 3]))
     for subject, spec in [(static, [x]), (dy2st.to_static(batch_mean, [x]), None)]:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from ...concurrency.silence import silenced
-from ...ir import Graph
+from ...ir import Graph, Op, TensorType
 from ...tracing.snapshot import Snapshot
 from ...tracing.specs import Dim
 
@@ -19,12 +19,14 @@ def for_any_batch(sized: Snapshot, retake: Callable[..., Snapshot]) -> Snapshot:
     """A trace for any batch size, unless that needs more control flow or checks than `sized` has.
 
     The batch is the first axis of the first input that has one, and of all that match it there.
+    They may match by chance, so each gets a name of its own.
     """
     passed = sized.graph.body.args[: len(sized.examples)]
     sizes = {at: var.tensor.shape[0] for at, var in enumerate(passed) if var.tensor.shape}
     if not sizes or any(sized.dims.values()):
         return sized
-    axes = {at: {0: Dim("batch")} for at, size in sizes.items() if size == sizes[min(sizes)]}
+    first, *others = (at for at, size in sizes.items() if size == sizes[min(sizes)])
+    axes = {first: {0: Dim("batch")}} | {at: {0: Dim(f"batch_{at}")} for at in others}
     try:
         with silenced():
             general = retake(dynamic_axes=axes)
@@ -35,4 +37,11 @@ def for_any_batch(sized: Snapshot, retake: Callable[..., Snapshot]) -> Snapshot:
 
 
 def _control(graph: Graph) -> Counter[str]:
-    return Counter(op.name for op in graph.body.walk() if op.blocks or op.name == "raise")
+    ops = (op for op in graph.body.walk() if op.blocks or op.name == "raise")
+    return Counter(op.name for op in ops if not _picks_sizes(op))
+
+
+def _picks_sizes(op: Op) -> bool:
+    """True for an `if` that gives only ints, like the one with which `nn.LSTM` reads its batch."""
+    size = TensorType("int64", ())
+    return op.name == "if" and {var.type for var in op.results} == {size}
