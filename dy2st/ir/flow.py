@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -46,6 +47,11 @@ def paths_to(block: Block, is_wanted: Callable[[Op], bool]) -> Iterator[Path]:
             yield [(block, op)]
         for inner in op.blocks:
             yield from ([(block, op), *path] for path in paths_to(inner, is_wanted))
+
+
+def sources_in(ops: Iterable[Op]) -> defaultdict[Var, list[Var]]:
+    """The `flows` of some ops as a table, in which any other variable has no sources."""
+    return defaultdict(list, (flow for op in ops for flow in flows(op)))
 
 
 def closure(start: Iterable[_Node], successors: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:

@@ -29,13 +29,11 @@ may change it for all later runs. So each is made to depend on an input, in a ha
 
 from __future__ import annotations
 
-from collections import defaultdict
-
 import paddle
 
 from ...graph.rewriter import Rewriter
 from ...ir import Graph, Op, TensorType, Var
-from ...ir.flow import closure, flows
+from ...ir.flow import closure, sources_in
 from ...ir.ops import data_operands, is_random
 
 
@@ -60,7 +58,7 @@ class _Unfolder(Rewriter):
         super().__init__(graph)
         self._constants, self._passed = constants, passed
         ops = list(graph.body.walk())
-        sources = defaultdict[Var, list[Var]](list, (flow for op in ops for flow in flows(op)))
+        sources = sources_in(ops)
         operands = (var for op in ops if not op.blocks for var in op.uses)
         self._read = closure(operands, sources.__getitem__)  # Most flags are only tested.
 

@@ -42,7 +42,6 @@ from .ranges import EXACT_IN_FLOAT, INT64, Range, Ranges
 
 _RULE = "an int that depends on a tensor has outgrown the 64 bits that a program has for it"
 _FLOAT = TensorType("float64", ())
-_EXACT_POWERS = EXACT_IN_FLOAT  # The kernel goes through a float.
 # The low 64 bits of their result follow from the low 64 bits of these operands.
 _MODULAR = {
     **dict.fromkeys(["add", "subtract", "multiply"], slice(2)),
@@ -77,7 +76,8 @@ def _range(ranges: Ranges, op: Op) -> Range:
 
 
 def _limits(op: Op) -> Range:
-    return _EXACT_POWERS if base_name(op) == "elementwise_pow" else INT64
+    # The kernel for powers goes through a float.
+    return EXACT_IN_FLOAT if base_name(op) == "elementwise_pow" else INT64
 
 
 def _is_modular(op: Op) -> bool:
@@ -151,7 +151,7 @@ class _Checker:
             return self._flag("logical_xor", moved, self._build.less(right, self._build.index(0)))
         first, second = self._as_float(left), self._as_float(right)
         if name == "elementwise_pow":
-            return self._exceeds(self._float(name, first, second), _EXACT_POWERS.high)
+            return self._exceeds(self._float(name, first, second), EXACT_IN_FLOAT.high)
         if name == "bitwise_left_shift":
             second = self._float("elementwise_pow", self._build.constant(np.float64(2)), second)
         # Wrapping moves a product by a multiple of 2**64, and rounding by far less.

@@ -14,7 +14,6 @@ If the loop does not run, reading that name is an error, as it was in the Python
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 import paddle
@@ -23,7 +22,7 @@ from ....bridge.recorder import without_auto_cast
 from ....errors import ConversionError
 from ....ir import Block, Graph, ListType, Op, TensorType, Type, Var, flat
 from ....ir.constants import literal
-from ....ir.flow import closure, flows
+from ....ir.flow import closure, sources_in
 from ....ir.ops import base_name, info, keeps_state, view_of
 from ...state.graph_value import Value
 from ...state.staged_effects import defer
@@ -287,7 +286,7 @@ def _test(test: Value) -> Value:
 
 def _live(ops: Sequence[Op], results: list[Var]) -> set[Var]:
     """The variables that are read, directly or after control flow passes them on."""
-    sources = defaultdict[Var, list[Var]](list, (flow for op in ops for flow in flows(op)))
+    sources = sources_in(ops)
     read = list(results)
     for op in ops:
         if op.name == "while":
@@ -301,7 +300,7 @@ def _live(ops: Sequence[Op], results: list[Var]) -> set[Var]:
 
 def _written(ops: Sequence[Op]) -> set[Var]:
     """The tensors that an in-place op may change, directly or after control flow passes them on."""
-    sources = defaultdict[Var, list[Var]](list, (flow for op in ops for flow in flows(op)))
+    sources = sources_in(ops)
     sources.update({op.results[0]: op.uses for op in ops if op.name == "detach"})
     changing = (op for op in ops if not (info(op).has_statistics and keeps_state(op)))
     targets = flat(op.inputs[position] for op in changing for position in op.reuses.values())
